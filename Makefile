@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+# One more than the cores, since tests also wait.
+JOBS ?= $(shell echo $$(($$(nproc) + 1)))
+BIN := $(VENV)/bin
+
+.PHONY: demo run extras test lint bench chaos lock
+
+demo: $(VENV)/.base
+	@$(BIN)/simdeong demo $(ARGS)
+
+run: $(VENV)/.base
+	@$(BIN)/simdeong up
+
+# Claude Code, MCP, Notion, web previews, and the demo in a browser.
+extras: $(VENV)/.base
+	$(BIN)/pip install --quiet -c requirements.lock -e '.[browser,claude,mcp,notion,preview]'
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.fuzz
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Needs uv. The lock holds versions alone, so it works with any package index.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
+		--no-annotate pyproject.toml --output-file requirements.lock
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Simdeong needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Simdeong into $(VENV). This happens once."
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock -e .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing Simdeong and its $* tools into $(VENV). This happens once."
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock -e '.[$*]'
+	@touch $@ $(VENV)/.base
