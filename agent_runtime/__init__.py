@@ -1,0 +1,1 @@
+"""The runtime: it owns workflow state, approvals, scopes and engines."""

@@ -1,0 +1,1 @@
+"""Config, database, events and errors."""

@@ -1,0 +1,84 @@
+"""Reads `simdeong.toml` and the `.env` beside it, however an editor saved them."""
+
+import io
+import os
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+from pydantic import ValidationError
+
+from agent_runtime.core.config import mistakes
+from agent_runtime.core.config.server import Config
+from agent_runtime.core.errors import ConfigError, Invalid
+
+_PADDING = " \t\u00a0\u200b\u3000\ufeff"
+
+
+def config_path(given: Path | None = None) -> Path:
+    return (given or Path(os.environ.get("SIMDEONG_CONFIG") or "simdeong.toml")).expanduser()
+
+
+def load_config(given: Path | None = None) -> Config:
+    path = config_path(given)
+    if not os.path.lexists(path):
+        raise ConfigError(f"{path} does not exist. Run `simdeong init` to write one.")
+    config = parse_config(read_text(path), path)
+    return config.with_environment(load_environment(path), path, env_path(path))
+
+
+def parse_config(text: str, path: Path) -> Config:
+    """Raises with one line for each mistake."""
+    try:
+        context = {"folder": path.resolve().parent}
+        return Config.model_validate(tomllib.loads(text), context=context)
+    except tomllib.TOMLDecodeError as error:
+        lines = [mistakes.of_syntax(error, text)]
+    except ValidationError as error:
+        lines = mistakes.of_values(error)
+    raise ConfigError("\n".join(f"{path}: {line}" for line in lines))
+
+
+def env_path(config: Path) -> Path:
+    return config.parent / ".env"
+
+
+def load_environment(config: Path) -> dict[str, str]:
+    """The process's variables over those of the `.env` beside this config. Empty ones yield."""
+    path = env_path(config)
+    # A folder of this name is somebody's virtual environment.
+    saved = parse_env(read_text(path), path) if path.is_file() else {}
+    return saved | {name: value for name, value in os.environ.items() if value or name not in saved}
+
+
+def parse_env(text: str, path: Path) -> dict[str, str]:
+    """Values are taken as written: a `$` in a secret is no variable."""
+    saved = {}
+    for line in parse_stream(io.StringIO(text)):
+        if line.key is None and not line.error:
+            continue
+        name = (line.key or "").strip(_PADDING)
+        if line.error or line.value is None or not re.fullmatch(r"[\w.-]+", name):
+            written = line.original.string
+            number = line.original.line + written[: -len(written.lstrip()) or None].count("\n")
+            raise ConfigError(f"{path}: line {number}: expected NAME=value, with quotes closed.")
+        saved[name] = re.sub(r"\A[“‘](.*)[”’]\Z", r"\1", line.value.strip(_PADDING))
+    return saved
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    if b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return re.sub(r"\r+\n?", "\n", data.decode().lstrip("\ufeff"))
+    from agent_runtime.core import decoding
+
+    with suppress(Invalid):
+        if isinstance(content := decoding.read_upload(path.name, data), decoding.Text):
+            return content.text
+    raise ConfigError(f"{path} is not a text file. Save it as UTF-8.")

@@ -1,0 +1,75 @@
+"""Projects and their workers."""
+
+import re
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from agent_runtime.core.config.agents import AgentChoice
+from agent_runtime.core.config.base import DiscordId, LocalPath, Name, Section, Variable, anchored
+from agent_runtime.core.config.budgets import Budget
+from agent_runtime.core.config.gate import GateConfig
+from agent_runtime.core.config.notion import Notion
+from agent_runtime.core.config.preview import Preview
+
+Isolation = Literal["checkout", "readonly", "sparse"]
+LandMode = Literal["branch", "merge", "pull_request"]
+
+_GIT_URL = re.compile(r"[a-z][a-z0-9+]*://|[^/]+:")
+
+
+class Worker(AgentChoice):
+    description: str = ""
+    cwd: str = "."
+    write_allowlist: tuple[str, ...] = Field(alias="writeAllowlist")
+    read_hints: tuple[str, ...] = Field((), alias="readHints")
+    propose_only: tuple[str, ...] = Field((), alias="proposeOnly")
+    handoff_owner: str | dict[str, str] | None = Field(None, alias="handoffOwner")
+    isolation: Isolation = "checkout"
+    checks: tuple[str, ...] = ()
+    setup: str | None = None
+    setup_network: bool = False
+    network: bool = False
+    mounts: tuple[LocalPath, ...] = ()
+    env: dict[Variable, str] = {}
+    preview: Preview | None = None
+
+
+class GitHub(Section):
+    repository: str | None = None
+    token_env: Variable = "GITHUB_TOKEN"
+    api_url: str = "https://api.github.com"
+
+
+class Project(Section):
+    repo: str = Field(min_length=1)
+    branch: str = "main"
+    channels: tuple[DiscordId, ...] = ()
+    members: tuple[str, ...] | None = None
+    approvers: tuple[str, ...] | None = None
+    quorum: PositiveInt = 1
+    self_approval: bool = True
+    land: LandMode = "branch"
+    github: GitHub = GitHub()
+    review: bool = False
+    reviewer: AgentChoice | None = None
+    lead: AgentChoice | None = None
+    default_worker: str | None = None
+    auto_delegate: bool = True
+    protected: tuple[str, ...] = ()
+    gate: GateConfig = GateConfig()
+    budget: Budget = Budget()
+    notion: Notion | None = None
+    workers: dict[Name, Worker] = {}
+
+    @field_validator("repo")
+    @classmethod
+    def _anchor_a_path(cls, repo: str, info: ValidationInfo) -> str:
+        return repo if _GIT_URL.match(repo) else str(anchored(Path(repo), info))
+
+    @model_validator(mode="after")
+    def _default_worker_exists(self) -> Self:
+        if self.default_worker is not None and self.default_worker not in self.workers:
+            raise ValueError(f"default_worker {self.default_worker!r} is not one of its workers")
+        return self

@@ -1,0 +1,173 @@
+"""The top of the config."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import unquote
+
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
+
+from agent_runtime.core.config.agents import AgentChoice, EngineConfig, EngineName, McpServer
+from agent_runtime.core.config.base import DiscordId, LocalPath, Name, Section
+from agent_runtime.core.config.budgets import Price
+from agent_runtime.core.config.consult import Consult
+from agent_runtime.core.config.projects import Project
+from agent_runtime.core.config.retention import Retention
+from agent_runtime.core.config.webhooks import Webhook
+from agent_runtime.core.config.writers import Artifacts, Writer
+from agent_runtime.core.errors import ConfigError
+
+Ability = Literal["run", "approve", "admin"]
+
+
+class Limits(Section):
+    command_approval_seconds: PositiveFloat = 120
+    land_approval_seconds: PositiveFloat = 72 * 3600
+    question_seconds: PositiveFloat = 1800
+    stall_seconds: PositiveFloat = 600
+    run_seconds: PositiveFloat = 3600
+    check_seconds: PositiveFloat = 900
+    link_seconds: PositiveFloat = 72 * 3600
+    idle_engine_seconds: float = Field(300, ge=0)
+    spare_engine: bool = True
+    handoff_ratio: float = Field(0.65, gt=0, le=1)
+    concurrent_runs: PositiveInt = 8
+    queue_length: PositiveInt = 50
+    queued_runs: PositiveInt = 1000
+    requests_per_minute: PositiveInt = 6000
+    open_waits: PositiveInt = 500
+    change_files: PositiveInt = 1000
+    change_bytes: PositiveInt = 20 * 2**20
+
+
+class Role(Section):
+    discord_roles: tuple[DiscordId, ...] = ()
+    discord_users: tuple[DiscordId, ...] = ()
+    can: tuple[Ability, ...] = ("run",)
+
+
+class Config(Section):
+    data_dir: LocalPath = Field(Path("data"), validate_default=True)
+    listen: str = "127.0.0.1:8770"
+    public_url: str | None = None
+    database_url: str | None = None
+    sandbox: Literal["required", "off"] = "required"
+    browser: str | None = None
+    secret_patterns: tuple[str, ...] = ()
+    limits: Limits = Limits()
+    engines: dict[EngineName, EngineConfig] = {}
+    mcp: dict[Name, McpServer] = {}
+    artifacts: Artifacts = Artifacts()
+    writers: dict[Name, Writer] = {}
+    consult: Consult = Consult()
+    webhooks: dict[Name, Webhook] = {}
+    prices: dict[str, Price] = {}
+    retention: Retention = Retention()
+    roles: dict[Name, Role] = {}
+    projects: dict[Name, Project] = {}
+
+    _environment: Mapping[str, str] = PrivateAttr(default_factory=dict)
+    _sources: tuple[Path, ...] = PrivateAttr(default=())
+
+    def with_environment(self, environment: Mapping[str, str], *sources: Path) -> Self:
+        """`sources` are the files that the config and its secrets were read from."""
+        copy = self.model_copy()
+        copy._environment, copy._sources = environment, sources
+        return copy
+
+    @property
+    def private_paths(self) -> tuple[Path, ...]:
+        """What no sandbox may show."""
+        return (self.data_dir, *self._sources)
+
+    @property
+    def own_secrets(self) -> list[str]:
+        """The values that must never leave the runtime."""
+        named = (
+            self.environment.get(name, "") for name in ("DISCORD_TOKEN", *self.secret_variables)
+        )
+        password = re.match(r"[^/]*//[^:/]*:([^@]*)@", self.database)
+        return [*named, unquote(password[1]) if password else ""]
+
+    @property
+    def secret_variables(self) -> list[str]:
+        """The variables that any `..._env` key names."""
+        return list(_variables(self.model_dump()))
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The process's variables over those of `.env`. Secrets come from here alone."""
+        return self._environment
+
+    def secret(self, variable: str) -> str:
+        if value := self._environment.get(variable):
+            return value
+        raise ConfigError(f"{variable} is not set. Put it in .env, beside simdeong.toml.")
+
+    def engine(self, name: EngineName) -> EngineConfig:
+        return self.engines.get(name, EngineConfig())
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+    @property
+    def local_url(self) -> str:
+        """Where a process on this machine reaches the runtime."""
+        host, port = self.address
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    @property
+    def database(self) -> str:
+        return (
+            self._environment.get("SIMDEONG_DATABASE_URL")
+            or self.database_url
+            or f"sqlite:///{self.data_dir / 'simdeong.db'}"
+        )
+
+    @field_validator("listen")
+    @classmethod
+    def _host_and_port(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16):
+            raise ValueError('expected HOST:PORT, such as "127.0.0.1:8770"')
+        return listen
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        claimed: dict[str, str] = {}
+        for name, project in self.projects.items():
+            for role in (*(project.members or ()), *(project.approvers or ())):
+                if role not in self.roles:
+                    raise ValueError(
+                        f"projects.{name} names the role {role!r}, which is not defined"
+                    )
+            agents: list[AgentChoice | None] = [project.lead, *project.workers.values()]
+            for server in (s for agent in agents if agent for s in agent.mcp):
+                if server not in self.mcp:
+                    raise ValueError(f"projects.{name} names [mcp.{server}], which is not defined")
+            for channel in project.channels:
+                if claimed.setdefault(channel, name) != name:
+                    raise ValueError(f"channel {channel} is in both {claimed[channel]} and {name}")
+        for name, webhook in self.webhooks.items():
+            if unknown := set(webhook.projects or ()) - set(self.projects):
+                raise ValueError(f"webhooks.{name} names the unknown project {min(unknown)!r}")
+        return self
+
+
+def _variables(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(value, dict) and key != "env":
+            yield from _variables(value)
+        elif key.endswith("_env") and value:
+            yield from [value] if isinstance(value, str) else value

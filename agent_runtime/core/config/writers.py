@@ -1,0 +1,39 @@
+"""Write-agents: what they may produce, and named presets."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from agent_runtime.core.config.agents import EngineName
+from agent_runtime.core.config.base import Section
+from write_agents import DEFAULT_EXTENSIONS, declare
+
+Extension = Annotated[str, Field(pattern=r"^\.?[A-Za-z0-9]+$")]
+
+
+class Artifacts(Section):
+    extensions: tuple[Extension, ...] = Field(DEFAULT_EXTENSIONS, min_length=1)
+    max_bytes: PositiveInt = 20 * 2**20
+    """For each file."""
+
+
+class Writer(Section):
+    """A request's own `topic` and `paths` win over these."""
+
+    description: str = ""
+    instructions: str = ""
+    topic: str | None = None
+    paths: tuple[str, ...] | None = None
+    engine: EngineName | None = None
+    model: str | None = None
+    effort: str | None = None
+
+    @model_validator(mode="after")
+    def _can_be_declared(self) -> Self:
+        # Which extensions are allowed is another section's to say, so a request checks that.
+        used = [PurePosixPath(path).suffix for path in self.paths or ()]
+        declare(
+            "topic" if self.topic is None else self.topic, self.paths, ["md", *filter(None, used)]
+        )
+        return self

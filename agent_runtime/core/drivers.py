@@ -1,0 +1,95 @@
+"""Runs synchronous SQLAlchemy functions off the event loop, on SQLite or on MySQL."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import URL, Connection, create_engine, event, make_url, select
+from sqlalchemy.exc import ArgumentError
+
+from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.schema import write_lock
+
+T = TypeVar("T")
+
+
+class Driver(Protocol):
+    async def run(self, work: Callable[[Connection], T], *, writing: bool) -> T:
+        """What `work` leaves uncommitted is rolled back."""
+
+    def lock(self, conn: Connection) -> None:
+        """Begins a transaction that excludes every other writer, in any process."""
+
+    async def close(self) -> None: ...
+
+
+class Sqlite:
+    def __init__(self, url: URL) -> None:
+        Path(url.database or "").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The sqlite3 module's own transaction handling is off: it would break savepoints.
+        arguments = {"isolation_level": None, "timeout": 30}
+        self._engine = create_engine(url, connect_args=arguments, hide_parameters=True)
+        event.listen(self._engine, "connect", self._configure)
+        self._writer = ThreadPoolExecutor(1, "db-writer")
+        self._readers = ThreadPoolExecutor(3, "db-reader")
+
+    @staticmethod
+    def _configure(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")
+
+    async def run(self, work: Callable[[Connection], T], *, writing: bool) -> T:
+        def connected() -> T:
+            with self._engine.connect() as conn:
+                if not writing:
+                    conn.exec_driver_sql("BEGIN")
+                return work(conn)
+
+        threads = self._writer if writing else self._readers
+        return await asyncio.get_running_loop().run_in_executor(threads, connected)
+
+    def lock(self, conn: Connection) -> None:
+        conn.exec_driver_sql("BEGIN IMMEDIATE")
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._writer.shutdown)
+        await asyncio.to_thread(self._readers.shutdown)
+        self._engine.dispose()
+
+
+class Mysql:
+    def __init__(self, url: URL) -> None:
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        self._engine = create_async_engine(
+            url.set(drivername="mysql+aiomysql").update_query_dict({"charset": "utf8mb4"}),
+            connect_args={"connect_timeout": 10},
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+
+    async def run(self, work: Callable[[Connection], T], *, writing: bool) -> T:
+        async with self._engine.connect() as conn:
+            return await conn.run_sync(work)
+
+    def lock(self, conn: Connection) -> None:
+        conn.execute(select(write_lock).with_for_update())
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+
+def driver_for(address: str) -> Driver:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() == "sqlite" and url.database:
+        return Sqlite(url.set(drivername="sqlite"))
+    if url.get_backend_name() in ("mysql", "mariadb"):
+        return Mysql(url)
+    raise ConfigError(
+        "database_url must be mysql+aiomysql://USER:PASSWORD@HOST/NAME or sqlite:///PATH."
+    )

@@ -1,0 +1,71 @@
+"""Errors that are meant for people: each says what happened and what to do next."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class SimdeongError(Exception):
+    """The API answers it as a problem, the CLI prints it, and a run ends `failed` with it.
+
+    `code` is a stable name that programs can test; `extra` joins the problem's fields.
+    """
+
+    status = 500
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None, **extra: Any) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+        self.extra = extra
+
+
+class ConfigError(SimdeongError):
+    code = "config"
+
+
+class MissingExtra(ConfigError):
+    def __init__(self, what: str, extra: str) -> None:
+        super().__init__(
+            f"{what} needs Simdeong's `{extra}` extra. Run `make extras` in its checkout, "
+            f"or install it again with [{extra}] after its path or URL."
+        )
+
+
+class Unauthenticated(SimdeongError):
+    status, code = 401, "unauthenticated"
+
+
+class Forbidden(SimdeongError):
+    status, code = 403, "forbidden"
+
+
+class NotFound(SimdeongError):
+    status, code = 404, "not_found"
+
+
+class Conflict(SimdeongError):
+    status, code = 409, "conflict"
+
+
+class TooLarge(SimdeongError):
+    status, code = 413, "too_large"
+
+
+class Invalid(SimdeongError):
+    status, code = 422, "invalid"
+
+
+class TooMany(SimdeongError):
+    status, code = 429, "too_many"
+
+
+class Unavailable(SimdeongError):
+    status, code = 503, "unavailable"
+
+
+def explain(faults: Sequence[Mapping[str, Any]]) -> str:
+    """Pydantic's first few complaints, each after the field that it is about."""
+    return "; ".join(
+        ": ".join(filter(None, (".".join(map(str, fault["loc"]))[:200], fault["msg"])))
+        for fault in faults[:10]
+    )

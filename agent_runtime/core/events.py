@@ -1,0 +1,89 @@
+"""The event log. Every change of state appends to it, in the same transaction."""
+
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+from sqlalchemy import Column, Connection, Index, func, select
+
+from agent_runtime.core.pages import scan
+from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, now, table
+from agent_runtime.core.signals import ring
+
+TOPIC = "events"
+
+events = table(
+    "events",
+    Column("id", Serial, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("type", Word, nullable=False),
+    Column("project", Word, nullable=False),
+    Column("conversation_id", Id),
+    Column("run_id", Id),
+    Column("data", Json, nullable=False),
+    Index("events_by_run", "run_id", "project"),
+    Index("events_by_conversation", "conversation_id", "project"),
+    Index("events_by_project", "project"),
+)
+
+_APPEND = events.insert()
+
+
+class Event(Record):
+    id: Annotated[str, BeforeValidator(str)]
+    at: datetime
+    type: str
+    project: str
+    conversation_id: str | None
+    run_id: str | None
+    data: dict[str, Any]
+    subject: Any = Field(None, exclude=True)
+    """For reactions alone: the record that changed, as it is now."""
+
+
+Reaction = Callable[[Connection, Event], None]
+"""Runs inside the event's transaction, so what it owes is saved with the event."""
+
+
+def append(
+    conn: Connection,
+    type: str,
+    project: str,
+    *,
+    conversation_id: str | None = None,
+    run_id: str | None = None,
+    subject: object = None,
+    data: dict[str, Any] | None = None,
+) -> None:
+    row = {
+        "at": now(),
+        "type": type,
+        "project": project,
+        "conversation_id": conversation_id,
+        "run_id": run_id,
+        "data": data or {},
+    }
+    event_id = conn.execute(_APPEND, row).lastrowid
+    event = Event.model_validate({**row, "id": event_id, "subject": subject})
+    ring(conn, TOPIC)
+    for react in conn.info.get("reactions", ()):
+        react(conn, event)
+
+
+def latest(conn: Connection) -> int:
+    return conn.scalar(select(func.max(events.c.id))) or 0
+
+
+def after(
+    conn: Connection,
+    cursor: int,
+    projects: Collection[str],
+    only: Mapping[str, str | None],
+    limit: int = 200,
+) -> tuple[list[Event], int]:
+    """The next events of these projects, and the cursor to go on from."""
+    rows = scan(conn, events, {**only, "project": list(projects)}, [events.c.id > cursor], limit)
+    found = [Event.model_validate(row) for row in rows]
+    # Past the last match, the cursor jumps over other projects' events, so none is scanned twice.
+    return found, int(found[-1].id) if len(found) == limit else max(cursor, latest(conn))

@@ -1,0 +1,75 @@
+"""Paging by cursor, newest first."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Connection, Row, Table, func, select
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = None
+
+
+@dataclass(frozen=True)
+class Window:
+    cursor: int | None = None
+    limit: int = 50
+
+
+def page(
+    conn: Connection,
+    table: Table,
+    window: Window,
+    build: Callable[[Sequence[Row[Any]]], list[T]],
+    /,
+    *where: ColumnElement[bool],
+    **equal: object,
+) -> Page[T]:
+    """One page of a table that has a `seq`. See `scan` for the filters in `equal`."""
+    before = () if window.cursor is None else (table.c.seq < window.cursor,)
+    rows = scan(conn, table, equal, (*where, *before), window.limit + 1, newest_first=True)
+    shown = rows[: window.limit]
+    return Page(
+        items=build(shown), next_cursor=str(shown[-1].seq) if rows[window.limit :] else None
+    )
+
+
+def scan(
+    conn: Connection,
+    table: Table,
+    equal: Mapping[str, object],
+    where: Sequence[ColumnElement[bool]],
+    limit: int,
+    *,
+    newest_first: bool = False,
+) -> list[Row[Any]]:
+    """The first rows by primary key, in a time that does not grow with the table.
+
+    A filter is a value, a list of them, or None for no filter. Give the narrowest first. It and
+    `project` are read one value at a time, since an index on the two has each such slice in order.
+    Left to itself, a database would sort all of a caller's projects to find the first row.
+    """
+    given = {name: v if isinstance(v, list) else [v] for name, v in equal.items() if v is not None}
+    narrowest = [name for name in given if name != "project"][:1]
+    sliced = {name: given.pop(name) for name in (*narrowest, "project") if name in given}
+    # `coalesce` keeps the other filters' indexes out of the plan.
+    others = [func.coalesce(table.c[name], "").in_(values) for name, values in given.items()]
+    (key,) = table.primary_key.columns
+    query = select(table).where(*where, *others).order_by(key.desc() if newest_first else key)
+    slices = (dict(zip(sliced, values, strict=True)) for values in product(*sliced.values()))
+    rows = [row for one in slices for row in conn.execute(query.filter_by(**one).limit(limit))]
+    return sorted(rows, key=attrgetter(key.name), reverse=newest_first)[:limit]
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def each(model: type[M]) -> Callable[[Sequence[Row[Any]]], list[M]]:
+    return lambda rows: [model.model_validate(row) for row in rows]
