@@ -1,0 +1,41 @@
+"""Approvals, their votes and an append-only audit trail.
+
+Every function works on the caller's connection and never commits, so a decision and all that
+follows from it are saved together or not at all.
+"""
+
+from approval_store.records import Approval, AuditEntry, Decision, Kind, Person, State, Vote
+from approval_store.store import (
+    AlreadyVoted,
+    Settled,
+    create,
+    expire_due,
+    find,
+    get,
+    next_expiry,
+    record,
+    settle,
+    vote,
+    with_votes,
+)
+
+__all__ = [
+    "AlreadyVoted",
+    "Approval",
+    "AuditEntry",
+    "Decision",
+    "Kind",
+    "Person",
+    "Settled",
+    "State",
+    "Vote",
+    "create",
+    "expire_due",
+    "find",
+    "get",
+    "next_expiry",
+    "record",
+    "settle",
+    "vote",
+    "with_votes",
+]

@@ -1,0 +1,59 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Kind = Literal["command", "scope", "land", "external"]
+State = Literal["pending", "approved", "denied", "expired", "voided"]
+Decision = Literal["approve", "deny"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, from_attributes=True)
+
+
+class Person(Record):
+    id: str
+    name: str
+
+
+class Vote(Record):
+    voter: Person
+    decision: Decision
+    reason: str | None
+    at: datetime
+
+
+class Approval(Record):
+    id: str
+    project: str
+    run_id: str | None
+    kind: Kind
+    state: State
+    requester: Person
+    quorum: int
+    binding: str | None
+    """What a yes is good for, and for nothing else. For `land`, the tree hash."""
+    details: dict[str, Any]
+    votes: tuple[Vote, ...] = ()
+    created_at: datetime
+    expires_at: datetime
+    settled_at: datetime | None = None
+
+    @property
+    def approvers(self) -> list[Person]:
+        return [vote.voter for vote in self.votes if vote.decision == "approve"]
+
+    @property
+    def denial(self) -> Vote | None:
+        return next((vote for vote in self.votes if vote.decision == "deny"), None)
+
+
+class AuditEntry(Record):
+    at: datetime
+    project: str | None = None
+    run_id: str | None = None
+    subject: str
+    action: str
+    actor: Person | None = None
+    details: dict[str, Any] = {}

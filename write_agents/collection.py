@@ -1,0 +1,143 @@
+"""Takes the declared files out of a staging folder that an agent has had its way with.
+
+Everything is opened relative to an open folder and without following links, so nothing outside
+the staging folder can be reached, even if it changes meanwhile.
+"""
+
+import hashlib
+import os
+import stat
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from write_agents.declaration import Declaration
+from write_agents.formats import fault
+
+MAX_VIOLATIONS = 100
+_MOST_DEPTH = 8
+_PLACEHOLDERS = (".git", ".codex", ".aws", ".agents", ".claude")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    size: int
+    sha256: str
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Finding:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Collection:
+    """`violations` were not declared and are dropped; `problems` were declared and are unusable."""
+
+    files: tuple[File, ...]
+    violations: tuple[Finding, ...]
+    problems: tuple[Finding, ...]
+
+
+class _Unusable(Exception):
+    pass
+
+
+def collect(declaration: Declaration, staging: Path, max_bytes: int) -> Collection:
+    """`max_bytes` limits each file."""
+    files: list[File] = []
+    problems: list[Finding] = []
+    taken: set[str] = set()
+    with _opened(str(staging), None, os.O_DIRECTORY) as root:
+        for path in declaration.paths:
+            try:
+                content = _read(root, path.split("/"), "", taken, max_bytes)
+                if reason := fault(path, content):
+                    raise _Unusable(reason)
+                files.append(File(path, len(content), hashlib.sha256(content).hexdigest(), content))
+            except _Unusable as error:
+                problems.append(Finding(path, str(error)))
+            except OSError as error:
+                problems.append(Finding(path, f"it cannot be read: {error.strerror}"))
+        strays = list(islice(_strays(root, "", taken, _MOST_DEPTH), MAX_VIOLATIONS + 1))
+    violations = [Finding(_printable(path), "not declared") for path in strays[:MAX_VIOLATIONS]]
+    if len(strays) > MAX_VIOLATIONS:
+        violations.append(Finding(".", "more undeclared files, which are not listed"))
+    return Collection(tuple(files), tuple(violations), tuple(problems))
+
+
+@contextmanager
+def _opened(name: str, folder: int | None, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | flags, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _spelling(folder: int, wanted: str) -> str:
+    """The name as the disk has it: Korean may have been written decomposed (NFD)."""
+    with os.scandir(folder) as entries:
+        found = [e.name for e in entries if unicodedata.normalize("NFC", e.name) == wanted]
+    if not found:
+        raise _Unusable("it is missing")
+    return wanted if wanted in found else min(found)
+
+
+def _read(folder: int, names: list[str], prefix: str, taken: set[str], max_bytes: int) -> bytes:
+    """Adds what it passes to `taken`, a folder with a slash at its end."""
+    name, is_last = _spelling(folder, names[0]), len(names) == 1
+    status = os.lstat(name, dir_fd=folder)
+    if not is_last and stat.S_ISDIR(status.st_mode):
+        taken.add(inside := f"{prefix}{name}/")
+        with _opened(name, folder, os.O_DIRECTORY) as inner:
+            return _read(inner, names[1:], inside, taken, max_bytes)
+    taken.add(prefix + name)
+    if not is_last:
+        kind = "a link" if stat.S_ISLNK(status.st_mode) else "not a folder"
+        raise _Unusable(f"{prefix}{name} is {kind}")
+    _check(status, max_bytes)
+    with _opened(name, folder) as descriptor:
+        _check(status := os.fstat(descriptor), max_bytes)
+        with os.fdopen(descriptor, "rb", closefd=False) as file:
+            return file.read(status.st_size)
+
+
+def _check(status: os.stat_result, max_bytes: int) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        raise _Unusable("it is a link")
+    if not stat.S_ISREG(status.st_mode):
+        raise _Unusable("it is not a regular file")
+    if status.st_nlink > 1:
+        raise _Unusable("it is a hard link")
+    if status.st_size > max_bytes:
+        raise _Unusable(f"it is too large: {status.st_size:,} bytes, over {max_bytes:,}")
+
+
+def _strays(folder: int, prefix: str, taken: set[str], depth: int) -> Iterator[str]:
+    for name in sorted(os.listdir(folder)):
+        if (path := prefix + name) in taken:
+            continue
+        try:
+            status = os.lstat(name, dir_fd=folder)
+            if stat.S_ISDIR(status.st_mode) and depth:
+                with _opened(name, folder, os.O_DIRECTORY) as inner:
+                    yield from _strays(inner, f"{path}/", taken, depth - 1)
+            elif not (
+                name in _PLACEHOLDERS and stat.S_ISREG(status.st_mode) and not status.st_size
+            ):
+                yield path
+        except OSError:
+            yield path
+
+
+def _printable(path: str) -> str:
+    """A name on disk can hold bytes that are no text, and that JSON or a database would refuse."""
+    text = unicodedata.normalize("NFC", os.fsencode(path).decode(errors="backslashreplace"))
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
