@@ -1,0 +1,1 @@
+"""Pure decisions: roles, scopes and command risk."""

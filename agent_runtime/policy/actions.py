@@ -1,0 +1,26 @@
+"""What an agent can ask leave to do. Paths are absolute, as the sandbox shows them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    cwd: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class McpCall:
+    server: str
+    tool: str
+    arguments: Mapping[str, Any]
+
+
+Action = Command | Edit | McpCall

@@ -1,0 +1,86 @@
+"""One program with its arguments, and how programs read their options."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from agent_runtime.policy.gate.words import UNKNOWN
+
+CHECKOUT = "/srv/ws"
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Call:
+    argv: tuple[str, ...]
+    cwd: str
+    stdin: str | None = None
+
+    @property
+    def program(self) -> str:
+        return posixpath.basename(self.argv[0])
+
+    @property
+    def args(self) -> tuple[str, ...]:
+        return self.argv[1:]
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def table(rows: dict[str, _T]) -> dict[str, _T]:
+    """Gives each name in a key such as "cp, mv" its own entry."""
+    return {name: value for key, value in rows.items() for name in key.split(", ")}
+
+
+def resolve(path: str, cwd: str) -> str:
+    if path.startswith(("~", UNKNOWN)):
+        return posixpath.normpath(path)
+    full = posixpath.normpath(posixpath.join(cwd, path)).replace("//", "/")
+    return re.sub(r"^(/proc/[^/]+/root)+(?=/)", "", full)
+
+
+@dataclass(frozen=True)
+class Options:
+    given: tuple[tuple[str, str], ...]
+    operands: tuple[str, ...]
+
+    def has(self, among: str) -> bool:
+        return bool(self.values(among))
+
+    def values(self, among: str) -> list[str]:
+        return [value for name, value in self.given if _is_among(name, among)]
+
+
+def _is_among(option: str, among: str) -> bool:
+    """getopt and git accept any start of a long option."""
+    if option.startswith("--") and option != "--":
+        return any(name.startswith(option) for name in among.split())
+    return option in among.split()
+
+
+def read_options(args: Sequence[str], valued: str = "", *, leading: bool = False) -> Options:
+    """`valued` names the options that take a value. With `leading`, an operand ends them."""
+    given: list[tuple[str, str]] = []
+    operands: list[str] = []
+    rest = iter(args)
+    for word in rest:
+        if word == "--":
+            operands += rest
+        elif word.startswith("--"):
+            name, equals, value = word.partition("=")
+            takes_next = not equals and _is_among(name, valued)
+            given.append((name, next(rest, "") if takes_next else value))
+        elif word.startswith("-") and word != "-":
+            for index, letter in enumerate(word[1:], 2):
+                if _is_among(f"-{letter}", valued):
+                    given.append((f"-{letter}", word[index:] or next(rest, "")))
+                    break
+                given.append((f"-{letter}", ""))
+        else:
+            operands += [word, *rest] if leading else [word]
+    return Options(tuple(given), tuple(operands))

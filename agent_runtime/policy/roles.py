@@ -1,0 +1,97 @@
+"""Who may see, run and approve. Roles are looked up anew for every request."""
+
+from collections.abc import Collection
+
+from pydantic import Field
+
+from agent_runtime.core.config import Config, Project
+from agent_runtime.core.config.server import Ability
+from agent_runtime.core.errors import Forbidden, NotFound
+from approval_store import Person
+
+BOT = "bot"
+
+
+class Actor(Person):
+    """`discord:<user id>`, `token:<name>`, or the bot as itself."""
+
+    roles: tuple[str, ...] = Field((), exclude=True)
+
+    @property
+    def person(self) -> Person:
+        return Person(id=self.id, name=self.name)
+
+
+def discord_actor(config: Config, user: str, name: str, discord_roles: Collection[str]) -> Actor:
+    roles = tuple(
+        role_name
+        for role_name, role in config.roles.items()
+        if user in role.discord_users or any(each in discord_roles for each in role.discord_roles)
+    )
+    return Actor(id=f"discord:{user}", name=name, roles=roles)
+
+
+def roles_that_can(config: Config, ability: Ability, among: Collection[str] | None) -> list[str]:
+    """`among=None` stands for every role, as it does in a project's config."""
+    return [
+        name
+        for name, role in config.roles.items()
+        if ability in role.can and (among is None or name in among)
+    ]
+
+
+def can(config: Config, actor: Actor, ability: Ability, among: Collection[str] | None) -> bool:
+    return any(role in actor.roles for role in roles_that_can(config, ability, among))
+
+
+def approver_roles(config: Config, project: Project) -> list[str]:
+    among = project.members if project.approvers is None else project.approvers
+    return roles_that_can(config, "approve", among)
+
+
+def visible_projects(config: Config, actor: Actor) -> list[str]:
+    """Members see a project, and so do its approvers. The bot sees all that it must render."""
+    return [
+        name
+        for name, project in config.projects.items()
+        if actor.id == BOT
+        or any(
+            role in actor.roles
+            for role in (
+                *(config.roles if project.members is None else project.members),
+                *approver_roles(config, project),
+            )
+        )
+    ]
+
+
+def require_visible(config: Config, actor: Actor, project: str, what: str) -> Project:
+    """Outsiders get the answer that a wrong id gets, so they learn nothing from it."""
+    if project not in visible_projects(config, actor):
+        raise NotFound(f"There is no such {what} in your projects.")
+    return config.projects[project]
+
+
+def require_runner(config: Config, actor: Actor, project: str) -> Project:
+    if (found := config.projects.get(project)) is None:
+        yours = ", ".join(visible_projects(config, actor)) or "none"
+        raise NotFound(f"There is no project {project!r}. Yours: {yours}.", code="unknown_project")
+    if not can(config, actor, "run", found.members):
+        raise Forbidden(f"None of your roles may start work in {project}.", code="not_a_member")
+    return found
+
+
+def require_approver(config: Config, actor: Actor, project: str) -> None:
+    found = config.projects.get(project)
+    if found is None or not set(actor.roles) & set(approver_roles(config, found)):
+        raise Forbidden("None of your roles may decide this.", code="not_an_approver")
+
+
+def require_second_person(project: Project, actor: Actor, authors: Collection[Person]) -> None:
+    if not project.self_approval and any(author.id == actor.id for author in authors):
+        raise Forbidden("Someone else must approve what you asked for.", code="self_approval")
+
+
+def require_admin(config: Config, actor: Actor) -> None:
+    if not can(config, actor, "admin", None):
+        raise Forbidden("This takes a role that can `admin`.", code="not_an_admin")
