@@ -1,0 +1,107 @@
+"""Lines of JSON to and from a process, whatever else it prints."""
+
+import asyncio
+import itertools
+import json
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
+
+from pydantic_core import from_json
+
+from agent_runtime.engines.excerpt import shorten
+from agent_runtime.engines.process import Process
+from agent_runtime.engines.protocol import EngineCrashed
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+LINE_LIMIT = 8 * 2**20
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
+"""What reading a message raises when it lacks the shape that its kind should have."""
+
+_CHUNK = 256 * 1024
+_ANSWER_SECONDS = 60
+
+
+class Cut(dict[str, Any]):
+    """The start of a message that was too long to keep. Nothing may be granted on it."""
+
+
+async def messages(stream: asyncio.StreamReader) -> AsyncIterator[Json]:
+    """Skips each line that is not a JSON object."""
+    line = bytearray()
+    while chunk := await stream.read(_CHUNK):
+        for index, part in enumerate(chunk.split(b"\n")):
+            if index:
+                if (message := _parse(line)) is not None:
+                    yield message
+                line = bytearray()
+            line += part[: LINE_LIMIT - len(line)]
+
+
+def _parse(line: bytearray) -> Json | None:
+    text = line.decode(errors="replace")
+    cut = len(line) == LINE_LIMIT
+    try:
+        value = from_json(text, allow_partial="trailing-strings") if cut else json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(value, dict):
+        return None
+    return Cut(value) if cut else value
+
+
+class Channel:
+    def __init__(self, name: str, process: Process, receive: Callable[[Json], None]) -> None:
+        self._name = name
+        self.process = process
+        self._numbers = itertools.count(1)
+        self._answers: dict[str, asyncio.Future[Json]] = {}
+        self._reading = asyncio.create_task(self._read(receive))
+
+    @property
+    def alive(self) -> bool:
+        return self.process.alive and not self._reading.done()
+
+    def send(self, message: Json) -> None:
+        self.process.write_line(json.dumps(message, ensure_ascii=False))
+
+    async def request(self, with_id: Callable[[str], Json]) -> Json:
+        """Sends the message made for a new id, and waits until `settle` is called with that id."""
+        request_id = str(next(self._numbers))
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._answers[request_id] = answer
+        try:
+            self.send(with_id(request_id))
+            return await asyncio.wait_for(self.until(answer), _ANSWER_SECONDS)
+        except TimeoutError:
+            raise EngineCrashed(f"{self._name} stopped answering.") from None
+        finally:
+            del self._answers[request_id]
+
+    def settle(self, request_id: str, answer: Json) -> None:
+        if (waiting := self._answers.get(request_id)) and not waiting.done():
+            waiting.set_result(answer)
+
+    async def until(self, outcome: asyncio.Future[T]) -> T:
+        """Raises if the process ends first."""
+        either: list[asyncio.Future[Any]] = [outcome, self._reading]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if outcome.done():
+            return outcome.result()
+        await self.close()
+        said = shorten(self.process.output.strip(), 1000)
+        code = await self.process.wait()
+        raise EngineCrashed(f"{self._name} stopped unexpectedly (exit code {code}). {said}".strip())
+
+    async def close(self) -> None:
+        await self.process.kill()
+        await asyncio.shield(self._reading)
+
+    async def _read(self, receive: Callable[[Json], None]) -> None:
+        assert self.process.stdout
+        async for message in messages(self.process.stdout):
+            try:
+                receive(message)
+            except MISSHAPEN:
+                continue

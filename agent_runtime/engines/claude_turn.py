@@ -1,0 +1,186 @@
+"""What Claude Code says and asks during a turn, in the terms of our protocol."""
+
+import asyncio
+import json
+import posixpath
+import re
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from agent_runtime.engines.channel import Cut, Json
+from agent_runtime.engines.claude_settings import SERVER
+from agent_runtime.engines.protocol import Accepted, Activity, Host, Question, Reply, Spent
+from agent_runtime.engines.turn import UNREADABLE, Turn, model_error, refusal
+from agent_runtime.policy.actions import Command, Edit
+
+_OURS = f"mcp__{SERVER}__"
+_STRUCTURED = "StructuredOutput"
+_HARMLESS = ("Read", _STRUCTURED)
+
+
+class ClaudeTurn(Turn):
+    def __init__(self, host: Host, target: Callable[[str], str], thread: str, cwd: str) -> None:
+        super().__init__(host, target)
+        self.unread: set[str] = set()
+        """The ids of the prompt and of later words, until Claude Code takes them up."""
+        self.result: Json = {}
+        self.context_tokens: int | None = None
+        self._thread = thread
+        self._cwd = cwd
+        self._accepted = False
+        self._wants_json = False
+        self._json_said: str | None = None
+        self._usage: Json = {}
+        self._granted: dict[str, Command | Edit] = {}
+        self._requests: dict[str, asyncio.Task[None]] = {}
+
+    def answer(self, request_id: str, answering: Coroutine[Any, Any, None]) -> None:
+        self._requests[request_id] = self.serve(answering)
+
+    def receive(self, message: Json) -> None:
+        match message["type"]:
+            case "control_cancel_request":
+                self._requests[message["request_id"]].cancel()
+            case "system":
+                self._system(message)
+            case "stream_event":
+                self._stream(message["event"])
+            case "assistant" if not message.get("error"):
+                for block in message["message"]["content"]:
+                    self._said(block)
+            case "user" if message.get("isReplay"):
+                self.unread.discard(message["uuid"])
+            case "user":
+                for block in message["message"]["content"]:
+                    self._came_back(block)
+            case "result":
+                self._ended(message)
+
+    def asked_in(self, cwd: str) -> None:
+        """Claude Code's shell keeps its folder from one command to the next."""
+        self._cwd = cwd
+
+    async def decide(self, message: Json) -> Json:
+        """The answer to `can_use_tool`."""
+        if isinstance(message, Cut):
+            return _deny(refusal(UNREADABLE))
+        request = message["request"]
+        tool, arguments = request["tool_name"], request["input"]
+        action: Command | Edit
+        if tool == "AskUserQuestion":
+            return _allow({**arguments, "answers": await self._ask(arguments["questions"])})
+        if tool in _HARMLESS or tool.startswith(_OURS):
+            return _allow(arguments)
+        if tool == "Bash":
+            action = Command(arguments["command"], self._cwd)
+            self.observe(Activity("command", action.text))
+        elif tool in ("Edit", "Write"):
+            action = Edit((posixpath.join(self._cwd, arguments["file_path"]),))
+        else:
+            return _deny(f"Simdeong does not offer {tool}.")
+        if not (permission := await self.permit(action)).granted:
+            return _deny(refusal(permission))
+        self._granted[request["tool_use_id"]] = action
+        return _allow(arguments)
+
+    async def call_tool(self, params: Json) -> Json:
+        name, arguments = params["name"], params.get("arguments") or {}
+        self.observe(Activity("tool", f"{name} {json.dumps(arguments, ensure_ascii=False)}"))
+        result = await self.host.call_tool(name, arguments)
+        return {"content": [{"type": "text", "text": result.text}], "isError": not result.ok}
+
+    async def _ask(self, asked: list[Json]) -> Json:
+        questions = [
+            Question(one["question"], tuple(option["label"] for option in one.get("options", ())))
+            for one in asked
+        ]
+        answers = zip(questions, await self.host.ask(questions), strict=True)
+        return {question.text: answer for question, answer in answers}
+
+    def _system(self, message: Json) -> None:
+        match message["subtype"]:
+            case "init" if not self._accepted:
+                self._accepted = True
+                self._wants_json = _STRUCTURED in message.get("tools", ())
+                self.observe(Accepted(self._thread))
+            case "api_retry":
+                self.observe(Activity("notice", f"Trying the model again: {message['error']}"))
+            case "compact_boundary":
+                self.observe(Activity("notice", "Claude Code compacted its context."))
+
+    def _stream(self, event: Json) -> None:
+        match event["type"]:
+            case "content_block_delta" if event["delta"]["type"] == "text_delta":
+                self.observe(Activity("delta", event["delta"]["text"]))
+            case "message_start":
+                self._usage = event["message"]["usage"]
+            case "message_delta":
+                self._usage |= {name: count for name, count in event["usage"].items() if count}
+            case "message_stop":
+                self.observe(spent := _spent(self._usage))
+                self.context_tokens = spent.context_tokens
+
+    def _said(self, block: Json) -> None:
+        match block["type"]:
+            case "text":
+                self.observe(Activity("message", block["text"]))
+                if self._wants_json:
+                    self._json_said = _json_object(block["text"]) or self._json_said
+            case "thinking" if block["thinking"]:
+                self.observe(Activity("reasoning", block["thinking"]))
+            case "tool_use" if block["name"] == "Read":
+                self.observe(Activity("tool", f"read {self.path(block['input']['file_path'])}"))
+
+    def _came_back(self, block: Json) -> None:
+        failed = block.get("is_error", False)
+        match self._granted.pop(block.get("tool_use_id", ""), None):
+            case Edit(paths) if not failed:
+                self.observe(Activity("edit", self.path(paths[0])))
+            case Command():
+                content = block["content"]
+                text = content if isinstance(content, str) else ""
+                self.observe(_output(text) if failed else Activity("output", text, 0))
+
+    def _ended(self, result: Json) -> None:
+        self.result = result
+        if result.get("is_error"):
+            said = result.get("result") or "; ".join(result.get("errors", ()))
+            self.end(model_error(result.get("api_error_status"), said))
+        elif not self.unread:  # Words that came too late for this result get one of their own.
+            structured = result.get("structured_output")
+            # A model that answers in plain JSON is told to call the tool, and may only talk back.
+            text = self._json_said or result.get("result") or ""
+            self.end(
+                Reply(text if structured is None else json.dumps(structured, ensure_ascii=False))
+            )
+
+
+def _json_object(text: str) -> str | None:
+    bare = text.strip().removeprefix("```json").strip("`")
+    try:
+        return bare if isinstance(json.loads(bare), dict) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _allow(arguments: Json) -> Json:
+    return {"behavior": "allow", "updatedInput": arguments}
+
+
+def _deny(why: str) -> Json:
+    return {"behavior": "deny", "message": why}
+
+
+def _output(failure: str) -> Activity:
+    if exited := re.match(r"Exit code (\d+)\n?", failure):
+        return Activity("output", failure[exited.end() :], int(exited[1]))
+    return Activity("output", failure)
+
+
+def _spent(usage: Json) -> Spent:
+    fresh, written, cached, output = (
+        usage.get(f"{kind}_tokens") or 0
+        for kind in ("input", "cache_creation_input", "cache_read_input", "output")
+    )
+    taken = fresh + written + cached
+    return Spent(taken, cached, output, context_tokens=taken + output)

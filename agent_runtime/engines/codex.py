@@ -1,0 +1,209 @@
+"""Codex, through its app server."""
+
+import asyncio
+import contextlib
+import hashlib
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+from codex_cli_bin import bundled_package_dir
+
+from agent_runtime.core.config import EngineConfig
+from agent_runtime.core.view import Mount, View
+from agent_runtime.engines import codex_settings
+from agent_runtime.engines.channel import Json
+from agent_runtime.engines.codex_home import CodexHome
+from agent_runtime.engines.codex_login import CodexLogin
+from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer, Rejected
+from agent_runtime.engines.codex_turn import CodexTurn, developer_message
+from agent_runtime.engines.images import encode_image
+from agent_runtime.engines.process import Process
+from agent_runtime.engines.protocol import Accepted, EngineError, Host, Launch, Prompt, Reply
+from agent_runtime.engines.sandbox import Sandbox
+
+_HOME = "/srv/home"
+_PROGRAM = "/srv/engine"
+_NEW_INSTRUCTIONS = "These instructions replace all that Simdeong gave you before.\n\n"
+
+
+class Codex:
+    def __init__(
+        self,
+        process: Process,
+        settings: EngineConfig,
+        sandbox: Sandbox,
+        launch: Launch,
+        login: CodexLogin | None,
+    ) -> None:
+        self.model: str | None = None
+        self._server = AppServer(process, self._receive)
+        self._settings = settings
+        self._sandbox = sandbox
+        self._launch = launch
+        self._home = CodexHome(launch.home)
+        self._login = login
+        self._tokens: Json = {}
+        self._thread = ""
+        self._told = ""
+        self._total: Json | None = None
+        self._closed = False
+        self._turn: CodexTurn | None = None
+
+    @classmethod
+    async def start(
+        cls,
+        settings: EngineConfig,
+        sandbox: Sandbox,
+        launch: Launch,
+        environment: Mapping[str, str],
+        login: CodexLogin | None,
+    ) -> Self:
+        own = (Mount(bundled_package_dir(), _PROGRAM), Mount(launch.home, _HOME, writable=True))
+        view = View((*launch.view.mounts, *own), launch.view.cwd)
+        home, program = sandbox.visible(view, _HOME), sandbox.visible(view, _PROGRAM)
+        CodexHome(launch.home).configure(
+            codex_settings.settings(settings, sandbox, launch.view, home)
+        )
+        # With no git to find, Codex cannot be made to run what a checkout's git config names.
+        env = {**environment, "HOME": home, "CODEX_HOME": home}
+        env["PATH"] = f"{program}/codex-resources"
+        view = View(view.mounts, view.cwd, env, network=True)
+        process = await sandbox.spawn(view, (f"{program}/bin/codex", *ARGUMENTS), piped=True)
+        codex = cls(process, settings, sandbox, launch, login)
+        try:
+            await codex._server.initialize()
+            if login:
+                codex._tokens = login.tokens()
+                lent = {"type": "chatgptAuthTokens", **codex._tokens}
+                await codex._server.call("account/login/start", lent)
+        except BaseException:
+            await codex.close()
+            raise
+        return codex
+
+    @property
+    def alive(self) -> bool:
+        return self._server.alive
+
+    def adopt(self, launch: Launch) -> None:
+        self._launch = launch
+
+    async def open_thread(self, resume: str | None) -> str:
+        launch = self._launch
+        params = {
+            "cwd": self._sandbox.visible(launch.view, launch.view.cwd),
+            "approvalPolicy": "untrusted",
+            "model": launch.choice.model or self._settings.model,
+            "developerInstructions": launch.instructions or None,
+        }
+        tools = [{"type": "function", **tool.as_json()} for tool in launch.tools]
+        if resume and not await asyncio.to_thread(self._home.lost_history, resume):
+            try:
+                await asyncio.to_thread(self._home.retool, resume, tools)
+            except OSError as error:
+                raise EngineError(f"The thread cannot be saved: {error.strerror}.") from error
+            with contextlib.suppress(Rejected):
+                again = {**params, "threadId": resume, "excludeTurns": True}
+                self._opened(await self._server.call("thread/resume", again))
+                self._told = self._home.told(self._thread)
+                return self._thread
+        self._opened(await self._server.call("thread/start", {**params, "dynamicTools": tools}))
+        self._remember(_digest(launch.instructions))
+        return self._thread
+
+    async def turn(self, prompt: Prompt, host: Host) -> Reply:
+        target = partial(self._sandbox.target, self._launch.view)
+        turn = self._turn = CodexTurn(host, target, self._server, self._thread)
+        try:
+            await self._instruct()
+            await self._server.call("turn/start", self._turn_params(prompt))
+            turn.observe(Accepted(self._thread))
+            reply = await self._server.until(turn.outcome)
+            if turn.ran_commands:
+                await self._end_commands()
+            if turn.compacted:
+                self._remember("")
+            return reply
+        except BaseException:
+            await self.close()
+            raise
+        finally:
+            self._turn = None
+            await turn.close()
+
+    async def steer(self, text: str) -> bool:
+        if not (turn := self._turn):
+            return False
+        either: list[asyncio.Future[Any]] = [turn.id, turn.outcome]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if turn.outcome.done():
+            return False
+        words = [{"type": "text", "text": text}]
+        params = {"threadId": self._thread, "expectedTurnId": turn.id.result(), "input": words}
+        try:
+            await self._server.call("turn/steer", params)
+        except EngineError:
+            return False
+        return True
+
+    async def close(self) -> None:
+        await self._server.close()
+        if not self._closed:  # By a second call, the home may have a new process.
+            self._closed = True
+            self._home.drop_indexes()
+
+    def _opened(self, answer: Json) -> None:
+        self._thread, self.model = answer["thread"]["id"], answer["model"]
+
+    def _remember(self, digest: str) -> None:
+        self._told = digest
+        self._home.note_told(self._thread, digest)
+
+    async def _instruct(self) -> None:
+        """Codex itself gives a thread its instructions only once, at the start."""
+        instructions = self._launch.instructions
+        if (digest := _digest(instructions)) != self._told:
+            message = developer_message(self._thread, _NEW_INSTRUCTIONS + instructions)
+            await self._server.call("thread/inject_items", message)
+            self._remember(digest)
+
+    def _turn_params(self, prompt: Prompt) -> Json:
+        images = (f"data:{kind};base64,{data}" for kind, data in map(encode_image, prompt.images))
+        return {
+            "threadId": self._thread,
+            "input": [
+                {"type": "text", "text": prompt.text},
+                *({"type": "image", "url": url} for url in images),
+            ],
+            "effort": self._launch.choice.effort or self._settings.effort,
+            "outputSchema": prompt.output_schema and dict(prompt.output_schema),
+        }
+
+    async def _end_commands(self) -> None:
+        await self._server.call("thread/backgroundTerminals/clean", {"threadId": self._thread})
+        await self._server.process.sweep("codex", "codex-code-mode-host")
+
+    def _receive(self, message: Json) -> None:
+        turn = self._turn
+        if message["method"] == "thread/tokenUsage/updated":
+            # Codex can tell of one request again: on a resume, or with news of a rate limit.
+            known, self._total = self._total, message["params"]["tokenUsage"]["total"]
+            if known == self._total or not (turn and turn.id.done()):
+                return
+        if turn and message["method"] == "account/chatgptAuthTokens/refresh":
+            turn.serve(self._renew(message))
+        elif turn and not ("id" in message and turn.outcome.done()):
+            turn.receive(message)
+        elif "id" in message:
+            self._server.reject(message, "No turn is in progress.")
+
+    async def _renew(self, request: Json) -> None:
+        assert self._login
+        # A refresh that is cut short could spend the token and lose its successor.
+        self._tokens = await asyncio.shield(self._login.renewed(self._tokens))
+        self._server.answer(request, self._tokens)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

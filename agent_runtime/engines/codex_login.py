@@ -1,0 +1,68 @@
+"""The ChatGPT login that all Codex processes share.
+
+A refresh token is good once, and Codex locks it only within one process. So engines never get
+it: each is lent the access token, and asks us when that no longer works.
+"""
+
+import asyncio
+import contextlib
+import json
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from codex_cli_bin import bundled_codex_path
+
+from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.view import Mount, View
+from agent_runtime.engines import codex_settings
+from agent_runtime.engines.channel import Json
+from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer, Rejected
+from agent_runtime.engines.sandbox import Sandbox
+
+_REMEDY = (
+    "Run `simdeong login codex`, or set `api_key_env` under [engines.codex] and put the key "
+    "in .env."
+)
+_renewing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+class CodexLogin:
+    def __init__(self, folder: Path, environment: dict[str, str]) -> None:
+        """`environment` is what Codex needs to reach the network."""
+        self._folder = folder
+        self._environment = {**environment, "HOME": str(folder), "CODEX_HOME": str(folder)}
+
+    def command(self) -> tuple[list[str], dict[str, str]]:
+        return [*self._codex(), "login", "--device-auth"], self._environment
+
+    def tokens(self) -> Json:
+        try:
+            saved = json.loads((self._folder / "auth.json").read_bytes())["tokens"]
+            return {"accessToken": saved["access_token"], "chatgptAccountId": saved["account_id"]}
+        except (OSError, ValueError, LookupError, TypeError):
+            raise ConfigError(f"Codex is not logged in. {_REMEDY}") from None
+
+    async def renewed(self, stale: Json) -> Json:
+        """Tokens other than `stale`. Of engines that ask at once, one causes a refresh."""
+        async with _renewing.setdefault(self._folder, asyncio.Lock()):
+            if self.tokens() == stale:
+                await self._refresh()
+            if (fresh := self.tokens()) == stale:
+                raise ConfigError(f"Codex's login has expired. {_REMEDY}")
+            return fresh
+
+    async def _refresh(self) -> None:
+        # No agent runs in this process, so it needs no sandbox.
+        view = View((Mount(self._folder, "/login"),), cwd="/login", env=self._environment)
+        process = await Sandbox(False).spawn(view, [*self._codex(), *ARGUMENTS], piped=True)
+        server = AppServer(process, lambda _: None)
+        try:
+            await server.initialize()
+            with contextlib.suppress(Rejected):  # It can refresh, and then fail at something else.
+                await server.call("account/read", {"refreshToken": True})
+        finally:
+            await server.close()
+
+    def _codex(self) -> list[str]:
+        settings = codex_settings.assignments(codex_settings.QUIET)
+        return [str(bundled_codex_path()), *(f"--config={setting}" for setting in settings)]

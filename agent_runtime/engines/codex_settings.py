@@ -1,0 +1,103 @@
+"""Codex's `config.toml`. Tests hold the reason for each setting."""
+
+import json
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+from agent_runtime.core.config import EngineConfig
+from agent_runtime.core.view import View
+from agent_runtime.engines import filesystem
+from agent_runtime.engines.channel import Json
+from agent_runtime.engines.sandbox import Sandbox
+
+KEY_VARIABLE = "MODEL_API_KEY"
+
+_OPENAI = "https://api.openai.com/v1"
+_GUARDED = (".git", ".codex", ".agents", ".aws")
+_FEATURES_OFF = (
+    "shell_snapshot",  # It would write the key to disk.
+    "unified_exec_tty",  # Typing into an approved shell would skip the gate.
+    "unbounded_connection_retries",
+    "goals",  # It would start turns that nobody asked for.
+    "hooks",
+    # These reach services other than the model.
+    *("apps", "plugins", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install"),
+    *("browser_use", "computer_use", "image_generation", "api_key_model_discovery"),
+)
+QUIET: Json = {
+    "check_for_update_on_startup": False,
+    "cli_auth_credentials_store": "file",
+    "analytics": {"enabled": False},
+    "feedback": {"enabled": False},
+    "skills": {"bundled": {"enabled": False}, "include_instructions": False},
+    "features": {**dict.fromkeys(_FEATURES_OFF, False), "default_mode_request_user_input": True},
+}
+
+
+def settings(engine: EngineConfig, sandbox: Sandbox, view: View, home: str) -> Json:
+    """`view` is that of commands, and `home` is Codex's own as it sees it."""
+    folders = {view.cwd, *(mount.target for mount in view.mounts)}
+    return {
+        **QUIET,
+        **_provider(engine),
+        **_permissions(sandbox, view, home),
+        "cli_auth_credentials_store": "ephemeral",
+        "web_search": "disabled",
+        "agents": {"enabled": False},
+        # They speak of approvals that work otherwise here, and cost 30 ms a turn to compose.
+        "include_permissions_instructions": False,
+        # A login shell would reset PATH.
+        "allow_login_shell": False,
+        "shell_environment_policy": {"inherit": "none", "set": sandbox.environment(view)},
+        # A trusted folder's .codex/config.toml could run code unasked.
+        "project_root_markers": [],
+        "projects": {sandbox.visible(view, path): {"trust_level": "untrusted"} for path in folders},
+        "model_context_window": engine.context_window,
+    }
+
+
+def assignments(table: Mapping[str, Any]) -> list[str]:
+    """The table in TOML, one line a key."""
+    return [f"{key}={_toml(value)}" for key, value in table.items() if value is not None]
+
+
+def _provider(engine: EngineConfig) -> Json:
+    """With neither a key nor an address, Codex's own provider serves the subscription."""
+    provider = {
+        "name": "Custom" if engine.base_url else "OpenAI",
+        "wire_api": "responses",
+        "request_max_retries": 2,
+        "stream_max_retries": 1,
+    }
+    if engine.api_key_env:
+        provider |= {"base_url": engine.base_url or _OPENAI, "env_key": KEY_VARIABLE}
+    elif engine.base_url:
+        provider |= {"base_url": engine.base_url}
+    else:
+        return {}
+    return {"model_provider": "simdeong", "model_providers": {"simdeong": provider}}
+
+
+def _permissions(sandbox: Sandbox, view: View, home: str) -> Json:
+    if not sandbox.enabled:
+        return {"sandbox_mode": "danger-full-access"}
+    # Codex can open up only folders. Beside a writable file, the outer sandbox still holds.
+    folders = [
+        mount.target if mount.source.is_dir() else posixpath.dirname(mount.target)
+        for mount in view.mounts
+        if mount.writable
+    ]
+    # Codex would make these read-only, and leave empty stand-ins for those that are missing.
+    guarded = (f"{folder}/{name}" for folder in ("/tmp", *folders) for name in _GUARDED)
+    writable = dict.fromkeys(("/tmp", filesystem.HOME, *folders, *guarded), "write")
+    # The `deny` also keeps Codex from rerunning a blocked command outside its sandbox.
+    files = {":root": "read", **writable, home: "deny"}
+    profile = {"filesystem": files, "network": {"enabled": view.network}}
+    return {"default_permissions": "simdeong", "permissions": {"simdeong": profile}}
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(part)}" for key, part in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,101 @@
+"""Starts the engine that a launch names, with the credentials that the config gives it."""
+
+import asyncio
+import importlib
+from functools import partial
+
+from agent_runtime.core.config import Config, EngineName
+from agent_runtime.core.errors import ConfigError, MissingExtra
+from agent_runtime.engines import claude_settings
+from agent_runtime.engines.claude import Claude
+from agent_runtime.engines.claude_settings import TOKEN_VARIABLE, Credential
+from agent_runtime.engines.codex import Codex
+from agent_runtime.engines.codex_login import CodexLogin
+from agent_runtime.engines.codex_settings import KEY_VARIABLE
+from agent_runtime.engines.protocol import Engine, EngineError, Launch
+from agent_runtime.engines.sandbox import Sandbox
+
+_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
+    """The process is ready, and has no thread yet. See `Engine.adopt` for keeping a spare."""
+    check_login(config, launch.choice.engine)
+    if not launch.choice.mcp:
+        return await _start(config, sandbox, launch)
+    try:  # The library takes a second to import, which the event loop should not wait for.
+        await asyncio.to_thread(importlib.import_module, "mcp")
+    except ImportError:
+        raise MissingExtra("An MCP server", "mcp") from None
+    from agent_runtime.engines.mcp_client import McpConnection
+    from agent_runtime.engines.mcp_tools import WithMcp
+
+    servers = [McpConnection(name, config, sandbox, launch.view) for name in launch.choice.mcp]
+    return await WithMcp.start(servers, launch, partial(_start, config, sandbox))
+
+
+def check_login(config: Config, name: EngineName) -> None:
+    """Raises, with the remedy, if the engine is missing or has nothing to reach a model with."""
+    if name == "claude":
+        claude_settings.binary()
+        _claude_credential(config)
+    elif variable := config.engine(name).api_key_env:
+        config.secret(variable)
+    elif login := _codex_login(config):
+        login.tokens()
+
+
+def login_command(config: Config, name: EngineName) -> tuple[list[str], dict[str, str]]:
+    """The command that logs in to a subscription at a terminal, and its whole environment.
+
+    Codex saves its login. Claude Code prints a token, for `CLAUDE_CODE_OAUTH_TOKEN` in `.env`.
+    """
+    folder = config.data_dir / "engines" / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if name == "codex":
+        return CodexLogin(folder, _proxies(config)).command()
+    terminal = {
+        key: config.environment[key] for key in ("PATH", "TERM") if key in config.environment
+    }
+    home = {"HOME": str(folder), "CLAUDE_CONFIG_DIR": str(folder)}
+    environment = {**terminal, **_proxies(config), **claude_settings.QUIET, **home}
+    return [str(claude_settings.binary()), "setup-token"], environment
+
+
+async def _start(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
+    settings, environment = config.engine(launch.choice.engine), _proxies(config)
+    try:
+        launch.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if launch.choice.engine == "claude":
+            credential = _claude_credential(config)
+            return await Claude(settings, sandbox, launch, environment, credential).start()
+        if settings.api_key_env:
+            environment[KEY_VARIABLE] = config.secret(settings.api_key_env)
+        return await Codex.start(settings, sandbox, launch, environment, _codex_login(config))
+    except OSError as error:
+        raise EngineError(f"The engine's folder cannot be written: {error.strerror}.") from error
+
+
+def _codex_login(config: Config) -> CodexLogin | None:
+    settings = config.engine("codex")
+    if settings.api_key_env or settings.base_url:
+        return None
+    return CodexLogin(config.data_dir / "engines" / "codex", _proxies(config))
+
+
+def _claude_credential(config: Config) -> Credential:
+    settings = config.engine("claude")
+    if settings.api_key_env:
+        return Credential(config.secret(settings.api_key_env).strip())
+    if settings.base_url:
+        return Credential("none")  # It will not start without a key.
+    if token := config.environment.get(TOKEN_VARIABLE):
+        return Credential(token.strip(), subscription=True)
+    raise ConfigError(
+        f"Claude Code is not logged in. Run `simdeong login claude` and put the token in .env as "
+        f"{TOKEN_VARIABLE}, or set `api_key_env` under [engines.claude] and put the key there."
+    )
+
+
+def _proxies(config: Config) -> dict[str, str]:
+    return {name: value for name, value in config.environment.items() if name.upper() in _PROXIES}

@@ -1,0 +1,90 @@
+"""A running command, together with everything that it starts."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+from agent_runtime.engines.excerpt import Excerpt
+from agent_runtime.engines.reaper import living
+
+_CHUNK = 256 * 1024
+
+
+class Process:
+    """As a context manager, it is killed on the way out."""
+
+    def __init__(
+        self, child: asyncio.subprocess.Process, keeper: int, stop: signal.Signals
+    ) -> None:
+        """`keeper` inherits the command's orphans, and takes them all with it on `stop`."""
+        self._child = child
+        self._keeper = keeper
+        self._stop = stop
+        self._output = Excerpt()
+        self.stdout = child.stdout
+        self._ended = asyncio.create_task(self._collect(child.stderr or child.stdout))
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._child.returncode is None
+
+    @property
+    def output(self) -> str:
+        """The head and tail of what it has printed so far; if it is piped, of stderr alone."""
+        return str(self._output)
+
+    def write_line(self, line: str) -> None:
+        """Half a surrogate pair, which a chat client can send, becomes a question mark."""
+        if (stdin := self._child.stdin) and not stdin.is_closing():
+            stdin.write(line.encode(errors="replace") + b"\n")
+
+    async def wait(self) -> int:
+        """Gives the exit code, once every descendant is gone too."""
+        return await asyncio.shield(self._ended)
+
+    async def kill(self) -> None:
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._keeper, self._stop)
+        if self._child.stdin:
+            self._child.stdin.close()
+        await self.wait()
+
+    async def sweep(self, *programs: str) -> None:
+        """Kills its descendants, but for the named programs where one has started the next."""
+        while self.alive and (strays := await asyncio.to_thread(self._strays, programs)):
+            for stray in strays:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(stray, signal.SIGKILL)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.kill()
+
+    def _strays(self, programs: Sequence[str]) -> list[int]:
+        children = defaultdict(list)
+        for entry in sorted(living()):
+            children[entry.parent].append(entry)
+        kept = [self._keeper]
+        for program in programs:
+            # The kernel keeps 15 letters of a name. The oldest is the one we started.
+            kept += [child.pid for child in children[kept[-1]] if child.name == program[:15]][:1]
+        family = [self._keeper]
+        for pid in family:
+            family += (child.pid for child in children[pid])
+        return [pid for pid in family if pid not in kept]
+
+    async def _collect(self, stream: asyncio.StreamReader | None) -> int:
+        while stream and (data := await stream.read(_CHUNK)):
+            self._output.add(data)
+        return await self._child.wait()

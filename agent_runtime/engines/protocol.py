@@ -1,0 +1,158 @@
+"""What the runtime asks of an engine, and what an engine asks back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from agent_runtime.core.config import AgentChoice
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.view import View
+from agent_runtime.policy.actions import Action
+
+
+class EngineError(SimdeongError):
+    """The turn failed, for a reason that the message gives in plain words."""
+
+    code = "model_error"
+
+
+class EngineCrashed(EngineError):
+    code = "engine_crashed"
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    input_schema: Mapping[str, Any]
+
+    def as_json(self) -> dict[str, Any]:
+        """In MCP's spelling, which both engines take."""
+        schema = {"type": "object", **self.input_schema}
+        return {"name": self.name, "description": self.description, "inputSchema": schema}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that is fixed while an engine process lives. Equal launches can share one."""
+
+    choice: AgentChoice
+    home: Path
+    """The engine's private folder. Its threads are kept here, so they outlive the process.
+
+    It serves one process at a time.
+    """
+    view: View
+    instructions: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    images: tuple[Path, ...] = ()
+    """Files on the host. The engine passes their bytes on to the model."""
+    output_schema: Mapping[str, Any] | None = None
+    """Asked for, but never enforced: the caller validates `Reply.text`."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """The agent's last message. With an output schema, the JSON that it gave."""
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The engine has taken the prompt, into this thread."""
+
+    thread: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    """A step of the work, for the transcript. `delta` is a fragment of a message to come."""
+
+    kind: Literal["delta", "message", "reasoning", "command", "output", "edit", "tool", "notice"]
+    text: str
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Tokens used since the last `Spent`, and how full the context is now."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    context_tokens: int | None = None
+    context_window: int | None = None
+
+
+EngineEvent = Accepted | Activity | Spent
+
+
+@dataclass(frozen=True)
+class Permission:
+    granted: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    ok: bool = True
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    options: Sequence[str] = field(default=())
+
+
+class Host(Protocol):
+    """The runtime's side of a turn. Calls may overlap, and may wait minutes for a person."""
+
+    def observe(self, event: EngineEvent) -> None: ...
+
+    async def permit(self, action: Action) -> Permission: ...
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult: ...
+
+    async def ask(self, questions: Sequence[Question]) -> Sequence[str]:
+        """One answer for each question."""
+
+
+class Engine(Protocol):
+    """One sandboxed process that holds one thread."""
+
+    @property
+    def alive(self) -> bool: ...
+
+    @property
+    def model(self) -> str | None:
+        """The model that the engine really uses, once a thread is open."""
+
+    def adopt(self, launch: Launch) -> None:
+        """Takes the instructions, tools, model and effort of another launch.
+
+        So a spare needs to know only the engine, `home`, `view` and `choice.mcp`, which must be
+        the same. Tools and model count from `open_thread`; instructions, from the next turn.
+        """
+
+    async def open_thread(self, resume: str | None) -> str:
+        """Gives the thread really in use: a fresh one, if `resume` could not be had."""
+
+    async def turn(self, prompt: Prompt, host: Host) -> Reply:
+        """Nothing that the turn started is still running when it returns.
+
+        After an error or a cancellation the engine is good only for `close`.
+        """
+
+    async def steer(self, text: str) -> bool:
+        """Adds words to the turn in progress. False if there is none."""
+
+    async def close(self) -> None:
+        """Returns once every process is gone."""

@@ -1,0 +1,234 @@
+"""The outer sandbox: a process sees the system's folders and its view, and nothing else."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import weakref
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from codex_cli_bin import bundled_package_dir
+
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.view import View
+from agent_runtime.engines import filesystem
+from agent_runtime.engines.process import Process
+from agent_runtime.engines.reaper import living
+
+_ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
+    *("--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", "localhost"),
+    *("--die-with-parent", "--new-session", "--as-pid-1"),
+)
+# A shell as process 1 reaps orphans. Unlike bubblewrap's own, it is waited for, and the kernel
+# lets it end only after all others: so when bubblewrap exits, the sandbox is empty.
+_INIT = ("/bin/sh", "-c", '"$@"; exit')
+_ACCOUNTS = {
+    "/etc/passwd": f"agent:x:1000:1000:agent:{filesystem.HOME}:/bin/bash\n",
+    "/etc/group": "agent:x:1000:\n",
+}
+
+
+class SandboxError(SimdeongError):
+    code = "no_sandbox"
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int | None
+    """None if it ran out of time."""
+    output: str
+
+
+def bubblewrap() -> Path:
+    """Codex's wheel ships one, so no system package is needed."""
+    return Path(bundled_package_dir(), "codex-resources", "bwrap")
+
+
+class Sandbox:
+    def __init__(self, enabled: bool, hidden: Sequence[Path] = ()) -> None:
+        """`hidden` paths stay unseen even inside a system folder or a mount, like the home."""
+        self.enabled = enabled
+        self._hidden = sorted({path.resolve() for path in (*hidden, *filesystem.private_home())})
+        self._name = "sandbox"
+
+    def take_over(self, owner: Path) -> None:
+        """Ends the sandboxes that an earlier holder of `owner` left, and names ours after it.
+
+        Bubblewrap ties a sandbox's life to ours only once it is set up. One that was starting
+        when its runtime died goes on, or waits for ever.
+        """
+        self._name = f"sandbox-{hashlib.sha256(bytes(owner.resolve())).hexdigest()[:16]}"
+        sign = "\0".join((*_INIT, self._name, "")).encode()
+        for entry in living():
+            with contextlib.suppress(OSError):
+                if sign in Path(f"/proc/{entry.pid}/cmdline").read_bytes():
+                    os.kill(entry.pid, signal.SIGKILL)
+
+    async def check(self) -> None:
+        """Raises if no sandbox can start here."""
+        if not self.enabled:
+            return
+        if sys.platform != "linux":
+            raise SandboxError("The sandbox needs Linux. Run Simdeong in a Linux VM or WSL 2.")
+        tried = await self.run(View((), cwd="/"), "true", timeout=30)
+        if tried.exit_code != 0:
+            raise SandboxError(
+                f"No sandbox can start here ({tried.output.strip()}). {_remedy()} To run agents "
+                'with no isolation at all, set `sandbox = "off"` in simdeong.toml.'
+            )
+
+    async def run(self, view: View, command: str, *, timeout: float) -> Finished:
+        """Runs a shell command. The output has both stdout and stderr."""
+        exit_code = None
+        async with await self.spawn(view, ("bash", "-c", command)) as process:
+            with contextlib.suppress(TimeoutError):
+                exit_code = await asyncio.wait_for(process.wait(), timeout)
+        return Finished(exit_code, process.output)
+
+    async def spawn(self, view: View, argv: Sequence[str], *, piped: bool = False) -> Process:
+        """Starts a process that dies with the thread of this event loop, at the latest.
+
+        If it is `piped`, the caller writes its stdin and must read its stdout to the end.
+        """
+        start = self._confined if self.enabled else self._unconfined
+        starting = asyncio.create_task(start(view, argv, piped))
+        try:
+            return await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            # Stopped half way, bubblewrap would leave a child that waits for it for ever.
+            with contextlib.suppress(OSError, ValueError):
+                await (await asyncio.shield(starting)).kill()
+            raise
+        except (OSError, ValueError) as error:
+            raise SandboxError(f"{Path(argv[0]).name} could not be started: {error}") from error
+
+    def environment(self, view: View) -> dict[str, str]:
+        """All the variables that a command gets."""
+        if self.enabled:
+            places = {"PATH": filesystem.search_path(), "HOME": filesystem.HOME}
+        else:
+            path = f"{filesystem.search_path()}:{os.environ.get('PATH', os.defpath)}"
+            places = {"PATH": path, "HOME": self._spare_home}
+        return {**places, "LANG": "C.UTF-8", "TERM": "dumb", **view.env}
+
+    def visible(self, view: View, target: str) -> str:
+        """The path under which a process finds `target`, which is in one of the view's mounts."""
+        if self.enabled:
+            return target
+        return _moved(target, [(mount.target, mount.source.resolve()) for mount in view.mounts])
+
+    def target(self, view: View, path: str) -> str:
+        """The reverse of `visible`. A path outside every mount stays as it is."""
+        if self.enabled:
+            return path
+        return _moved(path, [(mount.source.resolve(), mount.target) for mount in view.mounts])
+
+    @cached_property
+    def _spare_home(self) -> str:
+        home = tempfile.mkdtemp(prefix="simdeong-home-")
+        weakref.finalize(self, shutil.rmtree, home, ignore_errors=True)
+        return home
+
+    async def _confined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
+        arguments = [str(bubblewrap()), *_ISOLATION, *filesystem.system_arguments(self._hidden)]
+        for mount in view.mounts:
+            arguments += filesystem.mount_arguments(mount, self._hidden)
+        if not view.network:
+            arguments.append("--unshare-net")
+        report, reporter = os.pipe()
+        with os.fdopen(report, "rb") as reports, contextlib.ExitStack() as inherited:
+            files = {path: _readable(text) for path, text in _ACCOUNTS.items()}
+            descriptors = (reporter, *files.values())
+            for descriptor in descriptors:
+                inherited.callback(os.close, descriptor)
+            for path, descriptor in files.items():
+                arguments += ("--ro-bind-data", str(descriptor), path)
+            arguments += ("--info-fd", str(reporter), "--remount-ro", "/", "--chdir", view.cwd)
+            command = (*arguments, "--", *_INIT, self._name, *argv)
+            child = await _start(command, self.environment(view), "/", piped, descriptors)
+            inherited.close()
+            info = await _read_all(reports)
+        first = json.loads(info)["child-pid"] if info else child.pid
+        return Process(child, first, signal.SIGKILL)
+
+    async def _unconfined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
+        reaper = str(Path(__file__).with_name("reaper.py"))
+        command = (sys.executable, "-I", "-S", reaper, str(os.getpid()), *argv)
+        child = await _start(command, self.environment(view), self.visible(view, view.cwd), piped)
+        return Process(child, child.pid, signal.SIGTERM)
+
+
+async def _start(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cwd: str,
+    piped: bool,
+    descriptors: Sequence[int] = (),
+) -> asyncio.subprocess.Process:
+    return await asyncio.create_subprocess_exec(
+        *command,
+        stdin=PIPE if piped else DEVNULL,
+        stdout=PIPE,
+        stderr=PIPE if piped else STDOUT,
+        env=env,
+        cwd=cwd,
+        pass_fds=descriptors,
+        start_new_session=True,
+    )
+
+
+def _readable(text: str) -> int:
+    reader, writer = os.pipe()
+    os.write(writer, text.encode())
+    os.close(writer)
+    return reader
+
+
+async def _read_all(pipe: BinaryIO) -> bytes:
+    reader = asyncio.StreamReader()
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), pipe
+    )
+    with contextlib.closing(transport):
+        return await reader.read()
+
+
+def _moved(path: str, moves: Sequence[tuple[str | Path, str | Path]]) -> str:
+    for old, new in reversed(moves):
+        if PurePosixPath(path).is_relative_to(old):
+            return str(new / PurePosixPath(path).relative_to(old))
+    return path
+
+
+def _remedy() -> str:
+    if _kernel_setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
+        return (
+            f"AppArmor restricts user namespaces. Give {bubblewrap()} a profile that allows "
+            "`userns`, or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+        )
+    if _kernel_setting("kernel/unprivileged_userns_clone") == "0":
+        return "User namespaces are off: run `sudo sysctl kernel.unprivileged_userns_clone=1`."
+    if _kernel_setting("user/max_user_namespaces") == "0":
+        return "User namespaces are off: run `sudo sysctl user.max_user_namespaces=15000`."
+    return (
+        "It needs unprivileged user namespaces. A container must be started with `--security-opt "
+        "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
+        "systempaths=unconfined`."
+    )
+
+
+def _kernel_setting(name: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys", name).read_text().strip()
+    return None

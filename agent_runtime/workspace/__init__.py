@@ -1,0 +1,1 @@
+"""Git: repositories, checkouts, the diff guard and landing."""

@@ -1,0 +1,112 @@
+"""Handles files that an agent could have made: no link is followed, and no pipe waited on."""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from agent_runtime.core.errors import TooLarge
+from agent_runtime.workspace.trees import EXECUTABLE, FILE, LINK, folders, printable
+
+
+def is_direct(path: Path) -> bool:
+    """Whether no link is on the way to it. The checkout's own path is already resolved."""
+    return os.path.realpath(path) == str(path)
+
+
+def is_folder(path: Path) -> bool:
+    return is_direct(path) and os.path.isdir(path)  # noqa: PTH112 (this one never raises)
+
+
+def read(root: Path, name: str, limit: int) -> tuple[str, bytes] | None:
+    """The mode and content that git would store. None where git would store nothing."""
+    path = root / name
+    if not is_direct(path.parent):
+        return None
+    try:
+        mode = path.lstat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if stat.S_ISLNK(mode):
+        return LINK, os.readlink(os.fsencode(path))  # noqa: PTH115 (Path would tidy the text)
+    if not stat.S_ISREG(mode):
+        return None
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        # A process that is still running could have swapped a parent folder for a link meanwhile.
+        opened = Path(f"/proc/self/fd/{file.fileno()}")
+        if opened.is_symlink() and opened.readlink() != path:
+            raise OSError(f"{printable(name)} moved while it was being read")
+        size = os.fstat(file.fileno()).st_size
+        if size > limit:
+            raise TooLarge(
+                f"The changed files are too large to save, {printable(name)} ({size:,} bytes) "
+                "among them. Have them deleted, or add them to the repository's .gitignore."
+            )
+        return EXECUTABLE if mode & stat.S_IXUSR else FILE, file.read(size)
+
+
+def tame(root: Path) -> None:
+    """Makes everything readable, and removes the pipes and sockets that git would hang on."""
+
+    def visit(entry: os.DirEntry[str], _: str) -> bool:
+        if entry.is_file(follow_symlinks=False):
+            if not os.access(entry, os.R_OK):
+                Path(entry).chmod(entry.stat().st_mode | stat.S_IRUSR)
+        elif not (entry.is_symlink() or entry.is_dir()):
+            Path(entry).unlink()
+        return True
+
+    _walk(root, visit)
+
+
+def sweep(root: Path, tracked: Collection[str], spared: Collection[str]) -> None:
+    """Leaves only what could be the tracked files, and empties the `spared` folders."""
+    kept = folders((*tracked, *spared)).union(spared)
+
+    def visit(entry: os.DirEntry[str], name: str) -> bool:
+        if entry.is_dir(follow_symlinks=False):
+            if name in kept:
+                _make_plain(Path(entry))
+                return True
+        elif name in tracked and (entry.is_symlink() or entry.is_file()):
+            return False
+        remove(Path(entry))
+        return False
+
+    _make_plain(root)
+    _walk(root, visit)
+
+
+def remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        _walk(path, lambda *_: True)
+        shutil.rmtree(path)
+
+
+def _walk(root: Path, visit: Callable[[os.DirEntry[str], str], bool]) -> None:
+    """Opens up each folder on its way, and enters those for which `visit` is true."""
+    waiting = [(str(root), "")]
+    while waiting:
+        folder, prefix = waiting.pop()
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            Path(folder).chmod(0o755)
+        with os.scandir(folder) as listing:
+            for entry in list(listing):
+                if visit(entry, prefix + entry.name) and entry.is_dir(follow_symlinks=False):
+                    waiting.append((entry.path, f"{prefix}{entry.name}/"))
+
+
+def _make_plain(folder: Path) -> None:
+    if stat.S_IMODE(folder.stat().st_mode) != 0o755:
+        folder.chmod(0o755)
+    with contextlib.suppress(OSError):  # Not every file system has extended attributes.
+        for name in os.listxattr(folder):
+            if name.startswith("user."):
+                os.removexattr(folder, name)

@@ -1,0 +1,134 @@
+"""Runs git with a git directory, a config and an environment that are the runtime's own."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Self
+
+from agent_runtime.core.errors import SimdeongError
+
+NO_USER_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
+IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "Simdeong"), ("EMAIL", "simdeong@localhost"))
+}
+# Outranks every .gitattributes: a file is its bytes, and no driver decides what a diff shows.
+PLAIN_ATTRIBUTES = "* -text -ident -filter !eol !working-tree-encoding !diff !merge\n"
+
+
+class GitError(SimdeongError):
+    code = "git"
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    """The git directory."""
+    variables: Mapping[str, str] = field(default_factory=NO_USER_CONFIG.copy, repr=False)
+    timeout: float = 600
+
+    def using(self, **variables: str | Path) -> Self:
+        added = {name: str(value) for name, value in variables.items()}
+        return replace(self, variables={**self.variables, **added})
+
+    async def text(self, *arguments: str, stdin: bytes | IO[bytes] = b"") -> str:
+        return os.fsdecode(await self.run(*arguments, stdin=stdin)).strip()
+
+    async def run(
+        self, *arguments: str, stdin: bytes | IO[bytes] = b"", limit: int | None = None
+    ) -> bytes:
+        """What the command printed, up to `limit` bytes."""
+        output = await self.attempt(*arguments, stdin=stdin, limit=limit)
+        if output.status:
+            raise GitError(f"git {arguments[0]} failed: {output.stderr}")
+        return output.stdout
+
+    async def attempt(
+        self, *arguments: str, stdin: bytes | IO[bytes] = b"", limit: int | None = None
+    ) -> Output:
+        process = await self._start(arguments, stdin)
+        try:
+            async with asyncio.timeout(self.timeout):
+                if limit is not None and process.stdout:
+                    try:
+                        return Output(0, await process.stdout.readexactly(limit), "")
+                    except asyncio.IncompleteReadError as shorter:
+                        stdout, (_, stderr) = shorter.partial, await process.communicate()
+                else:
+                    data = stdin if stdin and isinstance(stdin, bytes) else None
+                    stdout, stderr = await process.communicate(data)
+                return Output(await process.wait(), stdout, _plain(stderr))
+        except TimeoutError:
+            raise GitError(f"git {arguments[0]} did not end within {self.timeout:g} s.") from None
+        finally:
+            if process.returncode is None:
+                # On SIGTERM git removes its lock files.
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
+                await process.communicate()
+
+    async def _start(
+        self, arguments: tuple[str, ...], stdin: bytes | IO[bytes]
+    ) -> asyncio.subprocess.Process:
+        pipe = asyncio.subprocess.PIPE
+        source = pipe if stdin and isinstance(stdin, bytes) else stdin
+        basics = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
+        try:
+            return await asyncio.create_subprocess_exec(
+                "git",
+                *arguments,
+                stdin=source or asyncio.subprocess.DEVNULL,
+                stdout=pipe,
+                stderr=pipe,
+                cwd=self.variables.get("GIT_WORK_TREE", self.folder),
+                env={**basics, **self.variables, "GIT_DIR": str(self.folder)},
+                start_new_session=True,
+            )
+        except FileNotFoundError as error:
+            if error.filename == "git":
+                raise GitError("git is not installed, or not on PATH.") from None
+            raise GitError(f"{error.filename} is missing.") from None
+
+
+def create(folder: Path, config: str, files: Mapping[str, str]) -> None:
+    """Writes a git directory, or completes one that a crash left unfinished."""
+    for name in ("refs/heads", "objects/info", "objects/pack", "info"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    contents = {"config": config, "info/attributes": PLAIN_ATTRIBUTES, **files}
+    for name, text in {"HEAD": "ref: refs/heads/main\n", **contents}.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, os.fsencode(text))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader, or a crash, finds the old content or the new."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
+def _plain(stderr: bytes) -> str:
+    lines = (line.strip() for line in stderr[-4000:].decode(errors="replace").splitlines())
+    return without_credentials("\n".join(x for x in lines if x and not x.startswith("hint:")))

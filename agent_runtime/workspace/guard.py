@@ -1,0 +1,168 @@
+"""The diff guard: judges what a tree really changes against the run's scope."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from agent_runtime.core.config import Limits
+from agent_runtime.core.secrets import Secrets
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.workspace import leaks, links, trees
+from agent_runtime.workspace.git import Git
+from agent_runtime.workspace.repository import Repository
+from agent_runtime.workspace.trees import ABSENT, LINK, Change, Edit, printable
+
+_HITS_A_FILE = 5
+
+
+class Violation(BaseModel, frozen=True):
+    path: str
+    reason: str
+    rule: str
+    """A ruling's rule, or `symlink`, `overlap`, `secret` or `limit`."""
+    owner: str | None = None
+
+
+class Proposal(BaseModel, frozen=True):
+    owner: str | None
+    """None when no worker owns the paths."""
+    paths: list[str]
+    tree: str
+    """The base with the changes to these paths."""
+
+
+class Judgement(BaseModel, frozen=True):
+    tree: str
+    """The base with only the writable changes. It may land when there is no violation."""
+    changes: list[Change] = []
+    violations: list[Violation] = []
+    proposals: list[Proposal] = []
+
+
+async def judge(
+    repository: Repository, base: str, tree: str, scope: Scope, limits: Limits, secrets: Secrets
+) -> Judgement:
+    git, base = repository.git, await repository.tree_of(base)
+    edits = await trees.edits(git, base, tree)
+    if not edits:
+        return Judgement(tree=base)
+    if len(edits) > limits.change_files:
+        excess = f"{len(edits):,} files changed; limits.change_files is {limits.change_files:,}"
+        return Judgement(tree=base, violations=[_limit(_busiest_folder(edits), excess)])
+
+    has_links = any(edit.new.mode == LINK for edit in edits)
+    targets = await links.targets(git, base, tree) if has_links else {}
+    violations: list[Violation] = []
+    writable: list[Edit] = []
+    proposed: dict[str | None, list[Edit]] = {}
+    for edit in edits:
+        if violation := _forbidden(edit.path, scope) or _stray_link(edit, scope, targets):
+            violations.append(violation)
+        elif (ruling := scope.judge(edit.path)).access == "write":
+            writable.append(edit)
+        else:
+            proposed.setdefault(ruling.owner, []).append(edit)
+    for group in (writable, *proposed.values()):
+        violations += _take_overlaps(group, edits)
+    violations += await _too_large(git, edits, limits) or await _secrets(
+        git, base, tree, edits, secrets
+    )
+
+    async def only(group: list[Edit]) -> str:
+        if len(group) == len(edits):
+            return tree
+        return await trees.graft(git, base, (edit.new for edit in group))
+
+    return Judgement(
+        tree=await only(writable),
+        changes=[edit.change for edit in writable],
+        violations=violations,
+        proposals=[
+            Proposal(owner=owner, paths=[printable(e.path) for e in group], tree=await only(group))
+            for owner, group in proposed.items()
+            if group
+        ],
+    )
+
+
+def _forbidden(path: str, scope: Scope) -> Violation | None:
+    ruling = scope.judge(path)
+    if ruling.access != "forbidden":
+        return None
+    reason = {
+        "repository": "git keeps this name for itself",
+        "protected": "protected: only an entry that names it can reach it",
+    }.get(ruling.rule.partition(":")[0], "outside the writeAllowlist")
+    return Violation(path=printable(path), reason=reason, rule=ruling.rule, owner=ruling.owner)
+
+
+def _stray_link(edit: Edit, scope: Scope, targets: Mapping[str, str]) -> Violation | None:
+    """Whoever later writes through a link writes to its target, so that must be in scope too."""
+    if edit.new.mode != LINK:
+        return None
+    path, way = printable(edit.path), links.follow(edit.path, targets)
+    if way is None:
+        reason = "a link that leaves the repository, or never ends"
+        return Violation(path=path, reason=reason, rule="symlink")
+    enough = ("write", scope.judge(edit.path).access)
+    for stop in way:
+        ruling = scope.judge(stop)
+        # `wallet/**` does not match the folder `wallet`, though all that is in it is writable.
+        if ruling.access not in enough and scope.judge(f"{stop}/**").access not in enough:
+            reason = f"a link to {printable(stop) or 'the root'}, which this run cannot write"
+            return Violation(path=path, reason=reason, rule="symlink", owner=ruling.owner)
+    return None
+
+
+def _take_overlaps(group: list[Edit], edits: list[Edit]) -> list[Violation]:
+    """Takes out the files that could only be added by a deletion outside the group."""
+    others = {e.path for e in edits if e.new.mode == ABSENT} - {e.path for e in group}
+    if not others:
+        return []
+    folders = trees.folders(others)
+    overlaps = {
+        edit.path
+        for edit in group
+        if edit.new.mode != ABSENT and (edit.path in folders or trees.folders([edit.path]) & others)
+    }
+    group[:] = [edit for edit in group if edit.path not in overlaps]
+    reason = "takes the place of a file or folder that this run cannot delete"
+    return [Violation(path=printable(p), reason=reason, rule="overlap") for p in sorted(overlaps)]
+
+
+async def _too_large(git: Git, edits: list[Edit], limits: Limits) -> list[Violation]:
+    blobs = [edit.new for edit in edits if edit.new.has_content]
+    sizes = await trees.sizes(git, blobs)
+    if sum(sizes) <= limits.change_bytes:
+        return []
+    excess = f"the changed files hold {sum(sizes):,} bytes, this one {max(sizes):,}"
+    largest = blobs[sizes.index(max(sizes))].path
+    return [_limit(largest, f"{excess}; limits.change_bytes is {limits.change_bytes:,}")]
+
+
+async def _secrets(
+    git: Git, base: str, tree: str, edits: list[Edit], secrets: Secrets
+) -> list[Violation]:
+    found: dict[str, list[str]] = {}
+    for path, hit in await leaks.find(git, base, tree, edits, secrets):
+        found.setdefault(path, []).append(f"line {hit.line} ({hit.rule}: {hit.masked})")
+    return [
+        Violation(
+            path=printable(path),
+            reason=f"a secret on {', '.join(hits[:_HITS_A_FILE])}"
+            + (f" and {len(hits) - _HITS_A_FILE} more" if hits[_HITS_A_FILE:] else ""),
+            rule="secret",
+        )
+        for path, hits in found.items()
+    ]
+
+
+def _limit(path: str, reason: str) -> Violation:
+    return Violation(path=printable(path), reason=reason, rule="limit")
+
+
+def _busiest_folder(edits: list[Edit]) -> str:
+    """The deepest folder that holds most of the change: usually some build's output."""
+    counts = Counter(folder for edit in edits for folder in trees.folders([edit.path]))
+    return max((f for f, count in counts.items() if count * 2 > len(edits)), key=len, default=".")

@@ -1,0 +1,141 @@
+"""Commits an approved tree and gets it into the team's repository, once.
+
+Nothing is remembered between calls. Each looks in the repository for the run's trailer first, so
+one that follows a crash finds what the earlier one pushed.
+"""
+
+import re
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from agent_runtime.core.config import Project
+from agent_runtime.core.errors import Conflict
+from agent_runtime.workspace.git import IDENTITY
+from agent_runtime.workspace.github import Pulls
+from agent_runtime.workspace.remote import PushRefused
+from agent_runtime.workspace.repository import Repository
+
+Recheck = Callable[[str, str], Awaitable[None]]
+
+_ATTEMPTS = 8
+# Lines that git or a forge would read as a trailer, or as the end of the message.
+_RESERVED = re.compile(r"(?im)^(?=[ \t]*(?:[\w-]+-by|simdeong-[\w-]+)[ \t]*:|---|# -+ >8)")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Landing(BaseModel, frozen=True):
+    run_id: str = Field(pattern=r"^[A-Za-z0-9_-]+$")
+    base: str
+    tree: str
+    title: str
+    body: str = ""
+    requester: str
+    approvers: list[str]
+    at: datetime
+    stacked: bool = False
+    """`base` is an earlier commit of ours on an unmerged branch, and this one goes on top of it."""
+
+
+class Landed(BaseModel, frozen=True):
+    commit: str
+    branch: str
+    url: str | None = None
+    base: str
+    """The commit's parent: the run's base, or the newer one that it was reapplied on."""
+
+
+async def land(
+    repository: Repository, project: Project, landing: Landing, *, recheck: Recheck
+) -> Landed:
+    """`recheck(base, tree)` is called before pushing a tree other than the approved one."""
+    if project.land == "merge":
+        async with repository.merging:
+            return await _push(repository, landing, repository.branch, recheck)
+    branch = f"simdeong/{landing.run_id}"
+    if project.land == "branch":
+        return await _push(repository, landing, branch, recheck)
+    pulls = Pulls.of(repository, project)
+    if earlier := await pulls.find(branch):
+        url, commit = earlier
+        # Once it is closed and its branch deleted, only the pull request itself tells of it.
+        found = await _earlier(repository, landing, branch, await repository.head())
+        landed = found or Landed(commit=commit, branch=branch, base=landing.base)
+    else:
+        landed = await _push(repository, landing, branch, recheck)
+        title, _, body = _message(landing).partition("\n\n")
+        url = await pulls.open(branch, repository.branch, title, body)
+    return landed.model_copy(update={"url": url})
+
+
+async def _push(repository: Repository, landing: Landing, branch: str, recheck: Recheck) -> Landed:
+    refused, tried = None, None
+    for _ in range(_ATTEMPTS):
+        head = landing.base if landing.stacked else await repository.head()
+        if landed := await _earlier(repository, landing, branch, head):
+            return landed
+        if head == tried:  # It was no race, then.
+            break
+        commit = await _commit(repository, landing, head, recheck)
+        try:
+            await repository.push(commit, branch)
+        except PushRefused as error:
+            refused, tried = error, head
+        else:
+            return Landed(commit=commit, branch=branch, base=head)
+    assert refused
+    raise refused
+
+
+async def _earlier(
+    repository: Repository, landing: Landing, branch: str, head: str
+) -> Landed | None:
+    """The run's commit, if it is on its own branch or has reached the project's."""
+    tip = None if branch == repository.branch else await repository.tip_of(branch)
+    if not tip and head == landing.base:
+        return None
+    found = await repository.git.text(
+        "log",
+        "--format=%H %P",
+        "--reverse",
+        f"--grep=^Simdeong-Run: {landing.run_id}$",
+        f"{landing.base}..{tip or head}",
+    )
+    if found:
+        commit, parent, *_ = found.split()
+        return Landed(commit=commit, branch=branch, base=parent)
+    if tip:
+        raise Conflict(f"The branch {branch} already holds other work. Rename or delete it.")
+    return None
+
+
+async def _commit(repository: Repository, landing: Landing, head: str, recheck: Recheck) -> str:
+    tree = await repository.reapply(landing.base, landing.tree, head)
+    if tree == await repository.tree_of(head):
+        raise Conflict(f"{repository.branch} already has this change.", code="nothing_to_land")
+    if head != landing.base:
+        await recheck(head, tree)
+    identity = {name: repository.environment.get(name) or IDENTITY[name] for name in IDENTITY}
+    # With a fixed date, a second try makes the very same commit.
+    date = f"@{int(landing.at.timestamp())} +0000"
+    git = repository.git.using(**identity, GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+    return await git.text("commit-tree", "-p", head, tree, stdin=_message(landing).encode())
+
+
+def _message(landing: Landing) -> str:
+    title = _one_line(landing.title) or f"Land run {landing.run_id}"
+    if len(title) > 72:
+        title = title[:71].rstrip() + "…"
+    body = _CONTROL.sub("", "\n".join(landing.body.splitlines())).strip()
+    trailers = [
+        f"Requested-by: {_one_line(landing.requester)}",
+        *(f"Approved-by: {_one_line(approver)}" for approver in landing.approvers),
+        f"Simdeong-Run: {landing.run_id}",
+    ]
+    words = _RESERVED.sub("> ", f"{title}\n\n{body}".strip())
+    return f"{words}\n\n" + "\n".join(trailers) + "\n"
+
+
+def _one_line(text: str) -> str:
+    return _CONTROL.sub("", " ".join(text.split()))

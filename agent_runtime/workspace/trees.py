@@ -1,0 +1,185 @@
+"""Reads, compares and builds git trees, without an index or a working tree."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import IO, Literal, Self
+
+from pydantic import BaseModel
+
+from agent_runtime.workspace.git import Git, GitError
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+ABSENT, FILE, EXECUTABLE, LINK, SUBMODULE = "000000", "100644", "100755", "120000", "160000"
+
+
+class Change(BaseModel, frozen=True):
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    added: int = 0
+    removed: int = 0
+    binary: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What a tree has at a path. Bytes of the name that are not UTF-8 are surrogates."""
+
+    path: str
+    mode: str
+    oid: str
+
+    @property
+    def has_content(self) -> bool:
+        return self.mode not in (ABSENT, SUBMODULE)
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    old: Entry
+    new: Entry
+    lines: tuple[int, int] | None
+    """Added and removed; None for a binary file."""
+
+    @property
+    def path(self) -> str:
+        return self.new.path
+
+    @property
+    def change(self) -> Change:
+        added, removed = self.lines or (0, 0)
+        kept: Literal["added", "modified"] = "added" if self.old.mode == ABSENT else "modified"
+        return Change(
+            path=printable(self.path),
+            status="deleted" if self.new.mode == ABSENT else kept,
+            added=added,
+            removed=removed,
+            binary=self.lines is None,
+        )
+
+
+def printable(path: str) -> str:
+    """The name as text that JSON and a database accept."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def folders(paths: Iterable[str]) -> set[str]:
+    """Every folder that holds one of the paths, the root aside."""
+    found: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in found:
+            found.add(path)
+    return found
+
+
+async def edits(git: Git, old: str, new: str) -> list[Edit]:
+    """A rename is a deletion and an addition, so that both of its ends are judged."""
+    if old == new:
+        return []
+    output = await git.run("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", old, new)
+    fields = os.fsdecode(output).split("\0")[:-1]
+    count = len(fields) // 3
+    found = []
+    for i, numbers in enumerate(fields[2 * count :]):
+        old_mode, new_mode, old_oid, new_oid, _ = fields[2 * i][1:].split()
+        added, removed, path = numbers.split("\t", 2)
+        lines = None if added == "-" else (int(added), int(removed))
+        found.append(Edit(Entry(path, old_mode, old_oid), Entry(path, new_mode, new_oid), lines))
+    return found
+
+
+async def entries(
+    git: Git, tree: str, *, mode: str = r"\d+", name: str | None = None
+) -> list[Entry]:
+    """Every entry at any depth, or only those of one mode or one file name."""
+    path = rf"(?:[^\0]*/)?{re.escape(name)}" if name else r"[^\0]+"
+    listing = os.fsdecode(b"\0" + await git.run("ls-tree", "-r", "-z", tree))
+    rows = re.findall(rf"\0({mode}) \w+ (\w+)\t({path})(?=\0)", listing)
+    return [Entry(path, mode, oid) for mode, oid, path in rows]
+
+
+async def sizes(git: Git, blobs: list[Entry]) -> list[int]:
+    if not blobs:
+        return []
+    output = await git.text("cat-file", "--batch-check=%(objectsize)", stdin=_oids(blobs))
+    if "missing" in output:
+        raise GitError("The repository has lost files of this change.")
+    return [int(line) for line in output.splitlines()]
+
+
+async def contents(git: Git, blobs: list[Entry]) -> list[bytes]:
+    if not blobs:
+        return []
+    output = await git.run("cat-file", "--batch=%(objectsize)", stdin=_oids(blobs))
+    found, position = [], 0
+    for _ in blobs:
+        start = output.index(b"\n", position) + 1
+        position = start + int(output[position:start]) + 1
+        found.append(output[start : position - 1])
+    return found
+
+
+async def graft(git: Git, tree: str, changed: Iterable[Entry]) -> str:
+    """The tree with these entries put in, and the absent ones taken out."""
+    with Draft(tree) as draft:
+        for entry in sorted(changed, key=lambda entry: entry.mode != ABSENT):
+            draft.put(entry)
+        return await draft.write(git)
+
+
+class Draft:
+    """A tree in the making, as a script for `git fast-import`.
+
+    Its cost follows the size of the change. Going through an index would follow that of the tree.
+    Remove paths first: a removal takes whatever is at its path, even a new folder.
+    """
+
+    def __init__(self, tree: str) -> None:
+        self._tree = tree
+        self._script: IO[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._script:
+            self._script.close()
+
+    def put(self, entry: Entry) -> None:
+        if entry.mode == ABSENT:
+            self.remove(entry.path)
+        else:
+            self._say(f"M {entry.mode} {entry.oid} ".encode() + _quoted(entry.path))
+
+    def add(self, path: str, mode: str, data: bytes) -> None:
+        self._say(b"M %b inline %b\ndata %d" % (mode.encode(), _quoted(path), len(data)))
+        self._say(data)
+
+    def remove(self, path: str) -> None:
+        self._say(b"D " + _quoted(path))
+
+    async def write(self, git: Git) -> str:
+        if self._script is None:
+            return self._tree
+        # `ls` names the root tree; `reset` drops the commit that was only there to hold it.
+        self._say(b'ls ""\n\nreset refs/draft\ndone')
+        self._script.seek(0)
+        answer = await git.text("fast-import", "--quiet", "--done", stdin=self._script)
+        return EMPTY_TREE if answer.startswith("missing") else answer.split()[2]
+
+    def _say(self, line: bytes) -> None:
+        if self._script is None:
+            self._script = tempfile.TemporaryFile()  # noqa: SIM115
+            self._say(b"commit refs/draft\ncommitter draft <> 0 +0000\ndata 0")
+            self._say(f'M 040000 {self._tree} ""'.encode())
+        self._script.writelines((line, b"\n"))
+
+
+def _quoted(path: str) -> bytes:
+    return b'"%b"' % re.sub(rb'["\\\n]', lambda m: b"\\%03o" % m[0][0], os.fsencode(path))
+
+
+def _oids(blobs: list[Entry]) -> bytes:
+    return "".join(f"{blob.oid}\n" for blob in blobs).encode()
