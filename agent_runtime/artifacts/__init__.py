@@ -1,0 +1,1 @@
+"""The files that runs deliver: where they are made, and where they are kept."""

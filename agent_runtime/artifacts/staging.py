@@ -1,0 +1,22 @@
+"""The folder in which a conversation's writer works."""
+
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from agent_runtime.core.storage import remove_tree
+from write_agents import File, publish
+
+STAGING = "/srv/out"
+"""Where the agent finds it."""
+
+
+def reset(folder: Path, files: Iterable[File] = ()) -> None:
+    """Leaves only these files. The folder itself stays, as a warm engine has it mounted."""
+    folder.chmod(stat.S_IRWXU)
+    for entry in folder.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            remove_tree(entry)
+        else:
+            entry.unlink()
+    publish(files, folder)

@@ -1,0 +1,46 @@
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import BigInteger, Column, Connection, select
+
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.schema import Id, Instant, Key, Record, Word, table
+
+attachments = table(
+    "attachments",
+    Column("id", Id, primary_key=True),
+    Column("owner", Key, nullable=False),
+    Column("name", Key, nullable=False),
+    Column("kind", Word, nullable=False),
+    Column("media_type", Word, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("sha256", Word, nullable=False),
+    Column("created_at", Instant, nullable=False),
+)
+
+
+class Attachment(Record):
+    """Text is stored as UTF-8, however it arrived."""
+
+    id: str
+    name: str
+    kind: Literal["text", "image"]
+    media_type: str
+    size: int
+    sha256: str
+    created_at: datetime
+
+
+def add(conn: Connection, attachment: Attachment, owner: str) -> None:
+    conn.execute(attachments.insert(), {**attachment.model_dump(), "owner": owner})
+
+
+def owned(conn: Connection, ids: Sequence[str], owner: str) -> tuple[Attachment, ...]:
+    if not ids:
+        return ()
+    query = select(attachments).where(attachments.c.id.in_(ids)).filter_by(owner=owner)
+    found = {row.id: Attachment.model_validate(row) for row in conn.execute(query)}
+    if missing := [each for each in ids if each not in found]:
+        raise Invalid(f"attachments: you have uploaded no file with the id {missing[0]!r}.")
+    return tuple(found[each] for each in ids)

@@ -1,0 +1,1 @@
+"""Receipts for results that report back to a conversation."""

@@ -1,0 +1,1 @@
+"""Conversations, their sessions, snapshots and notes."""

@@ -1,0 +1,41 @@
+"""What happened while the agent was away. Each note enters its next turn, once."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Column, Connection, Index, bindparam, select
+
+from agent_runtime.core.schema import Id, LongText, Record, Serial, table
+
+notes = table(
+    "notes",
+    Column("seq", Serial, primary_key=True),
+    Column("conversation_id", Id, nullable=False),
+    Column("text", LongText, nullable=False),
+    Column("receipt_for", Id),
+    Index("notes_by_conversation", "conversation_id"),
+)
+
+_UNREAD = select(notes).where(notes.c.conversation_id == bindparam("id")).order_by(notes.c.seq)
+
+
+class Note(Record):
+    seq: int
+    text: str
+    receipt_for: str | None
+    """The run whose callback this note carries."""
+
+
+def leave(
+    conn: Connection, conversation_id: str, text: str, receipt_for: str | None = None
+) -> None:
+    row = {"conversation_id": conversation_id, "text": text, "receipt_for": receipt_for}
+    conn.execute(notes.insert(), row)
+
+
+def unread(conn: Connection, conversation_id: str) -> list[Note]:
+    return [Note.model_validate(row) for row in conn.execute(_UNREAD, {"id": conversation_id})]
+
+
+def mark_read(conn: Connection, read: Sequence[Note]) -> None:
+    if read:
+        conn.execute(notes.delete().where(notes.c.seq.in_([note.seq for note in read])))

@@ -1,0 +1,109 @@
+"""A session is one engine thread. A conversation has at most one that is live."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Column, Connection, Double, Index, Integer, bindparam, select
+
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core import events
+from agent_runtime.core.config import EngineName
+from agent_runtime.core.schema import (
+    Id,
+    Instant,
+    Key,
+    LongText,
+    Record,
+    Serial,
+    Word,
+    new_id,
+    now,
+    table,
+)
+
+Status = Literal["active", "handing_off", "handed_off", "closed"]
+
+sessions = table(
+    "sessions",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("conversation_id", Id, nullable=False),
+    # The conversation's id until the session ends: so the database refuses a second live one.
+    Column("live_in", Id, unique=True),
+    Column("parent_id", Id),
+    Column("status", Word, nullable=False),
+    Column("engine", Word, nullable=False),
+    Column("thread", Key),
+    Column("cwd", LongText),
+    Column("model", Key),
+    Column("usage_ratio", Double, nullable=False),
+    Column("context_window", Integer),
+    Column("briefing", LongText),
+    Column("created_at", Instant, nullable=False),
+    Index("sessions_by_conversation", "conversation_id"),
+)
+
+_LIVE = select(sessions).where(sessions.c.live_in == bindparam("id"))
+_UPDATE = sessions.update().where(sessions.c.id == bindparam("session"))
+
+
+class Session(Record):
+    id: str
+    parent_id: str | None = None
+    status: Status = "active"
+    engine: EngineName
+    model: str | None = None
+    usage_ratio: float = 0
+    context_window: int | None = None
+    briefing: str | None = None
+    """The summary that it started from, if it had a predecessor."""
+    created_at: datetime
+    thread: str | None = Field(None, exclude=True)
+    """None until the engine has taken a first prompt. An empty thread cannot be resumed."""
+    cwd: str | None = Field(None, exclude=True)
+
+
+def live(conn: Connection, conversation_id: str) -> Session | None:
+    row = conn.execute(_LIVE, {"id": conversation_id}).first()
+    return Session.model_validate(row) if row else None
+
+
+def history(conn: Connection, conversation_id: str) -> list[Session]:
+    query = select(sessions).filter_by(conversation_id=conversation_id).order_by(sessions.c.seq)
+    return [Session.model_validate(row) for row in conn.execute(query)]
+
+
+def start(
+    conn: Connection,
+    conversation: Conversation,
+    engine: EngineName,
+    *,
+    briefing: str | None = None,
+    predecessor: Status = "closed",
+) -> Session:
+    """Ends the live session, if there is one, in the same step."""
+    if old := live(conn, conversation.id):
+        update(conn, old.id, status=predecessor, live_in=None)
+    session = Session(
+        id=new_id("ses"),
+        parent_id=old.id if old else None,
+        engine=engine,
+        briefing=briefing,
+        created_at=now(),
+    )
+    owner = {"conversation_id": conversation.id, "live_in": conversation.id}
+    conn.execute(sessions.insert(), dict(session) | owner)
+    events.append(
+        conn,
+        "session.started",
+        conversation.project,
+        conversation_id=conversation.id,
+        subject=session,
+        data={"session_id": session.id, "parent_id": session.parent_id},
+    )
+    return session
+
+
+def update(conn: Connection, session_id: str, **changes: Any) -> None:
+    conn.execute(_UPDATE, {"session": session_id, **changes})

@@ -1,0 +1,56 @@
+"""The state of a conversation's files after each turn and each abnormal end."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+from sqlalchemy import Column, Connection, Index, select
+
+from agent_runtime.conversations.store import Files
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.schema import Id, Instant, Record, Serial, Word, new_id, now, table
+
+Cause = Literal["turn", "interrupted"]
+
+snapshots = table(
+    "snapshots",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("conversation_id", Id, nullable=False),
+    Column("run_id", Id, nullable=False),
+    Column("cause", Word, nullable=False),
+    Column("base", Word, nullable=False),
+    Column("tree", Word, nullable=False),
+    Column("fork", Word),
+    Column("created_at", Instant, nullable=False),
+    Index("snapshots_by_conversation", "conversation_id", "seq"),
+)
+
+
+class Snapshot(Record):
+    id: str
+    conversation_id: str
+    run_id: str
+    cause: Cause
+    base: str
+    tree: str
+    fork: str | None = Field(exclude=True)
+    created_at: datetime
+
+    @property
+    def files(self) -> Files:
+        return Files(base=self.base, tree=self.tree, fork=self.fork)
+
+
+def add(conn: Connection, conversation_id: str, run_id: str, cause: Cause, files: Files) -> None:
+    row = {"conversation_id": conversation_id, "run_id": run_id, "cause": cause}
+    made = {"id": new_id("snp"), "created_at": now()}
+    conn.execute(
+        snapshots.insert(), row | made | files.model_dump(include={"base", "tree", "fork"})
+    )
+
+
+def get(conn: Connection, snapshot_id: str) -> Snapshot:
+    if (row := conn.execute(select(snapshots).filter_by(id=snapshot_id)).first()) is None:
+        raise NotFound("There is no such snapshot in your projects.")
+    return Snapshot.model_validate(row)

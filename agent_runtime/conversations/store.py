@@ -1,0 +1,167 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Column, Connection, Index, bindparam, select
+
+from agent_runtime.core import events
+from agent_runtime.core.config import AgentChoice, EngineName
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.schema import (
+    Id,
+    Instant,
+    Json,
+    Key,
+    Record,
+    Serial,
+    Word,
+    new_id,
+    now,
+    table,
+)
+from approval_store import Person
+
+Mode = Literal["lead", "chat", "code", "write", "consult", "investigate"]
+
+conversations = table(
+    "conversations",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("project", Word, nullable=False),
+    Column("parent_id", Id),
+    Column("mode", Word, nullable=False),
+    Column("worker", Word),
+    Column("title", Key, nullable=False),
+    Column("thread_id", Id, unique=True),
+    Column("place", Json),
+    Column("choice", Json, nullable=False),
+    Column("pins", Json, nullable=False),
+    Column("files", Json),
+    Column("created_by", Json, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("active_at", Instant, nullable=False),
+    Index("conversations_by_parent", "parent_id", "project"),
+    Index("conversations_by_worker", "worker", "project"),
+    Index("conversations_by_project", "project"),
+    Index("conversations_by_project_activity", "project", "active_at"),
+    Index("conversations_by_activity", "active_at"),
+)
+
+_BY_ID = select(conversations).where(conversations.c.id == bindparam("id"))
+_BY_THREAD = select(conversations).where(conversations.c.thread_id == bindparam("id"))
+_UPDATE = conversations.update().where(conversations.c.id == bindparam("conversation"))
+
+
+class Place(Record):
+    """Where in Discord something is shown."""
+
+    channel_id: str
+    thread_id: str | None = None
+    guild_id: str | None = None
+    title: str = ""
+    locale: str | None = None
+
+
+class Choice(Record):
+    """What people chose for this conversation, over the config."""
+
+    engine: EngineName | None = None
+    model: str | None = Field(None, pattern=r"^\w[\w.:/@\[\]-]{0,99}$")
+    effort: str | None = Field(None, pattern=r"^[a-z]{1,16}$")
+
+    def over(self, configured: AgentChoice) -> AgentChoice:
+        engine = self.engine or configured.engine
+        # A model's name means nothing to the other engine.
+        base = configured if engine == configured.engine else AgentChoice()
+        model, effort = self.model or base.model, self.effort or base.effort
+        return AgentChoice(engine=engine, model=model, effort=effort, mcp=configured.mcp)
+
+
+class Pin(Record):
+    id: str
+    text: str
+    by: Person
+
+
+class Files(Record):
+    """What the conversation's checkout holds between runs."""
+
+    base: str
+    tree: str
+    fork: str | None = None
+    """Set while `base` is our own commit on an unmerged branch: where that branch left off."""
+    conflicts: tuple[str, ...] = ()
+    """Files that were given conflict markers."""
+    denied: bool = False
+    """People have said no to this tree, so it is not offered again unchanged."""
+
+
+class Conversation(Record):
+    id: str
+    project: str
+    parent_id: str | None = None
+    """A child shares its parent's thread, with a queue, session and checkout of its own."""
+    mode: Mode
+    """What a plain reply asks for."""
+    worker: str | None = None
+    title: str
+    place: Place | None = None
+    choice: Choice = Choice()
+    pins: tuple[Pin, ...] = ()
+    files: Files | None = Field(None, exclude=True)
+    created_by: Person
+    created_at: datetime
+    active_at: datetime
+
+
+def create(conn: Connection, by: Person, **fields: Any) -> Conversation:
+    fields.setdefault("id", new_id("cnv"))
+    made = Conversation(created_by=by, created_at=now(), active_at=now(), **fields)
+    thread_id = made.place.thread_id if made.place and not made.parent_id else None
+    conn.execute(conversations.insert(), {**dict(made), "thread_id": thread_id})
+    events.append(conn, "conversation.created", made.project, conversation_id=made.id, subject=made)
+    return made
+
+
+def find(conn: Connection, conversation_id: str) -> Conversation | None:
+    row = conn.execute(_BY_ID, {"id": conversation_id}).first()
+    return Conversation.model_validate(row) if row else None
+
+
+def get(conn: Connection, conversation_id: str) -> Conversation:
+    if (conversation := find(conn, conversation_id)) is None:
+        raise NotFound("There is no such conversation in your projects.")
+    return conversation
+
+
+def in_thread(conn: Connection, thread_id: str) -> Conversation | None:
+    row = conn.execute(_BY_THREAD, {"id": thread_id}).first()
+    return Conversation.model_validate(row) if row else None
+
+
+def child(conn: Connection, parent_id: str, mode: Mode, worker: str | None) -> Conversation | None:
+    rows = conn.execute(select(conversations).filter_by(parent_id=parent_id)).all()
+    found = (Conversation.model_validate(row) for row in rows)
+    return next((each for each in found if (each.mode, each.worker) == (mode, worker)), None)
+
+
+def family(conn: Connection, conversation_id: str) -> list[str]:
+    """The conversation's id, and those of its children."""
+    children = conn.scalars(select(conversations.c.id).filter_by(parent_id=conversation_id))
+    return [conversation_id, *children]
+
+
+def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:
+    conn.execute(_UPDATE, {"conversation": conversation_id, **changes})
+
+
+def announce(conn: Connection, conversation: Conversation, code: str, **fields: Any) -> None:
+    """One line for the thread. The bot has the words for each `code`."""
+    events.append(
+        conn,
+        "conversation.notice",
+        conversation.project,
+        conversation_id=conversation.id,
+        subject=conversation,
+        data={"code": code, **fields},
+    )

@@ -1,0 +1,1 @@
+"""What the runtime owes Discord and other services, until it is acknowledged."""

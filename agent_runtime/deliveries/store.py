@@ -1,0 +1,197 @@
+"""One queue for every destination.
+
+A delivery is a slot, such as one Discord message or one Notion page. Owing it again raises its
+revision, so a burst of changes collapses into a single send of the latest state.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Boolean, Column, Connection, Index, Integer, bindparam, func, select
+
+from agent_runtime.core.database import Database
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.schema import (
+    Id,
+    Instant,
+    Json,
+    Key,
+    LongText,
+    Record,
+    Serial,
+    Word,
+    new_id,
+    now,
+    table,
+)
+from agent_runtime.core.signals import ring
+
+LEASE = timedelta(seconds=60)
+STUCK_AFTER = 5
+"""Failures in a row after which `/status` and `doctor` show a delivery."""
+
+deliveries = table(
+    "deliveries",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("slot", Key, nullable=False, unique=True),
+    Column("destination", Word, nullable=False),
+    Column("project", Word, nullable=False),
+    Column("kind", Word, nullable=False),
+    Column("address", Json, nullable=False),
+    Column("payload", Json, nullable=False),
+    Column("revision", Integer, nullable=False),
+    # NULL once nothing more is owed, or once it has failed for good.
+    Column("due_at", Instant),
+    Column("leased", Boolean, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("message_id", Key),
+    Column("error", LongText),
+    Column("created_at", Instant, nullable=False),
+    Index("deliveries_by_due", "destination", "due_at"),
+    Index("deliveries_by_attempts", "attempts"),
+)
+
+_BY_ID = select(deliveries).where(deliveries.c.id == bindparam("id"))
+_BY_SLOT = select(deliveries).where(deliveries.c.slot == bindparam("slot"))
+_UPDATE = deliveries.update().where(deliveries.c.id == bindparam("delivery"))
+_FOR = deliveries.c.destination == bindparam("destination")
+_NEXT = select(func.min(deliveries.c.due_at)).where(_FOR, deliveries.c.due_at.is_not(None))
+_DUE = (
+    select(deliveries)
+    .where(_FOR, deliveries.c.due_at <= bindparam("now"))
+    .order_by(deliveries.c.due_at, deliveries.c.seq)
+    .limit(50)
+)
+
+
+class Delivery(Record):
+    id: str
+    destination: str
+    project: str
+    kind: str
+    address: dict[str, Any]
+    payload: dict[str, Any]
+    revision: int
+    attempts: int
+    """Tries since the last acknowledgement. Above 1, an earlier one may have got through."""
+    message_id: str | None
+    """What the destination calls the thing that the first send made."""
+    error: str | None
+    created_at: datetime
+
+
+def topic(destination: str) -> str:
+    return f"deliveries:{destination}"
+
+
+def owe(
+    conn: Connection,
+    destination: str,
+    slot: str,
+    *,
+    project: str,
+    kind: str,
+    address: Mapping[str, Any],
+    payload: Mapping[str, Any],
+    delay: float = 0,
+) -> None:
+    """`delay` holds back the slot's first send."""
+    ring(conn, topic(destination))
+    slot = f"{destination}:{slot}"
+    if (row := conn.execute(_BY_SLOT, {"slot": slot}).first()) is None:
+        names = {"id": new_id("dlv"), "slot": slot, "destination": destination, "project": project}
+        content = {"kind": kind, "address": address, "payload": payload, "revision": 1}
+        state = {"leased": False, "attempts": 0, "created_at": now()}
+        due = {"due_at": now() + timedelta(seconds=delay)}
+        conn.execute(deliveries.insert(), names | content | state | due)
+    else:
+        _update(
+            conn, row.id, payload=payload, revision=row.revision + 1, due_at=row.due_at or now()
+        )
+
+
+def withdraw(conn: Connection, destination: str, slot: str) -> bool:
+    """Drops a delivery that was never handed out. False if it was."""
+    row = conn.execute(_BY_SLOT, {"slot": f"{destination}:{slot}"}).first()
+    if row and (row.attempts or row.message_id):
+        return False
+    if row:
+        conn.execute(deliveries.delete().filter_by(id=row.id))
+    return True
+
+
+async def take(db: Database, destination: str, wait: float | None = None) -> list[Delivery]:
+    """Leases what is due, waiting for it up to `wait` seconds."""
+    deadline = None if wait is None else now() + timedelta(seconds=wait)
+    with db.signals.listen(topic(destination)) as bell:
+        while True:
+            due = await db.read(lambda conn: conn.scalar(_NEXT, {"destination": destination}))
+            if due and due <= now() and (taken := await db.transact(_lease, destination)):
+                return taken
+            if deadline and (deadline <= now() or db.signals.closed):
+                return []
+            wake = min(filter(None, (due, deadline)), default=None)
+            await bell.rung((wake - now()).total_seconds() if wake else None)
+
+
+def release(conn: Connection, destination: str, ids: Sequence[str] | None = None) -> None:
+    """Frees these leases, or all of them, because whoever held them is gone."""
+    ring(conn, topic(destination))
+    which = deliveries.c.due_at.is_not(None) if ids is None else deliveries.c.id.in_(ids)
+    held = deliveries.update().where(which)
+    held = held.filter_by(destination=destination, leased=True)
+    conn.execute(held.values(leased=False, due_at=deliveries.c.created_at))
+
+
+def acknowledge(conn: Connection, delivery_id: str, revision: int, message_id: str | None) -> None:
+    delivery = get(conn, delivery_id)
+    if behind := revision < delivery.revision:
+        ring(conn, topic(delivery.destination))
+    sent = {"message_id": message_id or delivery.message_id, "attempts": 0, "error": None}
+    _update(conn, delivery_id, leased=False, due_at=now() if behind else None, **sent)
+
+
+def fail(
+    conn: Connection, delivery_id: str, error: str, *, permanent: bool = False, after: float = 0
+) -> None:
+    """Tries again with back-off, and no sooner than `after` seconds."""
+    delivery = get(conn, delivery_id)
+    pause = max(after, min(0.5 * 2 ** min(delivery.attempts, 20), 900))
+    _update(
+        conn,
+        delivery_id,
+        leased=False,
+        error=error,
+        attempts=max(delivery.attempts, STUCK_AFTER if permanent else 0),
+        due_at=None if permanent else now() + timedelta(seconds=pause),
+    )
+    ring(conn, topic(delivery.destination))
+
+
+def get(conn: Connection, delivery_id: str) -> Delivery:
+    if (row := conn.execute(_BY_ID, {"id": delivery_id}).first()) is None:
+        raise NotFound("There is no such delivery.")
+    return Delivery.model_validate(row)
+
+
+def stuck(conn: Connection, projects: list[str]) -> list[Delivery]:
+    query = select(deliveries).where(
+        deliveries.c.attempts >= STUCK_AFTER, deliveries.c.project.in_(projects)
+    )
+    return [Delivery.model_validate(row) for row in conn.execute(query.limit(50))]
+
+
+def _lease(conn: Connection, destination: str) -> list[Delivery]:
+    rows = conn.execute(_DUE, {"destination": destination, "now": now()}).all()
+    for row in rows:
+        _update(conn, row.id, leased=True, attempts=row.attempts + 1, due_at=now() + LEASE)
+    return [
+        Delivery.model_validate({**row._asdict(), "attempts": row.attempts + 1})
+        for row in sorted(rows, key=lambda row: row.seq)
+    ]
+
+
+def _update(conn: Connection, delivery_id: str, **changes: Any) -> None:
+    conn.execute(_UPDATE, {"delivery": delivery_id, **changes})

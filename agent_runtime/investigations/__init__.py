@@ -1,0 +1,1 @@
+"""The evidence loop: its documents, its rules, its audit trail and its archive."""

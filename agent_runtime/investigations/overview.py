@@ -1,0 +1,57 @@
+"""An investigation as the API shows it: everything but the evidence's own bytes."""
+
+from sqlalchemy import Connection
+
+from agent_runtime.investigations import store
+from agent_runtime.investigations.case import THINKING
+from agent_runtime.investigations.documents import (
+    Author,
+    Entry,
+    EvidenceBundle,
+    FollowUpRequest,
+    Hypothesis,
+    Mark,
+    Standing,
+    Verdict,
+)
+from agent_runtime.investigations.store import Drafted, Investigation
+
+
+class Weighed(Hypothesis):
+    """A hypothesis with the status and the confidence that the latest verdict gave it."""
+
+    status: Standing = "open"
+
+
+class Overview(Investigation):
+    symptom: str
+    round: int
+    owner: Author
+    failure: str | None
+    hypotheses: list[Weighed]
+    requests: list[FollowUpRequest]
+    marks: dict[str, Mark]
+    verdicts: list[Verdict]
+    bundles: list[EvidenceBundle]
+    draft: list[Drafted]
+    audit: list[Entry]
+
+    @property
+    def agent_at_work(self) -> bool:
+        return self.state in THINKING and self.failure is None
+
+
+def overview(conn: Connection, investigation_id: str) -> Overview:
+    row, case = store.get(conn, id=investigation_id), store.load(conn, investigation_id)
+    latest = {
+        name: {"status": each.status, "confidence": each.confidence}
+        for name, each in case.assessments.items()
+    }
+    return Overview(
+        **dict(row) | case.session(row.id).model_dump(exclude={"format"}),
+        hypotheses=[Weighed(**dict(h) | latest.get(h.id, {})) for h in case.every(Hypothesis)],
+        requests=case.every(FollowUpRequest),
+        verdicts=case.every(Verdict),
+        bundles=case.every(EvidenceBundle),
+        draft=store.draft(conn, investigation_id),
+    )

@@ -1,0 +1,1 @@
+"""Copies of conversations in Notion: a hand-over page each, and a row in a tracker."""

@@ -1,0 +1,1 @@
+"""Runs, and what they wait for: approvals, questions and offers."""

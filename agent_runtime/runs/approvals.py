@@ -1,0 +1,95 @@
+"""Approvals as the runtime uses them: with the project's quorum, and an event for each change."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+import approval_store
+from agent_runtime.core import events
+from agent_runtime.core.config import Config
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.schema import now
+from agent_runtime.core.signals import ring
+from agent_runtime.runs.store import Run
+from approval_store import Approval, Kind, Person
+from approval_store.tables import approvals
+
+OPENED = "approvals"
+
+
+def topic(approval_id: str) -> str:
+    return f"approval:{approval_id}"
+
+
+def request(
+    conn: Connection,
+    config: Config,
+    kind: Kind,
+    details: Mapping[str, Any],
+    *,
+    project: str,
+    requester: Person,
+    run: Run | None = None,
+    binding: str | None = None,
+    seconds: float | None = None,
+) -> Approval:
+    limits = config.limits
+    usual = limits.command_approval_seconds if kind == "command" else limits.land_approval_seconds
+    approval = approval_store.create(
+        conn,
+        project=project,
+        run_id=run.id if run else None,
+        kind=kind,
+        requester=requester,
+        details=details,
+        now=now(),
+        expires_at=now() + timedelta(seconds=seconds or usual),
+        quorum=config.projects[project].quorum,
+        binding=binding,
+    )
+    ring(conn, OPENED)
+    announce(conn, approval, run)
+    return approval
+
+
+def get(conn: Connection, approval_id: str, *, locking: bool = False) -> Approval:
+    if (approval := approval_store.get(conn, approval_id, locking=locking)) is None:
+        raise NotFound("There is no such approval in your projects.")
+    return approval
+
+
+def authors(approval: Approval) -> list[Person]:
+    """Everyone who asked for what it is about. A change can be the work of several requests."""
+    return [Person(**each) for each in approval.details.get("authors", ())] or [approval.requester]
+
+
+def settled(conn: Connection, approval_id: str) -> Approval | None:
+    approval = get(conn, approval_id)
+    return None if approval.state == "pending" else approval
+
+
+def pending(conn: Connection, run_id: str) -> list[Approval]:
+    # The state is tested here, so that the database cannot prefer the index of all pending ones.
+    of_run = approval_store.find(conn, approvals.c.run_id == run_id)
+    return [approval for approval in of_run if approval.state == "pending"]
+
+
+def void(conn: Connection, run: Run) -> None:
+    for approval in pending(conn, run.id):
+        announce(conn, approval_store.settle(conn, approval, "voided", now()), run)
+
+
+def announce(conn: Connection, approval: Approval, run: Run | None) -> None:
+    waiting = "voted" if approval.votes else "requested"
+    ring(conn, topic(approval.id))
+    events.append(
+        conn,
+        f"approval.{waiting if approval.state == 'pending' else approval.state}",
+        approval.project,
+        conversation_id=run.conversation_id if run else None,
+        run_id=approval.run_id,
+        subject=(approval, run),
+        data={"approval_id": approval.id, "kind": approval.kind, "state": approval.state},
+    )

@@ -1,0 +1,155 @@
+"""How a run starts, waits, goes on and ends."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+import approval_store
+from agent_runtime.core.config import Config
+from agent_runtime.core.errors import Conflict
+from agent_runtime.core.schema import now
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import approvals, questions, store
+from agent_runtime.runs.results import Outcome, Result
+from agent_runtime.runs.store import Run, runs
+from approval_store import Approval, Decision, Kind
+
+LAND = "land"
+
+_RESUMABLE = ("failed", "timed_out", "stalled", "crashed", "cancelled", "expired")
+# A hand-off goes first, so that no further turn fills the old context.
+_QUEUED = (
+    select(runs.c.id, runs.c.conversation_id, runs.c.step)
+    .filter_by(state="queued")
+    .order_by(runs.c.kind != "handoff", runs.c.seq)
+)
+_HELD = select(runs.c.conversation_id, runs.c.step).filter_by(held=True)
+
+
+def claim(conn: Connection, slots: int, passing_over: Collection[str]) -> list[Run]:
+    """Starts the first queued run of each conversation that has none held, while slots last."""
+    if not (queued := conn.execute(_QUEUED).all()):
+        return []
+    held = conn.execute(_HELD).all()
+    slots -= sum(row.step != LAND for row in held)
+    claimed, taken = [], {*passing_over, *(row.conversation_id for row in held)}
+    for row in queued:
+        if row.conversation_id in taken:
+            continue
+        taken.add(row.conversation_id)
+        # Landing starts no engine, so an approved change never waits behind other people's work.
+        if row.step != LAND:
+            if slots <= 0:
+                continue
+            slots -= 1
+        claimed.append(store.update(conn, store.get(conn, row.id), state="running", held=True))
+    return claimed
+
+
+def finish(
+    conn: Connection,
+    run: Run,
+    outcome: Outcome,
+    summary: str | None = None,
+    code: str | None = None,
+) -> Run:
+    """The only way to a result. The first caller wins, and later ones change nothing."""
+    if run.state == "finished":
+        return run
+    stop_asking(conn, run)
+    result = Result(
+        **dict(run.report) | {"summary": run.report.summary if summary is None else summary},
+        outcome=outcome,
+        code=code,
+        resumable=outcome in _RESUMABLE and run.step in ("chat", "code", "write", LAND),
+        overridable=code == "evaluation_failed",
+    )
+    return store.update(conn, run, state="finished", held=False, result=result, finished_at=now())
+
+
+def stop_asking(conn: Connection, run: Run) -> None:
+    """Voids the run's pending approvals, and closes its questions."""
+    if run.state != "running":
+        approvals.void(conn, run)
+        for question in questions.pending(conn, run.id):
+            questions.close(conn, question, run)
+
+
+def abandon_asking(conn: Connection, run: Run) -> None:
+    """For a run that goes on, though the turn that asked is over."""
+    stop_asking(conn, run)
+    carry_on(conn, run)
+
+
+def await_approval(
+    conn: Connection,
+    config: Config,
+    run: Run,
+    kind: Kind,
+    details: Mapping[str, Any],
+    binding: str | None = None,
+    **changes: Any,
+) -> Approval:
+    run = store.update(conn, run, state="awaiting_approval", **changes)
+    who: dict[str, Any] = {"project": run.project, "requester": run.requester, "run": run}
+    return approvals.request(conn, config, kind, details, binding=binding, **who)
+
+
+def supersede(conn: Connection, run: Run) -> None:
+    summary = "A newer message took over. Work goes on from the same files."
+    finish(conn, run, "superseded", summary)
+
+
+def carry_on(conn: Connection, run: Run) -> None:
+    """A held run is running again once nothing more is being asked of people."""
+    if run.held and not approvals.pending(conn, run.id):
+        waiting = questions.pending(conn, run.id)
+        store.update(conn, run, state="awaiting_input" if waiting else "running")
+
+
+def decide(
+    conn: Connection,
+    config: Config,
+    actor: Actor,
+    approval_id: str,
+    decision: Decision,
+    reason: str | None,
+) -> Approval:
+    approval = approvals.get(conn, approval_id, locking=True)
+    roles.require_approver(config, actor, approval.project)
+    if decision == "approve" and approval.state == "pending":
+        project = config.projects[approval.project]
+        roles.require_second_person(project, actor, approvals.authors(approval))
+    try:
+        approval = approval_store.vote(conn, approval, actor.person, decision, reason, now())
+    except approval_store.Settled as error:
+        raise Conflict(str(error), code="settled", state=error.state) from None
+    except approval_store.AlreadyVoted as error:
+        raise Conflict(str(error), code="already_voted") from None
+    _follow(conn, approval)
+    return approval
+
+
+def expire_approvals(conn: Connection) -> None:
+    for approval in approval_store.expire_due(conn, now()):
+        _follow(conn, approval)
+
+
+def _follow(conn: Connection, approval: Approval) -> None:
+    run = store.get(conn, approval.run_id) if approval.run_id else None
+    approvals.announce(conn, approval, run)
+    if run is None or approval.state == "pending":
+        return
+    if run.held:
+        carry_on(conn, run)
+    elif not run.parked or approval.kind == "command":
+        return
+    elif approval.state == "approved":
+        store.update(conn, run, state="queued", memo={**run.memo, "approval": approval.id})
+    elif denial := approval.denial:
+        because = f": {denial.reason}" if denial.reason else "."
+        finish(conn, run, "denied", f"Denied by {denial.voter.name}{because}", approval.kind)
+    else:
+        finish(conn, run, "expired", "Nobody decided in time. The files are kept.", approval.kind)

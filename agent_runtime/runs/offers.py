@@ -1,0 +1,34 @@
+"""Tasks that a run leaves for another worker. Nothing starts until a person accepts."""
+
+from sqlalchemy import Column, Connection, select
+
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.schema import Id, Json, LongText, Word, table
+from agent_runtime.runs.results import Offer
+from agent_runtime.runs.store import Diff
+
+offers = table(
+    "offers",
+    Column("id", Id, primary_key=True),
+    Column("run_id", Id, nullable=False),
+    Column("worker", Word, nullable=False),
+    Column("task", LongText, nullable=False),
+    Column("paths", Json, nullable=False),
+    Column("diff", Json),
+)
+
+
+class StoredOffer(Offer):
+    run_id: str
+    diff: Diff | None = None
+    """The proposed edits, if the offer is more than words."""
+
+
+def add(conn: Connection, offer: Offer, run_id: str, diff: Diff | None) -> None:
+    conn.execute(offers.insert(), {**dict(offer), "run_id": run_id, "diff": diff})
+
+
+def get(conn: Connection, offer_id: str) -> StoredOffer:
+    if (row := conn.execute(select(offers).filter_by(id=offer_id)).first()) is None:
+        raise NotFound("There is no such offer in your projects.")
+    return StoredOffer.model_validate(row)

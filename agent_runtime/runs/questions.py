@@ -1,0 +1,114 @@
+"""What an agent, or the runtime, asks the people in a conversation."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import Column, Connection, Index, select
+
+from agent_runtime.core import events
+from agent_runtime.core.errors import Conflict, Invalid, NotFound
+from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
+from agent_runtime.core.signals import ring
+from agent_runtime.runs.store import Run
+from approval_store import Person
+
+Kind = Literal["worker", "agent"]
+State = Literal["pending", "answered", "closed"]
+
+questions = table(
+    "questions",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("run_id", Id, nullable=False),
+    Column("project", Word, nullable=False),
+    Column("kind", Word, nullable=False),
+    Column("state", Word, nullable=False),
+    Column("items", Json, nullable=False),
+    Column("answers", Json),
+    Column("answered_by", Json),
+    Column("created_at", Instant, nullable=False),
+    Index("questions_by_run", "run_id", "project"),
+    Index("questions_by_state", "state", "project"),
+    Index("questions_by_project", "project"),
+)
+
+
+class Item(Record):
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class Question(Record):
+    id: str
+    run_id: str
+    project: str
+    kind: Kind
+    state: State = "pending"
+    items: tuple[Item, ...]
+    answers: tuple[str, ...] | None = None
+    answered_by: Person | None = None
+    created_at: datetime
+
+
+def topic(question_id: str) -> str:
+    return f"question:{question_id}"
+
+
+def ask(conn: Connection, run: Run, kind: Kind, items: Sequence[Item]) -> Question:
+    question = Question(
+        id=new_id("qst"),
+        run_id=run.id,
+        project=run.project,
+        kind=kind,
+        items=tuple(items),
+        created_at=now(),
+    )
+    conn.execute(questions.insert(), dict(question))
+    _announce(conn, question, run)
+    return question
+
+
+def get(conn: Connection, question_id: str) -> Question:
+    if (row := conn.execute(select(questions).filter_by(id=question_id)).first()) is None:
+        raise NotFound("There is no such question in your projects.")
+    return Question.model_validate(row)
+
+
+def pending(conn: Connection, run_id: str) -> list[Question]:
+    rows = conn.execute(select(questions).filter_by(run_id=run_id))
+    return [Question.model_validate(row) for row in rows if row.state == "pending"]
+
+
+def answer(
+    conn: Connection, question: Question, run: Run, answers: Sequence[str], by: Person
+) -> Question:
+    if question.state != "pending":
+        raise Conflict(f"This question is already {question.state}.", code="settled")
+    if len(answers) != len(question.items):
+        raise Invalid(f"answers: expected {len(question.items)}, one for each item.")
+    return _settle(conn, question, run, state="answered", answers=tuple(answers), answered_by=by)
+
+
+def close(conn: Connection, question: Question, run: Run) -> Question:
+    return _settle(conn, question, run, state="closed")
+
+
+def _settle(conn: Connection, question: Question, run: Run, **changes: object) -> Question:
+    conn.execute(questions.update().filter_by(id=question.id, state="pending"), changes)
+    question = question.model_copy(update=changes)
+    _announce(conn, question, run)
+    return question
+
+
+def _announce(conn: Connection, question: Question, run: Run) -> None:
+    ring(conn, topic(question.id))
+    events.append(
+        conn,
+        f"question.{'asked' if question.state == 'pending' else question.state}",
+        run.project,
+        conversation_id=run.conversation_id,
+        run_id=run.id,
+        subject=(question, run),
+        data={"question_id": question.id, "state": question.state},
+    )

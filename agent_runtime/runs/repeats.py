@@ -1,0 +1,37 @@
+"""Idempotency keys: a request that arrives again gets the first answer."""
+
+import hashlib
+from collections.abc import Callable
+
+from sqlalchemy import Column, Connection, bindparam, select
+
+from agent_runtime.core.errors import Conflict
+from agent_runtime.core.schema import Id, Word, table
+
+idempotency_keys = table(
+    "idempotency_keys",
+    Column("id", Word, primary_key=True),
+    Column("fingerprint", Word, nullable=False),
+    Column("subject", Id, nullable=False),
+)
+
+_BY_ID = select(idempotency_keys).where(idempotency_keys.c.id == bindparam("id"))
+
+
+def once(conn: Connection, caller: str, key: str | None, body: str, make: Callable[[], str]) -> str:
+    """The id of what `make` made, now or the first time that this caller sent this key."""
+    if key is None:
+        return make()
+    row = {"id": _hash(f"{caller}\n{key}"), "fingerprint": _hash(body)}
+    if (first := conn.execute(_BY_ID, row).first()) is None:
+        conn.execute(idempotency_keys.insert(), {**row, "subject": (subject := make())})
+        return subject
+    if first.fingerprint != row["fingerprint"]:
+        raise Conflict(
+            "This Idempotency-Key was already used for a different request.", code="key_reused"
+        )
+    return str(first.subject)
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

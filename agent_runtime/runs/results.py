@@ -1,0 +1,100 @@
+"""What a run found out, and how it ended."""
+
+from typing import Literal
+
+from agent_runtime.core.schema import Record
+
+Outcome = Literal[
+    "succeeded",
+    "blocked",
+    "denied",
+    "expired",
+    "superseded",
+    "failed",
+    "timed_out",
+    "stalled",
+    "crashed",
+    "cancelled",
+]
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+class Violation(Record):
+    path: str
+    reason: str
+    rule: str | None = None
+    owner: str | None = None
+
+
+class Proposal(Record):
+    owner: str | None
+    paths: tuple[str, ...]
+
+
+class Offer(Record):
+    """A task for a worker that a person can start with one click."""
+
+    id: str
+    worker: str
+    task: str
+    paths: tuple[str, ...] = ()
+
+
+class Check(Record):
+    command: str
+    exit_code: int | None
+    status: Literal["passed", "newly_failing", "already_failing", "not_run"]
+    output: str = ""
+
+
+class Finding(Record):
+    file: str | None = None
+    line: int | None = None
+    severity: Literal["blocker", "warning", "note"]
+    message: str
+
+
+class Artifact(Record):
+    """Its bytes are in the storage, under `sha256`."""
+
+    path: str
+    size: int
+    sha256: str
+
+
+class Usage(Record):
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    unpriced_tokens: int = 0
+    """The tokens that `cost_usd` leaves out, because their price is not known."""
+    seconds: float = 0
+
+
+class Report(Record):
+    """Grows as the run goes, so that a run which ends early still tells what it had."""
+
+    summary: str = ""
+    changed_files: tuple[str, ...] = ()
+    commit: str | None = None
+    branch: str | None = None
+    url: str | None = None
+    violations: tuple[Violation, ...] = ()
+    proposals: tuple[Proposal, ...] = ()
+    offers: tuple[Offer, ...] = ()
+    checks: tuple[Check, ...] = ()
+    verdict: Verdict | None = None
+    review: str | None = None
+    findings: tuple[Finding, ...] = ()
+    evidence: tuple[Artifact, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    usage: Usage = Usage()
+
+
+class Result(Report):
+    outcome: Outcome
+    code: str | None = None
+    """A stable name for the cause, where the outcome alone does not give it."""
+    resumable: bool = False
+    overridable: bool = False

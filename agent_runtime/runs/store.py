@@ -1,0 +1,202 @@
+"""A run's row, and its transitions. Each is a conditional update with an event."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Boolean, Column, ColumnElement, Connection, Index, bindparam, literal, select
+
+from agent_runtime.attachments.store import Attachment
+from agent_runtime.conversations.store import Place
+from agent_runtime.core import events
+from agent_runtime.core.errors import Conflict, NotFound
+from agent_runtime.core.pages import scan
+from agent_runtime.core.schema import Id, Instant, Json, LongText, Record, Serial, Word, table
+from agent_runtime.core.signals import ring
+from agent_runtime.policy.roles import Actor
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs.results import Report, Result
+from approval_store import Person
+
+Kind = Literal["chat", "code", "write", "consult", "investigate", "handoff"]
+State = Literal["queued", "running", "awaiting_approval", "awaiting_input", "finished"]
+
+UNFINISHED = ("queued", "running", "awaiting_approval", "awaiting_input")
+
+QUEUE = "queue"
+"""Rung whenever a run may have become ready to start."""
+
+runs = table(
+    "runs",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("conversation_id", Id, nullable=False),
+    Column("parent_id", Id),
+    Column("project", Word, nullable=False),
+    Column("kind", Word, nullable=False),
+    Column("worker", Word),
+    Column("state", Word, nullable=False),
+    Column("prompt", LongText, nullable=False),
+    Column("unmasked_prompt", LongText),
+    Column("attachments", Json, nullable=False),
+    Column("options", Json, nullable=False),
+    Column("requester", Json, nullable=False),
+    Column("roles", Json, nullable=False),
+    Column("scope", Json),
+    Column("place", Json),
+    Column("step", Word, nullable=False),
+    Column("held", Boolean, nullable=False),
+    Column("supersedes", Boolean, nullable=False),
+    Column("memo", Json, nullable=False),
+    Column("diff", Json),
+    Column("progress", Json, nullable=False),
+    Column("report", Json, nullable=False),
+    Column("result", Json),
+    Column("created_at", Instant, nullable=False),
+    Column("finished_at", Instant),
+    Index("runs_by_state", "state", "project"),
+    Index("runs_by_conversation", "conversation_id", "project"),
+    Index("runs_in_line", "conversation_id", "state"),
+    Index("runs_by_kind", "kind", "project"),
+    Index("runs_by_worker", "worker", "project"),
+    Index("runs_by_project", "project"),
+    Index("runs_by_held", "held"),
+    Index("runs_by_parent", "parent_id", "project"),
+)
+
+_INSERT = runs.insert()
+_BY_ID = select(runs).where(runs.c.id == bindparam("id"))
+_UNFINISHED = (
+    select(runs)
+    .where(
+        runs.c.conversation_id == bindparam("id"),
+        runs.c.state.in_([literal(state) for state in UNFINISHED]),
+    )
+    .order_by(runs.c.seq)
+)
+_SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
+    runs.c.supersedes, runs.c.id != bindparam("run")
+)
+_UPDATE = runs.update().where(runs.c.id == bindparam("run"), runs.c.state == bindparam("was"))
+
+
+class Diff(Record):
+    base: str
+    tree: str
+
+
+class Run(Record):
+    id: str
+    conversation_id: str
+    parent_id: str | None = None
+    project: str
+    kind: Kind
+    worker: str | None = None
+    state: State = "queued"
+    prompt: str
+    attachments: tuple[Attachment, ...] = ()
+    options: dict[str, Any] = {}
+    """What its kind adds to a request, such as a write run's `topic` and `paths`."""
+    requester: Person
+    scope: Scope | None = None
+    progress: tuple[str, ...] = ()
+    result: Result | None = None
+    created_at: datetime
+    finished_at: datetime | None = None
+
+    unmasked_prompt: str | None = Field(None, exclude=True)
+    roles: tuple[str, ...] = Field(exclude=True)
+    place: Place | None = Field(None, exclude=True)
+    step: str = Field(exclude=True)
+    """What to execute when it next leaves the queue."""
+    held: bool = Field(False, exclude=True)
+    """A job has it. A run that waits and is not held is only rows."""
+    supersedes: bool = Field(True, exclude=True)
+    memo: dict[str, Any] = Field({}, exclude=True)
+    """What one step leaves for the next."""
+    diff: Diff | None = Field(None, exclude=True)
+    report: Report = Field(Report(), exclude=True)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(id=self.requester.id, name=self.requester.name, roles=self.roles)
+
+    @property
+    def words(self) -> str:
+        """The request as it was written, for the agent alone."""
+        return self.unmasked_prompt or self.prompt
+
+    @property
+    def parked(self) -> bool:
+        return self.state in ("awaiting_approval", "awaiting_input") and not self.held
+
+
+def topic(run_id: str) -> str:
+    return f"run:{run_id}"
+
+
+def add(conn: Connection, run: Run) -> None:
+    conn.execute(_INSERT, dict(run))
+    _announce(conn, run, "run.created")
+
+
+def get(conn: Connection, run_id: str) -> Run:
+    if (row := conn.execute(_BY_ID, {"id": run_id}).first()) is None:
+        raise NotFound("There is no such run in your projects.")
+    return Run.model_validate(row)
+
+
+def find(conn: Connection, /, *where: ColumnElement[bool], **equal: object) -> list[Run]:
+    query = select(runs).where(*where).filter_by(**equal).order_by(runs.c.seq)
+    return [Run.model_validate(row) for row in conn.execute(query)]
+
+
+def unfinished(conn: Connection, conversation_id: str) -> list[Run]:
+    return [Run.model_validate(row) for row in conn.execute(_UNFINISHED, {"id": conversation_id})]
+
+
+def has_successor(conn: Connection, run: Run) -> bool:
+    """Whether a person's newer request waits behind this one."""
+    return conn.execute(_SUCCESSOR, {"id": run.conversation_id, "run": run.id}).first() is not None
+
+
+def latest(
+    conn: Connection, conversation_ids: Collection[str], limit: int, /, **equal: object
+) -> list[Run]:
+    """Newest first."""
+    wanted = {"conversation_id": list(conversation_ids), **equal}
+    rows = scan(conn, runs, wanted, (), limit, newest_first=True)
+    return [Run.model_validate(row) for row in rows]
+
+
+def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
+    """Changes the run, provided that it is still in the state in which the caller saw it."""
+    if not conn.execute(_UPDATE, {"run": run.id, "was": run.state, **changes}).rowcount:
+        raise Conflict(f"This run is no longer {run.state}.")
+    changed = run.model_copy(update=changes)
+    if changed.state != run.state:
+        _announce(conn, changed, f"run.{changed.state}")
+    elif changed.progress != run.progress:
+        _announce(conn, changed, "run.progress")
+    return changed
+
+
+def _announce(conn: Connection, run: Run, type: str) -> None:
+    data: dict[str, Any] = {"state": run.state, "kind": run.kind}
+    if run.result:
+        data["outcome"] = run.result.outcome
+    if type == "run.progress":
+        data["progress"] = run.progress
+    ring(conn, topic(run.id))
+    if not run.held:
+        ring(conn, QUEUE)
+    events.append(
+        conn,
+        type,
+        run.project,
+        conversation_id=run.conversation_id,
+        run_id=run.id,
+        subject=run,
+        data=data,
+    )

@@ -1,0 +1,128 @@
+"""A schedule's row. `next_at` moves only in the transaction that deals with that firing."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import Column, Connection, Index, bindparam, func, select
+
+from agent_runtime.conversations.store import Place
+from agent_runtime.core import events
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.schema import Id, Instant, Json, Key, LongText, Record, Serial, Word, table
+from agent_runtime.core.signals import ring
+from approval_store import Person
+
+State = Literal["active", "paused", "done"]
+
+TOPIC = "schedules"
+BOT = "bot"
+"""In `waits_for`: the bot has been asked which roles the creator has now."""
+
+schedules = table(
+    "schedules",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("project", Word, nullable=False),
+    Column("state", Word, nullable=False),
+    Column("request", Json, nullable=False),
+    Column("unmasked_prompt", LongText),
+    Column("cron", Key),
+    Column("timezone", Word, nullable=False),
+    Column("next_at", Instant),
+    Column("waits_for", Id),
+    Column("last_run_id", Id),
+    Column("last_error", LongText),
+    Column("place", Json),
+    Column("created_by", Json, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Index("schedules_by_due", "waits_for", "state", "next_at"),
+    Index("schedules_by_project", "project", "seq"),
+)
+
+_READY = (
+    select(schedules.c.id, schedules.c.next_at)
+    .filter_by(waits_for=None, state="active")
+    .order_by(schedules.c.next_at)
+    .limit(50)
+)
+_RELEASE = (
+    schedules.update().where(schedules.c.waits_for == bindparam("run")).values(waits_for=None)
+)
+
+
+class Schedule(Record):
+    id: str
+    project: str
+    state: State = "active"
+    request: dict[str, Any]
+    """What each firing submits, as the body of `POST /v1/runs`."""
+    cron: str | None
+    timezone: str
+    next_at: datetime | None
+    waits_for: str | None = None
+    """Why a due firing has not started: the id of an unfinished run, or `bot`."""
+    last_run_id: str | None = None
+    last_error: str | None = None
+    """Why the latest firing was refused, if it was."""
+    created_by: Person
+    created_at: datetime
+
+    unmasked_prompt: str | None = Field(None, exclude=True)
+    place: Place | None = Field(None, exclude=True)
+    """Where its notices are shown."""
+
+
+def add(conn: Connection, schedule: Schedule) -> None:
+    conn.execute(schedules.insert(), dict(schedule))
+    announce(conn, schedule, "created")
+
+
+def find(conn: Connection, schedule_id: str) -> Schedule | None:
+    row = conn.execute(select(schedules).filter_by(id=schedule_id)).first()
+    return Schedule.model_validate(row) if row else None
+
+
+def get(conn: Connection, schedule_id: str) -> Schedule:
+    if (schedule := find(conn, schedule_id)) is None:
+        raise NotFound("There is no such schedule in your projects.")
+    return schedule
+
+
+def count_open(conn: Connection, project: str) -> int:
+    query = select(func.count()).where(schedules.c.project == project, schedules.c.state != "done")
+    return conn.execute(query).scalar_one()
+
+
+def soonest(conn: Connection) -> dict[str, datetime]:
+    """The next times of schedules that wait only for the clock, by id."""
+    return {row.id: row.next_at for row in conn.execute(_READY)}
+
+
+def update(conn: Connection, schedule: Schedule, **changes: Any) -> Schedule:
+    conn.execute(schedules.update().filter_by(id=schedule.id), changes)
+    return schedule.model_copy(update=changes)
+
+
+def release(conn: Connection, run_id: str) -> None:
+    """Frees the firings that waited for this run."""
+    if conn.execute(_RELEASE, {"run": run_id}).rowcount:
+        ring(conn, TOPIC)
+
+
+def remove(conn: Connection, schedule: Schedule) -> None:
+    conn.execute(schedules.delete().filter_by(id=schedule.id))
+    announce(conn, schedule, "deleted")
+
+
+def announce(conn: Connection, schedule: Schedule, what: str, **data: Any) -> None:
+    ring(conn, TOPIC)
+    events.append(
+        conn,
+        f"schedule.{what}",
+        schedule.project,
+        conversation_id=schedule.request.get("conversation_id"),
+        run_id=data.get("run_id"),
+        subject=schedule,
+        data={"schedule_id": schedule.id, "state": schedule.state, **data},
+    )

@@ -1,0 +1,1 @@
+"""What runs have spent, by project, person and day, and the budgets that limit it."""
