@@ -1,0 +1,1 @@
+"""What every workflow runs on: admission, the queue, jobs and agents."""

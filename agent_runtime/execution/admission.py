@@ -1,0 +1,192 @@
+"""From a request to a queued run. Every run comes in through `enqueue`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from agent_runtime.attachments import store as attachments
+from agent_runtime.attachments.store import Attachment
+from agent_runtime.callbacks import receipts
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.errors import Invalid, TooMany
+from agent_runtime.core.schema import new_id, now
+from agent_runtime.deliveries import cursors
+from agent_runtime.execution import routing
+from agent_runtime.execution.requests import MAX_PROMPT, Callback, Plan, RunRequest
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import lifecycle, questions
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+
+_QUEUED = select(func.count()).select_from(runs.runs).filter_by(state="queued")
+_ONLY_FOR = {
+    "extra_paths": "code",
+    "topic": "write",
+    "paths": "write",
+    "preset": "write",
+    "rounds": "consult",
+}
+
+
+def submit(
+    conn: Connection,
+    runtime: Runtime,
+    actor: Actor,
+    request: RunRequest,
+    *,
+    parent: Run | None = None,
+    schedule_id: str | None = None,
+) -> Run:
+    config = runtime.config
+    project, known = routing.locate(conn, config, actor, request)
+    files: Sequence[Attachment] = attachments.owned(conn, request.attachments, actor.id)
+    if parent:
+        files = (*files, *parent.attachments)
+    request, files = _with_pasted_prompt(runtime, request, files)
+    if (origin := request.discord) and origin.message_id:
+        # A message that starts a thread gives the thread its id, and sits in the channel.
+        starts = origin.message_id == origin.thread_id
+        cursors.advance(conn, origin.channel_id if starts else origin.thread_id, origin.message_id)
+    plain_reply = known and request.discord and not request.kind and not files
+    if (
+        known
+        and plain_reply
+        and (asker := _answer_with(conn, runtime, actor, known, request.prompt))
+    ):
+        return asker
+
+    conversation = routing.settle(conn, runtime, actor, request, project, known)
+    kind = request.kind or conversation.mode
+    for name, only in _ONLY_FOR.items():
+        if getattr(request, name) not in (None, ()) and kind != only:
+            raise Invalid(f"{name}: only a {only} run takes this.")
+    plan = runtime.plans[kind](conn, config, conversation, request)
+    run = enqueue(
+        conn,
+        runtime,
+        actor,
+        conversation,
+        plan,
+        request.prompt,
+        attachments=files,
+        parent_id=parent.id if parent else None,
+    )
+    if request.callback:
+        _expect_callback(conn, run, request.callback, schedule_id)
+    return run
+
+
+def enqueue(
+    conn: Connection,
+    runtime: Runtime,
+    actor: Actor,
+    conversation: Conversation,
+    plan: Plan,
+    prompt: str,
+    *,
+    by_runtime: bool = False,
+    **fields: Any,
+) -> Run:
+    """A run that comes `by_runtime` follows from an admitted one.
+
+    It supersedes no waiting run, and nor does a question, which cannot change the files.
+    """
+    if not by_runtime:
+        roles.require_runner(runtime.config, actor, conversation.project)
+        for guard in runtime.guards:
+            guard(conn, runtime.config, actor, conversation.project)
+        _make_room(conn, runtime, conversation, superseding=plan.kind != "chat")
+    shown = runtime.secrets.mask(prompt)
+    run = Run(
+        id=new_id("run"),
+        conversation_id=conversation.id,
+        project=conversation.project,
+        kind=plan.kind,
+        worker=plan.scope.worker if plan.scope else None,
+        state="awaiting_input" if plan.choose_worker else "queued",
+        prompt=shown,
+        unmasked_prompt=None if shown == prompt else prompt,
+        options=plan.options,
+        requester=actor.person,
+        roles=actor.roles,
+        scope=plan.scope,
+        place=conversation.place,
+        step=plan.step,
+        supersedes=not by_runtime and plan.kind != "chat",
+        memo=plan.memo,
+        created_at=now(),
+        **fields,
+    )
+    runs.add(conn, run)
+    conversations.update(conn, conversation.parent_id or conversation.id, active_at=now())
+    if plan.choose_worker:
+        which = questions.Item(text="Which worker should do this?", options=plan.choose_worker)
+        questions.ask(conn, run, "worker", [which])
+    return run
+
+
+def _make_room(
+    conn: Connection, runtime: Runtime, conversation: Conversation, *, superseding: bool
+) -> None:
+    limits, ahead = runtime.config.limits, runs.unfinished(conn, conversation.id)
+    if len(ahead) > limits.queue_length:
+        raise TooMany(
+            f"{limits.queue_length} requests already wait in this conversation.", code="queue_full"
+        )
+    if conn.execute(_QUEUED).scalar_one() >= limits.queued_runs:
+        raise TooMany(f"{limits.queued_runs} runs already wait. Try later.", code="queue_full")
+    for earlier in ahead:
+        if superseding and earlier.parked:
+            lifecycle.supersede(conn, earlier)
+
+
+def _with_pasted_prompt(
+    runtime: Runtime, request: RunRequest, files: Sequence[Attachment]
+) -> tuple[RunRequest, Sequence[Attachment]]:
+    """Discord turns a long paste into `message.txt`, and leaves the message empty."""
+    if request.prompt.strip():
+        return request, files
+    if not files:
+        raise Invalid("prompt: say what you want, or attach a file.", code="empty_prompt")
+    for file in files:
+        if file.name == "message.txt" and file.kind == "text" and file.size <= MAX_PROMPT:
+            text = runtime.storage.blob(file.sha256).read_text("utf-8")
+            rest = [other for other in files if other is not file]
+            return request.model_copy(update={"prompt": text}), rest
+    return request, files
+
+
+def _answer_with(
+    conn: Connection, runtime: Runtime, actor: Actor, conversation: Conversation, text: str
+) -> Run | None:
+    """A reply answers the question in its thread, if there is exactly one."""
+    asked = [
+        (run, question)
+        for member in conversations.family(conn, conversation.id)
+        for run in runs.unfinished(conn, member)
+        if run.held and run.state == "awaiting_input"
+        for question in questions.pending(conn, run.id)
+    ]
+    if sum(len(question.items) for _, question in asked) != 1:
+        return None
+    ((run, question),) = asked
+    questions.answer(conn, question, run, [runtime.secrets.mask(text)], actor.person)
+    lifecycle.carry_on(conn, run)
+    return run
+
+
+def _expect_callback(
+    conn: Connection, run: Run, callback: Callback, schedule_id: str | None
+) -> None:
+    target = conversations.find(conn, callback.conversation_id)
+    # Across projects, a result would reach people who may not see it.
+    if target is None or target.project != run.project:
+        raise Invalid(f"callback.conversation_id: {run.project} has no such conversation.")
+    if target.mode in ("consult", "investigate"):
+        raise Invalid(f"callback.conversation_id: a {target.mode} has no session to report to.")
+    receipt = receipts.Receipt(run_id=run.id, schedule_id=schedule_id, **dict(callback))
+    receipts.expect(conn, receipt)

@@ -1,0 +1,94 @@
+"""Agents, as workflows talk to them."""
+
+import asyncio
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from agent_runtime.core.config import AgentChoice
+from agent_runtime.core.errors import SimdeongError, explain
+from agent_runtime.core.storage import remove_tree
+from agent_runtime.core.view import View
+from agent_runtime.engines.protocol import Launch, Prompt
+from agent_runtime.execution.host import TurnHost
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.pool import Seated
+from agent_runtime.execution.schemas import strict_schema
+
+M = TypeVar("M", bound=BaseModel)
+
+_FENCED = re.compile(r"\s*```(?:json)?\n(.*)\n```\s*", re.DOTALL)
+
+
+class Unusable(SimdeongError):
+    """The model's answer broke its schema or its rules, and did so again after a repair turn."""
+
+    code = "unusable_output"
+
+
+class Agent:
+    def __init__(self, job: Job, seated: Seated, *, hands: bool = True) -> None:
+        self._job, self._seated, self._hands = job, seated, hands
+
+    async def turn(self, text: str, images: Sequence[Path] = ()) -> str:
+        return await self._take(Prompt(text, tuple(images)))
+
+    async def answer(
+        self,
+        text: str,
+        model: type[M],
+        images: Sequence[Path] = (),
+        check: Callable[[M], Sequence[str]] = lambda _: (),
+    ) -> M:
+        """A validated answer, after one repair turn at most. `check` lists further faults."""
+        schema = strict_schema(model)
+        prompt = Prompt(text, tuple(images), schema)
+        for _ in range(2):
+            reply = await self._take(prompt)
+            try:
+                parsed = model.model_validate_json(_FENCED.sub(r"\1", reply))
+            except ValidationError as error:
+                faults = explain(error.errors())
+            else:
+                if not (faults := "; ".join(check(parsed))):
+                    return parsed
+            repair = f"That answer cannot be used: {faults}\nGive the whole answer again, as JSON."
+            prompt = Prompt(repair, output_schema=schema)
+        raise Unusable(f"The model's answer could not be used, even after a repair: {faults}")
+
+    async def _take(self, prompt: Prompt) -> str:
+        host = TurnHost(self._job, self._seated.engine, (), attended=False, hands=self._hands)
+        return await self._play(prompt, host)
+
+    async def _play(self, prompt: Prompt, host: TurnHost) -> str:
+        self._job.log("prompt", text=prompt.text, engine=self._seated.launch.choice.engine)
+        with host.stall.running():
+            return (await self._seated.engine.turn(prompt, host)).text
+
+
+@asynccontextmanager
+async def scratch(job: Job) -> AsyncIterator[Path]:
+    """An empty folder that is gone afterwards, or at the next start if the runtime is killed."""
+    folder = Path(tempfile.mkdtemp(dir=job.runtime.storage.scratch))
+    try:
+        yield folder
+    finally:
+        await asyncio.to_thread(remove_tree, folder)
+
+
+@asynccontextmanager
+async def fresh_agent(
+    job: Job, choice: AgentChoice, view: View, instructions: str, *, hands: bool = True
+) -> AsyncIterator[Agent]:
+    """An agent with no past and no future, who can ask nobody. Without `hands` it only talks."""
+    async with scratch(job) as home:
+        seated = await job.runtime.engines.start(Launch(choice, home, view, instructions))
+        try:
+            yield Agent(job, seated, hands=hands)
+        finally:
+            await seated.engine.close()

@@ -1,0 +1,198 @@
+"""Takes runs from the queue, executes their steps, and sees that each ends exactly once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+import approval_store
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.core.schema import now
+from agent_runtime.core.signals import ring
+from agent_runtime.engines.protocol import EngineCrashed
+from agent_runtime.execution import workbench
+from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
+from agent_runtime.execution.job import Job, disk_failure
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import approvals, lifecycle
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+
+log = structlog.get_logger()
+
+_STOPPED = Finish(
+    "crashed", "The runtime stopped during this run. Its files are kept.", "runtime_stopped"
+)
+_UNSAVED = Finish("failed", "Simdeong could not save this run's result.", "internal")
+_SHUTDOWN_SECONDS = 20
+
+
+class Dispatcher:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._unsure: set[str] = set()
+        """Conversations whose last ending may or may not be saved. Nothing starts there yet."""
+
+    async def serve(self) -> None:
+        """A run starts in the very commit that queued it, or that ended the run before it."""
+        runtime = self._runtime
+        await self.recover()
+        with runtime.db.riding(runs.QUEUE, self._claim) as claims:
+            await runtime.db.transact(ring, runs.QUEUE)
+            while True:
+                for run, conversation in await claims.next():
+                    runtime.jobs[run.id] = job = Job(runtime, run, conversation)
+                    task = asyncio.create_task(self._see_through(job))
+                    self._tasks.add(task)
+                    task.add_done_callback(self._tasks.discard)
+
+    async def recover(self) -> None:
+        """Ends the runs that the database says are held, and that no job holds."""
+        runtime = self._runtime
+        # As a write, so that it comes after any claim that is still being committed.
+        for run in await runtime.db.transact(runs.find, held=True):
+            if run.id not in runtime.jobs:
+                await workbench.salvage(runtime, run)
+                try:
+                    await runtime.db.transact(_abandon, run.id)
+                except Unavailable:
+                    raise
+                except Exception:  # One run must not keep all the others from starting.
+                    log.exception("run not recovered", run_id=run.id)
+
+    async def stop(self) -> None:
+        for job in self._runtime.jobs.values():
+            if job.run.step != lifecycle.LAND:
+                job.abort(_STOPPED)
+        if self._tasks:
+            _, late = await asyncio.wait(self._tasks, timeout=_SHUTDOWN_SECONDS)
+            for task in late:
+                task.cancel()
+
+    def _claim(self, conn: Connection) -> list[tuple[Run, Conversation]]:
+        slots = self._runtime.config.limits.concurrent_runs
+        claimed = lifecycle.claim(conn, slots, self._unsure.copy())
+        return [(run, conversations.get(conn, run.conversation_id)) for run in claimed]
+
+    async def _see_through(self, job: Job) -> None:
+        structlog.contextvars.bind_contextvars(run_id=job.run.id)
+        try:
+            ending = await execute(job)
+            await job.scrub()
+            if isinstance(ending, AwaitApproval):
+                await job.runtime.engines.evict(job.conversation.id)
+            try:
+                await self._commit(job, _masked(job.runtime, ending))
+            except Exception:
+                log.exception("result not saved")
+                await self._commit(job, ending := _UNSAVED)
+            outcome = ending.outcome if isinstance(ending, Finish) else f"asks for {ending.kind}"
+            log.info("step ended", project=job.run.project, step=job.run.step, outcome=outcome)
+        finally:
+            if job.runtime.jobs.get(job.run.id) is job:
+                del job.runtime.jobs[job.run.id]
+
+    async def _commit(self, job: Job, ending: Ending) -> None:
+        conversation_id = job.conversation.id
+
+        async def save() -> None:
+            try:
+                await job.transact(partial(_apply, job, ending))
+            except Unavailable:
+                self._unsure.add(conversation_id)
+                raise
+
+        await _persistently(save)
+        if conversation_id in self._unsure:
+            self._unsure.remove(conversation_id)
+            await _persistently(partial(job.db.transact, ring, runs.QUEUE))
+
+
+async def _persistently(write: Callable[[], Awaitable[None]]) -> None:
+    """A database that is down, or a disk that is full, only delays a result."""
+    pause = 0.05
+    while True:
+        try:
+            return await write()
+        except Unavailable as error:
+            log.warning("result not saved yet", cause=str(error))
+            await asyncio.sleep(pause := min(pause * 2, 5))
+
+
+async def execute(job: Job) -> Ending:
+    """Runs the job's step here. Whatever goes wrong becomes an ending."""
+    progress = asyncio.create_task(job.publish_progress())
+    try:
+        with job.clock.running():
+            if job.aborted:
+                return job.aborted
+            job.work = asyncio.ensure_future(job.runtime.steps[job.run.step](job))
+            return await job.work
+    except asyncio.CancelledError:
+        if job.aborted is None:
+            raise
+        return job.aborted
+    except EngineCrashed as error:
+        return job.aborted or Finish("crashed", str(error), error.code)
+    except SimdeongError as error:
+        return job.aborted or Finish("failed", str(error), error.code)
+    except OSError as error:
+        log.exception("step failed")
+        return job.aborted or disk_failure(error)
+    except Exception as error:
+        log.exception("step failed")
+        fault = f"Simdeong itself failed ({type(error).__name__}). Its log has the details."
+        return job.aborted or Finish("failed", fault, "internal")
+    finally:
+        progress.cancel()
+
+
+async def expire_approvals(runtime: Runtime) -> None:
+    """Sleeps until the next approval is due, however many wait."""
+    with runtime.db.signals.listen(approvals.OPENED) as bell:
+        while True:
+            due = await runtime.db.read(approval_store.next_expiry)
+            if due and due <= now():
+                await runtime.db.transact(lifecycle.expire_approvals)
+            else:
+                # The wall clock can jump, as it does when a machine wakes from sleep.
+                await bell.rung(min((due - now()).total_seconds(), 60) if due else None)
+                await asyncio.sleep(0.1)  # One look serves a burst of new approvals.
+
+
+def _masked(runtime: Runtime, ending: Ending) -> Ending:
+    if isinstance(ending, Finish):
+        return replace(ending, summary=runtime.masked(ending.summary))
+    return replace(ending, details=runtime.masked(dict(ending.details)))
+
+
+def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
+    if not run.held:
+        return  # An earlier try did commit, though its answer was lost.
+    if isinstance(ending, AwaitApproval) and job.aborted:
+        ending = job.aborted
+    if isinstance(ending, Finish):
+        if ending.also:
+            ending.also(conn)
+        lifecycle.finish(conn, run, ending.outcome, ending.summary, ending.code)
+    elif runs.has_successor(conn, run):
+        lifecycle.supersede(conn, run)
+    else:
+        lifecycle.stop_asking(conn, run)
+        asked = ending.kind, ending.details, ending.binding
+        lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
+
+
+def _abandon(conn: Connection, run_id: str) -> None:
+    run = runs.get(conn, run_id)
+    if run.held and run.step == lifecycle.LAND:
+        # Landing finds its own earlier push, so it is safe to do again.
+        runs.update(conn, run, state="queued", held=False)
+    elif run.held:
+        lifecycle.finish(conn, run, _STOPPED.outcome, _STOPPED.summary, _STOPPED.code)

@@ -1,0 +1,33 @@
+"""What a step returns. The dispatcher commits it, once the step's processes are gone."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from agent_runtime.runs.results import Outcome
+from approval_store import Kind
+
+
+@dataclass(frozen=True)
+class Finish:
+    outcome: Outcome
+    summary: str | None = None
+    """None keeps the summary in the run's report."""
+    code: str | None = None
+    also: Callable[[Connection], object] | None = None
+    """Further writes, which commit together with the result."""
+
+
+@dataclass(frozen=True)
+class AwaitApproval:
+    """The run becomes only rows. If people approve, it is queued again, at the step `then`."""
+
+    kind: Kind
+    details: Mapping[str, Any]
+    then: str
+    binding: str | None = None
+
+
+Ending = Finish | AwaitApproval

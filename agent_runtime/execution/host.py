@@ -1,0 +1,167 @@
+"""The runtime's side of a turn: the gate, tools, questions and the transcript."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from agent_runtime.core.errors import SimdeongError, explain
+from agent_runtime.core.schema import now
+from agent_runtime.core.view import WORKSPACE
+from agent_runtime.engines.protocol import (
+    Accepted,
+    Activity,
+    Engine,
+    EngineEvent,
+    Permission,
+    Question,
+    Spent,
+    ToolResult,
+)
+from agent_runtime.execution.countdown import Countdown
+from agent_runtime.execution.endings import Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.runtime import Tool
+from agent_runtime.policy import gate
+from agent_runtime.policy.actions import Action, Command, Edit
+from agent_runtime.runs import approvals, lifecycle, questions
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+
+_SIGNS = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
+_NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
+
+
+class TurnHost:
+    def __init__(
+        self,
+        job: Job,
+        engine: Engine,
+        tools: Sequence[Tool],
+        *,
+        attended: bool,
+        hands: bool = True,
+        on_accepted: Callable[[str], None] | None = None,
+    ) -> None:
+        """Only an `attended` agent may ask people anything. One without `hands` only talks."""
+        self._job, self._attended, self._hands = job, attended, hands
+        self._tools = {tool.name: tool for tool in tools}
+        self._engine, self._on_accepted = engine, on_accepted
+        self.left_asking = False
+        """The turn ended while people were still being asked something for it."""
+        self.context: Spent | None = None
+        seconds = job.config.limits.stall_seconds
+        stalled = Finish("stalled", f"The engine gave no sign of life for {seconds:g} seconds.")
+        self.stall = Countdown(seconds, lambda: job.abort(stalled))
+
+    def observe(self, event: EngineEvent) -> None:
+        self.stall.restart()
+        match event:
+            case Accepted(thread) if self._on_accepted:
+                self._on_accepted(thread)
+            case Spent():
+                self._job.spend(event, self._engine.model)
+                self.context = event if event.context_tokens is not None else self.context
+            case Activity(kind, text, exit_code) if kind != "delta":
+                if kind in ("command", "edit", "tool"):
+                    self._job.begin_acting()
+                code = {} if exit_code is None else {"exit_code": exit_code}
+                self._job.log(kind, text=text, **code)
+                if kind in _SIGNS and (self._attended or kind != "message"):
+                    self._job.show(_SIGNS[kind] + text.replace(f"{WORKSPACE}/", ""))
+
+    async def permit(self, action: Action) -> Permission:
+        if not self._hands:
+            return Permission(False, "This turn is for words alone. Answer from what you have.")
+        self._job.begin_acting()
+        ruling = await asyncio.to_thread(gate.judge, action, self._job.project.gate, now())
+        if ruling.decision == "allow":
+            return Permission(True)
+        details = {**_describe(action), "rule": ruling.rule, "reason": ruling.reason}
+        if ruling.decision == "ask" and self._attended:
+            permission = await self._ask_leave(details)
+        else:
+            permission = Permission(False, f"Denied by the rule {ruling.rule}. {ruling.reason}")
+        self._job.log("gate", **details, granted=permission.granted, text=permission.reason)
+        return permission
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        if not self._hands or (tool := self._tools.get(name)) is None:
+            return ToolResult(f"There is no tool {name} in this turn.", ok=False)
+        try:
+            with self.stall.paused():  # The engine is silent because it waits for us.
+                checked = tool.arguments.model_validate(arguments)
+                return ToolResult(self._job.runtime.masked(await tool.call(self._job, checked)))
+        except ValidationError as error:
+            return ToolResult(explain(error.errors()), ok=False)
+        except SimdeongError as error:
+            return ToolResult(str(error), ok=False)
+
+    async def ask(self, asked: Sequence[Question]) -> Sequence[str]:
+        job = self._job
+        if not (self._attended and asked):
+            return [_NO_ANSWER] * len(asked)
+        items = [questions.Item(text=each.text, options=tuple(each.options)) for each in asked]
+
+        def pose(conn: Connection, run: Run) -> questions.Question:
+            if run.state == "running":
+                run = runs.update(conn, run, state="awaiting_input")
+            return questions.ask(conn, run, "agent", job.runtime.masked(items))
+
+        def answered(conn: Connection) -> Sequence[str] | None:
+            return questions.get(conn, question.id).answers
+
+        def give_up(conn: Connection, run: Run) -> Sequence[str] | None:
+            if (late := answered(conn)) is None:
+                questions.close(conn, question, run)
+                lifecycle.carry_on(conn, run)
+            return late
+
+        with self._waiting_for_people():
+            question = await job.transact(pose)
+            patience = job.config.limits.question_seconds
+            answers = await job.db.until(questions.topic(question.id), answered, patience)
+            answers = answers or await job.transact(give_up) or [_NO_ANSWER] * len(asked)
+        job.log("question", questions=[item.text for item in items], answers=answers)
+        return answers
+
+    @contextmanager
+    def _waiting_for_people(self) -> Iterator[None]:
+        with self._job.clock.paused(), self.stall.paused():
+            try:
+                yield
+            except asyncio.CancelledError:
+                self.left_asking = True
+                raise
+
+    async def _ask_leave(self, details: dict[str, str]) -> Permission:
+        job = self._job
+        await job.runtime.secrets.learn(details["command"])
+        shown = job.runtime.masked(details)
+        with self._waiting_for_people():
+            asked = await job.transact(
+                lambda conn, run: lifecycle.await_approval(conn, job.config, run, "command", shown)
+            )
+            topic = approvals.topic(asked.id)
+            approval = await job.db.until(topic, lambda conn: approvals.settled(conn, asked.id))
+        assert approval
+        if approval.state == "approved":
+            return Permission(True)
+        needed = f"It needs approval under the rule {details['rule']}"
+        if denial := approval.denial:
+            why = f" Their reason: {denial.reason}" if denial.reason else ""
+            return Permission(False, f"{needed}, and {denial.voter.name} denied it.{why}")
+        return Permission(False, f"{needed}. Nobody answered in time, so it is denied.")
+
+
+def _describe(action: Action) -> dict[str, str]:
+    if isinstance(action, Command):
+        return {"command": action.text, "cwd": action.cwd}
+    if isinstance(action, Edit):
+        return {"command": "edit " + " ".join(action.paths), "cwd": ""}
+    arguments = json.dumps(action.arguments, ensure_ascii=False)
+    return {"command": f"{action.server}.{action.tool} {arguments}", "cwd": ""}

@@ -1,0 +1,203 @@
+"""A run while a step executes it."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import sessions
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.config import Project, Worker
+from agent_runtime.core.errors import ConfigError, Unavailable
+from agent_runtime.core.schema import new_id
+from agent_runtime.engines.protocol import Engine, Spent
+from agent_runtime.execution import transcript
+from agent_runtime.execution.countdown import Countdown
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs import offers
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.results import Offer, Usage
+from agent_runtime.runs.store import Diff, Run
+from agent_runtime.workspace.repository import Repository
+
+T = TypeVar("T")
+
+_PROGRESS_LINES = 5
+_PROGRESS_WIDTH = 200
+_SCANNED_WIDTH = 8000
+_PROGRESS_SECONDS = (0.5, 2.0)
+"""Before the first save of progress, and between later ones. Discord edits no faster."""
+
+
+class Job:
+    def __init__(self, runtime: Runtime, run: Run, conversation: Conversation) -> None:
+        self.runtime, self.config, self.db = runtime, runtime.config, runtime.db
+        self.run, self.conversation = run, conversation
+        self.report, self.diff, self.memo = run.report, run.diff, dict(run.memo)
+        self.engine: Engine | None = None
+        """The conversation's engine while it is in a turn, so that people can steer it."""
+        self.session_fill: tuple[str, float, int] | None = None
+        """A session's id, how full its context is, and how large."""
+        self.work: asyncio.Future[Ending] | None = None
+        self.aborted: Finish | None = None
+
+        seconds = self.config.limits.run_seconds
+        overdue = Finish("timed_out", f"The run was stopped at its limit of {seconds:g} seconds.")
+        self.clock = Countdown(seconds, lambda: self.abort(overdue))
+        self._deferred: list[Callable[[Connection], object]] = []
+        self._unpriced: Counter[str | None] = Counter()
+        self.has_acted = False
+        self._unshown: list[str] = []
+        self._progress = run.progress
+        self._progressed = asyncio.Event()
+        self._started = time.monotonic() - run.report.usage.seconds
+
+    @property
+    def project(self) -> Project:
+        if (project := self.config.projects.get(self.run.project)) is None:
+            raise ConfigError(f"The project {self.run.project} is no longer in the config.")
+        return project
+
+    @property
+    def repository(self) -> Repository:
+        assert self.project
+        return self.runtime.repositories[self.run.project]
+
+    @property
+    def scope(self) -> Scope:
+        assert self.run.scope, "this kind of run has no scope"
+        return self.run.scope
+
+    @property
+    def worker(self) -> Worker:
+        if (worker := self.project.workers.get(self.run.worker or "")) is None:
+            raise ConfigError(f"The worker {self.run.worker} is no longer in the config.")
+        return worker
+
+    def abort(self, ending: Finish) -> None:
+        """Stops the step. It is cancelled only once, so that it can clean up undisturbed."""
+        if self.aborted is None:
+            self.aborted = ending
+            if self.work:
+                self.work.cancel()
+
+    def tell(self, **found: Any) -> None:
+        """Adds to the run's report."""
+        self.report = self.report.model_copy(update=self.runtime.masked(found))
+
+    def log(self, type: str, **fields: Any) -> None:
+        path = self.runtime.storage.transcript(self.run.id)
+        try:
+            transcript.append(path, type, **self.runtime.masked(fields))
+        except OSError as error:
+            self.abort(disk_failure(error))
+        self.db.signals.wake([transcript.topic(self.run.id)])
+
+    def show(self, line: str) -> None:
+        """Adds a line to the live status."""
+        self._unshown.append(line[:_SCANNED_WIDTH])
+        self._progressed.set()
+
+    def begin_acting(self) -> None:
+        """The agent may now meet secrets, or change files, so the scanner will be needed."""
+        self.has_acted = True
+        self.runtime.secrets.warm()
+
+    async def scrub(self) -> None:
+        """Masks what is about to be shown, with all that the scanner finds in it."""
+        count, lines = len(self._unshown), self._unshown[-_PROGRESS_LINES:]
+        secrets = self.runtime.secrets
+        if self.has_acted:
+            with suppress(Unavailable, OSError):  # The usual kinds of secret are masked without it.
+                await secrets.learn("\n".join((*lines, self.report.summary)))
+            self.report = self.runtime.masked(self.report)
+        del self._unshown[:count]  # Only now, in case the scan was cancelled.
+        masked = (" ".join(secrets.mask(line).split()) for line in (*self._progress, *lines))
+        self._progress = tuple(
+            line if len(line) <= _PROGRESS_WIDTH else line[: _PROGRESS_WIDTH - 1] + "…"
+            for line in masked
+        )[-_PROGRESS_LINES:]
+
+    def spend(self, spent: Spent, model: str | None) -> None:
+        was = self.report.usage
+        cost = spent.cost_usd
+        if price := self.config.prices.get(model or ""):
+            cost = price.of(spent.input_tokens, spent.cached_tokens, spent.output_tokens)
+        # Claude Code names the cost of a turn only at its end, for all the tokens before.
+        if cost is None:
+            self._unpriced[model] += (unpriced := spent.input_tokens + spent.output_tokens)
+        else:
+            unpriced = -self._unpriced.pop(model, 0)
+        costs = [each for each in (was.cost_usd, cost) if each is not None]
+        self.tell(
+            usage=Usage(
+                input_tokens=was.input_tokens + spent.input_tokens,
+                cached_tokens=was.cached_tokens + spent.cached_tokens,
+                output_tokens=was.output_tokens + spent.output_tokens,
+                cost_usd=sum(costs) if costs else None,
+                unpriced_tokens=was.unpriced_tokens + unpriced,
+            )
+        )
+
+    async def offer(
+        self, worker: str, task: str, paths: tuple[str, ...] = (), diff: Diff | None = None
+    ) -> None:
+        offer = self.runtime.masked(Offer(id=new_id("ofr"), worker=worker, task=task, paths=paths))
+        await self.db.transact(offers.add, offer, self.run.id, diff)
+        self.tell(offers=(*self.report.offers, offer))
+
+    async def transact(self, work: Callable[[Connection, Run], T]) -> T:
+        """Saves what the job has so far, and does `work` on the run in the same transaction."""
+        seconds = round(time.monotonic() - self._started, 3)
+        self.tell(usage=self.report.usage.model_copy(update={"seconds": seconds}))
+        state = {
+            "report": self.report,
+            "diff": self.diff,
+            "memo": dict(self.memo),
+            "progress": self._progress,
+        }
+
+        deferred = list(self._deferred)
+
+        def saved(conn: Connection) -> T:
+            for write in deferred:
+                write(conn)
+            if self.session_fill:
+                session_id, ratio, window = self.session_fill
+                sessions.update(conn, session_id, usage_ratio=ratio, context_window=window)
+            run = runs.get(conn, self.run.id)
+            changes = {name: new for name, new in state.items() if new != getattr(run, name)}
+            return work(conn, runs.update(conn, run, **changes) if run.held and changes else run)
+
+        result = await self.db.transact(saved)
+        self._deferred = [write for write in self._deferred if write not in deferred]
+        return result
+
+    def defer(self, write: Callable[[Connection], object]) -> None:
+        """Does the write with the job's next save, or its ending. It must bear being repeated."""
+        self._deferred.append(write)
+
+    async def save(self) -> None:
+        await self.transact(lambda conn, run: None)
+
+    async def publish_progress(self) -> None:
+        pause, later = _PROGRESS_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            await self._progressed.wait()
+            self._progressed.clear()
+            await self.scrub()
+            with suppress(Unavailable):
+                await self.save()
+            pause = later
+
+
+def disk_failure(error: OSError) -> Finish:
+    cause = f"The runtime could not use its disk: {error.strerror or error}."
+    return Finish("failed", f"{cause} Check the data directory's space and rights.", "disk")

@@ -1,0 +1,80 @@
+"""Keeps a conversation's engine warm between its turns. No engine ever serves two conversations."""
+
+import asyncio
+from dataclasses import dataclass, replace
+
+from agent_runtime.core.config import Config
+from agent_runtime.engines.launch import start_engine
+from agent_runtime.engines.protocol import Engine, Launch
+from agent_runtime.engines.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Seated:
+    """An engine with its thread open."""
+
+    engine: Engine
+    launch: Launch
+    thread: str
+    unused: bool = False
+    """A spare: its thread has had no turn."""
+
+    def fits(self, launch: Launch, thread: str | None) -> bool:
+        same_process = replace(self.launch, instructions=launch.instructions) == launch
+        return (
+            same_process and thread == (None if self.unused else self.thread) and self.engine.alive
+        )
+
+
+class EnginePool:
+    def __init__(self, config: Config, sandbox: Sandbox) -> None:
+        self._config, self._sandbox = config, sandbox
+        self._idle: dict[str, tuple[Seated, asyncio.TimerHandle]] = {}
+        self._closing: dict[asyncio.Task[None], str] = {}
+
+    async def take(self, conversation_id: str, launch: Launch, thread: str | None) -> Seated:
+        """The warm engine if it fits, or a new one. Its thread may not be the one asked for."""
+        if idle := self._idle.get(conversation_id):
+            seated, timer = idle
+            if seated.fits(launch, thread):
+                timer.cancel()
+                del self._idle[conversation_id]
+                seated.engine.adopt(launch)
+                return Seated(seated.engine, launch, seated.thread)
+        # Two processes cannot write one thread.
+        await self.evict(conversation_id)
+        return await self.start(launch, thread)
+
+    async def start(self, launch: Launch, thread: str | None = None) -> Seated:
+        engine = await start_engine(self._config, self._sandbox, launch)
+        try:
+            return Seated(engine, launch, await engine.open_thread(thread))
+        except BaseException:
+            await engine.close()
+            raise
+
+    def keep(self, conversation_id: str, seated: Seated) -> None:
+        limits = self._config.limits
+        later = asyncio.get_running_loop().call_later
+        timer = later(limits.idle_engine_seconds, self._drop, conversation_id)
+        self._idle[conversation_id] = seated, timer
+        if len(self._idle) > limits.concurrent_runs:
+            self._drop(next(iter(self._idle)))
+
+    async def evict(self, conversation_id: str) -> None:
+        self._drop(conversation_id)
+        if ending := [task for task, of in self._closing.items() if of == conversation_id]:
+            await asyncio.wait(ending)
+
+    async def close(self) -> None:
+        for conversation_id in list(self._idle):
+            self._drop(conversation_id)
+        await asyncio.gather(*self._closing)
+
+    def _drop(self, conversation_id: str) -> None:
+        if idle := self._idle.pop(conversation_id, None):
+            seated, timer = idle
+            timer.cancel()
+            task = asyncio.create_task(seated.engine.close())
+            self._closing[task] = conversation_id
+            task.add_done_callback(self._closing.pop)

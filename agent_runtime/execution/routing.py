@@ -1,0 +1,125 @@
+"""Which project and conversation a request belongs to. Only its structured fields decide."""
+
+from dataclasses import asdict
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation, Mode, Place
+from agent_runtime.core.config import Config, Project
+from agent_runtime.core.errors import Forbidden, Invalid, NotFound
+from agent_runtime.execution.requests import DiscordOrigin, RunRequest
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.execution.spares import Seat
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+
+_TITLE = 100
+
+
+def project_of_channel(config: Config, channel_id: str) -> str:
+    for name, project in config.projects.items():
+        if channel_id in project.channels:
+            return name
+    raise NotFound(
+        f"No project lists this channel. Add {channel_id} to a project's `channels`.",
+        code="unknown_channel",
+    )
+
+
+def locate(
+    conn: Connection, config: Config, actor: Actor, request: RunRequest
+) -> tuple[str, Conversation | None]:
+    """The project, in which the actor may run, and the conversation if there is one already."""
+    project, known = request.project, None
+    if origin := request.discord:
+        if not actor.id.startswith("discord:"):
+            raise Forbidden("discord: only the bot's token may speak for Discord.")
+        known = conversations.in_thread(conn, origin.thread_id)
+        if known is None and origin.existing_only:
+            raise NotFound("No conversation lives in this thread.", code="unknown_thread")
+        project = known.project if known else project_of_channel(config, origin.channel_id)
+    elif request.conversation_id is not None:
+        known = conversations.get(conn, request.conversation_id)
+        roles.require_visible(config, actor, known.project, "conversation")
+        if project not in (None, known.project):
+            raise Invalid(f"conversation_id: it belongs to {known.project}, not to {project}.")
+        project = known.project
+    if project is None:
+        raise Invalid("project: name one, or give a conversation_id.")
+    workers = roles.require_runner(config, actor, project).workers
+    if request.worker is not None and request.worker not in workers:
+        names = ", ".join(workers) or "none"
+        raise Invalid(
+            f"worker: {project} has no {request.worker!r}. Its workers: {names}.",
+            code="unknown_worker",
+        )
+    return project, known
+
+
+def settle(
+    conn: Connection,
+    runtime: Runtime,
+    actor: Actor,
+    request: RunRequest,
+    project: str,
+    known: Conversation | None,
+) -> Conversation:
+    """The conversation that takes the run: the known one, a child of it, or a new one.
+
+    A session and a checkout serve one worker and one kind of work. So a request for another
+    goes to a child conversation, which shows in the same thread.
+    """
+    mode, worker = _wanted(runtime.config.projects[project], request, known)
+    if known is None:
+        title = title_of(runtime, request.topic or request.prompt)
+        place = request.discord and place_of(runtime, request.discord, title)
+        seat = Seat(project, mode, worker)
+        named = {"id": runtime.spares.id_for(seat), "title": title, "place": place}
+        return conversations.create(conn, actor.person, **named, **asdict(seat))
+    same_seat = worker == known.worker or known.worker is None
+    if mode == "chat" and known.mode in ("lead", "chat", "code"):
+        return known
+    if (mode, worker) == (known.mode, known.worker):
+        return known
+    if mode == "code" and known.mode in ("chat", "code") and same_seat:
+        conversations.update(conn, known.id, mode=mode, worker=worker)
+        return known.model_copy(update={"mode": mode, "worker": worker})
+    return child_of(conn, actor, known, mode, worker)
+
+
+def child_of(
+    conn: Connection, actor: Actor, known: Conversation, mode: Mode, worker: str | None
+) -> Conversation:
+    seat = {"parent_id": known.parent_id or known.id, "mode": mode, "worker": worker}
+    shared = {"project": known.project, "title": known.title, "place": known.place}
+    if found := conversations.child(conn, known.parent_id or known.id, mode, worker):
+        return found
+    made = conversations.create(conn, actor.person, **seat, **shared)
+    for pin in conversations.get(conn, known.parent_id or known.id).pins:
+        notes.leave(conn, made.id, f"A pinned fact, which always holds: {pin.text}")
+    return made
+
+
+def place_of(runtime: Runtime, origin: DiscordOrigin, title: str) -> Place:
+    fields = origin.model_dump(include={"channel_id", "thread_id", "guild_id", "locale"})
+    return Place(title=title_of(runtime, origin.title) or title, **fields)
+
+
+def title_of(runtime: Runtime, text: str) -> str:
+    return " ".join(runtime.secrets.mask(text[:4000]).split())[:_TITLE]
+
+
+def _wanted(
+    project: Project, request: RunRequest, known: Conversation | None
+) -> tuple[Mode, str | None]:
+    if request.kind is None and request.worker is None and known:
+        return known.mode, known.worker
+    if request.kind not in (None, "code"):
+        return request.kind, request.worker if request.kind == "chat" else None
+    only = next(iter(project.workers)) if len(project.workers) == 1 else None
+    worker = request.worker or (known and known.worker) or project.default_worker or only
+    if worker is None and request.kind is None:
+        return "lead" if project.workers else "chat", None
+    return "code", worker

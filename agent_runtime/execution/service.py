@@ -1,0 +1,89 @@
+"""Starts and stops a runtime."""
+
+import asyncio
+import fcntl
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+
+import structlog
+
+from agent_runtime.core import migrate
+from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
+from agent_runtime.core.storage import Storage, remove_tree, write_whole
+from agent_runtime.execution.dispatch import Dispatcher, expire_approvals
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.tokens import store as tokens
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def running(runtime: Runtime) -> AsyncIterator[None]:
+    for name, project in runtime.config.projects.items():
+        for worker in project.workers:
+            try:
+                scope_for(project, worker)
+            except Invalid as fault:
+                log.error("worker cannot run", project=name, worker=worker, cause=str(fault))
+    async with AsyncExitStack() as stack:
+        stack.enter_context(locked(runtime.storage))
+        stack.push_async_callback(runtime.db.close)
+        runtime.sandbox.take_over(runtime.storage.lock)
+        remove_tree(runtime.storage.scratch)
+        runtime.storage.create()
+        await runtime.sandbox.check()
+        await runtime.db.connected(migrate.upgrade)
+        await _pair_bot(runtime)
+
+        dispatcher = Dispatcher(runtime)
+        stack.push_async_callback(runtime.engines.close)
+        stack.push_async_callback(runtime.spares.close)
+        stack.push_async_callback(dispatcher.stop)
+        for name, project in runtime.config.projects.items():
+            if project.workers:
+                runtime.ready_a_checkout(name)
+        loops = [partial(loop, runtime) for loop in (expire_approvals, *runtime.loops)]
+        tasks = [asyncio.create_task(_kept_alive(loop)) for loop in loops]
+        tasks.append(asyncio.create_task(_kept_alive(dispatcher.serve)))
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+@contextmanager
+def locked(storage: Storage) -> Iterator[None]:
+    """One runtime executes runs for a data directory. The kernel frees the lock if it dies."""
+    storage.create()
+    with storage.lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            folder = storage.root.parent
+            raise Conflict(f"A runtime is already running on {folder}. Stop it first.") from None
+        yield
+
+
+async def _pair_bot(runtime: Runtime) -> None:
+    """Leaves a token for the bot in the data directory, unless a good one is there."""
+    path = runtime.storage.bot_token
+    with suppress(FileNotFoundError, Unauthenticated):
+        await runtime.db.read(tokens.authenticate, path.read_text().strip())
+        return
+    issued = await runtime.db.transact(tokens.issue, runtime.config, "discord-bot", (), bot=True)
+    write_whole(path, issued.secret.encode())
+
+
+async def _kept_alive(loop: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await loop()
+        except Unavailable as error:
+            log.warning("background work waits", cause=str(error))
+        except Exception:
+            log.exception("background work failed")
+        await asyncio.sleep(1)

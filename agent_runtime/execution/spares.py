@@ -1,0 +1,74 @@
+"""Gets a project's next conversation ready before anyone starts it.
+
+A spare is a conversation id that nobody has had, with a checkout and an engine made for that id.
+The conversation that takes the id takes them too, so nothing passes from one to another.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.schema import new_id
+
+log = structlog.get_logger()
+
+# Work that people are waiting for, such as posting the answer, goes first.
+_PAUSE_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Seat:
+    project: str
+    mode: str
+    worker: str | None
+
+
+class Spares:
+    """One for each project, for the seat that its last new conversation had."""
+
+    def __init__(self) -> None:
+        self._ready: dict[str, tuple[Seat, str]] = {}
+        self._preparing: dict[str, asyncio.Task[None]] = {}
+
+    def id_for(self, seat: Seat) -> str:
+        """The id for a new conversation: a spare's, if one fits."""
+        held, conversation_id = self._ready.get(seat.project, (None, ""))
+        if held != seat:
+            return new_id("cnv")
+        del self._ready[seat.project]
+        return conversation_id
+
+    def refill(self, seat: Seat, furnish: Callable[[str], Awaitable[None]]) -> None:
+        """In the background, has `furnish` make the checkout and the engine for an id."""
+
+        async def prepare() -> None:
+            _, conversation_id = self._ready.pop(seat.project, (None, new_id("cnv")))
+            await furnish(conversation_id)
+            self._ready[seat.project] = seat, conversation_id
+            log.info("spare ready", project=seat.project)
+
+        self.later(f"engine:{seat.project}", prepare)
+
+    def later(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Does work that only saves time, unless work of this name is already under way."""
+
+        async def attempt() -> None:
+            try:
+                await asyncio.sleep(_PAUSE_SECONDS)
+                await work()
+            except (SimdeongError, OSError) as error:
+                log.warning("no spare", spare=name, cause=str(error))
+            finally:
+                del self._preparing[name]
+
+        if name not in self._preparing:
+            self._preparing[name] = asyncio.create_task(attempt())
+
+    async def close(self) -> None:
+        for task in (tasks := list(self._preparing.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,39 @@
+"""A run's transcript: one JSON object a line, written as the run goes."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from agent_runtime.core.schema import now
+
+MAX_BYTES = 32 * 2**20
+
+
+def topic(run_id: str) -> str:
+    return f"transcript:{run_id}"
+
+
+def append(path: Path, type: str, **fields: Any) -> None:
+    with path.open("ab") as file:
+        if (size := file.tell()) > MAX_BYTES:
+            return
+        line = _line(type, fields)
+        if size + len(line) > MAX_BYTES:
+            line += _line("notice", {"text": "The transcript is full. Later steps are left out."})
+        file.write(line)
+
+
+def read(path: Path, offset: int = 0) -> bytes:
+    """The whole lines from `offset` on. A crash or a full disk can leave half of one."""
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            content = file.read()
+    except FileNotFoundError:
+        return b""
+    return content[: content.rfind(b"\n") + 1]
+
+
+def _line(type: str, fields: dict[str, Any]) -> bytes:
+    entry = {"at": now().isoformat(), "type": type, **fields}
+    return json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n"

@@ -1,0 +1,232 @@
+"""A conversation's checkout while a run has it: brought up to date, mounted and snapshotted."""
+
+import posixpath
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes, snapshots
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.snapshots import Cause
+from agent_runtime.conversations.store import Files
+from agent_runtime.core.config import Worker
+from agent_runtime.core.errors import Invalid, SimdeongError
+from agent_runtime.core.view import WORKSPACE, Mount, View
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Diff, Run
+from agent_runtime.workspace import guard
+from agent_runtime.workspace.checkouts import Checkout
+from agent_runtime.workspace.guard import Judgement, Violation
+from agent_runtime.workspace.repository import MergeConflict, Repository
+
+log = structlog.get_logger()
+
+_MARKER = re.compile(rb"(?m)^(<{7} yours|>{7} newer)\r?$")
+# Running the tests must not count as a change, in a repository that does not ignore bytecode.
+_ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+class Workbench:
+    def __init__(self, job: Job, scope: Scope, checkout: Checkout, files: Files) -> None:
+        self.job, self.scope, self.checkout = job, scope, checkout
+        self.at_start = self.files = files
+
+    @property
+    def root(self) -> str:
+        """Where an agent finds the repository."""
+        return self.job.runtime.sandbox.visible(self.view(writable=False), WORKSPACE)
+
+    def view(self, *, writable: bool) -> View:
+        worker = self.job.project.workers.get(self.scope.worker or "")
+        return worker_view(worker, self.scope, self.checkout.mounts(writable))
+
+    async def snapshot(self, cause: Cause = "turn") -> None:
+        job, checkout = self.job, self.checkout
+        # A turn of words alone spares git a look at every file.
+        tree = await checkout.snapshot() if job.has_acted else checkout.vouch_for(self.files.tree)
+        if changed := tree != self.files.tree:
+            await job.repository.keep(job.conversation.id, self.files.base, tree)
+            self.files = self.files.model_copy(update={"tree": tree, "denied": False})
+        job.diff = Diff(base=self.files.base, tree=tree)
+        job.defer(partial(_record, run=job.run, cause=cause, files=self.files))
+        if cause == "interrupted":
+            job.tell(changed_files=await changed_paths(job.runtime, job.run.project, job.diff))
+        if changed:
+            await job.save()
+
+    async def judge(self) -> Judgement:
+        """Snapshots the files, and has the diff guard compare them with the scope."""
+        await self.snapshot()
+        files, read = self.files, self.job.repository.read
+        judgement = await judge(self.job, self.scope, files.base, files.tree)
+        unresolved = [
+            Violation(path=path, reason="it still holds conflict markers", rule="conflict")
+            for path in files.conflicts
+            if _MARKER.search(await read(files.tree, path) or b"")
+        ]
+        return judgement.model_copy(update={"violations": [*judgement.violations, *unresolved]})
+
+    def diff_of(self, judgement: Judgement) -> Diff:
+        """What the guard would let land."""
+        return Diff(base=self.files.base, tree=judgement.tree)
+
+    async def go_on_from(self, tree: str) -> None:
+        """The next run starts from this tree. What it leaves out stays in the snapshots."""
+        if tree != self.files.tree:
+            job, self.files = self.job, self.files.model_copy(update={"tree": tree})
+            await job.repository.keep(job.conversation.id, tree)
+            files = self.files
+            job.defer(lambda conn: conversations.update(conn, job.conversation.id, files=files))
+
+
+@asynccontextmanager
+async def workbench(
+    job: Job, scope: Scope, *, writable: bool, proposal: Diff | None = None
+) -> AsyncIterator[Workbench]:
+    """If a step that could write ends abnormally, its files are snapshotted on the way out."""
+    runtime, key = job.runtime, job.conversation.id
+    files = await _caught_up(job, merging=writable)
+    if proposal:
+        files = await _merged(job, files, proposal, onto=files.tree, what="The proposed edits")
+    if scope.cwd != "." and not await job.repository.is_folder(files.base, scope.cwd):
+        raise Invalid(
+            f"{scope.worker}'s cwd, {scope.cwd}, is no folder on {job.project.branch}. "
+            "Correct it in simdeong.toml."
+        )
+    checkout = await runtime.checkouts.open(job.repository, key, files.base, files.tree, scope)
+    job.conversation = job.conversation.model_copy(update={"files": files})
+    bench = Workbench(job, scope, checkout, files)
+    ready = runtime.storage.conversations / key / "set-up"
+    if checkout.fresh:
+        await runtime.engines.evict(key)
+        ready.unlink(missing_ok=True)
+        runtime.ready_a_checkout(job.run.project)
+    if not writable:
+        checkout.vouch_for(files.tree)
+        yield bench
+        return
+
+    worker = job.worker
+    if worker.setup and not (ready.exists() and ready.read_text() == worker.setup):
+        await set_up(job, worker, bench.view(writable=True))
+        ready.parent.mkdir(parents=True, exist_ok=True)
+        ready.write_text(worker.setup)
+    # Saved as the engine takes its prompt: from then on, the checkout holds this run's work.
+    job.memo["files"] = files.model_dump()
+    try:
+        yield bench
+    except BaseException:
+        try:
+            await bench.snapshot("interrupted")
+        except (SimdeongError, OSError) as error:
+            log.warning("no last snapshot", cause=str(error))
+        raise
+    finally:
+        del job.memo["files"]
+
+
+async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:
+    limits, secrets = job.config.limits, job.runtime.secrets
+    return await guard.judge(job.repository, base, tree, scope, limits, secrets)
+
+
+async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str, ...]:
+    changes = await runtime.repositories[project].changes(diff.base, diff.tree)
+    return tuple(change.path for change in changes[: runtime.config.limits.change_files])
+
+
+def worker_view(worker: Worker | None, scope: Scope, mounts: tuple[Mount, ...]) -> View:
+    """These mounts, with what the worker's config adds."""
+    cwd = posixpath.normpath(f"{WORKSPACE}/{scope.cwd}")
+    if worker is None:
+        return View(mounts, cwd)
+    extra = tuple(Mount(path, str(path)) for path in worker.mounts)
+    return View((*mounts, *extra), cwd, _ENVIRONMENT | worker.env, worker.network)
+
+
+async def set_up(job: Job, worker: Worker, view: View) -> None:
+    """Runs the worker's `setup` command, if it has one."""
+    if worker.setup is None:
+        return
+    job.begin_acting()
+    job.show(f"$ {worker.setup}")
+    view = View(view.mounts, view.cwd, view.env, view.network or worker.setup_network)
+    seconds = job.config.limits.check_seconds
+    done = await job.runtime.sandbox.run(view, worker.setup, timeout=seconds)
+    job.log("setup", command=worker.setup, text=done.output, exit_code=done.exit_code)
+    if done.exit_code != 0:
+        how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
+        hint = "" if view.network else " If it downloads anything, set `setup_network = true`."
+        output = job.runtime.secrets.mask(done.output)[-1000:]
+        raise SimdeongError(f"The setup command {how}.{hint}\n{output}", code="setup_failed")
+
+
+async def salvage(runtime: Runtime, run: Run) -> None:
+    """Snapshots the checkout of a run whose runtime died under it."""
+    repository = runtime.repositories.get(run.project)
+    if repository is None or "files" not in run.memo:
+        return
+    try:
+        if checkout := await runtime.checkouts.reopen(repository, run.conversation_id):
+            files = Files.model_validate({**run.memo["files"], "tree": await checkout.snapshot()})
+            await repository.keep(run.conversation_id, files.base, files.tree)
+            await runtime.db.transact(_record, run, "interrupted", files)
+            diff = Diff(base=files.base, tree=files.tree)
+            found = {"changed_files": await changed_paths(runtime, run.project, diff)}
+            report = run.report.model_copy(update=found)
+            await runtime.db.transact(runs.update, run, diff=diff, report=report)
+    except (SimdeongError, OSError) as error:
+        log.warning("no last snapshot", run_id=run.id, cause=str(error))
+
+
+def _record(conn: Connection, run: Run, cause: Cause, files: Files) -> None:
+    snapshots.add(conn, run.conversation_id, run.id, cause, files)
+    conversations.update(conn, run.conversation_id, files=files)
+
+
+async def _caught_up(job: Job, *, merging: bool) -> Files:
+    """The conversation's files, moved onto the branch's present head."""
+    repository, files = job.repository, job.conversation.files
+    head = await repository.head()
+    if files and (files.base == head or not await reached(repository, files, head)):
+        return files
+    clean = Files(base=head, tree=await repository.tree_of(head))
+    if files is None or files.tree == await repository.tree_of(files.base):
+        return clean
+    if not merging:
+        return files
+    work = Diff(base=files.base, tree=files.tree)
+    clean = clean.model_copy(update={"conflicts": files.conflicts})
+    moved = await _merged(job, clean, work, onto=head, what="Your earlier, unlanded edits")
+    return moved.model_copy(update={"denied": files.denied})
+
+
+async def reached(repository: Repository, files: Files, head: str) -> bool:
+    """Whether the branch has what this conversation landed, also if it was squashed."""
+    if files.fork is None or await repository.in_history(files.base):
+        return True
+    with suppress(MergeConflict):
+        landed = await repository.tree_of(files.base)
+        return await repository.reapply(files.fork, landed, head) == await repository.tree_of(head)
+    return False
+
+
+async def _merged(job: Job, files: Files, edits: Diff, *, onto: str, what: str) -> Files:
+    conflicts = files.conflicts
+    try:
+        tree = await job.repository.reapply(edits.base, edits.tree, onto)
+    except MergeConflict as conflict:
+        tree, conflicts = conflict.tree, tuple(dict.fromkeys((*conflicts, *conflict.paths)))
+        note = (
+            f"{what} conflict with newer changes in: {', '.join(conflict.paths)}. "
+            "Those files now hold conflict markers, or else the newer side. Resolve them first."
+        )
+        await job.db.transact(notes.leave, job.conversation.id, note)
+    return files.model_copy(update={"tree": tree, "conflicts": conflicts, "denied": False})

@@ -1,0 +1,78 @@
+"""Carries a finished run's result to the conversation that asked for it."""
+
+from sqlalchemy import Connection
+
+from agent_runtime.callbacks import receipts
+from agent_runtime.callbacks.receipts import Receipt
+from agent_runtime.conversations import notes
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.events import Event
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows.chat import read_only
+
+_FACTS = {"outcome", "changed_files", "commit", "branch", "url", "violations", "proposals"}
+_FACTS |= {"verdict", "findings", "artifacts"}
+_SUMMARY = 8000
+_RESUME = "Tell the people here, briefly, what the result above means for their request."
+
+
+def describe(run: Run) -> str:
+    """A result in words for an agent: the runtime's facts, and apart from them, the summary."""
+    assert run.result
+    facts = run.result.model_dump_json(include=_FACTS, exclude_defaults=True)
+    checks = "".join(f"\nCheck `{each.command}`: {each.status}" for each in run.result.checks)
+    return (
+        f"Result of {run.id}, a {run.kind} run"
+        + (f" by {run.worker}" if run.worker else "")
+        + ".\n"
+        f"Its request: {run.prompt[:500]}\nMeasured by the runtime: {facts}{checks}\n"
+        f"Its own summary: {run.result.summary[:_SUMMARY]}"
+    )
+
+
+def _report_back(conn: Connection, runtime: Runtime, event: Event) -> None:
+    run: Run = event.subject
+    if event.type != "run.finished" or (receipt := receipts.of_run(conn, run.id)) is None:
+        return
+    assert run.result
+    target = conversations.get(conn, receipt.conversation_id)
+    notes.leave(conn, target.id, describe(run), receipt_for=run.id)
+    if not _resume(conn, runtime, receipt) and (target.place is None or target.place != run.place):
+        told = {"outcome": run.result.outcome, "summary": run.result.summary[:1500]}
+        conversations.announce(conn, target, "callback", run_id=run.id, **told)
+
+
+def _try_again(conn: Connection, runtime: Runtime, event: Event) -> None:
+    """A queued run that was to take a result along can end without a turn."""
+    run: Run = event.subject
+    # Not after a resume, which has a parent: one that always fails would never stop.
+    if event.type == "run.finished" and not (run.kind == "chat" and run.parent_id):
+        for note in notes.unread(conn, run.conversation_id):
+            if note.receipt_for and (receipt := receipts.of_run(conn, note.receipt_for)):
+                _resume(conn, runtime, receipt)
+
+
+def _resume(conn: Connection, runtime: Runtime, receipt: Receipt) -> bool:
+    """Sees to it that a turn is coming, if the receipt asks for one and there can be one."""
+    run, target = runs.get(conn, receipt.run_id), conversations.get(conn, receipt.conversation_id)
+    project = runtime.config.projects.get(target.project)
+    assert run.result
+    # A lead need not comment on a task that a person stopped or replaced. It learns of it later.
+    moot = run.parent_id is not None and run.result.outcome in ("cancelled", "superseded")
+    if moot or not (
+        receipt.resume_required and project and target.worker in (None, *project.workers)
+    ):
+        return False
+    ahead = runs.unfinished(conn, target.id)
+    if not any(each.state == "queued" and each.step in ("chat", "code") for each in ahead):
+        leading = target.mode == "lead" and run.parent_id is not None
+        plan = read_only(runtime.config, target, leading=leading)
+        origin = {"parent_id": run.parent_id or run.id}
+        enqueue(conn, runtime, run.actor, target, plan, _RESUME, by_runtime=True, **origin)
+    return True
+
+
+FEATURE = Feature(reactions=[_try_again, _report_back])

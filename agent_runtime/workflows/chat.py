@@ -1,0 +1,48 @@
+"""A chat run: the agent reads the project and answers. Its checkout is mounted read-only."""
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.config import AgentChoice, Config, Project
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.resident import resident
+from agent_runtime.execution.runtime import Feature
+from agent_runtime.execution.workbench import workbench
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.workflows import instructions
+
+
+async def chat(job: Job) -> Ending:
+    # A worker's conversation keeps its checkout, so a sparse one stays sparse.
+    seat = scope_for(job.project, job.conversation.worker)
+    choice = configured_agent(job.config, job.project, job.conversation.worker)
+    async with workbench(job, seat, writable=False) as bench:
+        told = await instructions.reader(bench)
+        async with resident(job, choice, bench.view(writable=False), told) as agent:
+            job.tell(summary=await agent.take_request())
+    return Finish("succeeded")
+
+
+def configured_agent(config: Config, project: Project, worker: str | None) -> AgentChoice:
+    """The worker's, else the lead's, else the engine that the project uses anyway."""
+    if chosen := project.workers.get(worker or "") or project.lead:
+        return chosen
+    used = (*(each.engine for each in project.workers.values()), *config.engines, "codex")
+    return AgentChoice.model_validate({"engine": used[0]})
+
+
+def read_only(config: Config, conversation: Conversation, *, leading: bool) -> Plan:
+    scope = scope_for(config.projects[conversation.project], conversation.worker)
+    scope = scope.model_copy(update={"write_allowlist": (), "propose_only": ()})
+    return Plan("chat", "chat", scope, {"lead": True} if leading else {})
+
+
+def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
+    return read_only(
+        config, conversation, leading=request.kind is None and conversation.mode == "lead"
+    )
+
+
+FEATURE = Feature(plans={"chat": plan, "lead": plan}, steps={"chat": chat})

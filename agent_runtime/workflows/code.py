@@ -1,0 +1,142 @@
+"""A code run, from the request to the land card. `land.py` takes it from there."""
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.config import Config
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.events import Event
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.resident import Resident, resident
+from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.workbench import Workbench, workbench
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows import boundaries, instructions
+from agent_runtime.workflows.evaluation import evaluate
+from agent_runtime.workflows.evaluation.evidence import Evaluation
+from agent_runtime.workflows.land import ask_to_land
+from agent_runtime.workspace.guard import Judgement
+
+
+async def code(job: Job) -> Ending:
+    granted = await boundaries.take_grant(job)
+    if wanted := boundaries.wanted_scope(job):
+        return wanted
+    proposal = await boundaries.take_proposals(job)
+
+    scope, worker = job.scope, job.worker
+    async with (
+        workbench(job, scope, writable=True, proposal=proposal) as bench,
+        resident(job, worker, bench.view(writable=True), await instructions.worker(bench)) as agent,
+    ):
+        _heard(job, await (agent.turn(granted) if job.memo.get("begun") else agent.take_request()))
+        first = judgement = await _guarded(bench, agent)
+        if ending := await _short_of_a_card(bench, judgement):
+            return ending
+
+        if faults := await evaluate(job, bench.diff_of(judgement)):
+            _heard(job, await agent.turn(faults))
+            judgement = await _guarded(bench, agent)
+            if ending := await _short_of_a_card(bench, judgement):
+                return ending
+            # A second opinion on the very same tree would only be a second throw of the dice.
+            if judgement.tree != first.tree:
+                faults = await evaluate(job, bench.diff_of(judgement))
+
+        await boundaries.split_off_proposals(bench, judgement)
+        if faults:
+            return Finish("failed", _still_failing(job), "evaluation_failed")
+        return await ask_to_land(job, judgement.changes)
+
+
+async def _guarded(bench: Workbench, agent: Resident) -> Judgement:
+    """The diff guard's judgement of the files, after the run's one repair turn if it is due."""
+    job, judgement = bench.job, await bench.judge()
+    spent = job.memo.get("repaired") or boundaries.wanted_scope(job)
+    if spent or not boundaries.repairable(judgement):
+        return judgement
+    job.memo["repaired"] = True
+    _heard(job, await agent.turn(boundaries.repair_prompt(judgement)))
+    return await bench.judge()
+
+
+async def _short_of_a_card(bench: Workbench, judgement: Judgement) -> Ending | None:
+    """How the run ends if it has no change to offer. Otherwise that change goes in its report."""
+    job = bench.job
+    if wanted := boundaries.wanted_scope(job):
+        return wanted
+    if judgement.violations:
+        return await boundaries.block(bench, judgement)
+    job.diff = bench.diff_of(judgement)
+    already_denied = bench.at_start.denied and judgement.tree == bench.at_start.tree
+    if already_denied or not judgement.changes:
+        job.tell(changed_files=(), **dict(Evaluation()))
+        await boundaries.split_off_proposals(bench, judgement)
+        return Finish("succeeded")
+    job.tell(changed_files=[change.path for change in judgement.changes])
+    return None
+
+
+def _heard(job: Job, said: str) -> None:
+    job.memo |= {"begun": True, "proposal": None}
+    job.tell(summary=f"{job.report.summary}\n\n{said}".strip())
+
+
+def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
+    project = config.projects[conversation.project]
+    options = {"extra_paths": request.extra_paths} if request.extra_paths else {}
+    scope = scope_for(project, conversation.worker)
+    scope.granting(request.extra_paths)  # A bad path is refused now, before anyone is asked.
+    memo = {"wanted": {"paths": request.extra_paths, "reason": request.prompt}} if options else {}
+    if conversation.worker:
+        return Plan("code", "code", scope, options, memo)
+    if not project.workers:
+        raise Invalid(f"{conversation.project} has no workers, so nothing may change its code.")
+    if request.discord:
+        return Plan("code", "code", None, options, memo, choose_worker=tuple(project.workers))
+    raise Invalid(
+        f"worker: name one of {', '.join(project.workers)}.",
+        code="worker_required",
+        workers=list(project.workers),
+    )
+
+
+def _still_failing(job: Job) -> str:
+    failing = [check.command for check in job.report.checks if check.status == "newly_failing"]
+    what = f"These checks still fail: {', '.join(failing)}." if failing else "Its review failed."
+    return f"The change did not pass, even after a second try. {what} Its diff is kept."
+
+
+def _keep_agent_informed(conn: Connection, runtime: Runtime, event: Event) -> None:
+    """A run can end after its agent has gone. The next turn starts by saying how."""
+    run: Run = event.subject
+    if event.type != "run.finished" or run.kind != "code" or run.result is None:
+        return
+    outcome, note = run.result.outcome, None
+    if outcome == "superseded" and not run.memo.get("begun"):
+        note = f"An earlier message, which you have not seen yet:\n{run.words}"
+    elif outcome in ("denied", "blocked") and run.memo.get("begun"):
+        undone = "Changes outside your scope are undone. " * (outcome == "blocked")
+        note = f"Nothing of your last turn landed. {undone}{run.result.summary}"
+    elif run.result.commit:
+        note = f"Your earlier change was approved, and landed as {run.result.commit}."
+    if note:
+        notes.leave(conn, run.conversation_id, note)
+    if (outcome, run.result.code) == ("denied", "land"):
+        files = conversations.get(conn, run.conversation_id).files
+        if files and run.diff and files.tree == run.diff.tree:
+            denied = files.model_copy(update={"denied": True})
+            conversations.update(conn, run.conversation_id, files=denied)
+
+
+FEATURE = Feature(
+    plans={"code": plan},
+    steps={"code": code},
+    tools=boundaries.TOOLS,
+    reactions=[_keep_agent_informed],
+)

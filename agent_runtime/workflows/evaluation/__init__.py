@@ -1,0 +1,19 @@
+"""The evaluator: evidence about a change, gathered before anyone is asked to land it."""
+
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.runtime import Feature
+from agent_runtime.runs.store import Diff
+from agent_runtime.workflows.evaluation import feedback, override, verify
+from agent_runtime.workflows.evaluation.evidence import Evaluation, gather
+
+
+async def evaluate(job: Job, diff: Diff) -> str | None:
+    """Puts its evidence in the job's report. If the change fails, gives words for the worker."""
+    # A run that is stopped halfway must not show the evidence of an earlier tree.
+    job.tell(**dict(Evaluation()))
+    found = await gather(job, job.run, diff)
+    job.tell(**dict(found))
+    return feedback.for_worker(found, job.scope) if found.verdict == "fail" else None
+
+
+FEATURE = Feature(steps={override.STEP: override.override}, tools=[verify.TOOL])

@@ -1,0 +1,113 @@
+"""Gathers what can be known about a change: checks, flows and a review, in that order."""
+
+from collections.abc import Sequence
+
+from agent_runtime.core.config import Worker
+from agent_runtime.core.errors import ConfigError, SimdeongError
+from agent_runtime.core.schema import Record
+from agent_runtime.engines.excerpt import shorten
+from agent_runtime.execution.job import Job
+from agent_runtime.runs.results import Artifact, Check, Finding, Verdict
+from agent_runtime.runs.store import Diff, Run
+from agent_runtime.workflows.evaluation import preview
+from agent_runtime.workflows.evaluation.checks import run_checks
+from agent_runtime.workflows.evaluation.copies import Copy, clean_copy
+from agent_runtime.workflows.evaluation.review import Review, review
+from agent_runtime.workflows.evaluation.trials import Trial, skipped, status
+
+_OUTPUT_BYTES = 6000
+
+
+class Evaluation(Record):
+    """The evaluator's part of a report."""
+
+    checks: tuple[Check, ...] = ()
+    verdict: Verdict | None = None
+    review: str | None = None
+    findings: tuple[Finding, ...] = ()
+    evidence: tuple[Artifact, ...] = ()
+
+
+async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
+    """Evaluates `run`'s change. `job` does the work and pays for it, and may be another run's."""
+    if run.scope is None or (worker := job.project.workers.get(run.worker or "")) is None:
+        raise ConfigError(f"The worker {run.worker} is no longer in the config.")
+    if not (worker.checks or worker.preview or job.project.review):
+        return Evaluation()
+
+    async with clean_copy(job, worker, run.scope.cwd, diff) as copy:
+        trials = await _try(job, worker, copy)
+        on_base = await _try_the_base(job, worker, run.scope.cwd, diff.base, trials)
+        checks = [_check(job, trial, on_base.get(trial.command)) for trial in trials]
+        findings = [each for trial in trials for each in _new(trial, on_base.get(trial.command))]
+        shots = await preview.keep_screenshots(job, trials)
+        opinion = None
+        if job.project.review:
+            shown = shots if worker.preview and worker.preview.show_reviewer else []
+            images = [job.runtime.storage.blob(shot.sha256) for shot in shown]
+            opinion = await review(job, run, diff, copy, checks, images)
+
+    found = Evaluation(
+        checks=tuple(checks),
+        verdict=_verdict(checks, opinion),
+        review=opinion.summary if opinion else None,
+        findings=(*findings, *(opinion.findings if opinion else ())),
+        evidence=tuple(shots),
+    )
+    masked: Evaluation = job.runtime.masked(found)
+    job.log("evaluation", tree=diff.tree, verdict=masked.verdict)
+    return masked
+
+
+async def _try(job: Job, worker: Worker, copy: Copy) -> list[Trial]:
+    if not (worker.checks or worker.preview):
+        return []
+    try:
+        await copy.set_up()
+    except SimdeongError as error:
+        left_out = [*worker.checks, *preview.names(worker.preview)]
+        failure = Trial(worker.setup or "", None, str(error))
+        return [failure, *(skipped(name, "The setup failed.") for name in left_out)]
+    checks = await run_checks(job, copy, worker.checks)
+    return checks + (await preview.walk(job, copy, worker.preview) if worker.preview else [])
+
+
+async def _try_the_base(
+    job: Job, worker: Worker, cwd: str, base: str, trials: Sequence[Trial]
+) -> dict[str, Trial]:
+    """All up to the last failure, since one check may build what the next one needs."""
+    failed = {trial.command for trial in trials if trial.failed}
+    if not failed:
+        return {}
+    if failed.isdisjoint(preview.names(worker.preview)):
+        last = max((n for n, each in enumerate(worker.checks) if each in failed), default=0)
+        worker = worker.model_copy(update={"checks": worker.checks[: last + 1], "preview": None})
+    job.show("Trying the same without the change")
+    unchanged = Diff(base=base, tree=await job.repository.tree_of(base))
+    async with clean_copy(job, worker, cwd, unchanged) as copy:
+        return {trial.command: trial for trial in await _try(job, worker, copy)}
+
+
+def _check(job: Job, trial: Trial, on_base: Trial | None) -> Check:
+    return Check(
+        command=trial.command,
+        exit_code=trial.exit_code,
+        status=status(trial, on_base),
+        output=shorten(job.runtime.secrets.mask(trial.output), _OUTPUT_BYTES),
+    )
+
+
+def _new(trial: Trial, on_base: Trial | None) -> list[Finding]:
+    """A problem that the base has too is only a warning."""
+    old = on_base.problems if on_base else set()
+    return [
+        each.model_copy(update={"severity": "warning"}) if each.message in old else each
+        for each in trial.findings
+    ]
+
+
+def _verdict(checks: Sequence[Check], opinion: Review | None) -> Verdict:
+    said = {check.status for check in checks} | ({opinion.verdict} if opinion else set())
+    if said & {"newly_failing", "fail"}:
+        return "fail"
+    return "pass" if said <= {"passed", "pass"} else "inconclusive"

@@ -1,0 +1,54 @@
+"""An evaluation in words for an agent."""
+
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs.results import Check, Finding
+from agent_runtime.workflows.evaluation.evidence import Evaluation
+
+_OPENING = "Your change failed its evaluation, on a clean copy without your ignored files."
+_CLOSING = (
+    "Fix the cause, and do not weaken a test to get past it. This is your only further turn. "
+    "If you think that the evaluation is wrong, say why."
+)
+_WITHHELD = "The output is withheld, since it may show paths that you cannot see. Run it yourself."
+
+
+def for_worker(found: Evaluation, scope: Scope) -> str:
+    failing = [check for check in found.checks if check.status == "newly_failing"]
+    if scope.isolation == "sparse":
+        # A worker could write a test that prints the paths which are hidden from it.
+        parts = [f"`{check.command}` fails. {_WITHHELD}" for check in failing]
+        parts = parts or ["A reviewer rejected it. These are the findings in your own paths."]
+        findings = [each for each in found.findings if each.file and scope.shows(each.file)]
+    else:
+        parts = [*map(_check, failing), _review(found)]
+        findings = list(found.findings)
+    return _joined(_OPENING, *parts, "\n".join(map(_finding, findings)), _CLOSING)
+
+
+def in_full(found: Evaluation) -> str:
+    if found.verdict is None:
+        return "There is nothing to evaluate with: no checks, no preview and no review."
+    return _joined(
+        f"Verdict: {found.verdict}",
+        *map(_check, found.checks),
+        _review(found),
+        "\n".join(map(_finding, found.findings)),
+    )
+
+
+def _check(check: Check) -> str:
+    code = "" if check.exit_code is None else f", exit code {check.exit_code}"
+    return f"`{check.command}`: {check.status}{code}\n<output>\n{check.output.strip()}\n</output>"
+
+
+def _review(found: Evaluation) -> str:
+    return f"The reviewer: {found.review}" if found.review else ""
+
+
+def _finding(finding: Finding) -> str:
+    spot = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    return f"- {finding.severity}{spot and f' at {spot}'}: {finding.message}"
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

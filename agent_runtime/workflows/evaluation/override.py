@@ -1,0 +1,83 @@
+"""Offering a kept diff again, such as one that failed its evaluation, in a run of its own."""
+
+from typing import Any
+
+from sqlalchemy import Connection
+
+import approval_store
+from agent_runtime.callbacks import receipts
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.config import Project
+from agent_runtime.core.errors import Conflict
+from agent_runtime.core.schema import now
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.endings import Ending
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.execution.workbench import judge
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.policy.scopes import Scope, scope_for
+from agent_runtime.runs import repeats
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.results import Report
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows.evaluation.evidence import Evaluation
+from agent_runtime.workflows.land import ask_to_land, refusal
+from approval_store import AuditEntry
+
+STEP = "override"
+
+
+def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Run:
+    """Asking twice gives the same run."""
+    roles.require_runner(runtime.config, actor, failed.project)
+    if not (failed.result and failed.result.overridable):
+        raise Conflict(
+            "Only a change that failed its evaluation can be landed anyway.", code="not_overridable"
+        )
+
+    def start() -> str:
+        run = offer_again(conn, runtime, actor, failed, {"overrides": failed.id}, failed.id)
+        audit(conn, run, "run.override", failed.id)
+        return run.id
+
+    return runs.get(conn, repeats.once(conn, STEP, failed.id, "", start))
+
+
+def offer_again(
+    conn: Connection,
+    runtime: Runtime,
+    actor: Actor,
+    ended: Run,
+    options: dict[str, Any],
+    parent_id: str | None,
+) -> Run:
+    """A run that puts an ended one's diff and evidence on a new card. No agent takes part."""
+    scope = scope_again(runtime.config.projects[ended.project], ended)
+    plan = Plan("code", STEP, scope, options, {"begun": True, "title": ended.memo.get("title")})
+    told = ended.report.model_dump(
+        include={"summary", "proposals", "offers", *Evaluation.model_fields}
+    )
+    kept: dict[str, Any] = {"diff": ended.diff, "report": Report(**told), "parent_id": parent_id}
+    conversation = conversations.get(conn, ended.conversation_id)
+    run = enqueue(conn, runtime, actor, conversation, plan, ended.words, **kept)
+    receipts.pass_on(conn, ended.id, run.id)
+    return run
+
+
+async def override(job: Job) -> Ending:
+    assert job.diff
+    judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
+    return refusal(job, judgement) or await ask_to_land(job, judgement.changes)
+
+
+def scope_again(project: Project, run: Run) -> Scope:
+    """For another go at a run's own change: today's scope, and the paths that it was granted."""
+    return scope_for(project, run.worker).granting(run.scope.granted if run.scope else ())
+
+
+def audit(conn: Connection, run: Run, action: str, subject: str) -> None:
+    where = {"project": run.project, "run_id": run.id, "subject": subject}
+    approval_store.record(conn, AuditEntry(at=now(), action=action, actor=run.requester, **where))

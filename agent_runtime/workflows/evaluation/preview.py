@@ -1,0 +1,172 @@
+"""Starts a worker's web preview, and has a browser walk through it.
+
+Each has a sandbox of its own without a network. `relay.py` joins them at the preview's port.
+"""
+
+import asyncio
+import importlib.util
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter
+
+from agent_runtime.core.config import Config
+from agent_runtime.core.config.preview import Preview
+from agent_runtime.core.errors import ConfigError, MissingExtra, SimdeongError
+from agent_runtime.core.view import Mount, View
+from agent_runtime.engines.process import Process
+from agent_runtime.execution.agents import scratch
+from agent_runtime.execution.job import Job
+from agent_runtime.runs.results import Artifact, Finding
+from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.trials import Trial, skipped
+
+_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_PYTHON = str(Path(sys.executable).resolve())
+_RELAY, _DRIVER = (
+    Mount(Path(__file__).with_name(name), f"/srv/preview/{name}")
+    for name in ("relay.py", "driver.py")
+)
+_LINK, _RESULTS, _LIBRARIES = "/srv/preview/link", "/srv/preview/results", "/srv/preview/libraries"
+# Distributions start Chromium from a script that reads these.
+_BROWSER_SETTINGS = (Path("/etc/chromium.d"), Path("/etc/chromium"))
+_MOST_BYTES = 8 * 2**20
+
+
+class _Walk(BaseModel):
+    problems: list[str]
+    refused: list[str]
+
+
+def names(preview: Preview | None) -> list[str]:
+    """What its flows are called among the checks."""
+    if preview is None:
+        return []
+    flows = [f"preview: {flow.name}" for flow in preview.flows]
+    return [*flows, "preview exploration"] if preview.explore else flows
+
+
+def require_tools(config: Config) -> None:
+    """Raises what would keep every preview on this machine from being tried."""
+    if config.sandbox == "off":
+        raise ConfigError('A preview needs the sandbox, and simdeong.toml has `sandbox = "off"`.')
+    find_browser(config)
+    _libraries()
+
+
+def find_browser(config: Config) -> Path:
+    wanted = (config.browser,) if config.browser else _BROWSERS
+    if found := next(filter(None, map(shutil.which, wanted)), None):
+        return Path(found).resolve()
+    raise ConfigError(f"No {wanted[0]} was found. Install it, or set `browser` in simdeong.toml.")
+
+
+async def walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]:
+    job.show(f"$ {preview.command}")
+    try:
+        trials = await _serve_and_walk(job, copy, preview)
+    except SimdeongError as error:
+        trials = [skipped(name, str(error)) for name in names(preview)]
+    for trial in trials:
+        job.log("check", command=trial.command, text=trial.output, exit_code=trial.exit_code)
+    return trials
+
+
+async def keep_screenshots(job: Job, trials: Sequence[Trial]) -> list[Artifact]:
+    """Those of failures come first, since a card has room for only a few."""
+    kept: list[Artifact] = []
+    for trial in sorted(trials, key=lambda trial: not trial.failed):
+        if image := trial.screenshot:
+            name = "-".join(re.findall(r"\w+", trial.command)[1:])
+            sha256 = await asyncio.to_thread(job.runtime.storage.put, image)
+            path = f"preview/{len(kept) + 1}-{name}.png"
+            kept.append(Artifact(path=path, size=len(image), sha256=sha256))
+    return kept
+
+
+async def _serve_and_walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]:
+    sandbox = job.runtime.sandbox
+    require_tools(job.config)
+    browser = find_browser(job.config)
+    async with scratch(job) as link, scratch(job) as results:
+        browsing = _browser_view(browser, link, results)
+        view = await copy.for_command()
+        # Even where the worker has the network: it is the host's, with the runtime's port on it.
+        serving = replace(
+            view,
+            mounts=(*view.mounts, _RELAY, Mount(link, _LINK, writable=True)),
+            env={"PORT": str(preview.port), **view.env},
+            network=False,
+        )
+        serve = _relayed("offer", preview, "bash", "-c", preview.command)
+        async with await sandbox.spawn(serving, serve, piped=True) as server:
+            if not await _listens(server, preview.start_seconds):
+                await server.kill()
+                why = f"{server.output}\nThe preview never answered on port {preview.port}."
+                return [Trial(name, None, why, started=False) for name in names(preview)]
+            job.show("Walking through the preview")
+            (results / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
+            drive = _relayed("reach", preview, _PYTHON, _DRIVER.target, str(browser), _RESULTS)
+            seconds = job.config.limits.check_seconds
+            done = await sandbox.run(browsing, shlex.join(drive), timeout=seconds)
+        if not (results / "launched").exists():
+            raise ConfigError(f"{browser} could not be started.\n{done.output[-1500:]}")
+        if done.exit_code != 0:
+            why = f"{done.output}\nThe browser did not get to the end of its flows."
+            return [Trial(name, done.exit_code, why) for name in names(preview)]
+        return _trials(preview, results)
+
+
+def _libraries() -> Path:
+    # Playwright is imported only in the browser's sandbox, so the runtime's process stays small.
+    if not (spec := importlib.util.find_spec("playwright")) or not spec.origin:
+        raise MissingExtra("A web preview", "browser")
+    return Path(spec.origin).parents[1]
+
+
+def _browser_view(browser: Path, link: Path, results: Path) -> View:
+    shown = [browser.parent, *(folder for folder in _BROWSER_SETTINGS if folder.is_dir())]
+    mounts = (
+        *(Mount(folder, str(folder)) for folder in shown),
+        Mount(_libraries(), _LIBRARIES),
+        *(_RELAY, _DRIVER, Mount(link, _LINK), Mount(results, _RESULTS, writable=True)),
+    )
+    return View(mounts, _RESULTS, {"PYTHONPATH": _LIBRARIES})
+
+
+def _relayed(role: str, preview: Preview, *command: str) -> tuple[str, ...]:
+    return (_PYTHON, "-I", "-S", _RELAY.target, role, str(preview.port), f"{_LINK}/port", *command)
+
+
+async def _listens(server: Process, seconds: float) -> bool:
+    assert server.stdout
+    with suppress(TimeoutError):
+        return bool(await asyncio.wait_for(server.stdout.read(100), seconds))
+    return False
+
+
+def _trials(preview: Preview, results: Path) -> list[Trial]:
+    walks = TypeAdapter(list[_Walk]).validate_json(_read(results / "walks.json") or b"")
+    trials = []
+    for index, (name, walked) in enumerate(zip(names(preview), walks, strict=True)):
+        refused = [f"The browser reaches only the preview, not {url}" for url in walked.refused]
+        findings = (
+            *(Finding(severity="blocker", message=text) for text in walked.problems),
+            *(Finding(severity="note", message=text) for text in refused),
+        )
+        output, image = "\n".join(refused + walked.problems), _read(results / f"{index}.png")
+        code = 1 if walked.problems else 0
+        trials.append(Trial(name, code, output, findings=findings, screenshot=image))
+    return trials
+
+
+def _read(path: Path) -> bytes | None:
+    """The browser has run the page's code, so a link that it left is not followed."""
+    plain = not path.is_symlink() and path.is_file() and path.stat().st_size <= _MOST_BYTES
+    return path.read_bytes() if plain else None

@@ -1,0 +1,55 @@
+"""The lead's way to see for itself whether a finished run's change holds."""
+
+from pydantic import BaseModel, Field
+
+from agent_runtime.core.errors import Conflict, Forbidden, NotFound, TooMany
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.runtime import Tool
+from agent_runtime.execution.workbench import judge
+from agent_runtime.policy import roles
+from agent_runtime.runs import store as runs
+from agent_runtime.workflows.evaluation import feedback
+from agent_runtime.workflows.evaluation.evidence import gather
+
+# Each is a whole evaluation, with a paid review, and the stall clock stands still meanwhile.
+_MOST_CALLS = 5
+
+
+class Verification(BaseModel):
+    run_id: str = Field(max_length=100, description="A finished code run of this project.")
+
+
+async def _verify(job: Job, asked: Verification) -> str:
+    if not job.run.options.get("lead"):
+        raise Forbidden("This run only answers a question. It cannot verify another.")
+    roles.require_runner(job.config, job.run.actor, job.run.project)
+    for guard in job.runtime.guards:
+        await job.db.read(guard, job.config, job.run.actor, job.run.project)
+    found = await job.db.read(runs.find, id=asked.run_id, project=job.run.project)
+    if not found:
+        raise NotFound("This project has no such run.")
+    (run,) = found
+    if run.result is None:
+        raise Conflict(f"This run is still {run.state}. Only a finished one can be verified.")
+    if run.kind != "code" or run.diff is None or run.scope is None:
+        raise Conflict("This run changed no code.")
+    judgement = await judge(job, run.scope, run.diff.base, run.diff.tree)
+    if judgement.violations:
+        raise Conflict("The diff guard refuses this run's change, so it is not evaluated.")
+    if not judgement.changes:
+        raise Conflict("This run changed no code.")
+    if (calls := job.memo.get("verified", 0)) >= _MOST_CALLS:
+        raise TooMany(f"One run may verify {_MOST_CALLS} times. Report what you have found.")
+    job.memo["verified"] = calls + 1
+    evaluation = await gather(job, run, run.diff.model_copy(update={"tree": judgement.tree}))
+    job.tell(**dict(evaluation))
+    return feedback.in_full(evaluation)
+
+
+TOOL = Tool(
+    "verify_run",
+    "Evaluate a finished run's change again, on a clean copy: its checks, web flows and review.",
+    Verification,
+    _verify,
+    modes=("lead",),
+)

@@ -1,0 +1,155 @@
+"""Context hand-off: between turns, a full session sums up and a successor takes over.
+
+A hand-off is a run of its own, so it queues, times out and recovers from a crash as any run does.
+"""
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import sessions
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.sessions import Session
+from agent_runtime.conversations.store import Choice, Conversation
+from agent_runtime.core.config import EngineName
+from agent_runtime.core.errors import ConfigError, Conflict, Invalid
+from agent_runtime.core.events import Event
+from agent_runtime.core.view import Mount, View
+from agent_runtime.engines.launch import check_login
+from agent_runtime.engines.protocol import EngineError, Launch
+from agent_runtime.execution import briefing
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.agents import Agent, scratch
+from agent_runtime.execution.briefing import DECISIONS
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows.chat import configured_agent
+
+_ASK = f"""\
+Write a hand-off summary for the session that will continue this conversation without your memory.
+First say where things stand now: the goal, what is done, what is open, and the next step.
+Then write the line "{DECISIONS}", and list what was decided and why, newest first.
+Your scope and the pinned facts are passed on separately. Use no tools."""
+_LONGEST = 24_000
+
+
+async def hand_off(job: Job) -> Ending:
+    conversation = job.conversation
+    old = await job.db.transact(_mark, conversation.id, "handing_off")
+    assert old
+    summary = job.runtime.secrets.mask(await _sum_up(job, old))[:_LONGEST]
+    now, _, decisions = summary.partition(DECISIONS)
+    engine: EngineName = job.run.options.get("engine") or old.engine
+
+    def take_over(conn: Connection) -> None:
+        current = conversations.get(conn, conversation.id)
+        told = briefing.compose(conn, job.config, current, now, decisions)
+        sessions.start(conn, current, engine, briefing=told, predecessor="handed_off")
+        if job.run.options:
+            kept = current.choice if engine == old.engine else Choice()
+            chosen = kept.model_copy(update=job.run.options)
+            conversations.update(conn, conversation.id, choice=chosen)
+        percent = round(old.usage_ratio * 100)
+        conversations.announce(conn, current, "handed_off", engine=engine, percent=percent)
+
+    return Finish("succeeded", summary, also=take_over)
+
+
+def request(
+    conn: Connection, runtime: Runtime, actor: Actor, conversation: Conversation, choice: Choice
+) -> Run:
+    """A hand-off on demand. `choice` may name the other engine."""
+    roles.require_runner(runtime.config, actor, conversation.project)
+    session = sessions.live(conn, conversation.id)
+    if session is None or session.thread is None or _under_way(conn, conversation.id):
+        raise Conflict("This session is new, or already handing off.", code="nothing_to_hand_off")
+    _require_login(runtime, choice)
+    plan = Plan("handoff", "handoff", None, choice.model_dump(exclude_none=True), {"asked": True})
+    return enqueue(conn, runtime, actor, conversation, plan, "", by_runtime=True)
+
+
+def choose(
+    conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, asked: Choice
+) -> None:
+    """Changes the fields that `asked` sets. A change of engine takes a hand-off."""
+    conversation = conversations.get(conn, conversation_id)
+    project = roles.require_runner(runtime.config, actor, conversation.project)
+    _require_login(runtime, asked)
+    changes = asked.model_dump(exclude_unset=True)
+    if changes.get("engine", conversation.choice.engine) != conversation.choice.engine:
+        changes = {"model": None, "effort": None, **changes}
+    choice = conversation.choice.model_copy(update=changes)
+    engine = choice.over(configured_agent(runtime.config, project, conversation.worker)).engine
+    session = sessions.live(conn, conversation_id)
+    if session and session.thread and session.engine != engine:
+        request(conn, runtime, actor, conversation, choice.model_copy(update={"engine": engine}))
+    else:
+        conversations.update(conn, conversation_id, choice=choice)
+
+
+def _require_login(runtime: Runtime, choice: Choice) -> None:
+    try:
+        if choice.engine:
+            check_login(runtime.config, choice.engine)
+    except ConfigError as error:
+        raise Invalid(f"engine: {error}") from None
+
+
+async def _sum_up(job: Job, session: Session) -> str:
+    runtime, conversation = job.runtime, job.conversation
+    configured = configured_agent(job.config, job.project, conversation.worker)
+    choice = Choice(engine=session.engine, model=session.model).over(configured)
+    home = runtime.storage.folder(conversation.id, session.engine)
+    # An engine finds a thread by its cwd. The summary needs no files, so the folder is empty.
+    async with scratch(job) as empty:
+        assert session.cwd
+        view = View((Mount(empty, session.cwd),), session.cwd)
+        launch = Launch(choice.model_copy(update={"mcp": ()}), home, view)
+        seated = await runtime.engines.take(conversation.id, launch, session.thread)
+        try:
+            if seated.thread != session.thread:
+                raise EngineError("The engine could not resume the session to sum it up.")
+            summary = await Agent(job, seated, hands=False).turn(_ASK)
+        finally:
+            await seated.engine.close()
+    if not summary.strip():
+        raise EngineError("The session wrote an empty summary.")
+    return summary
+
+
+def _mark(conn: Connection, conversation_id: str, status: sessions.Status) -> Session | None:
+    if session := sessions.live(conn, conversation_id):
+        sessions.update(conn, session.id, status=status)
+    return session
+
+
+def _under_way(conn: Connection, conversation_id: str) -> bool:
+    return any(run.kind == "handoff" for run in runs.unfinished(conn, conversation_id))
+
+
+def _between_turns(conn: Connection, runtime: Runtime, event: Event) -> None:
+    run: Run = event.subject
+    if event.type != "run.finished" and not (event.type == "run.awaiting_approval" and run.parked):
+        return
+    if run.kind == "handoff":
+        # However it ended, even in a crash, the live session is usable again.
+        _mark(conn, run.conversation_id, "active")
+        if run.result and run.result.outcome != "succeeded" and run.memo.get("asked"):
+            conversation = conversations.get(conn, run.conversation_id)
+            conversations.announce(conn, conversation, "handoff_failed", cause=run.result.summary)
+        return
+    session = sessions.live(conn, run.conversation_id)
+    full = session and session.usage_ratio >= runtime.config.limits.handoff_ratio
+    if full and not _under_way(conn, run.conversation_id):
+        conversation, plan = (
+            conversations.get(conn, run.conversation_id),
+            Plan("handoff", "handoff"),
+        )
+        enqueue(conn, runtime, run.actor, conversation, plan, "", by_runtime=True)
+
+
+FEATURE = Feature(steps={"handoff": hand_off}, reactions=[_between_turns])

@@ -1,0 +1,13 @@
+"""The evidence loop: the agent reasons, and people fetch what it asks for.
+
+`moves` has what people do, `turn` what the agent does, and `thread` what Discord is shown.
+"""
+
+from agent_runtime.execution.runtime import Feature
+from agent_runtime.workflows.investigate import replies, thread, turn
+
+FEATURE = Feature(
+    plans={"investigate": replies.refuse_run},
+    steps={"investigate": turn.take_turn},
+    reactions=[turn.note_failure, thread.show_move],
+)

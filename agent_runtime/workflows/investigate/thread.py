@@ -1,0 +1,59 @@
+"""Which cards each move owes Discord. The bot reads the investigation when it draws one."""
+
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.events import Event
+from agent_runtime.core.schema import now
+from agent_runtime.deliveries import discord
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.investigations.case import Case
+from agent_runtime.investigations.store import Investigation
+
+
+def show_move(conn: Connection, runtime: Runtime, event: Event) -> None:
+    if not event.type.startswith("investigation."):
+        return
+    investigation: Investigation
+    case: Case
+    investigation, case = event.subject
+    entry = case.audit[-1]
+    if entry.action not in ("marked", "retried"):
+        _show(conn, investigation, "move", entry.number)
+
+    # A long checklist is several messages, so what changes is on a short card of its own.
+    asking = [
+        each
+        for each in case.audit
+        if each.state == "awaiting_evidence"
+        and each.action in ("hypothesized", "verified", "reopened", "imported")
+    ]
+    if asking and asking[-1] is entry:
+        _show(conn, investigation, "checklist", entry.number)
+        _show(conn, investigation, "tracker", entry.number)
+    elif asking and entry.action in ("marked", "submitted", "escalated", "abandoned"):
+        since = case.audit[asking[-1].number :]
+        if all(each.action != "imported" for each in since):
+            _show(conn, investigation, "tracker", asking[-1].number)
+
+
+def show_batch(
+    conn: Connection,
+    investigation: Investigation,
+    batch: str,
+    fate: Literal["kept", "sent", "discarded"],
+) -> None:
+    _show(conn, investigation, "batch", batch, fate=fate)
+
+
+def _show(
+    conn: Connection, investigation: Investigation, card: str, about: int | str, **more: str
+) -> None:
+    conversation = conversations.get(conn, investigation.conversation_id)
+    # The bot catches up only with threads that were active lately.
+    conversations.update(conn, conversation.id, active_at=now())
+    subject = f"{investigation.id}:{card}:{about}"
+    payload = {"investigation_id": investigation.id, "card": card, "about": about, **more}
+    discord.show(conn, conversation.place, conversation.project, "investigation", subject, payload)

@@ -1,0 +1,156 @@
+"""The land card, and what follows a yes: one commit of exactly the approved tree."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Files
+from agent_runtime.core.errors import Unavailable
+from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.runtime import Feature
+from agent_runtime.execution.workbench import judge, reached
+from agent_runtime.runs import approvals
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.lifecycle import LAND
+from agent_runtime.runs.results import Violation
+from agent_runtime.runs.store import Run
+from agent_runtime.workspace import landing
+from agent_runtime.workspace.git import GitError
+from agent_runtime.workspace.guard import Judgement
+from agent_runtime.workspace.landing import Landing
+from agent_runtime.workspace.repository import Change, MergeConflict
+from approval_store import Person
+
+_ON_THE_CARD = {"checks", "verdict", "review", "findings", "evidence", "offers"}
+_MOST_BEHIND = 30
+_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
+
+
+class _NoLongerAllowed(Exception):
+    pass
+
+
+async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
+    """Offers `job.diff`. It can be the work of several runs, and the card speaks for them all."""
+    assert job.diff
+    this = job.run.model_copy(update={"report": job.report, "memo": job.memo, "diff": job.diff})
+    behind, files = await job.db.read(_behind, this), job.conversation.files
+    people = [
+        Person.model_validate(person)
+        for run in behind
+        for person in (run.requester, *run.memo.get("steered_by", ()))
+    ]
+    details = {
+        **job.report.model_dump(include=_ON_THE_CARD),
+        "title": job.memo.get("title") or behind[0].prompt[:200] or job.conversation.title,
+        "summary": "\n\n".join(dict.fromkeys(run.report.summary for run in behind)).strip(),
+        "authors": list({person.id: person.model_dump() for person in people}.values()),
+        "files": [change.model_dump() for change in changes],
+        "worker": job.run.worker,
+        "land": job.project.land,
+        "branch": job.project.branch,
+        "base": job.diff.base,
+        "stacked_on": files.base if files and files.fork and files.base == job.diff.base else None,
+        "override": job.report.verdict == "fail",
+    }
+    return AwaitApproval("land", details, then=LAND, binding=job.diff.tree)
+
+
+def _behind(conn: Connection, run: Run) -> list[Run]:
+    """The runs that changed the files since the conversation last landed, and then this one."""
+    recent = runs.latest(conn, [run.conversation_id], _MOST_BEHIND, state="finished", kind="code")
+    found: list[Run] = []
+    for each in reversed(list(takewhile(lambda earlier: not earlier.report.commit, recent))):
+        if each.report.changed_files and not (found and found[-1].diff == each.diff):
+            found.append(each)
+    return [*found, run]
+
+
+def refusal(job: Job, judgement: Judgement) -> Finish | None:
+    """Blocks a change that must land whole, unless all of it is writable."""
+    refused = [Violation.model_validate(each) for each in judgement.violations] + [
+        Violation(path=path, reason="It is propose-only.", owner=proposal.owner)
+        for proposal in judgement.proposals
+        for path in proposal.paths
+    ]
+    job.tell(changed_files=[change.path for change in judgement.changes], violations=refused)
+    paths = ", ".join(each.path for each in refused[:20])
+    return Finish("blocked", f"The diff guard blocked this change: {paths}.") if refused else None
+
+
+async def land(job: Job) -> Ending:
+    """Rides out an outage or a full disk: the push may be made, and only another try can tell."""
+    for pause in _PAUSES:
+        try:
+            return await _land(job)
+        except (Unavailable, GitError, OSError) as error:
+            job.show(f"↻ {error}")
+        await asyncio.sleep(pause)
+    return await _land(job)
+
+
+async def _land(job: Job) -> Ending:
+    approval = await job.db.read(approvals.get, job.memo["approval"])
+    diff, files = job.diff, job.conversation.files
+    assert diff
+    assert approval.settled_at
+    if (approval.kind, approval.state, approval.binding) != ("land", "approved", diff.tree):
+        return Finish("failed", "The approval is not for this tree, so nothing landed.")
+
+    async def guard_again(base: str, tree: str) -> None:
+        if blocked := refusal(job, await judge(job, job.scope, base, tree)):
+            raise _NoLongerAllowed(blocked.summary)
+
+    fork = files.fork if files and files.base == diff.base else None
+    if fork and files and await reached(job.repository, files, await job.repository.head()):
+        fork = None
+    change = Landing(
+        run_id=job.run.id,
+        base=diff.base,
+        tree=diff.tree,
+        title=approval.details["title"],
+        body=approval.details["summary"],
+        requester=", ".join(map(_credit, approvals.authors(approval))),
+        approvers=[_credit(person) for person in approval.approvers],
+        at=approval.settled_at,
+        stacked=fork is not None and job.project.land != "merge",
+    )
+    moved = f"{job.project.branch} has moved, and"
+    try:
+        landed = await landing.land(job.repository, job.project, change, recheck=guard_again)
+    except MergeConflict as conflict:
+        return Finish(
+            "failed",
+            f"{moved} the change now conflicts in {', '.join(conflict.paths)}. Nothing landed. "
+            "The work is kept: reply to have the conflict resolved.",
+            "conflict",
+        )
+    except _NoLongerAllowed as why:
+        return Finish("blocked", f"{moved} the change was judged again. {why}")
+
+    job.tell(commit=landed.commit, branch=landed.branch, url=landed.url)
+    after = Files(
+        base=landed.commit,
+        tree=await job.repository.tree_of(landed.commit),
+        fork=None if job.project.land == "merge" else fork or landed.base,
+    )
+    with suppress(GitError):  # It has landed, also if the disk is too full to note that.
+        await job.repository.keep(job.conversation.id, landed.commit)
+
+    def go_on_from_the_commit(conn: Connection) -> None:
+        if files is None or files.tree == diff.tree:
+            conversations.update(conn, job.conversation.id, files=after)
+
+    return Finish("succeeded", also=go_on_from_the_commit)
+
+
+def _credit(person: Person) -> str:
+    return f"{person.name} ({person.id})"
+
+
+FEATURE = Feature(steps={LAND: land})

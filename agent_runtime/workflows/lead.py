@@ -1,0 +1,104 @@
+"""The lead's tools. Each call is a request by the person whom the lead is serving, and no more."""
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from agent_runtime.core.errors import Forbidden, TooMany
+from agent_runtime.core.schema import now
+from agent_runtime.execution.admission import submit
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import MAX_PROMPT, Callback, RunRequest
+from agent_runtime.execution.runtime import Feature, Tool
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+from agent_runtime.tokens import store as tokens
+
+MOST_CHILDREN = 12
+"""For one request of a person, over all the turns that follow from it."""
+
+
+class Delegation(BaseModel):
+    worker: str
+    task: str = Field(min_length=1, max_length=MAX_PROMPT, description="It must stand on its own.")
+
+
+class Document(BaseModel):
+    topic: str = Field(description="A short name for the documents' folder.")
+    task: str = Field(min_length=1, max_length=MAX_PROMPT, description="What to write.")
+    paths: list[str] | None = Field(None, description="The files; by default one Markdown file.")
+
+
+async def _delegate(job: Job, asked: Delegation) -> str:
+    _require_lead(job)
+    scope_for(job.project, asked.worker)
+    if not await _may_start(job):
+        _count(len(job.report.offers))
+        await job.offer(asked.worker, asked.task)
+        return "Offered on a button. The task starts only if a person clicks it."
+    return await _start(job, kind="code", worker=asked.worker, prompt=asked.task)
+
+
+async def _request_document(job: Job, asked: Document) -> str:
+    _require_lead(job)
+    if not await _may_start(job):
+        raise Forbidden("A person must start this. Suggest that they use /write.")
+    return await _start(job, kind="write", topic=asked.topic, paths=asked.paths, prompt=asked.task)
+
+
+async def _start(job: Job, **fields: object) -> str:
+    here = job.conversation.id
+    report_back = Callback(conversation_id=here, resume_required=True)
+    request = RunRequest.model_validate(
+        {**fields, "conversation_id": here, "callback": report_back}
+    )
+
+    def start(conn: Connection, run: Run) -> Run:
+        first = _first(conn, run)
+        by_token = run.requester.id.startswith("token:")
+        if (actor := tokens.holder(conn, run.requester) if by_token else run.actor) is None:
+            raise Forbidden(f"The token {run.requester.name} has been revoked, or has expired.")
+        _count(sum(child.kind != "chat" for child in runs.find(conn, parent_id=first.id)))
+        return submit(conn, job.runtime, actor, request, parent=first)
+
+    child = await job.transact(start)
+    return f"Started as {child.id}. You will be told its result. Do not wait for it."
+
+
+async def _may_start(job: Job) -> bool:
+    """Discord's roles are known only as of a message. Long after it, someone must click."""
+    first = await job.db.read(_first, job.run)
+    age = (now() - first.created_at).total_seconds()
+    stale = first.requester.id.startswith("discord:") and age > job.config.limits.run_seconds
+    return job.project.auto_delegate and not stale
+
+
+def _first(conn: Connection, run: Run) -> Run:
+    """The person's own request. A lead that hears back is a child of it too, as its tasks are."""
+    while run.parent_id:
+        run = runs.get(conn, run.parent_id)
+    return run
+
+
+def _require_lead(job: Job) -> None:
+    if not job.run.options.get("lead"):
+        raise Forbidden("This run only answers a question. It cannot hand work on.")
+
+
+def _count(so_far: int) -> None:
+    if so_far >= MOST_CHILDREN:
+        raise TooMany(f"One request may start {MOST_CHILDREN} tasks. Ask the person how to go on.")
+
+
+FEATURE = Feature(
+    tools=(
+        Tool("delegate", "Give a code change to a worker.", Delegation, _delegate, ("lead",)),
+        Tool(
+            "request_document",
+            "Have a writer produce documents for people to download.",
+            Document,
+            _request_document,
+            ("lead",),
+        ),
+    )
+)

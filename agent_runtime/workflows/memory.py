@@ -1,0 +1,96 @@
+"""What a project remembers of its events, and the tool with which its agents look it up."""
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Place
+from agent_runtime.core.events import Event
+from agent_runtime.core.pages import Window
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.routing import title_of
+from agent_runtime.execution.runtime import Feature, Runtime, Tool
+from agent_runtime.memory import index, store
+from agent_runtime.memory.search import TOOL_DESCRIPTION, in_words, search
+from agent_runtime.memory.store import Entry, Kind
+from agent_runtime.runs.store import Run
+from approval_store import Approval
+
+LONGEST_PART = 24_000
+"""Of a request, and of a result. Beyond it is mostly pasted logs."""
+
+
+class Search(BaseModel):
+    query: str = Field(max_length=200)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="From the last answer.")
+
+
+async def _search_memory(job: Job, asked: Search) -> str:
+    window = Window(int(asked.cursor) if asked.cursor else None, 8)
+    return in_words(await job.db.read(search, [job.run.project], asked.query, window, 1500))
+
+
+def _remember(conn: Connection, runtime: Runtime, event: Event) -> None:
+    def keep(kind: Kind, id: str, text: str, place: Place | None, outcome: str | None) -> None:
+        about = event.model_dump(include={"project", "conversation_id", "run_id", "at"})
+        about |= {"thread_id": place.thread_id if place else None, "outcome": outcome}
+        title = title_of(runtime, text.lstrip().partition("\n")[0])
+        store.add(conn, Entry(id=id, kind=kind, title=title, text=text, **about))
+
+    if event.type == "run.finished":
+        run: Run = event.subject
+        assert run.result
+        if run.kind != "handoff":
+            keep("run", run.id, _story(run), run.place, run.result.outcome)
+        elif run.result.outcome == "succeeded":
+            keep("summary", run.id, run.result.summary, run.place, None)
+    elif event.type in ("approval.approved", "approval.denied"):
+        approval, of_run = event.subject
+        text = runtime.secrets.mask(_decision(approval, of_run))
+        keep("decision", approval.id, text, of_run and of_run.place, approval.state)
+    elif event.type == "conversation.pinned":
+        conversation = conversations.get(conn, event.conversation_id or "")
+        known = {entry.id: entry for entry in store.latest(conn, [conversation.id], "pin")}
+        for pin in conversation.pins:
+            if known.pop(pin.id, None) is None:
+                keep("pin", pin.id, pin.text, conversation.place, None)
+        for removed in known.values():
+            store.forget(conn, removed)
+
+
+def _story(run: Run) -> str:
+    assert run.result
+    files = (*run.result.changed_files, *(each.path for each in run.result.artifacts))
+    # A run that was denied or stopped ends with the cause, in place of the agent's own words.
+    said = dict.fromkeys(filter(None, (run.report.summary, run.result.summary)))
+    # When the runtime resumes a session with a result, the prompt is its own, and says nothing.
+    asked = "" if run.kind == "chat" and run.parent_id else run.prompt
+    parts = (asked, *(f"→ {each}" for each in said), " ".join(files), run.result.commit)
+    return "\n".join(part[:LONGEST_PART] for part in parts if part)
+
+
+def _decision(approval: Approval, run: Run | None) -> str:
+    details = approval.details
+    subject = details.get("command") or details.get("title") or (run.prompt if run else "")
+    subject = " ".join(str(subject)[:300].split())
+    votes = [
+        f"{'Approved' if vote.decision == 'approve' else 'Denied'} by {vote.voter.name}"
+        + (f": {vote.reason}" if vote.reason else "")
+        for vote in approval.votes
+    ]
+    return "\n".join([f"{subject} ({approval.kind})", *votes])
+
+
+FEATURE = Feature(
+    tools=[
+        Tool(
+            "search_memory",
+            TOOL_DESCRIPTION,
+            Search,
+            _search_memory,
+            ("lead", "chat", "code", "write"),
+        )
+    ],
+    reactions=[_remember],
+    loops=[lambda runtime: index.keep_up(runtime.db)],
+)

@@ -1,0 +1,194 @@
+"""What people can do to a run or a conversation, beside starting and deciding."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection
+
+from agent_runtime.callbacks import receipts
+from agent_runtime.callbacks.receipts import Receipt
+from agent_runtime.conversations import notes, sessions
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation, Pin
+from agent_runtime.core import events
+from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound
+from agent_runtime.core.schema import new_id
+from agent_runtime.execution import briefing, routing
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.endings import Finish
+from agent_runtime.execution.requests import DiscordOrigin, Plan
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import lifecycle, offers, questions, repeats
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.questions import Question
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows.evaluation.override import offer_again
+
+_STOP_SECONDS = 20
+_MOST_PINS = 50
+
+
+async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
+    """Any member or approver can stop a run. It returns once the run's processes are gone."""
+    if not roles.can(runtime.config, actor, "run", runtime.config.projects[run.project].members):
+        roles.require_approver(runtime.config, actor, run.project)
+    stopped = Finish("cancelled", f"Stopped by {actor.name}.")
+
+    def stop_unless_held(conn: Connection) -> Run:
+        current = runs.get(conn, run.id)
+        if current.held and current.step == lifecycle.LAND:
+            raise Conflict("This change is approved and landing. Revert it afterwards if need be.")
+        if current.held:
+            return current
+        return lifecycle.finish(conn, current, stopped.outcome, stopped.summary)
+
+    def over(conn: Connection) -> bool | None:
+        return None if runs.get(conn, run.id).held else True
+
+    run = await runtime.db.transact(stop_unless_held)
+    if job := runtime.jobs.get(run.id):
+        job.abort(stopped)
+    if run.held and await runtime.db.until(runs.topic(run.id), over, _STOP_SECONDS):
+        # It may have reached its land card just before the job heard of this.
+        return await runtime.db.transact(stop_unless_held)
+    return run
+
+
+async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
+    roles.require_runner(runtime.config, actor, run.project)
+    job = runtime.jobs.get(run.id)
+    if not (job and job.engine and await job.engine.steer(text)):
+        raise Conflict("No turn is in progress. Send it as a reply instead.", code="not_running")
+    job.memo["steered_by"] = [*job.memo.get("steered_by", ()), actor.person.model_dump()]
+    job.log("steer", by=actor.name, text=text)
+    job.show(f"↪ {text}")
+
+
+def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
+    """A new run that goes on from the old one's files. Asking twice gives the same one."""
+    project = roles.require_runner(runtime.config, actor, run.project)
+    if not (run.result and run.result.resumable) or (run.kind == "code" and run.worker is None):
+        raise Conflict("Only work that was cut short can be resumed.", code="not_resumable")
+    ended = run.result
+
+    def again() -> str:
+        conversation = conversations.get(conn, run.conversation_id)
+        by_agent = not {"reverts", "restores"} & set(run.options)
+        if run.step == lifecycle.LAND and not (ended.code == "conflict" and by_agent):
+            return offer_again(conn, runtime, actor, run, run.options, run.parent_id).id
+        note = f"An earlier try at the next request ended early: {ended.summary}"
+        notes.leave(conn, conversation.id, f"{note}\nGo on from the files as they are.")
+        plan = Plan(run.kind, run.kind, run.scope, run.options)
+        if run.kind == "code":
+            plan = replace(plan, scope=scope_for(project, run.worker), memo=_still_needed(run))
+        kept: dict[str, Any] = {"attachments": run.attachments, "parent_id": run.parent_id}
+        successor = enqueue(conn, runtime, actor, conversation, plan, run.words, **kept)
+        receipts.pass_on(conn, run.id, successor.id)
+        return successor.id
+
+    return runs.get(conn, repeats.once(conn, "resume", run.id, "", again))
+
+
+def _still_needed(run: Run) -> dict[str, Any]:
+    """A proposal that was never taken up, and extra paths, which people approved for one run."""
+    assert run.scope
+    paths = [*run.scope.granted, *run.memo.get("wanted", {}).get("paths", ())]
+    wanted = {"wanted": {"paths": paths, "reason": run.prompt}} if paths else {}
+    return {"proposal": run.memo.get("proposal"), **wanted}
+
+
+def answer(
+    conn: Connection, runtime: Runtime, actor: Actor, question_id: str, answers: Sequence[str]
+) -> Question:
+    question = questions.get(conn, question_id)
+    project = roles.require_runner(runtime.config, actor, question.project)
+    run = runs.get(conn, question.run_id)
+    question = questions.answer(conn, question, run, runtime.masked(answers), actor.person)
+    if question.kind == "agent":
+        lifecycle.carry_on(conn, run)
+    else:
+        scope = scope_for(project, answers[0])
+        conversations.update(conn, run.conversation_id, worker=scope.worker)
+        runs.update(conn, run, state="queued", worker=scope.worker, scope=scope)
+    return question
+
+
+def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> Run:
+    """Starts the offered task, as a request of whoever accepts it. Asking twice starts one."""
+    offer = offers.get(conn, offer_id)
+    source = runs.get(conn, offer.run_id)
+    project = roles.require_runner(runtime.config, actor, source.project)
+
+    def start() -> str:
+        known = conversations.get(conn, source.conversation_id)
+        conversation = routing.child_of(conn, actor, known, "code", offer.worker)
+        memo = {"proposal": offer.diff.model_dump()} if offer.diff else {}
+        plan = Plan("code", "code", scope_for(project, offer.worker), memo=memo)
+        run = enqueue(conn, runtime, actor, conversation, plan, offer.task, parent_id=source.id)
+        if source.options.get("lead"):
+            receipts.expect(
+                conn, Receipt(run_id=run.id, conversation_id=known.id, resume_required=True)
+            )
+        return run.id
+
+    return runs.get(conn, repeats.once(conn, "accept", offer.id, "", start))
+
+
+def fork(
+    conn: Connection, runtime: Runtime, actor: Actor, source: Conversation, to: DiscordOrigin | None
+) -> Conversation:
+    """A new conversation with the same files and pins, and a recap of what was said."""
+    roles.require_runner(runtime.config, actor, source.project)
+    if to and not actor.id.startswith("discord:"):
+        raise Forbidden("discord: only the bot's token may speak for Discord.")
+    if to and routing.project_of_channel(runtime.config, to.channel_id) != source.project:
+        raise Invalid("discord.channel_id: a fork stays in its project.")
+    if to and (made := conversations.in_thread(conn, to.thread_id)):
+        return made
+    if source.mode not in ("lead", "chat", "code"):
+        raise Conflict(f"A {source.mode} conversation cannot be forked.", code="cannot_fork")
+    copied = ("project", "mode", "worker", "title", "choice", "pins", "files")
+    place = to and routing.place_of(runtime, to, source.title)
+    made = conversations.create(
+        conn, actor.person, place=place, **{name: getattr(source, name) for name in copied}
+    )
+    if session := sessions.live(conn, source.id):
+        recap = briefing.recap(conn, runtime.config, source)
+        sessions.start(conn, made, session.engine, briefing=recap)
+    conversations.announce(conn, made, "forked")
+    return made
+
+
+def pin(conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, text: str) -> Pin:
+    conversation = conversations.get(conn, conversation_id)
+    roles.require_runner(runtime.config, actor, conversation.project)
+    if len(conversation.pins) >= _MOST_PINS:
+        raise Conflict(f"A conversation holds {_MOST_PINS} pins. Remove one first.")
+    made = Pin(id=new_id("pin"), text=runtime.secrets.mask(text), by=actor.person)
+    conversations.update(conn, conversation.id, pins=(*conversation.pins, made))
+    _tell_family(conn, conversation, f"{actor.name} pinned a fact, which always holds: {made.text}")
+    return made
+
+
+def unpin(
+    conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, pin_id: str
+) -> None:
+    conversation = conversations.get(conn, conversation_id)
+    roles.require_runner(runtime.config, actor, conversation.project)
+    if (gone := next((each for each in conversation.pins if each.id == pin_id), None)) is None:
+        raise NotFound("This conversation has no such pin.")
+    kept = [each for each in conversation.pins if each is not gone]
+    conversations.update(conn, conversation.id, pins=kept)
+    _tell_family(conn, conversation, f"{actor.name} removed this pinned fact: {gone.text}")
+
+
+def _tell_family(conn: Connection, conversation: Conversation, text: str) -> None:
+    for member in conversations.family(conn, conversation.id):
+        notes.leave(conn, member, text)
+    events.append(
+        conn, "conversation.pinned", conversation.project, conversation_id=conversation.id
+    )

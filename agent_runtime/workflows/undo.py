@@ -1,0 +1,177 @@
+"""Going back: rollback restores a conversation's files, and revert undoes a landed commit."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes, snapshots
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.snapshots import Snapshot
+from agent_runtime.conversations.store import Files
+from agent_runtime.core.errors import Conflict
+from agent_runtime.core.events import Event
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.workbench import judge, workbench
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Diff, Run
+from agent_runtime.workflows import boundaries
+from agent_runtime.workflows.evaluation import evaluate
+from agent_runtime.workflows.evaluation.override import audit, scope_again
+from agent_runtime.workflows.land import ask_to_land, refusal
+from agent_runtime.workspace.repository import Change, MergeConflict, Repository
+
+
+def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot: Snapshot) -> Run:
+    source = runs.get(conn, snapshot.run_id)
+    project = roles.require_runner(runtime.config, actor, source.project)
+    memo = {"begun": True, "title": source.memo.get("title") or source.prompt}
+    plan = Plan("code", "rollback", scope_again(project, source), {"restores": snapshot.id}, memo)
+    prompt = f"Roll the files back to how they were after this request: {_subject(source)}"
+    conversation = conversations.get(conn, snapshot.conversation_id)
+    run = enqueue(conn, runtime, actor, conversation, plan, prompt)
+    audit(conn, run, "run.rollback", snapshot.id)
+    return run
+
+
+async def rollback(job: Job) -> Ending:
+    snapshot = await job.db.read(snapshots.get, job.run.options["restores"])
+    try:
+        files, conflict = await _on_the_head(job, snapshot), None
+    except MergeConflict as error:
+        files, conflict = snapshot.files, error
+    await job.repository.keep(job.conversation.id, files.base, files.tree)
+
+    def restore(conn: Connection) -> None:
+        conversations.update(conn, job.conversation.id, files=files)
+        note = (
+            f"{job.run.requester.name} asked for this, and it is done: {job.run.prompt}\n"
+            "Your later edits are gone. Read a file again before you rely on it."
+        )
+        notes.leave(conn, job.conversation.id, note)
+
+    await job.db.transact(restore)
+    job.conversation = job.conversation.model_copy(update={"files": files})
+    if conflict:
+        return Finish("succeeded", f"The files are restored. {conflict} Reply to have it resolved.")
+
+    async with workbench(job, job.scope, writable=False) as bench:
+        judgement = await bench.judge()
+        if judgement.violations:
+            return await boundaries.block(bench, judgement)
+        job.diff = bench.diff_of(judgement)
+        await boundaries.split_off_proposals(bench, judgement)
+    if not judgement.changes:
+        return Finish("succeeded", "The files are restored. They hold nothing to land.")
+    job.tell(summary=f"The files are restored to snapshot {snapshot.id}.")
+    return await _offer(job, judgement.changes)
+
+
+async def _on_the_head(job: Job, snapshot: Snapshot) -> Files:
+    """The snapshot's work on today's branch, without what this conversation has landed since."""
+    repository, head = job.repository, await job.repository.head()
+    await repository.tree_of(snapshot.tree)  # Raises if it is no longer kept.
+    if snapshot.base == head or (snapshot.fork and not await repository.in_history(snapshot.base)):
+        return snapshot.files
+    since = runs.runs.c.finished_at >= snapshot.created_at
+    tree = head
+    for run in reversed(await job.db.read(runs.find, since, conversation_id=job.conversation.id)):
+        if run.report.commit:
+            tree = await _without(repository, run.report.commit, tree)
+    return Files(base=head, tree=await repository.reapply(snapshot.base, snapshot.tree, tree))
+
+
+async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
+    """While one revert of the run is under way, asking again gives that one."""
+    project = roles.require_runner(runtime.config, actor, landed.project)
+    if not (landed.result and (commit := landed.result.commit)):
+        raise Conflict("This run landed nothing, so there is nothing to revert.", code="not_landed")
+    diff = await _reverse(runtime.repositories[landed.project], landed, commit)
+    title = f'Revert "{_subject(landed)[:60]}"'
+    scope = scope_again(project, landed)
+    plan = Plan("code", "revert", scope, {"reverts": landed.id}, {"title": title})
+
+    def start(conn: Connection) -> Run:
+        for earlier in runs.find(conn, parent_id=landed.id):
+            if "reverts" in earlier.options and earlier.result is None:
+                return earlier
+        # In a conversation of its own, it and the work that goes on in the thread leave each
+        # other's files and cards alone.
+        source = conversations.get(conn, landed.conversation_id)
+        seat = {"parent_id": source.parent_id or source.id, "mode": "code", "worker": landed.worker}
+        shared = {"project": source.project, "title": title, "place": source.place}
+        aside = conversations.create(conn, actor.person, **seat, **shared)
+        prompt = f"{title} (commit {commit})"
+        run = enqueue(conn, runtime, actor, aside, plan, prompt, diff=diff, parent_id=landed.id)
+        audit(conn, run, "run.revert", landed.id)
+        return run
+
+    return await runtime.db.transact(start)
+
+
+async def revert(job: Job) -> Ending:
+    assert job.diff
+    landed = await job.db.read(runs.get, job.run.options["reverts"])
+    await job.repository.keep(job.conversation.id, job.diff.base, job.diff.tree)
+    job.tell(summary=f"This reverts commit {landed.report.commit}.")
+    judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
+    return refusal(job, judgement) or await _offer(job, judgement.changes)
+
+
+async def _reverse(repository: Repository, landed: Run, commit: str) -> Diff:
+    """Goes by content, so that a commit which was squashed or rebased can be reverted too."""
+    head, branch = await repository.head(), repository.branch
+    reached = await repository.in_history(commit)
+    try:
+        tree = await _without(repository, commit, head)
+    except MergeConflict as conflict:
+        doubt = "" if reached else f" It may also never have reached {branch}."
+        raise Conflict(
+            f"Reverting {commit[:8]} conflicts with other work on {branch}, in "
+            f"{', '.join(conflict.paths[:10])}.{doubt} Ask a worker to undo it instead.",
+            code="revert_conflict",
+        ) from None
+    if tree != await repository.tree_of(head):
+        return Diff(base=head, tree=tree)
+    if reached:
+        raise Conflict(f"{commit[:8]} is already undone on {branch}.", code="already_reverted")
+    url = landed.report.url
+    instead = f"close {url}" if url else f"delete the branch {landed.report.branch}"
+    raise Conflict(
+        f"{commit[:8]} is not on {branch}, so there is nothing to revert. To drop it, {instead}.",
+        code="not_on_branch",
+    )
+
+
+async def _without(repository: Repository, commit: str, tree: str) -> str:
+    return await repository.reapply(commit, f"{commit}^", tree)
+
+
+async def _offer(job: Job, changes: Sequence[Change]) -> Ending:
+    """No worker is here to fix a failure, so the first one counts."""
+    assert job.diff
+    job.tell(changed_files=[change.path for change in changes])
+    if await evaluate(job, job.diff):
+        summary = f"{job.report.summary} The change did not pass its evaluation. Its diff is kept."
+        return Finish("failed", summary, "evaluation_failed")
+    return await ask_to_land(job, changes)
+
+
+def _subject(run: Run) -> str:
+    return " ".join((run.memo.get("title") or run.prompt)[:200].split())
+
+
+def _tell_the_author(conn: Connection, runtime: Runtime, event: Event) -> None:
+    run: Run = event.subject
+    if event.type == "run.finished" and "reverts" in run.options and run.report.commit:
+        landed = runs.get(conn, run.options["reverts"])
+        note = f"People reverted your commit {landed.report.commit}, with {run.report.commit}."
+        notes.leave(conn, landed.conversation_id, note)
+
+
+FEATURE = Feature(steps={"rollback": rollback, "revert": revert}, reactions=[_tell_the_author])

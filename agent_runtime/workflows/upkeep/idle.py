@@ -1,0 +1,124 @@
+"""What an idle conversation gives up: first its checkout, then its threads and old snapshots."""
+
+import asyncio
+from collections.abc import Collection
+from datetime import datetime
+from pathlib import Path
+
+import structlog
+from sqlalchemy import Connection, func, select
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.snapshots import snapshots
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.schema import new_id, now
+from agent_runtime.core.storage import remove_tree
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.offers import offers
+from agent_runtime.workflows.upkeep import scheduled
+
+log = structlog.get_logger()
+
+
+async def release_checkouts(runtime: Runtime, cutoff: datetime) -> datetime:
+    """Gives the time since which the next one has been idle. Their files are all in snapshots."""
+    oldest = now()
+    for key in runtime.checkouts.keys():  # noqa: SIM118 (it is no mapping)
+        since = await runtime.db.read(_idle_since, key)
+        if since and since > cutoff:
+            oldest = min(oldest, since)
+        elif since and await _vacated(runtime, key):
+            await runtime.checkouts.release(key)
+    return oldest
+
+
+async def orphans(runtime: Runtime) -> set[str]:
+    """Spares: ids with a checkout or a folder, which no conversation has taken."""
+    keys = {*runtime.checkouts.keys(), *_folders(runtime)}
+    return await runtime.db.read(lambda conn: {k for k in keys if not conversations.find(conn, k)})
+
+
+async def remove_orphans(runtime: Runtime, keys: Collection[str]) -> None:
+    for key in keys:
+        if not await runtime.db.read(conversations.find, key) and await _vacated(runtime, key):
+            await runtime.checkouts.release(key)
+            await _remove_folder(runtime, key)
+
+
+async def expire_conversations(runtime: Runtime, cutoff: datetime) -> None:
+    """The conversation can go on afterwards, from its present files and with a fresh session."""
+    awaited = await runtime.db.read(scheduled.conversation_ids)
+    for key in set(_folders(runtime)) - awaited:
+        if (dropped := await runtime.db.transact(_drop_snapshots, key, cutoff)) is None:
+            continue
+        project, trees = dropped
+        try:
+            await _remove_folder(runtime, key)
+            for tree in trees if project in runtime.repositories else ():
+                if not _held(runtime, key):
+                    await runtime.repositories[project].forget(f"{key}/{tree}")
+        except (SimdeongError, OSError) as error:
+            log.warning("not all removed", conversation_id=key, cause=str(error))
+
+
+def _folders(runtime: Runtime) -> list[str]:
+    return [folder.name for folder in runtime.storage.conversations.glob("*")]
+
+
+def _held(runtime: Runtime, key: str) -> bool:
+    return any(job.conversation.id == key for job in runtime.jobs.values())
+
+
+async def _vacated(runtime: Runtime, key: str) -> bool:
+    """True holds only until the caller next waits: a job may take the conversation then."""
+    if not _held(runtime, key):
+        await runtime.engines.evict(key)
+    return not _held(runtime, key)
+
+
+async def _remove_folder(runtime: Runtime, key: str) -> None:
+    folder = runtime.storage.conversations / key
+    if await _vacated(runtime, key) and folder.exists():
+        # Moved in one step, so that a run which starts now finds all of it or nothing.
+        moved: Path = folder.rename(runtime.storage.scratch / new_id("old"))
+        await asyncio.to_thread(remove_tree, moved)
+
+
+def _idle_since(conn: Connection, key: str) -> datetime | None:
+    """None for a spare, and while a run is queued or held: a dead one has work to salvage."""
+    conversation, unfinished = conversations.find(conn, key), runs.unfinished(conn, key)
+    if conversation is None or not all(run.parked for run in unfinished):
+        return None
+    ended = select(func.max(runs.runs.c.finished_at)).filter_by(conversation_id=key)
+    times = (conversation.active_at, conn.scalar(ended), *(run.created_at for run in unfinished))
+    return max(filter(None, times))
+
+
+def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, set[str]] | None:
+    """The project, and the trees that nothing needs any more. None unless it has expired."""
+    since = _idle_since(conn, key)
+    if since is None or since > cutoff or runs.unfinished(conn, key):
+        return None
+    project = conversations.get(conn, key).project
+    own = runs.find(conn, conversation_id=key)
+    trees = set(conn.scalars(select(snapshots.c.tree).filter_by(conversation_id=key)))
+    trees -= _needed(conn, key, own)
+    conn.execute(
+        snapshots.delete().filter_by(conversation_id=key).where(snapshots.c.tree.in_(trees))
+    )
+    for run in own:
+        if run.diff and run.diff.tree in trees:
+            runs.update(conn, run, diff=None)
+    return project, trees
+
+
+def _needed(conn: Connection, key: str, own: Collection[runs.Run]) -> set[str]:
+    """Its present files, landed or not, and what it landed or offered to another worker."""
+    files = conversations.get(conn, key).files
+    offered = select(offers.c.diff).where(offers.c.run_id.in_([run.id for run in own]))
+    return {
+        *([files.tree] if files else ()),
+        *(run.diff.tree for run in own if run.diff and run.result and run.result.commit),
+        *(diff["tree"] for diff in conn.scalars(offered) if diff),
+    }

@@ -1,0 +1,153 @@
+"""A write run: the agent fills an empty folder, and only what the request declared is delivered."""
+
+import asyncio
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+import write_agents
+from agent_runtime.artifacts import shelf, staging
+from agent_runtime.conversations import notes
+from agent_runtime.conversations.store import Choice, Conversation
+from agent_runtime.core.config import AgentChoice, Config
+from agent_runtime.core.config.writers import Writer
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.view import Mount, View
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.resident import resident
+from agent_runtime.execution.runtime import Feature
+from agent_runtime.execution.workbench import workbench
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.results import Violation
+from agent_runtime.workflows.chat import configured_agent
+from write_agents import Collection, Declaration, DeclarationError
+
+_RUNS_RECALLED = 100
+
+
+async def write(job: Job) -> Ending:
+    declared = Declaration(job.run.options["topic"], tuple(job.run.options["paths"]))
+    preset = _preset(job.config, job.run.options.get("preset"))
+    most = job.config.artifacts.max_bytes
+    job.runtime.secrets.warm()
+    folder = job.runtime.storage.folder(job.conversation.id, "staging")
+    revising = await _lay_out(job, declared, folder)
+
+    async with workbench(job, scope_for(job.project, None), writable=False) as bench:
+        desk = Mount(folder, staging.STAGING, writable=True)
+        view = View((*bench.view(writable=False).mounts, desk), staging.STAGING)
+        told = write_agents.instructions(
+            declared,
+            max_bytes=most,
+            project=bench.root,
+            preset=preset.instructions,
+            revising=revising,
+        )
+        async with resident(job, _agent_for(job, preset), view, told) as agent:
+            said = await agent.take_request()
+            made = await asyncio.to_thread(write_agents.collect, declared, folder, most)
+            if made.problems:
+                said += "\n\n" + await agent.turn(write_agents.repair_prompt(made.problems))
+                made = await asyncio.to_thread(write_agents.collect, declared, folder, most)
+
+    ending = await _deliver(job, declared, made, said.strip())
+    if ending.outcome != "failed":  # A failed run can be resumed from its drafts.
+        await asyncio.to_thread(staging.reset, folder)
+    return ending
+
+
+def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
+    """Each of topic and paths is the request's, else its preset's, else the last declaration's."""
+    earlier = runs.latest(conn, [conversation.id], 1, kind="write")
+    last: dict[str, Any] = earlier[0].options if earlier else {}
+    # Naming the same preset again must not undo what was declared since.
+    preset = _preset(config, request.preset)
+    fresh = preset if request.preset != last.get("preset") else Writer()
+    topic = _first(request.topic, fresh.topic, last.get("topic"))
+    if topic is None:
+        raise Invalid("topic: name one. It is the folder of the files.", code="topic_required")
+    if unicodedata.normalize("NFC", topic) != last.get("topic"):
+        last = {}
+    paths = _first(request.paths, fresh.paths, last.get("paths"), preset.paths)
+    try:
+        declared = write_agents.declare(topic, paths, config.artifacts.extensions)
+    except DeclarationError as error:
+        raise Invalid(str(error), code=f"bad_{error.field}") from None
+    options = {
+        "topic": declared.topic,
+        "paths": declared.paths,
+        "preset": request.preset or last.get("preset"),
+    }
+    return Plan("write", "write", None, options, {"new_request": True})
+
+
+async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
+    """Puts the last delivered version of each declared file in the folder. True if there is one.
+
+    A resumed run also keeps the usable drafts of the try before it.
+    """
+    here = [job.conversation.id]
+    earlier = await job.db.read(
+        lambda conn: runs.latest(conn, here, _RUNS_RECALLED, kind="write", state="finished")
+    )
+    newest = {
+        file.path: file
+        for run in reversed(earlier)
+        if run.options["topic"] == declared.topic
+        for file in run.report.artifacts
+        if file.path in declared.paths
+    }
+    files = await asyncio.to_thread(shelf.fetch, job.runtime.storage, newest.values())
+    if "new_request" not in job.memo and earlier and earlier[0].options == job.run.options:
+        most = job.config.artifacts.max_bytes
+        drafts = await asyncio.to_thread(write_agents.collect, declared, folder, most)
+        files = list({file.path: file for file in (*files, *drafts.files)}.values())
+    await asyncio.to_thread(staging.reset, folder, files)
+    return bool(files)
+
+
+async def _deliver(job: Job, declared: Declaration, made: Collection, said: str) -> Finish:
+    leaks = await asyncio.to_thread(shelf.leaks, job.runtime.secrets, made.files)
+    dropped = [Violation(**vars(found)) for found in (*made.problems, *made.violations)]
+    # Only after the scan can a secret that the agent repeats in its answer be masked.
+    job.tell(summary=said, violations=(*leaks, *dropped))
+    if leaks:
+        names = ", ".join(leak.path for leak in leaks)
+        why = f"Nothing was delivered, because a secret was found in {names}."
+        note = job.runtime.masked(f"{why} Your edits of that turn are gone from the folder.")
+        await job.db.transact(notes.leave, job.conversation.id, note)
+        return Finish("blocked", why, "secret")
+    if made.problems:
+        faults = "; ".join(f"{found.path}: {found.reason}" for found in made.problems)
+        why = f"Nothing was delivered. Even after a repair, these were unusable: {faults}."
+        return Finish("failed", why, "unusable_artifact")
+    storage = job.runtime.storage
+    job.tell(artifacts=await asyncio.to_thread(shelf.deliver, storage, declared.topic, made.files))
+    return Finish("succeeded")
+
+
+def _preset(config: Config, name: str | None) -> Writer:
+    if name is None:
+        return Writer()
+    if name not in config.writers:
+        names = ", ".join(config.writers) or "none"
+        raise Invalid(f"preset: there is no {name!r}. The presets: {names}.", code="unknown_preset")
+    return config.writers[name]
+
+
+def _agent_for(job: Job, preset: Writer) -> AgentChoice:
+    chosen = Choice.model_construct(engine=preset.engine, model=preset.model, effort=preset.effort)
+    return chosen.over(configured_agent(job.config, job.project, None))
+
+
+def _first(*values: Any) -> Any:
+    """An empty topic or list of paths was given, and must be refused rather than passed over."""
+    return next((value for value in values if value is not None), None)
+
+
+FEATURE = Feature(plans={"write": plan}, steps={"write": write})
