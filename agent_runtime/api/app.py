@@ -1,0 +1,69 @@
+"""The HTTP application. The entrance asks for a token on /openapi.json and all under /v1."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from agent_runtime.api import (
+    approvals,
+    artifacts,
+    attachments,
+    conversations,
+    discord,
+    events,
+    investigations,
+    links,
+    openapi,
+    operations,
+    problems,
+    projects,
+    questions,
+    runs,
+    schedules,
+    search,
+    snapshots,
+    tokens,
+    usage,
+)
+from agent_runtime.api.entrance import Entrance
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.web import downloads, pages
+
+_V1 = (
+    runs,
+    attachments,
+    approvals,
+    questions,
+    conversations,
+    projects,
+    events,
+    tokens,
+    discord,
+    artifacts,
+    snapshots,
+    schedules,
+    search,
+    investigations,
+    usage,
+    links,
+)
+
+
+def create_app(runtime: Runtime) -> FastAPI:
+    app = FastAPI(
+        title="Simdeong",
+        version=version("simdeong"),
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.runtime = runtime
+    problems.install(app)
+    app.add_middleware(Entrance, runtime=runtime)
+    for module in _V1:
+        app.include_router(module.router, prefix="/v1")
+    app.include_router(openapi.router)
+    # These check access themselves: by a signed link, or route by route.
+    for module in (operations, pages, downloads):
+        app.include_router(module.router)
+    return app

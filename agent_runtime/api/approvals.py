@@ -1,0 +1,136 @@
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import Field
+from sqlalchemy import Connection
+
+import approval_store
+from agent_runtime.api.access import (
+    LONGEST_WAIT,
+    Caller,
+    IdempotencyKey,
+    Paging,
+    Projects,
+    TheRuntime,
+    Wait,
+)
+from agent_runtime.core.pages import Page, each, page
+from agent_runtime.execution.requests import Input, Label
+from agent_runtime.policy import roles
+from agent_runtime.runs import approvals, lifecycle, repeats
+from approval_store import Approval, AuditEntry, Decision, Kind, State
+from approval_store import tables as stored
+
+router = APIRouter(tags=["approvals"])
+
+
+class ExternalRequest(Input):
+    project: Label = Field(examples=["payments"])
+    title: str = Field(min_length=1, max_length=200, examples=["Deploy 1.4.2 to production"])
+    details: str = Field("", max_length=20_000)
+    kind: Literal["external"] = "external"
+    expires_in: float | None = Field(None, gt=0, le=30 * 86400, description="Seconds.")
+
+
+class Ballot(Input):
+    decision: Decision
+    reason: str | None = Field(None, max_length=4000)
+
+
+@router.post("/approvals", status_code=201)
+async def request_approval(
+    runtime: TheRuntime,
+    caller: Caller,
+    asked: ExternalRequest,
+    idempotency_key: IdempotencyKey = None,
+) -> Approval:
+    """Puts a question of your own to a project's approvers, in its first channel."""
+    roles.require_runner(runtime.config, caller, asked.project)
+    details = runtime.masked({"title": asked.title, "details": asked.details})
+
+    def create(conn: Connection) -> Approval:
+        def ask() -> str:
+            return approvals.request(
+                conn,
+                runtime.config,
+                "external",
+                details,
+                project=asked.project,
+                requester=caller.person,
+                seconds=asked.expires_in,
+            ).id
+
+        made = repeats.once(conn, caller.id, idempotency_key, asked.model_dump_json(), ask)
+        return approvals.get(conn, made)
+
+    return await runtime.db.transact(create)
+
+
+@router.get("/approvals")
+async def list_approvals(
+    runtime: TheRuntime,
+    projects: Projects,
+    window: Paging,
+    run_id: str | None = None,
+    state: State | None = None,
+    kind: Kind | None = None,
+) -> Page[Approval]:
+    def listed(conn: Connection) -> Page[Approval]:
+        return page(
+            conn,
+            stored.approvals,
+            window,
+            lambda rows: approval_store.with_votes(conn, rows),
+            run_id=run_id,
+            state=state,
+            kind=kind,
+            project=projects,
+        )
+
+    return await runtime.db.read(listed)
+
+
+@router.get("/approvals/{approval_id}")
+async def get_approval(
+    runtime: TheRuntime, caller: Caller, approval_id: str, wait: Wait = 0
+) -> Approval:
+    """With `wait`, holds until the approval is settled."""
+    approval = await runtime.db.read(approvals.get, approval_id)
+    roles.require_visible(runtime.config, caller, approval.project, "approval")
+    if not wait:
+        return approval
+    settled = await runtime.db.until(
+        approvals.topic(approval_id),
+        lambda conn: approvals.settled(conn, approval_id),
+        min(wait, LONGEST_WAIT),
+    )
+    return settled or await runtime.db.read(approvals.get, approval_id)
+
+
+@router.post("/approvals/{approval_id}/decision")
+async def decide_approval(
+    runtime: TheRuntime, caller: Caller, approval_id: str, vote: Ballot
+) -> Approval:
+    """403 for anyone but an approver; 409 once it is settled, or for a second yes."""
+    reason = runtime.masked(vote.reason) or None
+    return await runtime.db.transact(
+        lifecycle.decide, runtime.config, caller, approval_id, vote.decision, reason
+    )
+
+
+@router.get("/audit")
+async def list_audit(
+    runtime: TheRuntime,
+    caller: Caller,
+    projects: Projects,
+    window: Paging,
+    project: str | None = None,
+    run_id: str | None = None,
+    subject: str | None = None,
+    action: str | None = None,
+) -> Page[AuditEntry]:
+    """Admins also see the entries that belong to no project, such as those about tokens."""
+    everything = project is None and roles.can(runtime.config, caller, "admin", None)
+    visible = [*projects, None] if everything else projects
+    equal = {"run_id": run_id, "subject": subject, "action": action, "project": visible}
+    return await runtime.db.read(page, stored.audit, window, each(AuditEntry), **equal)

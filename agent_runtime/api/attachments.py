@@ -1,0 +1,37 @@
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from agent_runtime.api.access import Caller, TheRuntime
+from agent_runtime.attachments import intake, store
+from agent_runtime.attachments.store import Attachment
+from agent_runtime.core.errors import Forbidden, TooLarge
+from agent_runtime.policy import roles
+
+router = APIRouter(tags=["runs"])
+
+_BYTES = {
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+}
+
+
+@router.post("/attachments", status_code=201, openapi_extra={"requestBody": _BYTES})
+async def upload(
+    runtime: TheRuntime,
+    caller: Caller,
+    request: Request,
+    name: Annotated[str, Query(max_length=1000)],
+) -> Attachment:
+    """The body is the file itself. Name the id in a run's `attachments`."""
+    if not roles.can(runtime.config, caller, "run", None):
+        raise Forbidden("None of your roles may start work.", code="not_a_member")
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > intake.MAX_BYTES:
+            raise TooLarge(f"{name} is over {intake.MAX_BYTES // 2**20} MiB.")
+    given = name, bytes(data), request.headers.get("content-type")
+    attachment = await asyncio.to_thread(intake.receive, runtime.storage, *given)
+    await runtime.db.transact(store.add, attachment, caller.id)
+    return attachment

@@ -1,0 +1,98 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Body
+from pydantic import ConfigDict
+from sqlalchemy import Connection
+
+from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
+from agent_runtime.conversations import sessions, store
+from agent_runtime.conversations.sessions import Session
+from agent_runtime.conversations.store import Choice, Conversation, Pin, conversations
+from agent_runtime.core.pages import Page, each, page
+from agent_runtime.execution.requests import DiscordOrigin
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows import handoff, moves
+
+router = APIRouter(tags=["conversations"])
+
+
+class WithSessions(Conversation):
+    sessions: list[Session]
+    """Oldest first."""
+
+
+class NewChoice(Choice):
+    model_config = ConfigDict(extra="forbid")
+
+
+def with_sessions(conn: Connection, conversation_id: str) -> WithSessions:
+    history = sessions.history(conn, conversation_id)
+    return WithSessions(**dict(store.get(conn, conversation_id)), sessions=history)
+
+
+@router.get("/conversations")
+async def list_conversations(
+    runtime: TheRuntime,
+    projects: Projects,
+    window: Paging,
+    parent_id: str | None = None,
+    worker: str | None = None,
+) -> Page[Conversation]:
+    equal = {"parent_id": parent_id, "worker": worker, "project": projects}
+    return await runtime.db.read(page, conversations, window, each(Conversation), **equal)
+
+
+@router.get("/conversations/{conversation_id}")
+async def get_conversation(runtime: TheRuntime, conversation: VisibleConversation) -> WithSessions:
+    return await runtime.db.read(with_sessions, conversation.id)
+
+
+@router.patch("/conversations/{conversation_id}")
+async def choose_model(
+    runtime: TheRuntime, caller: Caller, conversation: VisibleConversation, choice: NewChoice
+) -> WithSessions:
+    """Sets engine, model or effort from the next run on. `null` returns to the config's."""
+    await runtime.db.transact(handoff.choose, runtime, caller, conversation.id, choice)
+    return await runtime.db.read(with_sessions, conversation.id)
+
+
+@router.post("/conversations/{conversation_id}/handoff", status_code=201)
+async def hand_off(
+    runtime: TheRuntime,
+    caller: Caller,
+    conversation: VisibleConversation,
+    choice: NewChoice | None = None,
+) -> Run:
+    """Has the session sum up and starts a successor, on the other engine if you name it."""
+    return await runtime.db.transact(
+        handoff.request, runtime, caller, conversation, choice or Choice()
+    )
+
+
+@router.post("/conversations/{conversation_id}/fork", status_code=201)
+async def fork_conversation(
+    runtime: TheRuntime,
+    caller: Caller,
+    conversation: VisibleConversation,
+    discord: Annotated[DiscordOrigin | None, Body(embed=True)] = None,
+) -> Conversation:
+    """A new conversation with the same files and pins, and a recap of what was said."""
+    return await runtime.db.transact(moves.fork, runtime, caller, conversation, discord)
+
+
+@router.post("/conversations/{conversation_id}/pins", status_code=201)
+async def add_pin(
+    runtime: TheRuntime,
+    caller: Caller,
+    conversation: VisibleConversation,
+    text: Annotated[str, Body(embed=True, min_length=1, max_length=2000)],
+) -> Pin:
+    """A fact that every later session is given word for word."""
+    return await runtime.db.transact(moves.pin, runtime, caller, conversation.id, text)
+
+
+@router.delete("/conversations/{conversation_id}/pins/{pin_id}", status_code=204)
+async def remove_pin(
+    runtime: TheRuntime, caller: Caller, conversation: VisibleConversation, pin_id: str
+) -> None:
+    await runtime.db.transact(moves.unpin, runtime, caller, conversation.id, pin_id)

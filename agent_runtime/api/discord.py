@@ -1,0 +1,175 @@
+"""What the Discord bot needs in order to keep no state of its own."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Path, Request
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, select
+
+from agent_runtime.api.access import Caller, TheRuntime, Wait, only_the_bot
+from agent_runtime.api.conversations import WithSessions, with_sessions
+from agent_runtime.api.projects import ProjectView, view_of
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Place
+from agent_runtime.core.config import Config
+from agent_runtime.core.pages import Page
+from agent_runtime.core.schema import now
+from agent_runtime.deliveries import cursors, store
+from agent_runtime.deliveries.discord import DISCORD
+from agent_runtime.execution import routing
+from agent_runtime.execution.requests import Input, Snowflake
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy import roles
+from agent_runtime.runs import approvals, questions
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.questions import Question
+from agent_runtime.runs.store import Run
+from agent_runtime.web.links import run_link
+from approval_store import Approval
+
+router = APIRouter(tags=["discord"])
+_BOT = [Depends(only_the_bot)]
+
+_CATCH_UP = timedelta(days=14)
+_LONGEST_POLL = 60
+
+
+class Approvers(BaseModel):
+    roles: list[str]
+    users: list[str]
+
+
+class Parcel(BaseModel):
+    """A delivery, with the present state of what it is about."""
+
+    id: str
+    revision: int
+    kind: str
+    attempts: int
+    message_id: str | None
+    created_at: datetime
+    place: Place
+    payload: dict[str, Any]
+    run: Run | None
+    approval: Approval | None
+    question: Question | None
+    approvers: Approvers | None
+    link: str | None
+
+
+class Acknowledgement(Input):
+    revision: int = Field(ge=1, lt=2**31)
+    message_id: Snowflake | None = None
+
+
+class Failure(Input):
+    error: str = Field(max_length=10_000)
+    permanent: bool = False
+
+
+class Watched(BaseModel):
+    id: str
+    project: str
+    is_thread: bool
+    cursor: str | None
+
+
+class Whereabouts(BaseModel):
+    project: ProjectView
+    conversation: WithSessions | None
+
+
+@router.post("/deliveries/take", dependencies=_BOT)
+async def take_deliveries(
+    runtime: TheRuntime, request: Request, wait: Wait = 0, restart: bool = False
+) -> Page[Parcel]:
+    """Leases what Discord is owed for 60 seconds. `restart` first frees earlier leases."""
+    if restart:
+        await runtime.db.transact(store.release, DISCORD)
+    taken = await store.take(runtime.db, DISCORD, min(wait, _LONGEST_POLL))
+    if taken and await request.is_disconnected():
+        # A bot that died during its poll would keep these from its successor for a minute.
+        await runtime.db.transact(store.release, DISCORD, [each.id for each in taken])
+        return Page(items=[])
+    parcels = await runtime.db.read(lambda conn: [_pack(conn, runtime, each) for each in taken])
+    return Page(items=parcels)
+
+
+@router.post("/deliveries/{delivery_id}/ack", status_code=204, dependencies=_BOT)
+async def acknowledge(runtime: TheRuntime, delivery_id: str, sent: Acknowledgement) -> None:
+    await runtime.db.transact(store.acknowledge, delivery_id, sent.revision, sent.message_id)
+
+
+@router.post("/deliveries/{delivery_id}/fail", status_code=204, dependencies=_BOT)
+async def report_failure(runtime: TheRuntime, delivery_id: str, failure: Failure) -> None:
+    await runtime.db.transact(store.fail, delivery_id, failure.error, permanent=failure.permanent)
+
+
+@router.get("/discord/places", dependencies=_BOT)
+async def list_places(runtime: TheRuntime) -> Page[Watched]:
+    """The projects' channels, and the threads that were active in the last 14 days."""
+    table, projects = conversations.conversations, runtime.config.projects
+
+    def look(conn: Connection) -> list[Watched]:
+        recent = select(table.c.thread_id, table.c.project).where(
+            table.c.active_at > now() - _CATCH_UP, table.c.thread_id.is_not(None)
+        )
+        places = [(each, name, False) for name in projects for each in projects[name].channels]
+        places += [(*row, True) for row in conn.execute(recent) if row.project in projects]
+        seen = cursors.of(conn, [place for place, _, _ in places])
+        return [
+            Watched(id=place, project=name, is_thread=is_thread, cursor=seen.get(place))
+            for place, name, is_thread in places
+        ]
+
+    return Page(items=await runtime.db.read(look))
+
+
+@router.put("/discord/places/{place_id}/cursor", status_code=204, dependencies=_BOT)
+async def move_cursor(
+    runtime: TheRuntime,
+    place_id: Annotated[Snowflake, Path()],
+    message_id: Annotated[Snowflake, Body(embed=True)],
+) -> None:
+    """A cursor only moves forward."""
+    await runtime.db.transact(cursors.advance, place_id, message_id)
+
+
+@router.get("/discord/places/{place_id}")
+async def get_place(runtime: TheRuntime, caller: Caller, place_id: str) -> Whereabouts:
+    """The project of a channel or thread, and the thread's conversation."""
+
+    def look(conn: Connection) -> Whereabouts:
+        known = conversations.in_thread(conn, place_id)
+        name = known.project if known else routing.project_of_channel(runtime.config, place_id)
+        if name not in roles.visible_projects(runtime.config, caller):
+            roles.require_runner(runtime.config, caller, name)
+        conversation = with_sessions(conn, known.id) if known else None
+        return Whereabouts(project=view_of(runtime.config, name), conversation=conversation)
+
+    return await runtime.db.read(look)
+
+
+def _pack(conn: Connection, runtime: Runtime, delivery: store.Delivery) -> Parcel:
+    run_id, approval_id, question_id = map(
+        delivery.payload.get, ("run_id", "approval_id", "question_id")
+    )
+    run = runs.get(conn, run_id) if run_id else None
+    return Parcel(
+        **delivery.model_dump(),
+        place=Place(**delivery.address),
+        run=run,
+        approval=approvals.get(conn, approval_id) if approval_id else None,
+        question=questions.get(conn, question_id) if question_id else None,
+        approvers=_approvers(runtime.config, delivery.project) if approval_id else None,
+        link=run_link(runtime, run) if run else None,
+    )
+
+
+def _approvers(config: Config, project: str) -> Approvers:
+    names = roles.approver_roles(config, found) if (found := config.projects.get(project)) else []
+    return Approvers(
+        roles=[each for name in names for each in config.roles[name].discord_roles],
+        users=[each for name in names for each in config.roles[name].discord_users],
+    )

@@ -1,0 +1,34 @@
+"""For whoever keeps it running: liveness, readiness and metrics."""
+
+from fastapi import APIRouter, Depends
+from fastapi.responses import PlainTextResponse
+
+from agent_runtime.api.access import Projects, TheRuntime, authenticate
+from agent_runtime.core import events
+from agent_runtime.core.errors import Unavailable
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """Answers while the process lives. It needs no token."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", dependencies=[Depends(authenticate)])
+async def readiness(runtime: TheRuntime) -> dict[str, str]:
+    """503 while the database does not answer, or the runtime is stopping."""
+    if runtime.db.signals.closed:
+        raise Unavailable("The runtime is stopping.", code="stopping")
+    await runtime.db.read(events.latest)
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(runtime: TheRuntime, projects: Projects) -> PlainTextResponse:
+    """Prometheus metrics, of the caller's projects alone."""
+    from agent_runtime.api import metrics
+
+    text = await runtime.db.read(metrics.exposition, projects)
+    return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

@@ -1,0 +1,92 @@
+from contextlib import suppress
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+from sqlalchemy import Connection, func, select
+
+from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime
+from agent_runtime.core.config import Config, EngineName
+from agent_runtime.core.config.projects import LandMode
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.pages import Page
+from agent_runtime.deliveries import store as deliveries
+from agent_runtime.policy import roles
+from agent_runtime.policy.scopes import Scope, scope_for
+from agent_runtime.runs.store import UNFINISHED, runs
+
+router = APIRouter(tags=["projects"])
+
+
+class WorkerView(BaseModel):
+    name: str
+    description: str
+    engine: EngineName
+    checks: tuple[str, ...]
+    scope: Scope
+
+
+class ProjectView(BaseModel):
+    name: str
+    branch: str
+    land: LandMode
+    quorum: int
+    self_approval: bool
+    review: bool
+    approvers: list[str]
+    channels: tuple[str, ...]
+    default_worker: str | None
+    workers: list[WorkerView]
+
+
+class Stuck(BaseModel):
+    id: str
+    destination: str
+    kind: str
+    error: str | None
+
+
+class Status(BaseModel):
+    runs: dict[str, int]
+    """Unfinished runs, by state."""
+    stuck_deliveries: list[Stuck]
+
+
+def view_of(config: Config, name: str) -> ProjectView:
+    project = config.projects[name]
+    workers = []
+    for worker, each in project.workers.items():
+        with suppress(Invalid):  # It cannot run. The log and `doctor` say why.
+            workers.append({**dict(each), "name": worker, "scope": scope_for(project, worker)})
+    approvers = roles.approver_roles(config, project)
+    shown = {**dict(project), "name": name, "workers": workers, "approvers": approvers}
+    return ProjectView.model_validate(shown)
+
+
+@router.get("/projects")
+async def list_projects(
+    runtime: TheRuntime, projects: Projects, window: Paging
+) -> Page[ProjectView]:
+    start = window.cursor or 0
+    end = start + window.limit
+    items = [view_of(runtime.config, name) for name in projects[start:end]]
+    return Page(items=items, next_cursor=str(end) if projects[end:] else None)
+
+
+@router.get("/projects/{name}")
+async def get_project(runtime: TheRuntime, caller: Caller, name: str) -> ProjectView:
+    roles.require_visible(runtime.config, caller, name, "project")
+    return view_of(runtime.config, name)
+
+
+@router.get("/status")
+async def get_status(runtime: TheRuntime, projects: Projects) -> Status:
+    """The work in progress, and the deliveries that keep failing."""
+
+    def look(conn: Connection) -> Status:
+        live = select(runs.c.state, func.count()).group_by(runs.c.state)
+        live = live.where(runs.c.state.in_(UNFINISHED), runs.c.project.in_(projects))
+        stuck = [Stuck(**each.model_dump()) for each in deliveries.stuck(conn, projects)]
+        counts = dict.fromkeys(UNFINISHED, 0) | dict(conn.execute(live).all())
+        return Status(runs=counts, stuck_deliveries=runtime.masked(stuck))
+
+    return await runtime.db.read(look)

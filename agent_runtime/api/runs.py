@@ -1,0 +1,156 @@
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Response
+from sqlalchemy import Connection, true
+
+from agent_runtime.api.access import (
+    LONGEST_WAIT,
+    Caller,
+    IdempotencyKey,
+    Paging,
+    Projects,
+    TheRuntime,
+    VisibleRun,
+    Wait,
+)
+from agent_runtime.callbacks import receipts
+from agent_runtime.callbacks.receipts import Receipt
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.pages import Page, each, page
+from agent_runtime.execution.admission import submit
+from agent_runtime.execution.requests import MAX_PROMPT, RunRequest
+from agent_runtime.policy import roles
+from agent_runtime.runs import repeats, store
+from agent_runtime.runs.store import Kind, Run, State, runs
+from agent_runtime.workflows import moves
+from agent_runtime.workflows.investigate import replies
+
+router = APIRouter(tags=["runs"])
+
+
+def _gives(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+_KEPT = {"description": "A reply in an investigation, kept as its draft evidence. No run starts."}
+
+
+@router.post("/runs", status_code=201, response_model=Run, responses={202: _KEPT})
+async def create_run(
+    runtime: TheRuntime, caller: Caller, request: RunRequest, idempotency_key: IdempotencyKey = None
+) -> Run | Response:
+    """Queues a run. With an `Idempotency-Key`, a repeat gives the same run."""
+    if await replies.keep(runtime, caller, request, idempotency_key):
+        return Response(status_code=202)
+    # A Discord message is one request, even if it is edited or its files are uploaded again.
+    body = "" if request.discord else request.model_dump_json(exclude_defaults=True)
+
+    def create(conn: Connection) -> Run:
+        def start() -> str:
+            return submit(conn, runtime, caller, request).id
+
+        run = store.get(conn, repeats.once(conn, caller.id, idempotency_key, body, start))
+        # A repeat may come from someone who has left the project since.
+        roles.require_visible(runtime.config, caller, run.project, "run")
+        return run
+
+    return await runtime.db.transact(create)
+
+
+@router.get("/runs")
+async def list_runs(
+    runtime: TheRuntime,
+    projects: Projects,
+    window: Paging,
+    conversation_id: str | None = None,
+    parent_id: str | None = None,
+    state: State | None = None,
+    kind: Kind | None = None,
+    worker: str | None = None,
+) -> Page[Run]:
+    """Newest first. A conversation includes its children; hand-offs show only if asked for."""
+
+    def listed(conn: Connection) -> Page[Run]:
+        family = None if conversation_id is None else conversations.family(conn, conversation_id)
+        return page(
+            conn,
+            runs,
+            window,
+            each(Run),
+            true() if kind else runs.c.kind != "handoff",
+            conversation_id=family,
+            parent_id=parent_id,
+            state=state,
+            worker=worker,
+            kind=kind,
+            project=projects,
+        )
+
+    return await runtime.db.read(listed)
+
+
+@router.get("/runs/{run_id}")
+async def get_run(runtime: TheRuntime, run: VisibleRun, wait: Wait = 0) -> Run:
+    """With `wait`, holds until the run is neither queued nor running."""
+
+    def at_rest(conn: Connection) -> Run | None:
+        nonlocal run
+        run = store.get(conn, run.id)
+        return None if run.state in ("queued", "running") else run
+
+    if wait:
+        await runtime.db.until(store.topic(run.id), at_rest, min(wait, LONGEST_WAIT))
+    return run
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
+    """A run that has already finished stays as it is."""
+    return await moves.cancel(runtime, caller, run)
+
+
+@router.post("/runs/{run_id}/steer")
+async def steer_run(
+    runtime: TheRuntime,
+    caller: Caller,
+    run: VisibleRun,
+    text: Annotated[str, Body(embed=True, min_length=1, max_length=MAX_PROMPT)],
+) -> Run:
+    """Adds words to the turn in progress."""
+    await moves.steer(runtime, caller, run, text)
+    return run
+
+
+@router.post("/runs/{run_id}/resume", status_code=201)
+async def resume_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
+    """Starts a run that goes on from the files of one that ended early."""
+    return await runtime.db.transact(moves.resume, runtime, caller, run)
+
+
+@router.post("/offers/{offer_id}/accept", status_code=201)
+async def accept_offer(runtime: TheRuntime, caller: Caller, offer_id: str) -> Run:
+    """Starts a task that a run offered, such as a proposal for its owner."""
+    return await runtime.db.transact(moves.accept, runtime, caller, offer_id)
+
+
+@router.get("/runs/{run_id}/diff", **_gives("text/x-diff"))
+async def get_diff(runtime: TheRuntime, run: VisibleRun) -> Response:
+    """What would land or did. For a run that ended before that, all that it changed."""
+    return Response(await runtime.patch(run), media_type="text/x-diff")
+
+
+@router.get("/runs/{run_id}/transcript", **_gives("application/x-ndjson"))
+async def get_transcript(runtime: TheRuntime, run: VisibleRun) -> Response:
+    """What the agent said and did, one JSON object a line."""
+    lines, _ = await asyncio.to_thread(runtime.transcript, run.id)
+    return Response(lines, media_type="application/x-ndjson")
+
+
+@router.get("/runs/{run_id}/receipt")
+async def get_receipt(runtime: TheRuntime, run: VisibleRun) -> Receipt:
+    """Whether the result has reached the conversation that `callback` named."""
+    if (receipt := await runtime.db.read(receipts.of_run, run.id)) is None:
+        raise NotFound("This run has no callback, so it has no receipt.")
+    return receipt

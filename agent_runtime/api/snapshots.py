@@ -1,0 +1,107 @@
+"""Snapshots, and the ways to land something other than a run's own card."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+from sqlalchemy import Connection, select
+
+from agent_runtime.api.access import (
+    Caller,
+    IdempotencyKey,
+    Paging,
+    TheRuntime,
+    VisibleConversation,
+    VisibleRun,
+)
+from agent_runtime.conversations import snapshots
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.snapshots import Snapshot
+from agent_runtime.core.pages import Page, each, page
+from agent_runtime.policy import roles
+from agent_runtime.runs import repeats
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Diff, Run
+from agent_runtime.workflows import undo
+from agent_runtime.workflows.evaluation import override
+
+router = APIRouter(tags=["snapshots"])
+
+
+class Listed(Snapshot):
+    worker: str | None
+    prompt: str
+    """The start of the request that its run worked on."""
+
+
+async def _snapshot(runtime: TheRuntime, caller: Caller, snapshot_id: str) -> Snapshot:
+    snapshot = await runtime.db.read(snapshots.get, snapshot_id)
+    conversation = await runtime.db.read(conversations.get, snapshot.conversation_id)
+    roles.require_visible(runtime.config, caller, conversation.project, "snapshot")
+    return snapshot
+
+
+VisibleSnapshot = Annotated[Snapshot, Depends(_snapshot)]
+
+
+@router.get("/conversations/{conversation_id}/snapshots")
+async def list_snapshots(
+    runtime: TheRuntime, conversation: VisibleConversation, window: Paging
+) -> Page[Listed]:
+    """Newest first, with those of the conversation's children."""
+
+    def listed(conn: Connection) -> Page[Listed]:
+        table, of = snapshots.snapshots, runs.runs.c
+        here = conversations.family(conn, conversation.id)
+        found = page(conn, table, window, each(Snapshot), conversation_id=here)
+        query = select(of.id, of.worker, of.prompt).where(
+            of.id.in_({s.run_id for s in found.items})
+        )
+        about = {r.id: {"worker": r.worker, "prompt": r.prompt[:200]} for r in conn.execute(query)}
+        items = [Listed(**dict(item), **about[item.run_id]) for item in found.items]
+        return Page(items=items, next_cursor=found.next_cursor)
+
+    return await runtime.db.read(listed)
+
+
+@router.get(
+    "/snapshots/{snapshot_id}/diff",
+    response_class=Response,
+    responses={200: {"content": {"text/x-diff": {}}}},
+)
+async def get_snapshot_diff(runtime: TheRuntime, snapshot: VisibleSnapshot) -> Response:
+    """All that it changes against its base."""
+    run = await runtime.db.read(runs.get, snapshot.run_id)
+    await runtime.repositories[run.project].tree_of(snapshot.tree)  # 404 if it is no longer kept.
+    # A snapshot has not passed the guard, even if its run's last tree has.
+    unguarded = {"diff": Diff(base=snapshot.base, tree=snapshot.tree), "step": "code"}
+    return Response(await runtime.patch(run.model_copy(update=unguarded)), media_type="text/x-diff")
+
+
+@router.post("/snapshots/{snapshot_id}/restore", status_code=201)
+async def restore_snapshot(
+    runtime: TheRuntime,
+    caller: Caller,
+    snapshot: VisibleSnapshot,
+    idempotency_key: IdempotencyKey = None,
+) -> Run:
+    """Queues a run that returns the conversation's files to it, and offers them to land."""
+
+    def create(conn: Connection) -> Run:
+        def start() -> str:
+            return undo.request_rollback(conn, runtime, caller, snapshot).id
+
+        return runs.get(conn, repeats.once(conn, caller.id, idempotency_key, snapshot.id, start))
+
+    return await runtime.db.transact(create)
+
+
+@router.post("/runs/{run_id}/revert", status_code=201)
+async def revert_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
+    """Queues a run that offers to undo this one's commit. 409 says why if that cannot be done."""
+    return await undo.request_revert(runtime, caller, run)
+
+
+@router.post("/runs/{run_id}/override", status_code=201)
+async def override_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
+    """Offers a change that failed its evaluation, on an approval of its own."""
+    return await runtime.db.transact(override.request, runtime, caller, run)

@@ -1,0 +1,1 @@
+"""Read-only pages behind signed links."""

@@ -1,0 +1,106 @@
+"""A run's files as HTTP responses, for the API and for signed links."""
+
+import asyncio
+import hashlib
+import shutil
+import tempfile
+import unicodedata
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse
+
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.storage import Storage
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.results import Artifact
+from agent_runtime.runs.store import Run
+from agent_runtime.web import links
+from write_agents import media_type
+
+router = APIRouter()
+
+_PAGE = "download"
+# An agent wrote these files. A browser saves them; if it shows one all the same, the sandbox gives
+# it an origin of its own and no script.
+_HEADERS = {
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "private, no-cache",
+}
+
+
+@router.api_route(f"/{_PAGE}/{{token}}", methods=["GET", "HEAD"], include_in_schema=False)
+async def download(request: Request, token: str) -> Response:
+    runtime: Runtime = request.app.state.runtime
+    (run_id, *path), _ = links.verify(runtime, _PAGE, token)
+    run = await runtime.db.read(runs.get, run_id)
+    if path:
+        return one_file(runtime.storage, request, run, path[0])
+    return await all_files(runtime.storage, request, run)
+
+
+def download_link(runtime: Runtime, run: Run, path: str | None) -> str:
+    """Without a path, it leads to the zip."""
+    if path is None:
+        _files_of(run)
+        return links.link(runtime, _PAGE, run.id)
+    return links.link(runtime, _PAGE, run.id, _named(run, path).path)
+
+
+def one_file(storage: Storage, request: Request, run: Run, path: str) -> Response:
+    file = _named(run, path)
+    return _served(request, _kept(storage, file), PurePosixPath(file.path).name, file.sha256)
+
+
+async def all_files(storage: Storage, request: Request, run: Run) -> Response:
+    files = _files_of(run)
+    sources = [(file.path, _kept(storage, file)) for file in files]
+    key = hashlib.sha256("".join(file.model_dump_json() for file in files).encode()).hexdigest()
+    if not (archive := storage.blob(key)).exists():
+        await asyncio.to_thread(_pack, sources, archive, storage.scratch)
+    return _served(request, archive, f"{run.options.get('topic', run.id)}.zip", key)
+
+
+def _files_of(run: Run) -> Sequence[Artifact]:
+    if not (files := (*run.report.artifacts, *run.report.evidence)):
+        raise NotFound("This run has no files to download.")
+    return files
+
+
+def _named(run: Run, path: str) -> Artifact:
+    wanted = unicodedata.normalize("NFC", path)
+    for file in _files_of(run):
+        if unicodedata.normalize("NFC", file.path) == wanted:
+            return file
+    raise NotFound("This run has no such file. Its result lists those that it has.")
+
+
+def _kept(storage: Storage, file: Artifact) -> Path:
+    if not (blob := storage.blob(file.sha256)).is_file():
+        raise NotFound(f"{file.path} is no longer kept.")
+    return blob
+
+
+def _pack(sources: Sequence[tuple[str, Path]], archive: Path, scratch: Path) -> None:
+    """Entries carry no time, so a zip that is made again has the same bytes for a range request."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        with zipfile.ZipFile(draft := Path(folder, "zip"), "w") as packed:
+            for path, source in sources:
+                entry = zipfile.ZipInfo(path)
+                entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, 0o100644 << 16
+                with source.open("rb") as content, packed.open(entry, "w") as into:
+                    shutil.copyfileobj(content, into)
+        draft.replace(archive)
+
+
+def _served(request: Request, source: Path, name: str, version: str) -> Response:
+    headers = {**_HEADERS, "ETag": f'"{version}"'}
+    known = request.headers.get("if-none-match", "")
+    if known == "*" or headers["ETag"] in known:
+        return Response(status_code=304, headers=headers)
+    return FileResponse(source, headers=headers, media_type=media_type(name), filename=name)

@@ -1,0 +1,82 @@
+"""The end of a run's transcript, and a stream of what is added to it."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from agent_runtime.core.signals import Bell
+from agent_runtime.execution import transcript
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import store as runs
+from agent_runtime.web import rendering
+
+MAX_BYTES = 2**20
+MAX_ENTRIES = 500
+
+_KEEP_ALIVE_SECONDS = 15
+_GATHER_SECONDS = 0.1
+
+Entry = dict[str, Any]
+
+
+def tail(runtime: Runtime, run_id: str, offset: int = 0) -> tuple[list[Entry], int, bool]:
+    """The last entries after `offset`, where to go on from, and whether earlier ones are missed."""
+    path, size = runtime.storage.transcript(run_id), 0
+    with suppress(FileNotFoundError):
+        size = path.stat().st_size
+    start = min(max(offset, size - MAX_BYTES), size)
+    (content, end), entries = runtime.transcript(run_id, start), []
+    for line in content.splitlines():
+        with suppress(ValueError):  # Reading may have begun in the middle of a line.
+            entries.append(json.loads(line))
+    skipped = start > offset or len(entries) > MAX_ENTRIES
+    return entries[-MAX_ENTRIES:], end, skipped
+
+
+async def follow(
+    runtime: Runtime, run_id: str, state: str, offset: int, expires: int, words: rendering.Words
+) -> AsyncIterator[str]:
+    """Server-sent events: `entries` as HTML, and `state` when the run's is no longer `state`.
+
+    It ends with the run, with the link, or with the runtime.
+    """
+
+    def news(since: int) -> tuple[str, int]:
+        entries, end, skipped = tail(runtime, run_id, since)
+        if not (entries or skipped):
+            return "", end
+        html = rendering.render("entries", words, entries=runtime.masked(entries), skipped=skipped)
+        return f"id: {end}\nevent: entries\ndata: {json.dumps(html.decode())}\n\n", end
+
+    signals, current = runtime.db.signals, state
+    with (
+        signals.listen(runs.topic(run_id)) as changed,
+        signals.listen(transcript.topic(run_id)) as written,
+    ):
+        changed.set()
+        while not signals.closed and time.time() < expires:
+            written.clear()
+            if changed.is_set():
+                changed.clear()
+                current = (await runtime.db.read(runs.get, run_id)).state
+            event, offset = await asyncio.to_thread(news, offset)
+            yield event or ": still here\n\n"
+            if current != state:
+                state = current
+                yield f"event: state\ndata: {state}\n\n"
+            if state == "finished":
+                return
+            await _either(changed, written)
+            await asyncio.sleep(_GATHER_SECONDS)
+
+
+async def _either(*bells: Bell) -> None:
+    waits = [asyncio.create_task(bell.wait()) for bell in bells]
+    try:
+        await asyncio.wait(waits, timeout=_KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()

@@ -1,0 +1,148 @@
+"""The run page and a project's list of runs. A signed link is the only way in."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from agent_runtime.core.errors import NotFound, SimdeongError
+from agent_runtime.core.pages import Window, each, page
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.store import Run
+from agent_runtime.web import diffs, links, live, rendering, timeline
+
+router = APIRouter(include_in_schema=False)
+
+_RUNS_A_PAGE = 30
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A request whose link is good."""
+
+    request: Request
+    runtime: Runtime
+    subject: str
+    expires: int
+
+    def link(self, page: str, *subject: str) -> str:
+        """Relative, so that it holds behind any proxy. It expires with the visit's own link."""
+        url = links.link(self.runtime, page, *subject, expires=self.expires)
+        return f"../{page}/{url.rpartition('/')[2]}"
+
+    async def run(self) -> Run:
+        run = await self.runtime.db.read(runs.get, self.subject)
+        self.require_project(run.project)
+        return run
+
+    def require_project(self, name: str) -> None:
+        if name not in self.runtime.config.projects:
+            raise NotFound("This project is no longer in the config.")
+
+    async def show(self, template: str, **values: Any) -> Response:
+        def draw() -> Response:
+            shown = self.runtime.masked(values)
+            expires = datetime.fromtimestamp(self.expires, UTC)
+            return rendering.page(self.request, template, link=self.link, expires=expires, **shown)
+
+        return await asyncio.to_thread(draw)
+
+
+View = Callable[[Visit], Awaitable[Response]]
+
+
+def _signed(page: str, below: str = "") -> Callable[[View], View]:
+    """Serves a view to those who hold a link to `page`. A refusal is a page too."""
+
+    def register(view: View) -> View:
+        @router.get(f"/{page}/{{token}}{below}", name=view.__name__)
+        async def serve(request: Request, token: str) -> Response:
+            runtime: Runtime = request.app.state.runtime
+            try:
+                (subject,), expires = links.verify(runtime, page, token)
+                return await view(Visit(request, runtime, subject, expires))
+            except SimdeongError as error:
+                return await asyncio.to_thread(
+                    rendering.page, request, "refusal", error.status, code=error.code
+                )
+
+        return view
+
+    return register
+
+
+@_signed("run")
+async def run_page(visit: Visit) -> Response:
+    runtime, run = visit.runtime, await visit.run()
+    entries, offset, skipped = await asyncio.to_thread(live.tail, runtime, run.id)
+    try:
+        diff = await asyncio.to_thread(diffs.parse, await runtime.patch(run))
+    except SimdeongError:
+        diff = None  # Its snapshot is gone, and the rest of the run is still worth reading.
+    return await visit.show(
+        "run",
+        run=run,
+        report=run.result or run.report,
+        diff=diff,
+        entries=entries,
+        offset=offset,
+        skipped=skipped,
+        moments=await runtime.db.read(timeline.of_run, run.id),
+    )
+
+
+@_signed("run", "/live")
+async def run_live(visit: Visit) -> Response:
+    request, run = visit.request, await visit.run()
+    offset = _number(request.headers.get("last-event-id") or request.query_params.get("offset"))
+    state = request.query_params.get("state", "")
+    stream = live.follow(
+        visit.runtime, run.id, state, offset or 0, visit.expires, rendering.words_for(request)
+    )
+    headers = {**rendering.PRIVATE, "X-Accel-Buffering": "no"}
+    return StreamingResponse(stream, headers=headers, media_type="text/event-stream")
+
+
+@_signed("run", "/patch")
+async def run_patch(visit: Visit) -> Response:
+    run = await visit.run()
+    return _file(f"{run.id}.patch", await visit.runtime.patch(run))
+
+
+@_signed("run", "/transcript")
+async def run_transcript(visit: Visit) -> Response:
+    run = await visit.run()
+    lines, _ = await asyncio.to_thread(visit.runtime.transcript, run.id)
+    return _file(f"{run.id}.ndjson", lines)
+
+
+@_signed("project")
+async def project_page(visit: Visit) -> Response:
+    visit.require_project(visit.subject)
+    window = Window(_number(visit.request.query_params.get("cursor")), _RUNS_A_PAGE)
+    asked_for = runs.runs.c.kind != "handoff"
+    found = await visit.runtime.db.read(
+        lambda conn: page(conn, runs.runs, window, each(Run), asked_for, project=visit.subject)
+    )
+    return await visit.show(
+        "project",
+        project=visit.subject,
+        runs=found.items,
+        older=found.next_cursor,
+        newest=window.cursor is None,
+    )
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch("[0-9]{1,18}", text) else None
+
+
+def _file(name: str, content: bytes) -> Response:
+    headers = {**rendering.PRIVATE, "Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type="text/plain")

@@ -1,0 +1,104 @@
+"""Templates, their words and their headers. Nothing is loaded before the first visit."""
+
+import base64
+import hashlib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fastapi import Request, Response
+
+from agent_runtime.core.view import WORKSPACE
+from agent_runtime.web import text
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_ACCEPTED = re.compile(r"(?:^|,)\s*(en|ko)(?:-[\w-]+)?\s*(?:;\s*q=([01](?:\.\d*)?))?\s*(?=,|$)")
+
+# The address is the credential: no cache, crawler or other site may come to hold it.
+PRIVATE = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Robots-Tag": "noindex, nofollow",
+}
+
+
+@dataclass(frozen=True)
+class Words:
+    language: str
+
+    def __call__(self, key: str, otherwise: str | None = None, **fields: object) -> str:
+        """`otherwise` stands in for a key that comes from data, and may have no words yet."""
+        if otherwise is not None and key not in strings():
+            return otherwise
+        return strings()[key][self.language].format(**fields)
+
+
+def words_for(request: Request) -> Words:
+    offers = _ACCEPTED.findall(request.headers.get("accept-language", "").lower())
+    weights = {language: float(weight or 1) for language, weight in reversed(offers)}
+    wanted = [language for language, _ in offers if weights[language] > 0]
+    return Words(max(wanted, key=weights.__getitem__, default="en"))
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    words = words_for(request)
+    headers = {**PRIVATE, "Content-Security-Policy": _policy(), "Content-Language": words.language}
+    return Response(render(template, words, **values), status, headers, "text/html")
+
+
+def render(template: str, words: Words, /, **values: Any) -> bytes:
+    html = _environment().get_template(f"{template}.html").render(t=words, **values)
+    return html.encode(errors="replace")
+
+
+@cache
+def strings() -> Mapping[str, Mapping[str, str]]:
+    tables = tomllib.loads(_source("strings.toml"))
+    return {f"{name}.{key}": said for name, table in tables.items() for key, said in table.items()}
+
+
+@cache
+def _source(name: str) -> str:
+    return (_TEMPLATES / name).read_text("utf-8")
+
+
+@cache
+def _policy() -> str:
+    """The page's own style and script are allowed by their hashes, and nothing else is."""
+
+    def digest(name: str) -> str:
+        sha256 = hashlib.sha256(_source(name).encode()).digest()
+        return f"'sha256-{base64.b64encode(sha256).decode()}'"
+
+    return (
+        f"default-src 'none'; style-src {digest('page.css')}; script-src {digest('page.js')}; "
+        "img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(source=_source, workspace=WORKSPACE)
+    environment.filters.update(
+        exact=text.exact, plain=text.plain, prose=text.prose, headline=text.headline
+    )
+    return environment

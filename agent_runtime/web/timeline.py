@@ -1,0 +1,59 @@
+"""What happened to a run, in order: its changes of state, and the audit trail's entries."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+import approval_store
+from agent_runtime.core.events import events
+from agent_runtime.core.schema import Record
+from approval_store import Approval, AuditEntry
+from approval_store.tables import approvals, audit
+
+# Progress is in the transcript, and the audit trail tells of approvals with their people.
+_TOLD_ELSEWHERE = ("run.progress", "run.queued", "run.awaiting_approval", "run.awaiting_input")
+
+
+class Moment(Record):
+    at: datetime
+    action: str
+    who: str | None = None
+    about: str | None = None
+    """The kind of approval, or the run's outcome."""
+    subject: str | None = None
+    """The command or the tree that an approval is for."""
+    reason: str | None = None
+
+
+def of_run(conn: Connection, run_id: str) -> list[Moment]:
+    asked = {each.id: each for each in approval_store.find(conn, approvals.c.run_id == run_id)}
+    entries = conn.execute(select(audit).filter_by(run_id=run_id).order_by(audit.c.seq))
+    moments = [_audited(AuditEntry.model_validate(row), asked) for row in entries]
+    changes = (
+        select(events)
+        .filter_by(run_id=run_id)
+        .where(events.c.type.not_in(_TOLD_ELSEWHERE), events.c.type.not_like("approval.%"))
+        .order_by(events.c.id)
+    )
+    started = False
+    for row in conn.execute(changes):
+        action = "run.resumed" if started and row.type == "run.running" else row.type
+        started = started or row.type == "run.running"
+        moments.append(Moment(at=row.at, action=action, about=row.data.get("outcome")))
+    return sorted(moments, key=lambda moment: moment.at)
+
+
+def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
+    approval, subject = asked.get(entry.subject), None
+    if approval and entry.action == "approval.requested":
+        subject = approval.details.get("command") or (approval.binding or "")[:12]
+    decision = entry.details.get("decision")
+    return Moment(
+        at=entry.at,
+        action=f"{entry.action}.{decision}" if decision else entry.action,
+        who=entry.actor.name if entry.actor else None,
+        about=approval.kind if approval else None,
+        subject=subject,
+        reason=entry.details.get("reason"),
+    )
