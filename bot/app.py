@@ -1,0 +1,120 @@
+"""The bot: it finds the cogs, routes clicks to them, and keeps the courier running."""
+
+import asyncio
+import contextvars
+import importlib
+import logging
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import discord
+from discord import app_commands
+from discord.ext import commands
+
+from bot import cogs
+from bot.courier import Courier
+from bot.feature import Answer, Feature, Handler, Hook, Renderer
+from bot.replies import Mistake, reply_error
+from bot.retries import patiently
+from bot.runtime import Runtime
+from bot.threads import Threads
+from bot.tree import Translator, Tree, acknowledge
+
+log = logging.getLogger(__name__)
+
+_ROUTED = (discord.InteractionType.component, discord.InteractionType.modal_submit)
+
+
+class Simdeong(commands.Bot):
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(
+            command_prefix=(),
+            help_command=None,
+            tree_cls=Tree,
+            intents=discord.Intents(guilds=True, guild_messages=True, message_content=True),
+            allowed_mentions=discord.AllowedMentions.none(),
+            allowed_contexts=app_commands.AppCommandContext(guild=True),
+            max_messages=None,
+            # A server that arrives later than this is caught up with when it does.
+            guild_ready_timeout=0.5,
+        )
+        self.runtime = runtime
+        self.threads = Threads(self)
+        self.renderers: dict[str, Renderer] = {}
+        self._controls: dict[str, tuple[Handler, Answer]] = {}
+        self._courier: asyncio.Task[None] | None = None
+
+    def register(self, hook: Hook, method: Any) -> None:
+        assert isinstance(self.tree, Tree)
+        match hook.kind:
+            case "command":
+                self.tree.add_slash(hook.name, method, hook.answer)
+            case "message_menu":
+                self.tree.add_message_menu(hook.name, method, hook.answer)
+            case "handles" if hook.name not in self._controls:
+                self._controls[hook.name] = (method, hook.answer)
+            case "renders" if hook.name not in self.renderers:
+                self.renderers[hook.name] = method
+            case _:
+                raise ValueError(f"Two cogs declare {hook.kind}({hook.name!r})")
+
+    async def setup_hook(self) -> None:
+        for feature in _features():
+            await self.add_cog(feature(self))
+        await self.tree.set_translator(Translator())
+        await patiently(self.tree.sync, tries=5)
+        courier = Courier(self, self.runtime, self.threads, self.renderers)
+        # Made directly, in a context of its own: a simulator that waits for the bot to fall idle
+        # must not count a poll that never ends.
+        self._courier = asyncio.Task(courier.run(), context=contextvars.Context())
+
+    async def close(self) -> None:
+        if self._courier:
+            self._courier.cancel()
+            await asyncio.wait([self._courier])
+        await super().close()
+        await self.runtime.http.aclose()
+
+    async def on_ready(self) -> None:
+        log.info("Connected to Discord as %s", self.user)
+
+    async def on_message(self, message: discord.Message) -> None:
+        """There are no prefix commands; cogs listen for messages themselves."""
+
+    async def on_interaction(self, interaction: discord.Interaction) -> None:
+        """Route by custom_id alone, so that buttons and open modals outlive the process."""
+        if interaction.type not in _ROUTED:
+            return
+        verb, _, target = (interaction.custom_id or "").partition(":")
+        try:
+            if verb not in self._controls:
+                raise Mistake("error.unknown_control")
+            handler, answer = self._controls[verb]
+            await acknowledge(interaction, answer)
+            await handler(interaction, target)
+        except Exception as error:
+            await reply_error(interaction, error)
+
+
+def create_bot(runtime_url: str, runtime_token: str | Path) -> Simdeong:
+    """A bot for `bot.start(...)` or `simcord.run(bot)`. End it with `await bot.close()`.
+
+    `runtime_token` is the token, or the path of the file that the runtime writes it to.
+    """
+    return Simdeong(Runtime.at(runtime_url, runtime_token))
+
+
+def _features() -> list[type[Feature]]:
+    modules = [
+        importlib.import_module(found.name)
+        for found in pkgutil.iter_modules(cogs.__path__, f"{cogs.__name__}.")
+    ]
+    return [
+        value
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, type)
+        and issubclass(value, Feature)
+        and value.__module__ == module.__name__
+    ]

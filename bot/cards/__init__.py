@@ -1,0 +1,1 @@
+"""Pure functions from the runtime's records to what Discord shows."""

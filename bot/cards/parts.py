@@ -1,0 +1,119 @@
+"""Lines that several cards share."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from discord import ButtonStyle
+
+from bot.card import CARD_LIMIT, Control, button
+from bot.runtime import Json
+from bot.strings import Words
+from bot.text.markup import clip, code, fence, length, plain, quote
+
+T = TypeVar("T")
+
+_WORST_FIRST = ("newly_failing", "not_run", "already_failing", "passed")
+_SEVERITIES = {"blocker": "🔴", "warning": "🟡", "note": "🔹"}
+
+
+def lines(*parts: str | None) -> str:
+    """One part under another. A gap after a quote or a list shows where it ends."""
+    text = ""
+    for part in filter(None, parts):
+        mark = text.rpartition("\n")[2][:2]
+        gap = mark in ("> ", "- ") and not part.startswith((mark, "```"))
+        text += part if not text else ("\n\n" if gap else "\n") + part
+    return text
+
+
+def dotted(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def fitted(build: Callable[[int], str], limit: int = CARD_LIMIT) -> str:
+    """The fullest form of a card that is still one message. `build` takes the rows a list gets."""
+    for rows in (10, 6, 3, 1):
+        if length(text := build(rows)) <= limit:
+            return text
+    return build(0)
+
+
+def listed(t: Words, items: Sequence[T], line: Callable[[T], str], rows: int) -> str:
+    """A list that always says how much of it is left out."""
+    more = len(items) - rows
+    return lines(*map(line, items[:rows]), t("card.more", count=more) if more > 0 else None)
+
+
+def discord_id(person: Json | None) -> str | None:
+    kind, _, name = (person or {}).get("id", "").partition(":")
+    return name if kind == "discord" else None
+
+
+def who(person: Json) -> str:
+    """A mention, which no nickname can imitate. It pings only if the card asks for that."""
+    return f"<@{user}>" if (user := discord_id(person)) else code(person["name"], 40)
+
+
+def when(instant: str) -> str:
+    """Discord shows this as "in 3 days", in the reader's language, and keeps it current."""
+    return f"<t:{int(datetime.fromisoformat(instant).timestamp())}:R>"
+
+
+def delegated(run: Json) -> str | None:
+    """Child runs share their parent's thread, so each message says whose task it is about."""
+    if not run.get("parent_id") or run["kind"] == "chat":
+        return None
+    owner = run.get("worker") or run["options"].get("topic")
+    return f"-# ↳ {dotted(owner and code(owner, 40), plain(run['prompt'], 60))}"
+
+
+def amount(number: float) -> str:
+    for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size:
+            return f"{number / size:.1f}{unit}"
+    return f"{number:.0f}"
+
+
+def offer_buttons(t: Words, report: Json, style: ButtonStyle) -> list[Control]:
+    return [
+        button(t("result.accept", worker=offer["worker"]), f"offer:{offer['id']}", style)
+        for offer in (report.get("offers") or [])[:20]
+    ]
+
+
+def checks(t: Words, found: Sequence[Json], rows: int) -> str:
+    """Failures come first, and are never all cut."""
+
+    def line(check: Json) -> str:
+        text = t(f"card.check.{check['status']}", command=code(check["command"], 60))
+        # Test runners end with blank lines and rules, which would crowd out the cause.
+        tail = [row for row in check.get("output", "").splitlines() if re.search(r"\w", row)][-4:]
+        if check["status"] != "newly_failing" or rows < 6 or not tail:
+            return text
+        return lines(text, fence("\n".join(clip(row, 100) for row in tail)))
+
+    ranked = sorted(found, key=lambda check: _WORST_FIRST.index(check["status"]))
+    return listed(t, ranked, line, max(rows, 1))
+
+
+def review(t: Words, report: Json, rows: int) -> str:
+    def line(finding: Json) -> str:
+        spot = ":".join(str(part) for part in (finding.get("file"), finding.get("line")) if part)
+        parts = (_SEVERITIES[finding["severity"]], spot and code(spot, 50))
+        return " ".join([">", *filter(None, parts), plain(finding["message"], 140)])
+
+    verdict = report.get("verdict")
+    reviewed = report.get("review") or report.get("findings")
+    failing = any(check["status"] == "newly_failing" for check in report.get("checks") or [])
+    obvious = not reviewed and (verdict == "pass" or failing)
+    findings = sorted(
+        report.get("findings") or [], key=lambda each: list(_SEVERITIES).index(each["severity"])
+    )
+    return lines(
+        t(f"card.verdict.{verdict}") if verdict and not obvious else None,
+        listed(t, findings, line, min(rows, 4)),
+        # A reviewer that is content has nothing to add.
+        quote(report.get("review") or "", 25 * rows, 2) if verdict != "pass" and rows > 1 else None,
+    )

@@ -1,0 +1,158 @@
+"""How a run ended: the runtime's facts first, and the agent's words apart from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from discord import ButtonStyle
+
+from bot.card import Card, Control, Upload, button, link_button
+from bot.cards import parts
+from bot.cards.parts import amount, dotted, fitted, lines, listed
+from bot.runtime import Json
+from bot.strings import Words
+from bot.text.markup import code, excerpt, fence, plain, quote
+from bot.text.prose import prose
+
+# About three messages. More than that reads better as a file.
+_LONGEST_ANSWER = 5500
+# Someone who has waited this long has probably looked away.
+_PING_AFTER_SECONDS = 60
+_TEXT_TYPES = {".md": "md", ".txt": "", ".csv": "", ".json": "json"}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A run's artifacts: those that fit in a message, and links to the others by path."""
+
+    files: Sequence[Upload] = ()
+    links: Mapping[str, str] = field(default_factory=dict)
+
+
+def result_card(t: Words, run: Json, link: str | None, outputs: Outputs) -> Card:
+    result = run["result"]
+    if result["outcome"] == "superseded":
+        offered = fitted(lambda rows: _facts(t, {"offers": result.get("offers")}, rows), 1200)
+        buttons = parts.offer_buttons(t, result, ButtonStyle.primary)
+        return Card(lines(f"-# {t('result.superseded')}", offered), buttons)
+    files, summary = list(outputs.files), result.get("summary") or ""
+    is_answer = result["outcome"] == "succeeded" and not result.get("commit")
+    task = parts.delegated(run)
+    if is_answer:
+        answer, cut = prose(summary), len(summary) > _LONGEST_ANSWER
+        if cut:
+            files.insert(0, Upload("answer.md", summary.encode(errors="replace")))
+            answer = lines(prose(excerpt(summary, 1500, 40)[0]), t("result.cut"))
+        facts = fitted(lambda rows: _facts(t, result, rows), 1200)
+        body = lines(task, answer.strip() or t("result.no_words"), facts, _outputs(t, outputs))
+    else:
+        report = fitted(lambda rows: _report(t, result, rows), 1500)
+        body = lines(_headline(t, result), task, report, _outputs(t, outputs))
+    usage = result.get("usage") or {}
+    quiet = is_answer and usage.get("seconds", 0) < _PING_AFTER_SECONDS
+    user = None if quiet or result["outcome"] == "cancelled" else parts.discord_id(run["requester"])
+    footer = dotted(
+        user and f"<@{user}>",
+        code(run["worker"]) if run.get("worker") and not task else None,
+        t("result.unchanged") if is_answer and run["kind"] == "code" else None,
+        *_spent(t, usage),
+    )
+    return Card(
+        lines(body, footer and f"-# {footer}"),
+        _controls(t, run, None if is_answer and not result.get("artifacts") else link),
+        files,
+        ping_users=[user] if user else [],
+    )
+
+
+def _headline(t: Words, result: Json) -> str:
+    """In the reader's language, which the runtime's own summary is not."""
+    if commit := result.get("commit"):
+        title = t(
+            "result.pull_request" if result.get("url") else "result.landed", commit=code(commit[:8])
+        )
+        return dotted(title, result.get("branch") and code(result["branch"]))
+    cause = f"result.{result['outcome']}.{result.get('code')}"
+    return t(cause if cause in t else f"result.{result['outcome']}")
+
+
+def _report(t: Words, result: Json, rows: int) -> str:
+    commit, changed = result.get("commit"), result.get("changed_files") or []
+    # Such a summary only repeats the violations, or the checks and the review, listed below.
+    cause = (result["outcome"], result.get("code"))
+    repeats = cause == ("failed", "evaluation_failed") or (
+        cause == ("blocked", None) and result.get("violations")
+    )
+    return lines(
+        None if repeats else quote(result.get("summary") or "", 100 + 70 * rows, 2 + rows),
+        listed(t, changed, lambda path: f"📄 {code(path)}", min(rows, 5)) if commit else None,
+        _facts(t, result, rows),
+        None if commit else parts.checks(t, result.get("checks") or [], rows),
+        None if commit else parts.review(t, result, rows),
+    )
+
+
+def _facts(t: Words, result: Json, rows: int) -> str:
+    def violation(found: Json) -> str:
+        rule = found.get("rule") or ""
+        known = f"result.violation.{rule.partition(':')[0]}"
+        reason = t(known) if known in t else plain(found["reason"], 160)
+        source = dotted(
+            rule and t("result.rule", rule=code(rule, 50)),
+            found.get("owner") and t("result.owner", owner=code(found["owner"], 40)),
+        )
+        return lines(f"⛔ {code(found['path'])} {reason}", source and f"-# {source}")
+
+    def offer(found: Json) -> str:
+        paths = [code(path, 50) for path in found.get("paths") or []]
+        title = t("result.offer", worker=code(found["worker"], 40))
+        more = t("card.more", count=len(paths) - 2) if len(paths) > 2 else None
+        return lines(dotted(title, *paths[:2], more), quote(found["task"], 40 + 20 * rows, 2))
+
+    unowned = [
+        path
+        for proposal in result.get("proposals") or []
+        if not proposal.get("owner")
+        for path in proposal["paths"]
+    ]
+    return lines(
+        listed(t, result.get("violations") or [], violation, max(rows, 1)),
+        listed(t, result.get("offers") or [], offer, rows),
+        listed(t, unowned, lambda path: t("result.proposal", path=code(path)), rows),
+    )
+
+
+def _outputs(t: Words, outputs: Outputs) -> str:
+    links = [t("result.link", path=code(path), url=url) for path, url in outputs.links.items()]
+    for file in outputs.files:
+        if (language := _TEXT_TYPES.get(PurePosixPath(file.name).suffix)) is not None:
+            start, _ = excerpt(file.data[:4000].decode(errors="replace").strip(), 400, 8)
+            return lines(f"📄 {code(file.name)}", start and fence(start, language), *links)
+    return lines(*links)
+
+
+def _spent(t: Words, usage: Json) -> list[str]:
+    minutes, seconds = divmod(round(usage.get("seconds", 0)), 60)
+    tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+    spent = []
+    if minutes or seconds:
+        spent.append(t("result.minutes" if minutes else "result.seconds", m=minutes, s=seconds))
+    if tokens:
+        spent.append(t("result.tokens", tokens=amount(tokens)))
+    if cost := usage.get("cost_usd"):
+        spent.append(f"${cost:.2f}")
+    return spent
+
+
+def _controls(t: Words, run: Json, link: str | None) -> list[Control]:
+    result = run["result"]
+    controls = parts.offer_buttons(t, result, ButtonStyle.primary)
+    if result.get("resumable"):
+        controls.append(button(t("result.resume"), f"resume:{run['id']}", ButtonStyle.primary))
+    if result.get("overridable"):
+        controls.append(button(t("result.override"), f"override:{run['id']}"))
+    return (
+        controls
+        + link_button(t("result.open"), result.get("url"))
+        + link_button(t("card.details"), link)
+    )

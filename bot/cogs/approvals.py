@@ -1,0 +1,98 @@
+"""Approval cards and their buttons. A button carries an id; the runtime judges each click."""
+
+from dataclasses import replace
+
+import discord
+
+from bot.card import MAX_FILE_BYTES, MAX_UPLOAD_BYTES, Card, menu, modal, text_field
+from bot.cards.approval import approval_card, subject
+from bot.cards.parts import delegated, dotted, lines, listed, when, who
+from bot.delivery import Delivery
+from bot.downloads import outputs_of, patch_file, patch_of
+from bot.feature import Feature, chosen, command, filled, handles, renders
+from bot.links import page_link
+from bot.places import place_of
+from bot.replies import Mistake, reply, words
+from bot.runtime import Json, Runtime, segment
+from bot.strings import Words
+from bot.text.markup import code, plain
+
+
+class Approvals(Feature):
+    @renders("approval")
+    async def render(self, delivery: Delivery) -> Card:
+        t, approval, task = delivery.words, delivery.approval, delegated(delivery.run)
+        card = await _card(self.bot.runtime, t, approval, delivery.approvers, delivery.link, task)
+        # A card that someone deleted comes back only while it still needs a decision.
+        return replace(card, edit_only=bool(delivery.message_id) and approval["state"] != "pending")
+
+    @handles("approve")
+    async def approve(self, interaction: discord.Interaction, approval_id: str) -> None:
+        await self._decide(interaction, approval_id, {"decision": "approve"})
+
+    @handles("deny", answer="modal")
+    async def ask_why(self, interaction: discord.Interaction, approval_id: str) -> None:
+        t = words(interaction)
+        reason = text_field(t("approval.reason"), "reason", required=False, limit=500)
+        await interaction.response.send_modal(
+            modal(t("approval.deny"), f"denial:{approval_id}", [reason])
+        )
+
+    @handles("denial")
+    async def deny(self, interaction: discord.Interaction, approval_id: str) -> None:
+        reason = filled(interaction).get("reason", "").strip() or None
+        await self._decide(interaction, approval_id, {"decision": "deny", "reason": reason})
+
+    async def _decide(self, interaction: discord.Interaction, approval_id: str, vote: Json) -> None:
+        path = f"/v1/approvals/{segment(approval_id)}/decision"
+        approval = await self.runtime(interaction).post(path, vote)
+        # The runtime sends the public card again. A private copy is ours to bring up to date.
+        if interaction.message and interaction.message.flags.ephemeral:
+            card = approval_card(words(interaction), approval, {})
+            await interaction.edit_original_response(content=card.text, view=card.view())
+
+    @command("team approvals")
+    async def waiting(self, interaction: discord.Interaction) -> None:
+        place, t = await place_of(interaction), words(interaction)
+        project = place.project["name"]
+        pending = await place.runtime.items("/v1/approvals", project=project, state="pending")
+        if not pending:
+            raise Mistake("approval.none")
+
+        def line(approval: Json) -> str:
+            expiry = t("approval.expires", when=when(approval["expires_at"]))
+            worker = approval["details"].get("worker")
+            facts = dotted(worker and code(worker, 40), who(approval["requester"]), expiry)
+            return lines(f"**{kind(approval)}** {plain(subject(approval), 60)}", f"-# {facts}")
+
+        def kind(approval: Json) -> str:
+            return t(f"approval.kind.{approval['kind']}")
+
+        options = [(each["id"], subject(each), kind(each)) for each in pending]
+        text = lines(t("approval.waiting", count=len(pending)), listed(t, pending, line, 10))
+        await reply(interaction, Card(text, [menu(t("approval.open"), "approval:", options)]))
+
+    @handles("approval")
+    async def show(self, interaction: discord.Interaction, _: str) -> None:
+        runtime = self.runtime(interaction)
+        approval = await runtime.get(f"/v1/approvals/{segment(chosen(interaction))}")
+        run_id = approval["run_id"]
+        link = await page_link(runtime, f"/v1/runs/{run_id}") if run_id else None
+        await reply(interaction, await _card(runtime, words(interaction), approval, {}, link))
+
+
+async def _card(
+    runtime: Runtime,
+    t: Words,
+    approval: Json,
+    approvers: Json,
+    link: str | None,
+    task: str | None = None,
+) -> Card:
+    if approval["kind"] != "land" or approval["state"] != "pending":
+        return approval_card(t, approval, approvers, link, task=task)
+    run_id, evidence = approval["run_id"], approval["details"].get("evidence") or []
+    patch = await patch_of(runtime, run_id)
+    shots = await outputs_of(runtime, run_id, evidence, MAX_UPLOAD_BYTES - MAX_FILE_BYTES)
+    files = [*patch_file(patch), *shots.files]
+    return approval_card(t, approval, approvers, link, patch.decode(errors="replace"), files, task)

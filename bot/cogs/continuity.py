@@ -1,0 +1,60 @@
+"""What keeps a long thread going: pinned facts, and handing off to a fresh session."""
+
+from typing import Literal
+
+import discord
+from discord import app_commands
+
+from bot.cards.parts import lines, who
+from bot.feature import Feature, command
+from bot.places import choices, conversation_here, place_of
+from bot.replies import Mistake, reply, words
+from bot.runtime import Json, segment
+from bot.strings import Words
+from bot.text.markup import plain
+
+
+async def _pin_choices(
+    interaction: discord.Interaction, typed: str
+) -> list[app_commands.Choice[str]]:
+    conversation = await conversation_here(interaction) or {}
+    return choices(((pin["id"], pin["text"]) for pin in conversation.get("pins", ())), typed)
+
+
+class Continuity(Feature):
+    @command("thread pin")
+    @app_commands.autocomplete(remove=_pin_choices)
+    async def pin(self, interaction: discord.Interaction, fact: str = "", remove: str = "") -> None:
+        place = await place_of(interaction)
+        path = f"/v1/conversations/{place.conversation_id}"
+        if remove:
+            pins = (await place.runtime.get(path))["pins"]
+            by_number = {str(number): pin["id"] for number, pin in enumerate(pins, 1)}
+            if (pin_id := by_number.get(remove, remove)) not in by_number.values():
+                raise Mistake("pin.unknown")
+        # A replacement that is refused must not cost the old fact.
+        if fact.strip():
+            await place.runtime.post(f"{path}/pins", {"text": fact})
+        if remove:
+            await place.runtime.request("DELETE", f"{path}/pins/{segment(pin_id)}")
+        pins = (await place.runtime.get(path))["pins"]
+        await reply(interaction, _listed(words(interaction), pins))
+
+    @command("thread handoff")
+    async def handoff(
+        self, interaction: discord.Interaction, engine: Literal["codex", "claude"] | None = None
+    ) -> None:
+        place = await place_of(interaction)
+        path = f"/v1/conversations/{place.conversation_id}/handoff"
+        await place.runtime.post(path, {"engine": engine})
+        await reply(interaction, words(interaction)("handoff.started"))
+
+
+def _listed(t: Words, pins: list[Json]) -> str:
+    if not pins:
+        return t("pin.none")
+    rows = (
+        f"{number}. {plain(pin['text'], 300)} · {who(pin['by'])}"
+        for number, pin in enumerate(pins, 1)
+    )
+    return lines(t("pin.heading"), *rows)

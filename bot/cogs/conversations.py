@@ -1,0 +1,93 @@
+"""The /thread commands: fork a conversation, or choose its model."""
+
+from typing import Literal
+
+import discord
+from discord import app_commands
+
+from bot.cards.parts import dotted, lines
+from bot.feature import Feature, command
+from bot.launch import destination
+from bot.places import choices, conversation_here, place_of
+from bot.replies import Mistake, reply, words
+from bot.runtime import Json, Refusal, Unreachable
+from bot.strings import Words
+from bot.text.markup import code
+from bot.threads import thread_name
+
+DEFAULT = "default"
+_EFFORTS = (DEFAULT, "low", "medium", "high", "xhigh")
+
+
+async def _effort_choices(_: discord.Interaction, typed: str) -> list[app_commands.Choice[str]]:
+    return choices(((effort, effort) for effort in _EFFORTS), typed)
+
+
+async def _model_choices(
+    interaction: discord.Interaction, typed: str
+) -> list[app_commands.Choice[str]]:
+    """The models that this thread has used. Any other name can be typed."""
+    if (conversation := await conversation_here(interaction)) is None:
+        return []
+    used = [session.get("model") for session in conversation.get("sessions", [])]
+    return choices(((name, name) for name in dict.fromkeys([DEFAULT, *used]) if name), typed)
+
+
+class Conversations(Feature):
+    @command("thread fork")
+    async def fork(self, interaction: discord.Interaction, title: str = "") -> None:
+        place, t, here = await place_of(interaction), words(interaction), interaction.channel
+        path = f"/v1/conversations/{place.conversation_id}/fork"
+        if not isinstance(here, discord.Thread):
+            raise Mistake("error.no_conversation")
+        name = thread_name(title or t("thread.fork_name", name=here.name))
+        intro = t("thread.forked", person=interaction.user.mention, thread=here.mention)
+        thread, first = await _new_thread(here, name, intro)
+        where = destination(thread, first.id, name, str(interaction.locale))
+        try:
+            await place.runtime.post(path, {"discord": where})
+        except (Refusal, Unreachable):
+            await first.edit(content=t("thread.not_forked"))
+            raise
+        await reply(interaction, t("thread.continue", thread=thread.mention))
+
+    @command("thread model")
+    @app_commands.autocomplete(model=_model_choices, effort=_effort_choices)
+    async def model(
+        self,
+        interaction: discord.Interaction,
+        engine: Literal["default", "codex", "claude"] | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+    ) -> None:
+        place = await place_of(interaction)
+        path = f"/v1/conversations/{place.conversation_id}"
+        asked = {"engine": engine, "model": model, "effort": effort}
+        if changes := {key: None if new == DEFAULT else new for key, new in asked.items() if new}:
+            await place.runtime.patch(path, changes)
+        await reply(interaction, model_lines(words(interaction), await place.runtime.get(path)))
+
+
+def model_lines(t: Words, conversation: Json) -> str:
+    choice = conversation.get("choice") or {}
+    picked = [code(choice[key]) for key in ("engine", "model", "effort") if choice.get(key)]
+    text = t("thread.choice", choice=dotted(*picked)) if picked else t("thread.no_choice")
+    if not conversation["sessions"]:
+        return text
+    session = conversation["sessions"][-1]
+    model = code(session.get("model") or session["engine"])
+    return lines(text, t("thread.session", model=model, fill=f"{session['usage_ratio']:.0%}"))
+
+
+async def _new_thread(
+    beside: discord.Thread, name: str, intro: str
+) -> tuple[discord.Thread, discord.Message]:
+    parent = beside.parent
+    if isinstance(parent, discord.ForumChannel):
+        return await parent.create_thread(name=name, content=intro)
+    if parent is None:
+        raise Mistake("error.permissions")
+    kind = discord.ChannelType.private_thread if beside.is_private() else beside.type
+    thread = await parent.create_thread(name=name, type=kind)
+    # A mention is what adds a person to a thread.
+    return thread, await thread.send(intro, allowed_mentions=discord.AllowedMentions(users=True))

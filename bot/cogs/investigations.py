@@ -1,0 +1,164 @@
+"""/investigate, the /investigation commands, and the buttons of an investigation's cards."""
+
+import json
+from typing import Any
+
+import discord
+
+from bot.card import MAX_FILE_BYTES, Card, Upload, modal, text_field
+from bot.cards.investigation import batch_card, brief_card, checklist_card, move_card, tracker_card
+from bot.delivery import Delivery
+from bot.feature import Feature, command, filled, handles, renders
+from bot.launch import MAX_DOWNLOAD_BYTES, destination, open_thread, upload
+from bot.places import place_of
+from bot.replies import Mistake, reply, words
+from bot.runtime import Json, segment
+from bot.strings import locale_for
+from bot.text.markup import quote
+
+_ROUTE = "/v1/investigations"
+
+
+class Investigations(Feature):
+    @renders("investigation")
+    async def render(self, delivery: Delivery) -> Card:
+        t, payload = delivery.words, delivery.payload
+        path = f"{_ROUTE}/{payload['investigation_id']}"
+        case = await self.bot.runtime.get(path)
+        if payload["card"] == "batch":
+            return batch_card(t, case, payload["about"], payload["fate"])
+        entry = case["audit"][payload["about"] - 1]
+        if payload["card"] == "checklist":
+            return checklist_card(t, case, entry)
+        if payload["card"] == "tracker":
+            return tracker_card(t, case, entry)
+        files = []
+        if entry["state"] in ("resolved", "escalated", "abandoned"):
+            files = [Upload("report.md", await self.bot.runtime.download(f"{path}/report"))]
+        return move_card(t, case, entry, files)
+
+    @command("investigate", answer="public")
+    async def investigate(
+        self, interaction: discord.Interaction, symptom: str, file: discord.Attachment | None = None
+    ) -> None:
+        runtime = self.runtime(interaction)
+        where = await _destination(interaction, symptom)
+        attachments = await upload(runtime, [file] if file else [])
+        body = {"symptom": symptom, "attachments": attachments, "discord": where}
+        await self._announce(interaction, await runtime.post(_ROUTE, body), where)
+
+    @command("investigation import", answer="public")
+    async def import_(self, interaction: discord.Interaction, file: discord.Attachment) -> None:
+        if file.size > MAX_DOWNLOAD_BYTES:
+            raise Mistake("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
+        where = await _destination(interaction, file.filename)
+        case = await self.runtime(interaction).post(
+            f"{_ROUTE}/import", await file.read(), discord=json.dumps(where)
+        )
+        await self._announce(interaction, case, where)
+
+    async def _announce(self, interaction: discord.Interaction, case: Json, where: Json) -> None:
+        # The investigation exists now: a later error must not take its thread's message away.
+        interaction.extras["public"] = False
+        await interaction.edit_original_response(content=quote(case["symptom"], 900, 12) or "🔎")
+        await open_thread(self.bot, where | {"title": case["title"]})
+
+    @command("investigation brief")
+    async def brief(self, interaction: discord.Interaction) -> None:
+        case = await self.runtime(interaction).get(f"{_ROUTE}/{await _here(interaction)}")
+        await reply(interaction, brief_card(words(interaction), case))
+
+    @command("investigation export")
+    async def export(self, interaction: discord.Interaction) -> None:
+        here = await _here(interaction)
+        data = await self.runtime(interaction).download(f"{_ROUTE}/{here}/export")
+        if len(data) > MAX_FILE_BYTES:
+            raise Mistake("investigation.export_too_large", route=f"{_ROUTE}/{here}/export")
+        text = words(interaction)("investigation.exported")
+        await reply(interaction, Card(text, files=[Upload(f"{here}.zip", data)]))
+
+    @command("investigation escalate")
+    async def escalate(self, interaction: discord.Interaction, reason: str = "") -> None:
+        await self._command(interaction, "escalate", reason)
+
+    @command("investigation abandon")
+    async def abandon(self, interaction: discord.Interaction, reason: str = "") -> None:
+        await self._command(interaction, "abandon", reason)
+
+    @command("investigation reopen")
+    async def reopen(self, interaction: discord.Interaction, reason: str = "") -> None:
+        await self._command(interaction, "reopen", reason)
+
+    async def _command(self, interaction: discord.Interaction, move: str, reason: str) -> None:
+        await self._move(interaction, await _here(interaction), move, {"reason": reason})
+        await reply(interaction, words(interaction)("investigation.done"))
+
+    @handles("inv-submit")
+    async def submit_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        await self._move(interaction, target, "evidence", {})
+
+    @handles("inv-retry")
+    async def retry_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        await self._move(interaction, target, "retry", {})
+
+    @handles("inv-take")
+    async def take_over_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        case = await self.runtime(interaction).get(f"{_ROUTE}/{segment(target)}")
+        if case["owner"]["id"] == f"discord:{interaction.user.id}":
+            await reply(interaction, brief_card(words(interaction), case))
+        else:
+            await self._move(interaction, target, "take-over", {})
+
+    @handles("inv-reopen", answer="modal")
+    async def reopen_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        t = words(interaction)
+        why = text_field(t("investigation.why"), "reason", required=False)
+        form = modal(t("investigation.reopen"), f"inv-reason:{target}", [why])
+        await interaction.response.send_modal(form)
+
+    @handles("inv-reason")
+    async def reason_given(self, interaction: discord.Interaction, target: str) -> None:
+        reason = filled(interaction).get("reason", "")
+        await self._move(interaction, target, "reopen", {"reason": reason})
+
+    @handles("inv-discard")
+    async def discard_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        investigation, _, batch = map(segment, target.partition(":"))
+        await self.runtime(interaction).request("DELETE", f"{_ROUTE}/{investigation}/draft/{batch}")
+
+    @handles("inv-done")
+    async def mark_done(self, interaction: discord.Interaction, target: str) -> None:
+        await self._mark(interaction, target, "done")
+
+    @handles("inv-impossible")
+    async def mark_impossible(self, interaction: discord.Interaction, target: str) -> None:
+        await self._mark(interaction, target, "impossible")
+
+    @handles("inv-open")
+    async def unmark(self, interaction: discord.Interaction, target: str) -> None:
+        await self._mark(interaction, target, "open")
+
+    async def _mark(self, interaction: discord.Interaction, target: str, mark: str) -> None:
+        data: Any = interaction.data
+        marks = dict.fromkeys(data["values"], mark)
+        await self._move(interaction, target, "checks", {"marks": marks})
+
+    async def _move(
+        self, interaction: discord.Interaction, investigation: str, move: str, body: Json
+    ) -> None:
+        await self.runtime(interaction).post(f"{_ROUTE}/{segment(investigation)}/{move}", body)
+
+
+async def _destination(interaction: discord.Interaction, text: str) -> Json:
+    """Without a title, so that the thread is named after the symptom once that is masked."""
+    anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
+    where = destination(interaction.channel, anchor, text, locale_for(text, interaction.locale))
+    return where | {"title": ""}
+
+
+async def _here(interaction: discord.Interaction) -> str:
+    place = await place_of(interaction)
+    if place.conversation is None or place.conversation["mode"] != "investigate":
+        raise Mistake("investigation.not_here")
+    (found,) = await place.runtime.items(_ROUTE, conversation_id=place.conversation_id)
+    return str(found["id"])

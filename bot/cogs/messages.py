@@ -1,0 +1,101 @@
+"""Mentions and replies, in order: first those missed while the bot was away, then live ones."""
+
+import asyncio
+import logging
+from functools import partial
+
+import discord
+
+from bot import intake
+from bot.app import Simdeong
+from bot.feature import Feature
+from bot.lanes import Lanes
+from bot.retries import patiently
+from bot.runtime import Json
+
+log = logging.getLogger(__name__)
+
+Readable = discord.TextChannel | discord.Thread
+
+
+class Messages(Feature):
+    def __init__(self, bot: Simdeong) -> None:
+        super().__init__(bot)
+        self._lanes = Lanes()
+        # Clear while missed messages have yet to be put in their lanes.
+        self._live = asyncio.Event()
+
+    async def cog_unload(self) -> None:
+        await self._lanes.close()
+
+    @Feature.listener()
+    async def on_message(self, message: discord.Message) -> None:
+        if intake.is_request(message):
+            await self._live.wait()
+            self._lanes.add(message.channel.id, partial(intake.take, self.bot, message))
+
+    @Feature.listener()
+    async def on_connect(self) -> None:
+        """A new session, unlike a resumed one, does not replay what was missed."""
+        self._live.clear()
+
+    @Feature.listener()
+    async def on_ready(self) -> None:
+        await self._catch_up(None)
+
+    @Feature.listener("on_guild_join")
+    @Feature.listener("on_guild_available")
+    async def on_late_guild(self, guild: discord.Guild) -> None:
+        if self.bot.is_ready():
+            self._live.clear()
+            await self._catch_up(guild)
+
+    async def _catch_up(self, only: discord.Guild | None) -> None:
+        try:
+            places = await patiently(partial(self.bot.runtime.items, "/v1/discord/places"))
+            known = {int(place["id"]) for place in places}
+            for place in places:
+                # An archived thread is not in the cache. A message would have reopened it.
+                channel = self.bot.get_channel(int(place["id"]))
+                if isinstance(channel, Readable | discord.ForumChannel):
+                    if only in (None, channel.guild):
+                        self._plan(channel, place, known)
+                elif not place["is_thread"] and only is None:
+                    log.warning("Cannot see channel %(id)s of project %(project)s", place)
+        finally:
+            self._live.set()
+
+    def _plan(self, channel: Readable | discord.ForumChannel, place: Json, known: set[int]) -> None:
+        # A mention can also be waiting in a thread that the runtime has not heard of yet.
+        threads = [] if isinstance(channel, discord.Thread) else channel.threads
+        sources = [channel, *(thread for thread in threads if thread.id not in known)]
+        newest = max(source.last_message_id or source.id for source in sources)
+        # On a first start, what people said before is not a request.
+        cursor = int(place["cursor"] or (channel.id if place["is_thread"] else newest))
+        reads = [
+            self._lanes.add(source.id, partial(self._read, source, cursor))
+            for source in sources
+            if isinstance(source, Readable) and (source.last_message_id or source.id) > cursor
+        ]
+
+        async def remember() -> None:
+            await asyncio.gather(*reads)
+            await intake.move_cursor(self.bot.runtime, channel.id, newest)
+
+        if reads or not place["cursor"]:
+            self._lanes.add(channel.id, remember)
+
+    async def _read(self, source: Readable, cursor: int) -> None:
+        async def history() -> list[discord.Message]:
+            after = discord.Object(cursor)
+            return [message async for message in source.history(limit=None, after=after)]
+
+        missed = await patiently(history)
+        answered = {
+            message.reference.message_id
+            for message in missed
+            if message.author == self.bot.user and message.reference
+        }
+        for message in missed:
+            if message.id not in answered and intake.is_request(message):
+                await intake.take(self.bot, message)

@@ -1,0 +1,62 @@
+"""Questions from an agent, and the runtime's own: which worker should do this?"""
+
+import asyncio
+
+import discord
+
+from bot.card import Card
+from bot.cards.question import answer_form, question_card
+from bot.delivery import Delivery
+from bot.feature import Feature, chosen, filled, handles, renders
+from bot.replies import Mistake, words
+from bot.runtime import Json, Unreachable, segment
+
+# The form needs the question, and must still open within Discord's three seconds.
+_FORM_SECONDS = 2
+
+
+class Questions(Feature):
+    @renders("question")
+    async def render(self, delivery: Delivery) -> Card:
+        described = {}
+        if delivery.question["kind"] == "worker" and delivery.question["state"] == "pending":
+            place = await self.bot.runtime.get(f"/v1/discord/places/{delivery.channel_id}")
+            workers = place["project"]["workers"]
+            described = {worker["name"]: worker.get("description") or "" for worker in workers}
+        return question_card(delivery.words, delivery.question, delivery.run, described)
+
+    @handles("pick")
+    async def pick(self, interaction: discord.Interaction, question_id: str) -> None:
+        options = (await self._question(interaction, question_id))["items"][0]["options"]
+        answer = {str(at): option for at, option in enumerate(options)}.get(chosen(interaction))
+        if answer is None:
+            raise Mistake("error.unknown_control")
+        await self._answer(interaction, question_id, [answer])
+
+    @handles("write", answer="modal")
+    async def open_form(self, interaction: discord.Interaction, question_id: str) -> None:
+        try:
+            async with asyncio.timeout(_FORM_SECONDS):
+                question = await self._question(interaction, question_id)
+        except TimeoutError as error:
+            raise Unreachable("the runtime was too slow for a modal") from error
+        await interaction.response.send_modal(answer_form(words(interaction), question))
+
+    @handles("answer")
+    async def submit_form(self, interaction: discord.Interaction, question_id: str) -> None:
+        items = (await self._question(interaction, question_id))["items"]
+        values = filled(interaction)
+        answers = [values.get(str(at), "") for at in range(len(items))]
+        await self._answer(interaction, question_id, answers)
+
+    async def _question(self, interaction: discord.Interaction, question_id: str) -> Json:
+        question = await self.runtime(interaction).get(f"/v1/questions/{segment(question_id)}")
+        if question["state"] != "pending":
+            raise Mistake("question.over")
+        return question
+
+    async def _answer(
+        self, interaction: discord.Interaction, question_id: str, answers: list[str]
+    ) -> None:
+        path = f"/v1/questions/{segment(question_id)}/answer"
+        await self.runtime(interaction).post(path, {"answers": answers})

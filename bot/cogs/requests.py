@@ -1,0 +1,44 @@
+"""Asking for work with a command: /code, /ask and the message menu."""
+
+import discord
+from discord import app_commands
+
+from bot.feature import Feature, command, message_menu
+from bot.launch import start_run
+from bot.mentions import text_of
+from bot.places import worker_choices
+from bot.replies import Mistake
+
+
+class Requests(Feature):
+    @command("code", answer="public")
+    @app_commands.autocomplete(worker=worker_choices)
+    async def code(
+        self,
+        interaction: discord.Interaction,
+        task: str,
+        worker: str | None = None,
+        file: discord.Attachment | None = None,
+        extra_paths: str = "",
+    ) -> None:
+        paths = [path.strip() for path in extra_paths.split(",") if path.strip()]
+        await start_run(
+            interaction, task, files=[file], kind="code", worker=worker, extra_paths=paths or None
+        )
+
+    @command("ask", answer="public")
+    async def ask(
+        self,
+        interaction: discord.Interaction,
+        question: str,
+        file: discord.Attachment | None = None,
+    ) -> None:
+        await start_run(interaction, question, files=[file], kind="chat")
+
+    @message_menu("menu.send", answer="public")
+    async def send(self, interaction: discord.Interaction, message: discord.Message) -> None:
+        text = text_of(message)
+        if not text and not message.attachments:
+            raise Mistake("error.nothing_to_send")
+        title = text or message.attachments[0].filename
+        await start_run(interaction, text, title=title, files=message.attachments)

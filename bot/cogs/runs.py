@@ -1,0 +1,117 @@
+"""A run's status and result, their buttons, and the /run commands."""
+
+import discord
+from discord import app_commands
+
+from bot.card import Card
+from bot.cards.parts import dotted, lines, listed, who
+from bot.cards.result import result_card
+from bot.cards.status import status_card
+from bot.delivery import Delivery
+from bot.downloads import outputs_of, patch_file, patch_of
+from bot.feature import Feature, command, handles, renders
+from bot.places import Place, place_of
+from bot.replies import Mistake, reply, words
+from bot.runtime import Json, segment
+from bot.text.markup import code, excerpt, fence, plain, quote, visible
+
+
+class Runs(Feature):
+    @renders("status")
+    async def status(self, delivery: Delivery) -> Card:
+        return status_card(delivery.words, delivery.run, delivery.link)
+
+    @renders("result")
+    async def result(self, delivery: Delivery) -> Card:
+        run, result = delivery.run, delivery.run["result"]
+        # The screenshots of a change that landed are on its card already.
+        evidence = result.get("evidence") or [] if result["outcome"] == "failed" else []
+        wanted = [*(result.get("artifacts") or []), *evidence]
+        outputs = await outputs_of(self.bot.runtime, run["id"], wanted)
+        return result_card(delivery.words, run, delivery.link, outputs)
+
+    @handles("stop")
+    async def stop_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self.runtime(interaction).post(f"/v1/runs/{segment(run_id)}/cancel")
+
+    @handles("resume")
+    async def resume_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._once(interaction, f"/v1/runs/{segment(run_id)}/resume")
+
+    @handles("override")
+    async def override_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._once(interaction, f"/v1/runs/{segment(run_id)}/override")
+
+    @handles("offer")
+    async def offer_clicked(self, interaction: discord.Interaction, offer_id: str) -> None:
+        await self._once(interaction, f"/v1/offers/{segment(offer_id)}/accept")
+
+    async def _once(self, interaction: discord.Interaction, path: str) -> None:
+        """The runtime starts each of these once, so the button is greyed out afterwards."""
+        assert interaction.message
+        await self.runtime(interaction).post(path)
+        view = discord.ui.View.from_message(interaction.message, timeout=None)
+        for control in view.children:
+            if (
+                isinstance(control, discord.ui.Button)
+                and control.custom_id == interaction.custom_id
+            ):
+                control.disabled = True
+        view.stop()
+        await interaction.edit_original_response(view=view)
+
+    @command("run stop")
+    async def stop(self, interaction: discord.Interaction, everything: bool = False) -> None:
+        place = await place_of(interaction)
+        runs = await _unfinished(place)
+        started = [run for run in runs if run["state"] != "queued"]
+        # The last in line goes first, so that none of them starts in between.
+        for run in (stopping := runs[::-1] if everything else started or runs[:1]):
+            await place.runtime.post(f"/v1/runs/{run['id']}/cancel")
+        await reply(interaction, words(interaction)("run.stopping", count=len(stopping)))
+
+    @command("run steer", answer="public")
+    async def steer(
+        self, interaction: discord.Interaction, text: app_commands.Range[str, 1]
+    ) -> None:
+        place = await place_of(interaction)
+        running = await place.runs("running")
+        if not running:
+            raise Mistake("run.idle")
+        await place.runtime.post(f"/v1/runs/{running[0]['id']}/steer", {"text": text})
+        await reply(interaction, lines(words(interaction)("run.steered"), quote(text, 900, 12)))
+
+    @command("run queue")
+    async def queue(self, interaction: discord.Interaction) -> None:
+        t = words(interaction)
+
+        def line(run: Json) -> str:
+            worker = run.get("worker") and code(run["worker"])
+            state = t(f"status.{run['state']}")
+            return dotted(state, worker, who(run["requester"]), plain(run["prompt"], 70))
+
+        await reply(
+            interaction, listed(t, await _unfinished(await place_of(interaction)), line, 15)
+        )
+
+    @command("run diff")
+    async def diff(self, interaction: discord.Interaction) -> None:
+        place, t = await place_of(interaction), words(interaction)
+        for run in await place.runs():
+            if run["kind"] == "code" and (patch := await patch_of(place.runtime, run["id"])):
+                text = patch[:8000].decode(errors="replace").replace("\t", "    ").rstrip("\n")
+                start, cut = excerpt(visible(text), 1500, 40)
+                files = patch_file(patch)
+                note = t("run.diff_cut" if files else "run.diff_too_large") if cut else None
+                await reply(interaction, Card(lines(fence(start, "diff"), note), files=files))
+                return
+        raise Mistake("run.no_diff")
+
+
+async def _unfinished(place: Place) -> list[Json]:
+    """In the order in which they run."""
+    states = ("running", "awaiting_approval", "awaiting_input", "queued")
+    runs = {run["id"]: run for state in states for run in reversed(await place.runs(state))}
+    if not runs:
+        raise Mistake("run.idle")
+    return list(runs.values())

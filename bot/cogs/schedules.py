@@ -1,0 +1,179 @@
+"""The /schedule commands, a schedule's notices, and the roll call before each firing."""
+
+import re
+from datetime import datetime, time, timedelta
+from functools import cache
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+import discord
+from discord import app_commands
+
+from bot.card import Card
+from bot.cards.parts import discord_id, dotted, lines, when, who
+from bot.delivery import Delivery
+from bot.feature import Feature, command, renders
+from bot.launch import start_run
+from bot.places import choices, place_of, worker_choices
+from bot.replies import reply, words
+from bot.runtime import Json, Refusal, Unreachable, segment
+from bot.strings import Words, locale_for
+from bot.text.markup import code, plain, quote
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "초": 1, "분": 60, "시간": 3600, "일": 86400}
+_DELAY = re.compile(rf"(?:in )?([0-9]{{1,5}}) ?({'|'.join(_UNITS)})(?: ?[뒤후])?")
+_TIME_OF_DAY = re.compile("([01]?[0-9]|2[0-3]):([0-5][0-9])")
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones())
+
+
+def instant(typed: str, zone: str, now: datetime) -> str:
+    """Spells out a delay or a time of day. Anything else is for the runtime to read or refuse."""
+    if delay := _DELAY.fullmatch(typed := typed.strip()):
+        return (now + timedelta(seconds=int(delay[1]) * _UNITS[delay[2]])).isoformat()
+    if clock := _TIME_OF_DAY.fullmatch(typed):
+        local = now.astimezone(ZoneInfo(zone)) if zone in _zones() else now
+        wanted = time(int(clock[1]), int(clock[2]))
+        day = local.date() + timedelta(days=wanted <= local.time())
+        return datetime.combine(day, wanted).isoformat()
+    return typed
+
+
+async def _zone_choices(_: discord.Interaction, typed: str) -> list[app_commands.Choice[str]]:
+    return choices(((zone, zone) for zone in _zones()), typed)
+
+
+async def _open_schedules(interaction: discord.Interaction) -> list[Json]:
+    place = await place_of(interaction)
+    project = place.project["name"]
+    return await place.runtime.items("/v1/schedules", project=project, state=["active", "paused"])
+
+
+async def _schedule_choices(
+    interaction: discord.Interaction, typed: str
+) -> list[app_commands.Choice[str]]:
+    try:
+        found = await _open_schedules(interaction)
+    except (Refusal, Unreachable):
+        return []
+    return choices(
+        (
+            (each["id"], dotted(each["cron"], each["request"]["prompt"], each["id"]))
+            for each in found
+        ),
+        typed,
+    )
+
+
+class Schedules(Feature):
+    @command("schedule add", answer="public")
+    @app_commands.autocomplete(timezone=_zone_choices, worker=worker_choices)
+    async def add(
+        self,
+        interaction: discord.Interaction,
+        task: str,
+        cron: str | None = None,
+        at: str | None = None,
+        timezone: str | None = None,
+        kind: Literal["chat", "code", "write"] | None = None,
+        worker: str | None = None,
+        topic: str | None = None,
+    ) -> None:
+        korean = locale_for(task, interaction.locale) == "ko"
+        zone = timezone or ("Asia/Seoul" if korean else "UTC")
+        await start_run(
+            interaction,
+            task,
+            route="/v1/schedules",
+            cron=cron,
+            at=at and instant(at, zone, discord.utils.utcnow()),
+            timezone=zone,
+            kind=kind or ("write" if topic else None),
+            worker=worker,
+            topic=topic,
+        )
+
+    @command("schedule list")
+    async def show(self, interaction: discord.Interaction) -> None:
+        t = words(interaction)
+        rows = [_entry(t, each) for each in await _open_schedules(interaction)]
+        await reply(interaction, lines(*rows) or t("schedule.none"))
+
+    @command("schedule pause")
+    @app_commands.autocomplete(schedule=_schedule_choices)
+    async def pause(self, interaction: discord.Interaction, schedule: str) -> None:
+        changed = await self.runtime(interaction).post(f"/v1/schedules/{segment(schedule)}/pause")
+        await reply(interaction, _entry(words(interaction), changed))
+
+    @command("schedule resume")
+    @app_commands.autocomplete(schedule=_schedule_choices)
+    async def resume(self, interaction: discord.Interaction, schedule: str) -> None:
+        changed = await self.runtime(interaction).post(f"/v1/schedules/{segment(schedule)}/resume")
+        await reply(interaction, _entry(words(interaction), changed))
+
+    @command("schedule delete")
+    @app_commands.autocomplete(schedule=_schedule_choices)
+    async def delete(self, interaction: discord.Interaction, schedule: str) -> None:
+        await self.runtime(interaction).request("DELETE", f"/v1/schedules/{segment(schedule)}")
+        await reply(interaction, words(interaction)("schedule.deleted"))
+
+    @renders("schedule")
+    async def render(self, delivery: Delivery) -> Card:
+        t, told = delivery.words, delivery.payload
+        schedule, task = told["schedule"], quote(told["prompt"], 200, 2)
+        name = f"-# {code(schedule['id'])}"
+        if told["event"] == "created":
+            return Card(lines(t("schedule.created", timing=_timing(t, schedule)), name))
+        if told["event"] == "delayed":
+            return Card(lines(t("schedule.delayed"), task, name))
+        creator = schedule["created_by"]
+        refused = t("schedule.refused", person=who(creator), cause=plain(told["cause"], 600))
+        outlook = t("schedule.stopped") if schedule["state"] == "paused" else _timing(t, schedule)
+        ping = discord_id(creator)
+        return Card(lines(refused, task, outlook, name), ping_users=[ping] if ping else [])
+
+    @renders("roll_call")
+    async def roll_call(self, delivery: Delivery) -> Card:
+        """Tells the runtime which roles the creator has now, and shows nothing."""
+        roles = await self._roles(delivery.channel_id, int(delivery.payload["user_id"]))
+        path = f"/v1/schedules/{delivery.payload['schedule_id']}/roll-call"
+        await self.bot.runtime.post(path, {"discord_roles": roles})
+        return Card("", edit_only=True)
+
+    async def _roles(self, channel_id: int, user_id: int) -> list[str] | None:
+        await self.bot.wait_until_ready()
+        try:
+            channel = self.bot.get_channel(channel_id) or await self.bot.fetch_channel(channel_id)
+            assert not isinstance(channel, discord.abc.PrivateChannel)
+            member = await channel.guild.fetch_member(user_id)
+        except discord.NotFound:
+            return None
+        except discord.Forbidden as error:
+            # As Discord's own error it would be final, and the firing would wait for good.
+            raise Unreachable(f"The bot may not ask for a member's roles: {error}") from error
+        return [str(role.id) for role in member.roles]
+
+
+def _timing(t: Words, schedule: Json) -> str:
+    if schedule["state"] != "active":
+        state = t(f"schedule.state.{schedule['state']}")
+    elif schedule["waits_for"]:
+        state = t("schedule.state.waiting")
+    else:
+        soon = when(schedule["next_at"])
+        state = t("schedule.state.next", time=soon.replace(":R>", ":f>"), soon=soon)
+    rule = f"{code(schedule['cron'])} {code(schedule['timezone'])}" if schedule["cron"] else None
+    return dotted(rule or t("schedule.once"), state)
+
+
+def _entry(t: Words, schedule: Json) -> str:
+    error = schedule["last_error"]
+    return lines(
+        f"⏰ {plain(schedule['request']['prompt'], 100)}",
+        _timing(t, schedule),
+        error and f"⚠️ {plain(error)}",
+        f"-# {dotted(who(schedule['created_by']), code(schedule['id']))}",
+    )

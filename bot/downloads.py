@@ -1,0 +1,46 @@
+"""A run's files, fetched from the runtime within what Discord will take."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from bot.card import MAX_FILE_BYTES, MAX_FILES, MAX_UPLOAD_BYTES, Upload
+from bot.cards.result import Outputs
+from bot.runtime import Json, Refusal, Runtime
+
+
+async def patch_of(runtime: Runtime, run_id: str) -> bytes:
+    """Empty if the run changed nothing."""
+    return await _if_kept(runtime, f"/v1/runs/{run_id}/diff") or b""
+
+
+def patch_file(patch: bytes) -> list[Upload]:
+    return [Upload("change.diff", patch)] if 0 < len(patch) <= MAX_FILE_BYTES else []
+
+
+async def outputs_of(
+    runtime: Runtime, run_id: str, artifacts: Sequence[Json], room: int = MAX_UPLOAD_BYTES
+) -> Outputs:
+    files: list[Upload] = []
+    links = {}
+    for artifact in artifacts:
+        path, size = artifact["path"], artifact.get("size", 0)
+        # One place stays free, for the patch or for an answer that is too long.
+        if size <= min(room, MAX_FILE_BYTES) and len(files) < MAX_FILES - 1:
+            data = await _if_kept(runtime, f"/v1/runs/{run_id}/artifacts/{quote(path)}")
+            if data is not None:
+                files.append(Upload(PurePosixPath(path).name, data))
+                room -= len(data)
+        else:
+            links[path] = (await runtime.get(f"/v1/runs/{run_id}/artifact-link", path=path))["url"]
+    return Outputs(files, links)
+
+
+async def _if_kept(runtime: Runtime, route: str) -> bytes | None:
+    """A file that retention has removed must not hold back the message it belonged to."""
+    try:
+        return await runtime.download(route)
+    except Refusal as refusal:
+        if refusal.status not in (404, 410):
+            raise
+        return None

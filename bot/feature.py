@@ -1,0 +1,104 @@
+"""What a cog is made with. Each module in bot/cogs/ defines a `Feature`, and is found at start."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+
+import discord
+from discord.ext import commands
+
+from bot.card import Card
+from bot.delivery import Delivery
+from bot.replies import Mistake, reply_error
+from bot.runtime import Refusal, Runtime, Unreachable
+
+if TYPE_CHECKING:
+    from bot.app import Simdeong
+
+# How an interaction is acknowledged before its method runs. "modal" leaves that to the method,
+# because a modal has to be the first response.
+Answer = Literal["private", "public", "modal"]
+Renderer = Callable[[Delivery], Awaitable[Card]]
+Handler = Callable[[discord.Interaction, str], Awaitable[None]]
+
+Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
+
+
+@dataclass(frozen=True)
+class Hook:
+    kind: Literal["command", "message_menu", "handles", "renders"]
+    name: str
+    answer: Answer = "private"
+
+    def __call__(self, method: Method) -> Method:
+        hooked: Any = _refusing(method) if self.kind in ("command", "message_menu") else method
+        hooked.hook = self
+        return cast(Method, hooked)
+
+
+def _refusing(method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[None]]:
+    """A refusal is an answer like any other. Only faults reach discord.py's error handlers."""
+
+    @wraps(method)
+    async def run(cog: "Feature", interaction: discord.Interaction, *args: Any, **kw: Any) -> None:
+        try:
+            await method(cog, interaction, *args, **kw)
+        except (Mistake, Refusal, Unreachable) as error:
+            await reply_error(interaction, error)
+
+    return run
+
+
+def command(name: str, *, answer: Answer = "private") -> Hook:
+    """A slash command, "code", or one in a group that cogs share, "run stop".
+
+    It is described by the string `command.run.stop`, each option by `command.run.stop.<option>`.
+    """
+    return Hook("command", name, answer)
+
+
+def message_menu(key: str, *, answer: Answer = "private") -> Hook:
+    """An entry in a message's Apps menu, named by the string `key`."""
+    return Hook("message_menu", key, answer)
+
+
+def handles(verb: str, *, answer: Literal["private", "modal"] = "private") -> Hook:
+    """`method(interaction, id)` for each button, menu or modal whose custom_id is `<verb>:<id>`."""
+    return Hook("handles", verb, answer)
+
+
+def renders(kind: str) -> Hook:
+    """`method(delivery) -> Card` for each delivery of this kind."""
+    return Hook("renders", kind)
+
+
+class Feature(commands.Cog):
+    def __init__(self, bot: "Simdeong") -> None:
+        self.bot = bot
+
+    def runtime(self, interaction: discord.Interaction) -> Runtime:
+        """The API, with the rights of the person who acted."""
+        return self.bot.runtime.acting_for(interaction.user)
+
+    async def cog_load(self) -> None:
+        for name, function in inspect.getmembers(type(self), inspect.isfunction):
+            if hook := getattr(function, "hook", None):
+                self.bot.register(hook, getattr(self, name))
+
+
+def chosen(interaction: discord.Interaction) -> str:
+    """The value picked in a menu. People can send one that was never offered."""
+    data: Any = interaction.data
+    return str(data["values"][0])
+
+
+def filled(interaction: discord.Interaction) -> dict[str, str]:
+    """A submitted modal's values, by the custom_id of their fields."""
+    data: Any = interaction.data
+    fields = [row["component"] for row in data["components"] if "component" in row]
+    return {
+        field["custom_id"]: field.get("value") or "".join(field.get("values") or [])
+        for field in fields
+    }

@@ -1,0 +1,38 @@
+"""Work that keeps its order within one channel or thread, while others go on beside it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+log = logging.getLogger(__name__)
+
+
+class Lanes:
+    def __init__(self) -> None:
+        self._last: dict[int, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def add(self, lane: int, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._run(lane, self._last.get(lane), work))
+        self._last[lane] = task
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _run(
+        self, lane: int, before: asyncio.Task[None] | None, work: Callable[[], Awaitable[None]]
+    ) -> None:
+        try:
+            if before:
+                await before
+            await work()
+        except Exception:
+            log.exception("Work for channel %s failed", lane)
+        finally:
+            if self._last[lane] is asyncio.current_task():
+                del self._last[lane]

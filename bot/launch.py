@@ -1,0 +1,90 @@
+"""Starting a run from Discord: where it goes, its files, and its thread."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import discord
+
+from bot.app import Simdeong
+from bot.replies import Mistake
+from bot.retries import PASSING
+from bot.runtime import Json, Runtime
+from bot.strings import locale_for
+from bot.text.markup import quote
+from bot.threads import thread_name
+
+log = logging.getLogger(__name__)
+
+# The bot holds a file in memory on its way to the runtime, which has its own, stated limits.
+MAX_DOWNLOAD_BYTES = 25 * 2**20
+
+
+async def start_run(
+    interaction: discord.Interaction,
+    prompt: str,
+    *,
+    title: str | None = None,
+    files: Sequence[discord.Attachment | None] = (),
+    route: str = "/v1/runs",
+    **fields: Any,
+) -> Json:
+    """Submit a run for a command declared `answer="public"`, and show it in a thread.
+
+    `fields` (kind, worker, …) join the request unless they are None. In a channel, the command's
+    answer becomes the first message of a new thread; in a thread, the run joins its conversation.
+    """
+    bot = interaction.client
+    assert isinstance(bot, Simdeong)
+    runtime = bot.runtime.acting_for(interaction.user)
+    title = title or prompt
+    anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
+    where = destination(interaction.channel, anchor, title, locale_for(prompt, interaction.locale))
+    body = {"prompt": prompt, "discord": where}
+    body |= {name: value for name, value in fields.items() if value is not None}
+    if attachments := await upload(runtime, [file for file in files if file]):
+        body["attachments"] = attachments
+    run = await runtime.post(route, body, key=interaction.id)
+    # The run exists now: a later error must not take its thread's message away.
+    interaction.extras["public"] = False
+    await interaction.edit_original_response(content=quote(title, 900, 12) or thread_name(title))
+    await open_thread(bot, where)
+    return run
+
+
+def destination(channel: Any, message_id: int, title: str, locale: str) -> Json:
+    """The `discord` field of a request that was made by this message."""
+    in_thread = isinstance(channel, discord.Thread)
+    return {
+        "channel_id": str(channel.parent_id if in_thread else channel.id),
+        "thread_id": str(channel.id if in_thread else message_id),
+        "message_id": str(message_id),
+        "guild_id": str(channel.guild.id),
+        "title": thread_name(channel.name if in_thread else title),
+        "locale": locale,
+    }
+
+
+async def open_thread(bot: Simdeong, where: Json) -> None:
+    """If this fails, the run's first delivery tries again, or answers in the channel."""
+    if where["thread_id"] == where["message_id"]:
+        try:
+            await bot.threads.open(
+                int(where["channel_id"]), int(where["thread_id"]), where["title"]
+            )
+        except (discord.HTTPException, *PASSING) as error:
+            log.warning("Could not open a thread in channel %s: %s", where["channel_id"], error)
+
+
+async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[str]:
+    """Hand files to the runtime now, since Discord's links to them expire."""
+    ids = []
+    for file in files:
+        if file.size > MAX_DOWNLOAD_BYTES:
+            raise Mistake("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
+        try:
+            data = await file.read()
+        except (discord.NotFound, discord.Forbidden) as error:
+            raise Mistake("error.file_gone") from error
+        ids.append((await runtime.post("/v1/attachments", data, name=file.filename))["id"])
+    return ids

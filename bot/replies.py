@@ -1,0 +1,76 @@
+"""Answers to interactions, and the one place where an error becomes a reply."""
+
+import logging
+from typing import Any
+
+import discord
+from discord import app_commands
+
+from bot.card import Card
+from bot.runtime import Refusal, Unreachable
+from bot.strings import Words
+from bot.text.markup import plain
+from bot.text.splitter import split
+
+log = logging.getLogger(__name__)
+
+
+class Mistake(Exception):
+    """Something the person can put right. They are told the string `key`."""
+
+    def __init__(self, key: str, /, **fields: object) -> None:
+        super().__init__(key)
+        self.key, self.fields = key, fields
+
+
+def words(interaction: discord.Interaction) -> Words:
+    return Words.of(interaction.locale)
+
+
+def explain(error: BaseException, t: Words) -> str:
+    match error:
+        case app_commands.CommandInvokeError():
+            return explain(error.original, t)
+        case Mistake():
+            return t(error.key, **error.fields)
+        case Refusal() if f"refusal.{error.code}" in t:
+            return t(f"refusal.{error.code}", detail=plain(error.detail, 600))
+        case Refusal():
+            return f"⚠️ {plain(error.detail, 600)}"
+        case Unreachable():
+            return t("error.unreachable")
+        case discord.Forbidden():
+            return t("error.permissions")
+    log.error("A request failed", exc_info=error)
+    return t("error.unexpected")
+
+
+async def reply(interaction: discord.Interaction, answer: Card | str) -> None:
+    """Answer the person: in private, unless the command was declared `answer="public"`."""
+    card = Card(answer) if isinstance(answer, str) else answer
+    private = not interaction.extras.get("public")
+    pieces = split(card.text)
+    for index, piece in enumerate(pieces, 1):
+        options: dict[str, Any] = {"ephemeral": private, "suppress_embeds": True}
+        if index == len(pieces):
+            options |= card.extras()
+        if index == 1 and not private:
+            last = card if len(pieces) == 1 else Card(piece)
+            await interaction.edit_original_response(
+                content=piece, view=last.view(), attachments=last.attachments()
+            )
+        elif interaction.response.is_done():
+            await interaction.followup.send(piece, **options)
+        else:
+            await interaction.response.send_message(piece, **options)
+
+
+async def reply_error(interaction: discord.Interaction, error: BaseException) -> None:
+    text = explain(error, words(interaction))
+    try:
+        # The public acknowledgement cannot become private: it has to go first.
+        if interaction.extras.pop("public", False):
+            await interaction.delete_original_response()
+        await reply(interaction, text)
+    except discord.HTTPException as failure:
+        log.warning("Could not tell %s about an error: %s", interaction.user.id, failure)

@@ -1,0 +1,58 @@
+"""Opening a thread from a message, once, however many ask for it at the same time."""
+
+import asyncio
+from enum import IntEnum
+
+import discord
+
+from bot.text.markup import one_line
+
+
+class Code(IntEnum):
+    """The error codes of Discord that the bot acts on."""
+
+    UNKNOWN_CHANNEL = 10003
+    OLD_EDITS_CAPPED = 30046
+    ARCHIVED = 50083
+    THREAD_EXISTS = 160004
+    LOCKED = 160005
+
+
+def is_final(error: Exception) -> bool:
+    """Discord said no, and would say the same later."""
+    return (
+        isinstance(error, discord.HTTPException)
+        and error.status in (400, 403, 404)
+        and error.code != Code.OLD_EDITS_CAPPED
+    )
+
+
+def thread_name(text: str) -> str:
+    return one_line(text.strip().partition("\n")[0], 80) or "Simdeong"
+
+
+class Threads:
+    def __init__(self, client: discord.Client) -> None:
+        self._client = client
+        self._opening: dict[int, asyncio.Event] = {}
+
+    async def open(self, channel_id: int, message_id: int, title: str) -> None:
+        """The thread gets the message's id."""
+        if message_id in self._opening:
+            await self.opened(message_id)
+            return
+        self._opening[message_id] = asyncio.Event()
+        try:
+            await self._client.http.start_thread_with_message(
+                channel_id, message_id, name=thread_name(title), auto_archive_duration=4320
+            )
+        except discord.HTTPException as error:
+            if error.code != Code.THREAD_EXISTS:
+                raise
+        finally:
+            self._opening.pop(message_id).set()
+
+    async def opened(self, thread_id: int) -> None:
+        """Wait if this thread is being opened right now."""
+        if opening := self._opening.get(thread_id):
+            await opening.wait()
