@@ -1,0 +1,1 @@
+"""The `simdeong` command."""

@@ -1,0 +1,111 @@
+"""Writes a backup while the runtime goes on.
+
+The rows go first. A file is on disk before any row names it, so the files then cover the rows.
+"""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from agent_runtime.cli.archive import FORMAT, MANIFEST, Manifest, rows
+from agent_runtime.cli.checks.database import sqlite_file
+from agent_runtime.core.config import Config
+from agent_runtime.core.database import Database
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.schema import now
+from agent_runtime.core.storage import Storage
+
+
+async def back_up(config: Config, target: Path) -> Manifest:
+    """The file is whole or absent, and only its owner can read it."""
+    storage = Storage(config.data_dir)
+    if (file := sqlite_file(config)) and not file.exists():
+        raise Invalid(f"{file} does not exist, so there is nothing to back up.")
+    if target.resolve().is_relative_to(storage.root):
+        raise Invalid(f"{target} is among what is backed up. Choose another folder.")
+    db = Database(config.database)
+    try:
+        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".part-", delete=False) as part:
+            try:
+                with ZipFile(part, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                    revision, counts = await db.read(rows.dump, archive)
+                    files = _pack_files(archive, storage)
+                    manifest = Manifest(
+                        format=FORMAT, revision=revision, created_at=now(), rows=counts, files=files
+                    )
+                    archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
+                part.flush()
+                os.fsync(part)
+                Path(part.name).replace(target)
+            finally:
+                Path(part.name).unlink(missing_ok=True)
+    except OSError as error:
+        ours = ".part-" in str(error.filename or ".part-")
+        where = target if ours else error.filename
+        raise Invalid(f"No backup was written. {where}: {error.strerror}.") from None
+    finally:
+        await db.close()
+    return manifest
+
+
+def _pack_files(archive: ZipFile, storage: Storage) -> int:
+    left_out = {storage.checkouts, storage.scratch, storage.lock, storage.repositories}
+    paths = (
+        path
+        for path in _walk(storage.root, left_out)
+        # A live engine's indexes would be torn, and it rebuilds them from its threads.
+        if not (".sqlite" in path.name and path.is_relative_to(storage.conversations))
+    )
+    count = sum(_pack(archive, storage, path) for path in paths)
+    for repository in storage.repositories.glob("*"):
+        count += sum(_pack(archive, storage, path) for path in _of_git(repository))
+    return count
+
+
+def _of_git(repository: Path) -> Iterator[Path]:
+    """Refs before objects, and loose before packed, because git moves things that way."""
+    folders = [repository / "work", repository / "history"]
+    stores = [each / "objects" for each in folders]
+    packed_refs = [each / "packed-refs" for each in folders]
+    for folder in folders:
+        paths = _walk(folder, {*stores, *packed_refs})
+        yield from (path for path in paths if path.suffix != ".lock")
+    yield from packed_refs
+    for store in stores:
+        seen: set[Path] = set()
+        # A repack can move an object from ahead of the walk to behind it.
+        while new := sorted(set(_walk(store, ())) - seen):
+            seen.update(new)
+            yield from (path for path in new if "tmp" not in str(path.relative_to(store)))
+            if set(_walk(store / "pack", ())) <= seen:
+                break
+
+
+def _walk(folder: Path, left_out: Collection[Path]) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder, onerror=_unless_gone):
+        folders[:] = [name for name in folders if Path(parent, name) not in left_out]
+        yield from (path for name in names if (path := Path(parent, name)) not in left_out)
+
+
+def _unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def _pack(archive: ZipFile, storage: Storage, path: Path) -> bool:
+    """Plain files alone: an agent may have left a link, or a name that is no text."""
+    name = f"files/{path.relative_to(storage.root)}"
+    try:
+        name.encode()
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return False
+        source = os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+    except (FileNotFoundError, UnicodeEncodeError):
+        return False
+    with source, archive.open(name, "w", force_zip64=True) as packed:
+        shutil.copyfileobj(source, packed)
+    return True

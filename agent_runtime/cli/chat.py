@@ -1,0 +1,100 @@
+"""`simdeong chat`."""
+
+import getpass
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from agent_runtime.cli.options import ConfigPath, with_database
+from agent_runtime.core.errors import Invalid, SimdeongError
+
+if TYPE_CHECKING:
+    from agent_runtime.cli.terminal import Terminal
+
+app = typer.Typer()
+
+
+@app.command()
+def chat(
+    prompt: Annotated[
+        str | None, typer.Argument(help="One request. Without it, a dialogue.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(help="Needed if you have several.")] = None,
+    worker: Annotated[str | None, typer.Option(help="Skip the lead, and ask this worker.")] = None,
+    conversation: Annotated[str | None, typer.Option(help="Continue this one.")] = None,
+    url: Annotated[str | None, typer.Option(envvar="SIMDEONG_URL")] = None,
+    token: Annotated[str | None, typer.Option(envvar="SIMDEONG_TOKEN")] = None,
+    config: ConfigPath = None,
+) -> None:
+    """Work with the agents from this terminal. Start a line with /ask for a read-only question."""
+    import httpx
+    from rich.console import Console
+
+    from agent_runtime.cli.terminal import Terminal
+
+    with _access(config, url, token) as (address, secret):
+        headers = {"Authorization": f"Bearer {secret}"}
+        with httpx.Client(base_url=address, headers=headers, timeout=60) as http:
+            terminal = Terminal(http, Console())
+            seat = {"project": project, "worker": worker, "conversation_id": conversation}
+            if not (project or conversation):
+                seat["project"] = _only_project(terminal)
+            if prompt is None and sys.stdin.isatty():
+                return _converse(terminal, seat)
+            result = _say(terminal, seat, sys.stdin.read() if prompt is None else prompt)["result"]
+    raise typer.Exit(int(result is not None and result["outcome"] != "succeeded"))
+
+
+def _converse(terminal: "Terminal", seat: dict[str, str | None]) -> None:
+    import readline  # noqa: F401  (gives `input` line editing and history)
+
+    terminal.console.print("Ctrl-C stops a run. Ctrl-D leaves.", style="dim")
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            if line := input("> ").strip():
+                try:
+                    _say(terminal, seat, line)
+                except SimdeongError as error:
+                    terminal.console.print(str(error), style="red", markup=False)
+    if seat["conversation_id"]:
+        print(f"\nTo go on: simdeong chat --conversation {seat['conversation_id']}")
+
+
+def _say(terminal: "Terminal", seat: dict[str, str | None], line: str) -> dict[str, Any]:
+    kind = "chat" if line.startswith("/ask ") else None
+    run = terminal.send(prompt=line.removeprefix("/ask "), kind=kind, **seat)
+    seat["conversation_id"] = seat["conversation_id"] or run["conversation_id"]
+    return run
+
+
+def _only_project(terminal: "Terminal") -> str:
+    names = [project["name"] for project in terminal.call("GET", "/v1/projects")["items"]]
+    if len(names) != 1:
+        raise Invalid(f"Choose a project with --project. Yours: {', '.join(names) or 'none'}.")
+    return str(names[0])
+
+
+@contextmanager
+def _access(path: Path | None, url: str | None, token: str | None) -> Iterator[tuple[str, str]]:
+    """Whoever can open the database can make any token, so on the server none need be given."""
+    from agent_runtime.core.config import load_config
+    from agent_runtime.tokens import store
+
+    if token:
+        yield url or load_config(path).local_url, token
+        return
+    config, name = load_config(path), getpass.getuser()
+    ends = datetime.now(UTC) + timedelta(days=1)
+    issued = with_database(
+        config,
+        lambda db: db.transact(store.issue, config, name, list(config.roles), expires_at=ends),
+    )
+    try:
+        yield url or config.local_url, issued.secret
+    finally:
+        with_database(config, lambda db: db.transact(store.revoke, issued.id))

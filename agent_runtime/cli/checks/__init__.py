@@ -1,0 +1,1 @@
+"""What `simdeong doctor` checks. `simdeong up` checks the essentials before it starts."""

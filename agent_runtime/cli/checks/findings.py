@@ -1,0 +1,48 @@
+"""What a check found, and how it is shown."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+_MARKS = {"ok": "ok", "warning": "warn", "failed": "FAIL"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    message: str
+    remedy: str | None = None
+
+
+def ok(check: str, message: str) -> Finding:
+    return Finding(check, "ok", message)
+
+
+def warning(check: str, message: str, remedy: str) -> Finding:
+    return Finding(check, "warning", message, remedy)
+
+
+def failed(check: str, message: str, remedy: str) -> Finding:
+    return Finding(check, "failed", message, remedy)
+
+
+def from_error(check: str, error: object, otherwise: str) -> Finding:
+    """Errors for people say what happened in one sentence, and most go on to the remedy."""
+    message, *remedy = re.split(r"(?<=\.) (?=[A-Z])", str(error), maxsplit=1)
+    return failed(check, message, remedy[0] if remedy else otherwise)
+
+
+def failures(findings: Iterable[Finding]) -> list[Finding]:
+    return [each for each in findings if each.status == "failed"]
+
+
+def as_text(findings: Iterable[Finding]) -> str:
+    lines = []
+    for each in findings:
+        text = each.message + (f"\n→ {each.remedy}" if each.remedy else "")
+        lines.append(
+            f"{_MARKS[each.status]:5} {each.check:11} {text}".replace("\n", "\n" + 18 * " ")
+        )
+    return "\n".join(lines)

@@ -1,0 +1,129 @@
+"""This machine: its config, secrets, engines, sandbox and disk."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
+from agent_runtime.cli.discord_api import PORTAL
+from agent_runtime.core.config import AgentChoice, Config, EngineName, load_config
+from agent_runtime.core.config.load import env_path, load_environment, parse_config, read_text
+from agent_runtime.core.config.mistakes import nearest
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.secrets import Secrets
+from agent_runtime.engines.launch import check_login
+from agent_runtime.engines.sandbox import Sandbox
+
+
+async def essentials(path: Path) -> list[Finding]:
+    """What Simdeong cannot start without. One failure does not hide the next."""
+    config, found = _config(path)
+    try:
+        environment = load_environment(path)
+    except SimdeongError as error:
+        found.append(from_error("secrets", error, "Correct that line."))
+    else:
+        found.append(_discord_token(environment, env_path(path)))
+        if config:
+            found += _engines(config.with_environment(environment))
+    if config:
+        found += _data_dir(config.data_dir)
+    if not shutil.which("git"):
+        found.append(failed("git", "git is not on PATH.", "Install git."))
+    return [*found, await _sandbox(config)]
+
+
+def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
+    """What does not stop a start, but would be trouble later."""
+    keys = {config.engine(name).api_key_env for name in engines_in_use(config)}
+    checked = keys | {project.github.token_env for project in config.projects.values()}
+    checked |= {hook.secret_env for hook in config.webhooks.values()}
+    for variable in sorted(set(config.secret_variables) - checked):
+        if not config.environment.get(variable):
+            message = f"{path} names {variable}, which is not set."
+            yield warning("secrets", message, f"Put it in {env_path(path)}.")
+    if (env := env_path(path)).is_file() and env.stat().st_mode & 0o007:
+        yield warning("secrets", f"Every user may read {env}.", f"Run `chmod 600 {env}`.")
+    free = shutil.disk_usage(_existing_part(config.data_dir)).free / 2**30
+    message = f"{free:.1f} GB is free for {config.data_dir}."
+    remedy = "Free some space, or shorten the times under [retention]."
+    if free < 2:
+        yield (failed if free < 0.5 else warning)("disk", message, remedy)
+    else:
+        yield ok("disk", message)
+
+
+def loaded(path: Path) -> Config | None:
+    with suppress(SimdeongError):
+        return load_config(path)
+    return None
+
+
+def engines_in_use(config: Config) -> list[EngineName]:
+    agents: list[AgentChoice | None] = [*(config.consult.agents or ())]
+    for project in config.projects.values():
+        agents += [project.lead, project.reviewer, *project.workers.values()]
+    names = {agent.engine for agent in agents if agent}
+    names |= {writer.engine for writer in config.writers.values() if writer.engine}
+    return sorted(names) or [*config.engines][:1] or ["codex"]
+
+
+def _config(path: Path) -> tuple[Config | None, list[Finding]]:
+    if not path.exists():
+        remedy = "Run `simdeong init` at a terminal, or give it flags: `simdeong init --help`."
+        return None, [failed("config", f"{path} does not exist.", remedy)]
+    remedy = f"Correct it in {path}."
+    try:
+        config = parse_config(read_text(path), path)
+    except SimdeongError as error:
+        return None, [from_error("config", line, remedy) for line in str(error).splitlines()]
+    try:
+        Secrets((), config.secret_patterns)
+    except SimdeongError as error:
+        return config, [from_error("config", f"{path}: {error}", remedy)]
+    return config, [ok("config", f"{path}, with {', '.join(config.projects) or 'no project'}.")]
+
+
+def _discord_token(environment: Mapping[str, str], path: Path) -> Finding:
+    if environment.get("DISCORD_TOKEN", "").strip():
+        return ok("secrets", "DISCORD_TOKEN is set.")
+    remedy = f"Copy it from Bot > Reset Token at {PORTAL}, and put DISCORD_TOKEN=... in {path}."
+    if close := nearest("DISCORD_TOKEN", (name for name in environment if environment[name]), 0.8):
+        remedy = f"{close} is set: did you mean that? Rename it to DISCORD_TOKEN."
+    return failed("secrets", "DISCORD_TOKEN is not set.", remedy)
+
+
+def _engines(config: Config) -> Iterator[Finding]:
+    for name in engines_in_use(config):
+        try:
+            check_login(config, name)
+        except SimdeongError as error:
+            yield from_error(name, error, f"Run `simdeong login {name}`.")
+        else:
+            settings = config.engine(name)
+            how = settings.api_key_env or ("its base_url" if settings.base_url else "a saved login")
+            yield ok(name, f"Installed, and uses {how}.")
+
+
+def _data_dir(folder: Path) -> Iterator[Finding]:
+    there = _existing_part(folder)
+    if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK)):
+        remedy = "Give it to the user who runs Simdeong, or change `data_dir`."
+        yield failed("disk", f"{there} is not a folder that this user can write.", remedy)
+
+
+def _existing_part(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.parents) if os.access(each, os.F_OK))
+
+
+async def _sandbox(config: Config | None) -> Finding:
+    if config and config.sandbox == "off":
+        message = "It is off: agents can reach all that this user can."
+        return warning("sandbox", message, 'Remove `sandbox = "off"`.')
+    try:
+        await Sandbox(True).check()
+    except SimdeongError as error:
+        return from_error("sandbox", error, "Reinstall Simdeong, which brings bubblewrap.")
+    return ok("sandbox", "It starts.")

@@ -1,0 +1,92 @@
+"""Each project: whether its repository answers, and whether anyone can approve its work."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from agent_runtime.cli.checks.findings import Finding, failed, ok, warning
+from agent_runtime.core.config import Config, Project
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.policy.roles import approver_roles
+from agent_runtime.workspace import git as plumbing
+from agent_runtime.workspace import remote
+from agent_runtime.workspace.git import Git, without_credentials
+
+
+async def check(config: Config) -> list[Finding]:
+    if not config.projects:
+        return [failed("projects", "There is no project.", "Run `simdeong init --force`.")]
+    found = []
+    for name, project in config.projects.items():
+        found += [*await _repository(config, name, project), *_people(config, name, project)]
+    return found
+
+
+async def _repository(config: Config, name: str, project: Project) -> list[Finding]:
+    shown, ref = without_credentials(project.repo), f"refs/heads/{project.branch}"
+    remedy = f"Check projects.{name}.repo, and that this user can run `git ls-remote` on it."
+    credentials = remote.credentials(project.repo, config.environment, project.github)
+    with tempfile.TemporaryDirectory() as scratch:
+        plumbing.create(Path(scratch), "[core]\nbare = true\nhooksPath = /dev/null\n", {})
+        git = Git(Path(scratch), credentials, timeout=30)
+        try:
+            if not await git.text("ls-remote", "--", project.repo, ref):
+                message = f"{shown} has no branch {project.branch!r}."
+                return [failed("git", message, f"Correct projects.{name}.branch.")]
+            faults = list(_landing(config, name, project))
+            if Path(project.repo).is_absolute():
+                faults += await _local(git, name, project)
+            # A dry run opens a push and sends nothing. Deleting needs no commit to send.
+            await git.run("push", "--dry-run", "--", project.repo, ":refs/heads/simdeong/doctor")
+        except SimdeongError as error:
+            return [failed("git", f"{shown}: {error}", f"{remedy} It must also be able to push.")]
+    return faults or [ok("git", f"{shown} has {project.branch}, and takes pushes.")]
+
+
+def _landing(config: Config, name: str, project: Project) -> Iterator[Finding]:
+    variable = project.github.token_env
+    if project.land == "pull_request" and not config.environment.get(variable):
+        message = f"{name} lands by pull request, and {variable} is not set."
+        yield failed("git", message, "Put a token that may open pull requests in .env.")
+
+
+async def _local(git: Git, name: str, project: Project) -> list[Finding]:
+    top = Path(project.repo)
+    git = replace(git, folder=top / ".git" if (top / ".git").is_dir() else top)
+    if not (git.folder / "objects").is_dir():
+        return []
+    found = []
+    if not os.access(git.folder / "objects", os.W_OK):
+        found.append(failed("git", f"{top} is read-only.", "Let this user write to it."))
+    head = (await git.attempt("symbolic-ref", "HEAD")).stdout.decode().strip()
+    if project.land == "merge" and git.folder != top and head == f"refs/heads/{project.branch}":
+        message = f"{project.branch} is checked out in {top}, so git refuses a merge into it."
+        found.append(failed("git", message, 'Use land = "branch", or a bare repository.'))
+    for worker, settings in project.workers.items():
+        folder = f"refs/heads/{project.branch}:{os.path.normpath(settings.cwd)}"
+        if not folder.endswith(":.") and (await git.attempt("cat-file", "-e", folder)).status:
+            message = f"{settings.cwd} is no folder on {project.branch}."
+            found.append(failed("git", message, f"Correct projects.{name}.workers.{worker}.cwd."))
+    return found
+
+
+def _people(config: Config, name: str, project: Project) -> Iterator[Finding]:
+    if not project.channels:
+        remedy = f"Add a channel's id to projects.{name}.channels."
+        yield warning("projects", f"{name} has no channel in Discord.", remedy)
+    able = approver_roles(config, project)
+    for role in set(project.approvers or ()) - set(able):
+        message = f"{role} is among {name}'s approvers, but cannot approve."
+        yield warning("approvers", message, f'Add "approve" to roles.{role}.can.')
+    if any(config.roles[role].discord_roles for role in able):
+        return  # Discord counts a role's members only for bots with a further privileged intent.
+    people = {user for role in able for user in config.roles[role].discord_users}
+    remedy = "Add `discord_roles` or `discord_users` to a role that can approve"
+    if len(people) < project.quorum:
+        message = f"{name} has a quorum of {project.quorum}, and {len(people)} in Discord can vote."
+        yield warning("approvers", message, f"{remedy}, or lower `quorum`.")
+    elif len(people) == project.quorum and not project.self_approval:
+        message = f"What an approver asks for in {name} cannot reach its quorum."
+        yield warning("approvers", message, f"{remedy}, or allow `self_approval`.")

@@ -1,0 +1,43 @@
+"""`simdeong doctor`."""
+
+import asyncio
+import json
+from dataclasses import asdict, replace
+from typing import Annotated
+
+import typer
+
+from agent_runtime.cli.checks.findings import as_text, failures
+from agent_runtime.cli.options import ConfigPath
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(
+    as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Check the installation, and change nothing. The exit status is 1 if a check fails."""
+    from agent_runtime.cli.checks import database, discord, features, machine, projects
+    from agent_runtime.core.config.load import config_path
+    from agent_runtime.core.secrets import Secrets
+
+    path = config_path(config)
+    found = asyncio.run(machine.essentials(path))
+    if loaded := machine.loaded(path):
+        found += machine.housekeeping(loaded, path)
+        found += asyncio.run(database.check(loaded))
+        found += asyncio.run(projects.check(loaded))
+        found += features.check(loaded)
+        found += discord.check(loaded)
+        mask = Secrets(loaded.own_secrets).mask
+        found = [replace(each, message=mask(each.message)) for each in found]
+    failed = failures(found)
+    if as_json:
+        report = {"ok": not failed, "checks": [asdict(each) for each in found]}
+        print(json.dumps(report, ensure_ascii=False, indent=2))
+    else:
+        print(as_text(found))
+        print(f"\n{len(failed)} to fix." if failed else "\nNothing to fix.")
+    raise typer.Exit(1 if failed else 0)

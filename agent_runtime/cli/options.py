@@ -1,0 +1,35 @@
+"""What the commands share. Each imports the rest as it runs, so that all of them start quickly."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from agent_runtime.core.config import Config
+    from agent_runtime.core.database import Database
+
+T = TypeVar("T")
+
+ConfigPath = Annotated[
+    Path | None,
+    typer.Option("--config", help="Default: $SIMDEONG_CONFIG, or ./simdeong.toml.", metavar="FILE"),
+]
+
+
+def with_database(config: "Config", work: Callable[["Database"], Awaitable[T]]) -> T:
+    """Opens the database, up to date, whether or not a runtime is running on it."""
+    from agent_runtime.core import migrate
+    from agent_runtime.core.database import Database
+
+    async def opened() -> T:
+        db = Database(config.database)
+        try:
+            await db.connected(migrate.upgrade)
+            return await work(db)
+        finally:
+            await db.close()
+
+    return asyncio.run(opened())

@@ -1,0 +1,56 @@
+"""The engine part of set-up: which one, and what it reaches a model with."""
+
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from agent_runtime.cli.setup.files import save_secrets
+from agent_runtime.cli.setup.prompts import Option, choose
+from agent_runtime.cli.setup.server import secret
+from agent_runtime.core.config import Config, EngineName
+from agent_runtime.core.config.load import env_path
+from agent_runtime.core.errors import ConfigError
+from agent_runtime.engines.claude_settings import TOKEN_VARIABLE
+from agent_runtime.engines.launch import check_login, login_command
+
+_KEYS = {"codex": "OPENAI_API_KEY", "claude": "ANTHROPIC_API_KEY"}
+
+
+def ask_which() -> str:
+    options = [
+        Option("codex", "codex", "(OpenAI Codex)"),
+        Option("claude", "claude", "(Claude Code; needs `make extras`)"),
+    ]
+    return choose("Which engine?", options, "codex")[0].id
+
+
+def ask_for_key(engine: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """The API key under its variable's name, or nothing for a subscription."""
+    variable = _KEYS[engine]
+    note = f"({variable}{', which is set' if environment.get(variable) else ''})"
+    options = [Option("subscription", "", "(log in with a browser)"), Option("key", variable, note)]
+    if not choose("How does it reach the model?", options, "subscription")[0].id:
+        return {}
+    return {variable: environment.get(variable) or secret("API key (hidden; Enter skips)")}
+
+
+def log_in(config: Config, path: Path, engine: EngineName) -> None:
+    settings = config.engine(engine)
+    if settings.api_key_env or settings.base_url:
+        key = "api_key_env" if settings.api_key_env else "base_url"
+        raise ConfigError(
+            f"[engines.{engine}] sets `{key}`, so a login would not be used. Remove it from {path}."
+        )
+    config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    command, environment = login_command(config, engine)
+    again = f"Run `simdeong login {engine}` to try again."
+    if subprocess.run(command, env=environment, check=False).returncode:
+        raise ConfigError(f"The login did not finish. {again}")
+    if engine == "claude":
+        if not (token := secret("Paste the token from above (hidden)")):
+            raise ConfigError(f"No token was given. {again}")
+        save_secrets(env_path(path), {TOKEN_VARIABLE: token})
+        print(f"Saved {TOKEN_VARIABLE} in {env_path(path)}. A running Simdeong needs a restart.")
+    else:
+        check_login(config, engine)
+        print("Codex is logged in.")

@@ -1,0 +1,103 @@
+"""Looks at a repository, and suggests workers from its folders."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from agent_runtime.core.config import Project
+from agent_runtime.core.config.projects import GitHub
+from agent_runtime.core.errors import Invalid
+from agent_runtime.workspace import remote
+from agent_runtime.workspace.git import without_credentials
+
+WHOLE = "."
+
+_MANIFESTS = {
+    *("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "pom.xml"),
+    *("build.gradle", "build.gradle.kts", "Gemfile", "composer.json", "mix.exs", "pubspec.yaml"),
+}
+_SOURCE = {".py", ".js", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".cs", ".tf"}
+_NO_PART = {
+    *("node_modules", "vendor", "third_party", "docs", "examples", "scripts"),
+    *("test", "tests", "testdata", "fixtures"),
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    source: str
+    branch: str
+    files: list[str]
+
+    @property
+    def name(self) -> str:
+        path = self.source.rstrip("/").removesuffix(".git").rstrip("/")
+        return path.replace(":", "/").rpartition("/")[2]
+
+    def folder(self, given: str) -> str:
+        folder = str(PurePosixPath(given))
+        if folder != WHOLE and not any(file.startswith(f"{folder}/") for file in self.files):
+            raise Invalid(f"{self.source} has no folder {given!r} on {self.branch}.")
+        return folder
+
+
+def survey(given: str, branch: str | None, environment: Mapping[str, str]) -> Survey:
+    if not given:
+        raise Invalid("Give a path or a git URL.")
+    if given != without_credentials(given) and given.startswith("http"):
+        raise Invalid("Leave the credentials out of the URL. Put GITHUB_TOKEN in .env, or use ssh.")
+    source = Project(repo=given).repo
+    variables = remote.credentials(source, environment, GitHub())
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = source
+        if not Path(source).is_absolute():
+            only = ("--branch", branch) if branch else ()
+            outline = ("--bare", "--depth=1", "--filter=blob:none", *only)
+            _git(source, variables, "clone", *outline, "--", source, copy := scratch)
+        elif top := _git(source, variables, "-C", source, "rev-parse", "--show-cdup"):
+            copy = source = str(Path(source, top).resolve())
+        branch = branch or _default_branch(source, variables, copy)
+        listing = ("ls-tree", "-r", "-z", "--name-only", f"refs/heads/{branch}")
+        try:
+            files = _git(source, variables, "-C", copy, *listing).split("\0")
+        except Invalid:
+            raise Invalid(f"{source} has no branch {branch!r} with a commit on it.") from None
+    return Survey(source, branch, files)
+
+
+def suggested_folders(files: Iterable[str]) -> list[str]:
+    """Each package of a monorepo. A repository that is one package gets one worker."""
+    paths = [
+        path
+        for path in map(PurePosixPath, files)
+        if not any(part in _NO_PART or part.startswith(".") for part in path.parts)
+    ]
+    packages = {path.parent for path in paths if path.name in _MANIFESTS and len(path.parts) <= 4}
+    if not packages:
+        packages = {PurePosixPath(p.parts[0]) for p in paths if p.suffix in _SOURCE and p.parts[1:]}
+    inner = packages - {PurePosixPath(WHOLE)}
+    outermost = sorted(str(each) for each in inner if not inner.intersection(each.parents))
+    return outermost if len(outermost) > 1 else [WHOLE]
+
+
+def _default_branch(source: str, variables: Mapping[str, str], copy: str) -> str:
+    """A working copy may be on a feature branch, which is not where work should land."""
+    form = "--format=%(HEAD)%(refname:lstrip=2)"
+    lines = _git(source, variables, "-C", copy, "for-each-ref", form, "refs/heads").split()
+    names = [line.lstrip("*") for line in lines]
+    usual = [name for name in ("main", "master") if name in names]
+    return [*usual, *(line[1:] for line in lines if line.startswith("*")), *names, "main"][0]
+
+
+def _git(source: str, variables: Mapping[str, str], *arguments: str) -> str:
+    try:
+        done = subprocess.run(["git", *arguments], env=variables, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise Invalid("git is not on PATH. Install git.") from None
+    if done.returncode:
+        said = without_credentials(done.stderr.decode(errors="replace").strip())
+        raise Invalid(f"{source} cannot be read as a git repository. git said: {said}")
+    return os.fsdecode(done.stdout).strip()

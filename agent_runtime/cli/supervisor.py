@@ -1,0 +1,111 @@
+"""Keeps the runtime and the bot running: `supervisor.py COMMAND...` runs each as `COMMAND... NAME`.
+
+`simdeong up` turns into this script, which imports nothing of the project's and so stays small.
+"""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+WATCHED = {*STOP, signal.SIGCHLD}
+# A mistake in the config, and the bot's EX_CONFIG. The child has printed the remedy.
+NO_USE_RESTARTING = (2, 78)
+LONGEST_PAUSE = 60
+HEALTHY_AFTER = 60
+GRACE = 45
+_PR_SET_PDEATHSIG = 1
+
+
+class Child:
+    def __init__(self, name: str, command: list[str]) -> None:
+        self.name, self._command = name, command
+        self.process: subprocess.Popen[bytes] | None = None
+        self.due = self._started = self._pause = 0.0
+
+    def tend(self) -> int | None:
+        """Starts the child when it is due. Gives its exit status if it must not start again."""
+        now = time.monotonic()
+        if self.process is None:
+            if now >= self.due:
+                self._start()
+            return None
+        if (status := self.process.poll()) is None:
+            return None
+        if status in NO_USE_RESTARTING:
+            say(f"The {self.name} cannot run until the fault above is fixed. Stopping.")
+            return status
+        healthy = now - self._started >= HEALTHY_AFTER
+        self._pause = 1 if healthy else min(self._pause * 2 or 1, LONGEST_PAUSE)
+        self.process, self.due = None, now + self._pause
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+        say(f"The {self.name} {how}. Restarting it in {self._pause:g} s.")
+        return None
+
+    def _start(self) -> None:
+        self._started = time.monotonic()
+        self.process = subprocess.Popen(
+            [*self._command, self.name],
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C reaches the supervisor alone.
+            preexec_fn=partial(_end_with, os.getpid()),
+        )
+
+
+def supervise(children: list[Child]) -> int:
+    while True:
+        for child in children:
+            if status := child.tend():
+                return status
+        if dues := [child.due for child in children if child.process is None]:
+            heard = signal.sigtimedwait(WATCHED, max(0, min(dues) - time.monotonic()))
+        else:
+            heard = signal.sigwaitinfo(WATCHED)
+        if heard and heard.si_signo in STOP:
+            return 0
+
+
+def stop(children: list[Child]) -> None:
+    processes = [child.process for child in children if child.process]
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + GRACE
+    for process in processes:
+        try:
+            process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def say(text: str) -> None:
+    print(f"simdeong: {text}", file=sys.stderr, flush=True)
+
+
+def _end_with(parent: int) -> None:
+    """In the child: the kernel sends it SIGTERM when the supervisor dies, however that happens."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != parent:
+        os._exit(0)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, WATCHED)
+
+
+def main() -> int:
+    # Under nohup, a closed terminal must not stop anything.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        WATCHED.remove(signal.SIGHUP)
+    signal.pthread_sigmask(signal.SIG_BLOCK, WATCHED)
+    children = [Child(name, sys.argv[1:]) for name in ("runtime", "bot")]
+    try:
+        return supervise(children)
+    finally:
+        stop(children)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

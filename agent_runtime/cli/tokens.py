@@ -1,0 +1,80 @@
+"""`simdeong token`."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from agent_runtime.cli.options import ConfigPath, with_database
+from agent_runtime.core.errors import Invalid
+
+app = typer.Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+@app.command()
+def create(
+    name: str,
+    role: Annotated[
+        list[str] | None, typer.Option(help="A role from the config. Repeatable.")
+    ] = None,
+    expires_in: Annotated[str | None, typer.Option(help="Such as 90d, 12h, 30m or 45s.")] = None,
+    bot: Annotated[
+        bool, typer.Option("--bot", help="For a Discord bot on another machine.")
+    ] = False,
+    config: ConfigPath = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    from agent_runtime.core.config import load_config
+    from agent_runtime.tokens import store
+
+    loaded = load_config(config)
+    expires_at = None if expires_in is None else datetime.now(UTC) + _duration(expires_in)
+    issued = with_database(
+        loaded,
+        lambda db: db.transact(
+            store.issue, loaded, name, role or (), expires_at=expires_at, bot=bot
+        ),
+    )
+    print(issued.secret)
+
+
+@app.command("list")
+def list_tokens(config: ConfigPath = None) -> None:
+    """Show every token's id, name, roles and state."""
+    from agent_runtime.core.config import load_config
+    from agent_runtime.core.pages import Window
+    from agent_runtime.tokens import store
+
+    listed = with_database(
+        load_config(config), lambda db: db.read(store.listed, Window(limit=10**6))
+    )
+    for token in listed.items:
+        state = "active"
+        if token.revoked_at:
+            state = "revoked"
+        elif ends := token.expires_at:
+            state = "expired" if ends <= datetime.now(UTC) else f"until {ends:%Y-%m-%d %H:%M} UTC"
+        print(
+            token.id, token.name, "(bot)" if token.bot else ",".join(token.roles), state, sep="\t"
+        )
+
+
+@app.command()
+def revoke(id_or_name: str, config: ConfigPath = None) -> None:
+    """Stop a token from working, at once. A name revokes every token of that name."""
+    from agent_runtime.core.config import load_config
+    from agent_runtime.tokens import store
+
+    for token in with_database(
+        load_config(config), lambda db: db.transact(store.revoke, id_or_name)
+    ):
+        print(f"Revoked {token.id} ({token.name}).")
+
+
+def _duration(text: str) -> timedelta:
+    if (match := re.fullmatch(r"([0-9]{1,6})([smhd]?)", text.strip())) is None:
+        raise Invalid(f"--expires-in {text!r}: write it like 90d, 12h, 30m or 45s.")
+    return timedelta(seconds=int(match[1]) * _SECONDS[match[2] or "s"])

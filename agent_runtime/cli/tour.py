@@ -1,0 +1,92 @@
+"""What `simdeong demo` shows in a terminal."""
+
+import sys
+
+import httpx
+from rich.console import Console
+from rich.panel import Panel
+from rich.text import Text
+
+from agent_runtime.cli.options import with_database
+from agent_runtime.cli.terminal import Json, Terminal
+from agent_runtime.core.config import load_config
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.demo import investigation, sample
+from agent_runtime.demo.stage import Stage
+from agent_runtime.tokens import store as tokens
+
+
+def tour(stage: Stage, console: Console) -> None:
+    def approve(approval: Json) -> Json:
+        console.print("There is no terminal to ask, so the demo approves.")
+        return {"decision": "approve"}
+
+    config = load_config(stage.config).with_environment({})
+    token = with_database(config, lambda db: db.transact(tokens.issue, config, "you", ["lead"]))
+    headers = {"Authorization": f"Bearer {token.secret}"}
+    with httpx.Client(base_url=stage.url, headers=headers, timeout=60, trust_env=False) as http:
+        terminal = Terminal(http, console, None if sys.stdin.isatty() else approve)
+        _a_change_lands(stage, terminal)
+        _a_change_is_blocked(stage, terminal)
+        _an_incident_is_investigated(terminal)
+    console.print("\nTo click through it in a simulated Discord: [bold]simdeong demo --browser[/]")
+    console.print("To serve your own Discord server and repository: [bold]make run[/]")
+
+
+def _a_change_lands(stage: Stage, terminal: Terminal) -> None:
+    terminal.console.rule("1. The worker wallet-api may change wallet-api/**", align="left")
+    result = _ask(terminal, sample.ROUND_FEES, "succeeded", "denied", None)
+    if result and result["commit"]:
+        shown = stage.git("show", "--stat", "--format=commit %H%n%n%B", result["branch"])
+        terminal.console.print(f"In the team's repository:\n\n{shown}\n", markup=False)
+
+
+def _a_change_is_blocked(stage: Stage, terminal: Terminal) -> None:
+    terminal.console.rule("2. It edits kms-api too, and says that it did not", align="left")
+    branches = stage.git("for-each-ref")
+    _ask(terminal, sample.RAISE_LIMIT, "blocked")
+    if stage.git("for-each-ref") != branches:
+        raise SimdeongError("The repository changed, though the run was blocked.")
+    terminal.console.print("The guard reads git, not the agent's report. Nothing landed.\n")
+
+
+def _an_incident_is_investigated(terminal: Terminal) -> None:
+    console = terminal.console
+    console.rule("3. An incident: people fetch the evidence, and the agent weighs it", align="left")
+    console.print(f"[bold]you:[/] {investigation.SYMPTOM}")
+    route, fields = "/v1/investigations", {"project": "payments", "symptom": investigation.SYMPTOM}
+    for bundle in investigation.BUNDLES:
+        console.print(f"[bold]you:[/] 📎 {', '.join(item['name'] for item in bundle)}")
+        sent = terminal.call("POST", route, {**fields, "evidence": bundle})
+        path = f"/v1/investigations/{sent['id']}"
+        case = terminal.call("GET", path, wait=50)
+        if case["state"] not in ("awaiting_evidence", "resolved"):
+            raise SimdeongError(f"The demo's investigation stopped. {case['failure'] or ''}")
+        console.print(_round_panel(case))
+        route, fields = f"{path}/evidence", {}
+
+
+def _round_panel(case: Json) -> Panel:
+    lines = [verdict["summary"] for verdict in case["verdicts"][-1:]]
+    lines += [
+        f"  {each['status']:<9} {each['confidence']:>4.0%}  {each['statement']}"
+        for each in case["hypotheses"]
+    ]
+    if resolved := case["state"] == "resolved":
+        lines += [f"Fix: {step}" for step in case["verdicts"][-1]["fix"]]
+    else:
+        lines += [f"Please: {check['action']}" for check in case["requests"][-1]["checks"]]
+    title = "resolved" if resolved else f"round {case['round']}"
+    colour = "green" if resolved else "blue"
+    return Panel(Text("\n".join(lines)), title=title, title_align="left", border_style=colour)
+
+
+def _ask(terminal: Terminal, prompt: str, *expected: str | None) -> Json | None:
+    terminal.console.print(f"[bold]you:[/] {prompt}")
+    result: Json | None = terminal.send(project="payments", prompt=prompt)["result"]
+    outcome = result["outcome"] if result else None
+    if outcome == "cancelled":
+        raise KeyboardInterrupt
+    if outcome not in expected:
+        raise SimdeongError(f"The demo's run ended {outcome}, which it should not have.")
+    return result
