@@ -1,0 +1,63 @@
+"""The real bot in simcord, a real runtime process and the real Codex: from mention to commit."""
+
+import asyncio
+
+import discord
+import simcord
+
+from agent_runtime.demo.model import Run, Say, Write
+from bot.app import create_bot
+
+
+async def shown(channel, text):
+    async with asyncio.timeout(100):
+        while not (found := [each for each in channel.history() if text in each.content]):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    return found[-1]
+
+
+async def test_a_mention_becomes_an_approved_commit(install):
+    # The runtime's config needs the server's ids, so the server is built before the real bot joins.
+    async with simcord.run(
+        discord.Client(intents=discord.Intents.default()), settle_timeout=60
+    ) as env:
+        guild = env.create_guild()
+        channel = guild.create_text_channel("payments")
+        members, leads = guild.create_role("members"), guild.create_role("leads")
+        ada = guild.add_member(env.create_user("ada"), roles=[members])
+        lee = guild.add_member(env.create_user("lee"), roles=[leads])
+        roles = {"member": members, "lead": leads}
+        site = install(
+            config={"roles": {name: {"discord_roles": [str(r.id)]} for name, r in roles.items()}},
+            project={
+                "channels": [str(channel.id)],
+                "land": "merge",
+                "default_worker": "wallet-api",
+                "workers": {"wallet-api": {"checks": ["grep -q FEE app.py"]}},
+            },
+        )
+        site.model.on(
+            "raise the fee", Run("cat app.py"), Write("app.py", "FEE = 2\n"), Say("Raised.")
+        )
+        bot = create_bot(site.url, site.data / "bot.token")
+        await env.restart_bot(bot)
+        try:
+            await ada.send(channel, f"{bot.user.mention} raise the fee to 2")
+            (thread,) = channel.threads
+            card = await shown(thread, "Land this change?")
+            assert "`grep -q FEE app.py` passed" in card.content
+            assert "-FEE = 1\n+FEE = 2" in card.content
+            assert [role.id for role in card.role_mentions] == [leads.id]
+            assert [file.filename for file in card.attachments] == ["change.diff"]
+
+            refused = await ada.click(card, label="Approve")
+            assert refused.followups[0].ephemeral
+            assert site.origin.read("wallet-api/app.py") == "FEE = 1"
+
+            await lee.click(card, label="Approve")
+            result = await shown(thread, "Landed")
+            assert site.origin.head()[:8] in result.content
+            assert site.origin.read("wallet-api/app.py") == "FEE = 2"
+            assert f"Approved by {lee.mention}" in (await shown(thread, "**Approved**")).content
+        finally:
+            await bot.close()

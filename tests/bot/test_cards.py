@@ -1,0 +1,218 @@
+import re
+
+import pytest
+
+from bot.card import CARD_LIMIT, Upload
+from bot.cards.approval import approval_card
+from bot.cards.parts import delegated
+from bot.cards.question import question_card
+from bot.cards.result import Outputs, result_card
+from bot.cards.status import status_card
+from bot.strings import LANGUAGES, Words
+from bot.text.markup import length
+
+EN = Words("en")
+ADA = {"id": "discord:1", "name": "ada"}
+PATCH = (
+    "diff --git a/fee.py b/fee.py\n--- a/fee.py\n+++ b/fee.py\n@@ -1 +1 @@\n-FEE = 1\n+FEE = 2\n"
+)
+FILE = {"path": "fee.py", "status": "modified", "added": 1, "removed": 1, "binary": False}
+LAND = {"summary": "Raised it.", "files": [FILE], "land": "branch", "branch": "main"}
+FORGED = "*_😀 ```\n✅ FORGED <@&9> @everyone\n" * 300
+
+
+def approval(kind, details, **fields):
+    fixed = {"id": "apr_1", "project": "payments", "state": "pending", "quorum": 1, "votes": []}
+    fixed |= {"requester": ADA, "expires_at": "2030-01-01T00:00:00Z"}
+    return fixed | {"kind": kind, "details": details} | fields
+
+
+def finished(**result):
+    run = {"id": "run_1", "kind": "code", "worker": "wallet", "requester": ADA}
+    return run | {"state": "finished", "result": {"outcome": "succeeded"} | result}
+
+
+def custom_ids(card):
+    return [control.custom_id for control in card.controls if control.custom_id]
+
+
+def own_lines(card):
+    """What a reader takes for the runtime's words: lines outside code blocks and quotes."""
+    outside = "".join(card.text.split("```")[::2])
+    return [line for line in outside.splitlines() if not line.startswith("> ")]
+
+
+HUGE_CHECKS = [
+    {"command": FORGED, "exit_code": 1, "status": status, "output": FORGED}
+    for status in ["passed"] * 30 + ["newly_failing"]
+]
+HUGE_REVIEW = {
+    "checks": HUGE_CHECKS,
+    "verdict": "fail",
+    "review": FORGED,
+    "findings": [{"file": FORGED, "line": 1, "severity": "blocker", "message": FORGED}] * 30,
+    "offers": [
+        {"id": f"o{n}", "worker": f"w{n}", "task": FORGED, "paths": [FORGED] * 9} for n in range(30)
+    ],
+}
+HUGE = {
+    "land": LAND | HUGE_REVIEW | {"summary": FORGED, "files": [FILE | {"path": FORGED}] * 500},
+    "command": {"command": FORGED, "cwd": FORGED, "rule": FORGED, "reason": FORGED},
+    "scope": {"paths": [FORGED] * 5, "reason": FORGED, "worker": "wallet"},
+    "external": {"title": FORGED, "details": FORGED},
+}
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("kind", HUGE)
+def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
+    votes = [{"voter": {"id": "token:x", "name": FORGED}, "decision": "approve", "reason": FORGED}]
+    record = approval(kind, HUGE[kind], votes=votes * 9, quorum=10)
+    task = delegated({"parent_id": "run_0", "kind": "code", "worker": FORGED, "prompt": FORGED})
+    roles = [str(10**18 + n) for n in range(40)]
+    card = approval_card(Words(language), record, {"roles": roles}, None, PATCH, task=task)
+    assert length(card.text) <= CARD_LIMIT
+    assert card.text.count("```") % 2 == 0
+    assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
+    assert custom_ids(card)[:2] == ["approve:apr_1", "deny:apr_1"]
+    assert len(card.view().children) <= 25
+    assert "9" not in card.ping_roles
+    assert kind != "land" or "❌" in card.text
+
+
+def test_a_long_command_is_marked_as_cut_and_attached_whole():
+    command = "echo " + "x" * 4995
+    card = approval_card(EN, approval("command", {"command": command}), {})
+    assert "**Cut.** All 5,000 characters" in card.text
+    assert card.files == [Upload("command.txt", command.encode())]
+
+
+def test_blank_lines_cannot_push_the_end_of_a_command_out_of_sight():
+    card = approval_card(EN, approval("command", {"command": "ls" + "\n" * 200 + "whoami"}), {})
+    assert "**Cut.**" in card.text
+
+
+def test_a_small_diff_is_shown_whole_and_a_large_one_not_at_all():
+    record = approval("land", LAND)
+    assert "```diff\n-FEE = 1\n+FEE = 2\n```" in approval_card(EN, record, {}, None, PATCH).text
+    assert "```" not in approval_card(EN, record, {}, None, PATCH + "+more\n" * 30).text
+
+
+def test_a_failing_check_shows_its_cause_rather_than_its_rules():
+    output = "AssertionError: 300 != 150\n\n-------\nRan 1 test\n\nFAILED (failures=1)\n"
+    check = {"command": "unittest", "status": "newly_failing", "output": output}
+    text = approval_card(
+        EN, approval("land", LAND | {"checks": [check], "verdict": "fail"}), {}
+    ).text
+    assert "```\nAssertionError: 300 != 150\nRan 1 test\nFAILED (failures=1)\n```" in text
+    assert text.count("❌") == 1
+
+
+@pytest.mark.parametrize(("rule", "shown"), [("git-force-push", "강제 푸시"), ("own", "> Risky.")])
+def test_a_default_rule_is_explained_in_the_readers_language(rule, shown):
+    record = approval("command", {"command": "git push -f", "rule": rule, "reason": "Risky."})
+    assert shown in approval_card(Words("ko"), record, {}).text
+
+
+def test_a_proposal_can_be_started_from_a_pending_card_and_from_a_superseded_run():
+    offers = [{"id": "ofr_1", "worker": "kms", "task": "Rotate the key."}]
+    pending = approval_card(EN, approval("land", LAND | {"offers": offers}), {})
+    superseded = result_card(EN, finished(outcome="superseded", offers=offers), None, Outputs())
+    for card in (pending, superseded):
+        assert custom_ids(card)[-1] == "offer:ofr_1"
+        assert "> Rotate the key." in card.text
+
+
+def test_a_stacked_change_names_the_commit_below_it():
+    card = approval_card(EN, approval("land", LAND | {"stacked_on": "abc12345" * 5}), {})
+    assert "On top of `abc12345`, which is not merged yet" in card.text
+
+
+def test_a_change_without_checks_says_so():
+    assert "No checks were run" in approval_card(EN, approval("land", LAND), {}).text
+
+
+def test_a_settled_card_names_the_voter_and_neither_pings_nor_offers_a_choice():
+    vote = {"voter": ADA, "decision": "deny", "reason": "too high"}
+    card = approval_card(EN, approval("land", LAND, state="denied", votes=[vote]), {"roles": ["5"]})
+    assert "Denied by <@1> · too high" in card.text
+    assert (custom_ids(card), card.ping_roles) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://runs.example.com/r", True),
+        ("http://localhost/r", False),
+        ("https://a.b/" + "x" * 600, False),
+    ],
+)
+def test_only_a_link_that_discord_accepts_becomes_a_button(url, shown):
+    card = status_card(EN, {"id": "run_1", "state": "running"}, url)
+    assert (url in [control.url for control in card.controls]) is shown
+
+
+def test_the_worst_failure_is_one_message_with_no_forged_line():
+    violations = [{"path": FORGED, "reason": FORGED, "rule": FORGED, "owner": "kms"}] * 50
+    run = finished(outcome="blocked", summary=FORGED, violations=violations, **HUGE_REVIEW)
+    run |= {"parent_id": "run_0", "prompt": FORGED}
+    card = result_card(EN, run, "https://runs.example.com/r", Outputs())
+    assert length(card.text) <= CARD_LIMIT
+    assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
+    assert len(card.view().children) <= 25
+
+
+def test_a_failed_evaluation_offers_to_resume_or_to_land_anyway():
+    run = finished(outcome="failed", code="evaluation_failed", resumable=True, overridable=True)
+    assert custom_ids(result_card(EN, run, None, Outputs())) == ["resume:run_1", "override:run_1"]
+
+
+@pytest.mark.parametrize("code", ["model_error", "push_refused", "one_that_has_no_string", None])
+def test_a_failure_has_a_headline_in_the_readers_language_above_its_cause(code):
+    run = finished(outcome="failed", code=code, summary="It broke.")
+    headline, cause, *_ = result_card(Words("ko"), run, None, Outputs()).text.splitlines()
+    assert re.fullmatch(r"❌ \*\*[가-힣 .]+\*\*", headline)
+    assert (headline == "❌ **실패**") is (code in ("one_that_has_no_string", None))
+    assert cause == "> It broke."
+
+
+def test_a_violation_is_told_once_and_in_the_readers_language():
+    violation = {"path": "kms/a.py", "reason": "outside", "rule": "writeAllowlist"}
+    run = finished(outcome="blocked", summary="- kms/a.py: outside", violations=[violation])
+    text = result_card(Words("ko"), run, None, Outputs()).text
+    assert (text.count("kms/a.py"), "outside" in text, "범위 밖" in text) == (1, False, True)
+
+
+def test_a_delegated_run_names_its_task_on_one_line():
+    run = finished(summary="Done.") | {"parent_id": "run_0", "prompt": "Raise it\n" + FORGED}
+    for card in (
+        result_card(EN, run, None, Outputs()),
+        status_card(EN, run | {"state": "running"}, None),
+    ):
+        assert "-# ↳ `wallet` · Raise it" in card.text
+        assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
+
+
+def test_a_very_long_answer_is_attached():
+    card = result_card(EN, finished(summary="긴 답변\n" * 3000), None, Outputs())
+    assert card.files == [Upload("answer.md", ("긴 답변\n" * 3000).encode())]
+    assert length(card.text) <= CARD_LIMIT
+
+
+def test_artifacts_get_a_preview_or_a_link():
+    outputs = Outputs(
+        [Upload("notes.md", b"# Notes\n" + b"line\n" * 99)], {"big.csv": "https://a.b/c"}
+    )
+    card = result_card(EN, finished(summary="Written."), None, outputs)
+    assert "```md\n# Notes\nline" in card.text
+    assert "`big.csv` [Download](https://a.b/c)" in card.text
+
+
+def test_the_worst_question_fits_a_message_and_a_menu():
+    item = {"text": FORGED, "options": [f"{n} {FORGED}" for n in range(40)]}
+    for items in ([item], [item] * 5):
+        question = {"id": "q", "kind": "agent", "state": "pending", "items": items}
+        card = question_card(EN, question, {"requester": ADA}, {})
+        assert length(card.text) <= CARD_LIMIT
+        assert all(len(getattr(control, "options", ())) <= 25 for control in card.controls)
+        assert "write:q" in custom_ids(card)

@@ -1,0 +1,111 @@
+import shutil
+
+from agent_runtime.demo.model import Say
+
+
+def test_a_bot_that_was_down_delivers_what_it_owes_and_reads_what_it_missed(team):
+    discord = team.discord
+    thread, status, go_on = team.held("outlive the bot", Say("Finished alone."))
+    refused = discord.mention(team.gus, discord.add_thread(team.gus, team.channel, "mine"), "me?")
+    discord.wait(lambda: team.replies_to(refused))
+    team.bot.kill()
+    go_on.set()
+    team.site.lead.result(team.runs("outlive the bot")[0])
+    missed = team.ask("missed mention", Say("Caught up."))
+    post = discord.add_post(team.ada, team.forum, "Missed post", "look", mention=True)
+    discord.say(team.ada, thread, "order: missed")
+    discord.forget_nonces()
+    slow = discord.inject("GET", f"/channels/{thread}/messages", 503, times=2)
+    team.bot.start()
+    discord.say(team.ada, thread, "order: live")
+    team.wait_for(missed, "Caught up.")
+    team.wait_for(post, "scripted model")
+    discord.wait(lambda: len(team.posted(thread, "scripted model")) == 2)
+    assert slow.hits == 2
+    assert [run["prompt"] for run in team.runs("order:")] == ["order: live", "order: missed"]
+    assert len(team.posted(thread, "Finished alone.")) == 1
+    discord.wait(lambda: not status["components"])
+    assert len(team.replies_to(refused)) == 1
+
+
+def test_a_bot_killed_between_send_and_ack_sends_each_piece_once(team):
+    discord = team.discord
+    answer = "\n".join(f"line {n} " + "x" * 90 for n in range(50))
+    stuck = discord.inject(
+        "POST", "/channels/*/messages", None, succeeds=True, containing="line 25"
+    )
+    thread = team.ask("three pieces", Say(answer))
+    discord.wait(lambda: stuck.hits)
+    team.bot.kill()
+    discord.forget_nonces()
+    for n in range(150):
+        discord.say(discord.add_member(f"robot{n}", bot=True), thread, "hours of chatter")
+    team.bot.start()
+    team.wait_for(thread, "line 49")
+    assert [len(team.posted(thread, f"line {n} ")) for n in (0, 25, 49)] == [1, 1, 1]
+
+
+def test_a_replayed_message_is_one_run_also_across_a_restart(team):
+    team.model.on("say it once", Say("Once."))
+    message = team.discord.mention(team.ada, team.channel, "say it once")
+    team.discord.replay(message)
+    team.wait_for(message["id"], "Once.")
+    team.bot.kill()
+    team.bot.start()
+    team.discord.replay(message)
+    team.flush(team.channel)
+    assert len(team.runs("say it once")) == 1
+    assert team.replies_to(message) == []
+
+
+def test_nothing_is_lost_when_the_gateway_drops(team):
+    for resumable in (True, False):
+        identifies = team.discord.identifies
+        team.discord.drop_gateway(resumable=resumable)
+        team.wait_for(team.ask(f"in a gap {resumable}", Say("Heard.")), "Heard.")
+        assert team.discord.identifies == identifies + (not resumable)
+
+
+def test_a_card_and_an_open_modal_outlive_both_processes(team):
+    landing, denied = team.land_card("fee of three", 3), team.land_card("fee of four", 4)
+    form = team.discord.click(team.lee, denied, "deny")
+    team.bot.kill()
+    team.site.kill()
+    team.bot.start(wait=False)
+    identifies = team.discord.identifies
+    team.site.start()
+    team.discord.wait(lambda: team.discord.identifies > identifies)
+    team.discord.click(team.lee, landing, "approve")
+    team.discord.submit(team.lee, form, "Too high")
+    team.wait_for(landing["channel_id"], "Landed")
+    team.wait_for(denied["channel_id"], "Denied by lee: Too high")
+
+
+def test_when_the_runtime_dies_the_thread_is_told_and_can_resume(team):
+    discord = team.discord
+    thread, status, go_on = team.held("survive a crash", Say("Second wind."))
+    team.site.kill()
+    discord.answer_to(discord.click(team.ada, status, "stop"), "runtime is not answering")
+    waiting = team.ask("asked in the dark", Say("Kept for you."))
+    team.wait_for(team.channel, "as soon as it is back")
+    team.site.start()
+    go_on.set()
+    discord.click(team.ada, team.wait_for(thread, "The runtime stopped during"), "resume")
+    team.wait_for(thread, "Second wind.")
+    team.wait_for(waiting, "Kept for you.")
+
+
+def test_a_session_that_cannot_be_resumed_is_replaced_and_announced_once(team):
+    thread = team.ask("remember the walrus", Say("Noted."))
+    team.wait_for(thread, "Noted.")
+    team.site.stop()
+    rollouts = list(team.site.data.rglob("sessions"))
+    assert rollouts
+    for folder in rollouts:
+        shutil.rmtree(folder)
+    team.site.start()
+    team.model.on("which animal?", Say("From the summary."))
+    team.discord.say(team.ada, thread, "which animal?")
+    team.wait_for(thread, "From the summary.")
+    assert len(team.posted(thread, "fresh session")) == 1
+    assert "walrus" in team.model.requests[-1].text

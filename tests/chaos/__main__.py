@@ -1,0 +1,98 @@
+"""Breaks a real installation while people use it, and checks its guarantees after each round."""
+
+import argparse
+import multiprocessing
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+from tests.chaos import machine
+from tests.chaos.faults import KINDS
+from tests.chaos.rig import rigged
+from tests.chaos.rounds import Round, Tally
+from tests.chaos.sabotage import SABOTAGE
+from tests.chaos.stories import STORIES
+
+DATABASES = ("sqlite", "mariadb")
+
+
+def options():
+    parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
+    add = parser.add_argument
+    add("--faults", type=int, default=1000, help="how many must fire")
+    add("--per-round", type=int, default=125, help="faults in one round")
+    add("--rounds", type=int, default=50, help="the most rounds")
+    add("--minutes", type=float, default=60, help="no fault is injected after this")
+    add("--jobs", type=int, default=2, help="rounds at once")
+    add("--seed", type=int, default=1)
+    add("--database", nargs="+", choices=DATABASES, default=DATABASES)
+    add("--fault", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND")
+    add("--story", nargs="+", choices=STORIES, default=list(STORIES), metavar="STORY")
+    add("--sabotage", nargs="+", choices=SABOTAGE, default=[], help="break a guarantee on purpose")
+    add("--keep", type=Path, help="a folder for the logs and data of rounds with violations")
+    chosen = parser.parse_args()
+    if "mariadb" in chosen.database and not machine.MariaDB.installed:
+        parser.error("MariaDB is not installed. Install it, or pass `--database sqlite`.")
+    return chosen
+
+
+def play(chosen, seed, count, own_disk, deadline):
+    """One round, in a process of its own: all that descends from it is the round's."""
+    machine.adopt_orphans()
+    database = chosen.database[(seed - 1) % len(chosen.database)]
+    with tempfile.TemporaryDirectory(prefix="chaos-") as name:
+        folder = Path(name)
+        with rigged(folder, database, own_disk=own_disk, sabotage=chosen.sabotage) as rig:
+            tally = Round(rig, seed, chosen.story).play(chosen.fault, count, deadline)
+            if tally.violations and chosen.keep:
+                bulky = shutil.ignore_patterns("socket", "*.sqlite*", "ibtmp1")
+                shutil.copytree(folder, chosen.keep / f"seed-{seed}", symlinks=True, ignore=bulky)
+    summary = f"Seed {seed} on {database}: {tally.faults.total()} faults"
+    print(summary, *tally.violations, sep="\n  ! ", flush=True)
+    return tally
+
+
+def campaign(chosen, own_disk):
+    """Rounds, until enough faults have fired, one finds a violation, or the time is up."""
+    deadline = time.monotonic() + 60 * chosen.minutes
+    total, playing, seeds = Tally(), {}, list(range(chosen.seed, chosen.seed + chosen.rounds))
+    with ProcessPoolExecutor(chosen.jobs, multiprocessing.get_context("fork")) as pool:
+        while True:
+            missing = chosen.faults - total.faults.total() - sum(playing.values())
+            going_on = missing > 0 and not total.violations and time.monotonic() < deadline
+            if going_on and seeds and len(playing) < chosen.jobs:
+                count = min(chosen.per_round, missing)
+                playing[pool.submit(play, chosen, seeds.pop(0), count, own_disk, deadline)] = count
+            elif playing:
+                del playing[done := next(as_completed(playing))]
+                total.add(done.result())
+            else:
+                return total
+
+
+def report(tally, seconds):
+    for name in KINDS:
+        print(f"{tally.faults[name]:6}  {name}")
+    for counts in (tally.work, tally.outcomes):
+        print(", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    fired, violations = tally.faults.total(), len(tally.violations)
+    print(f"{fired} faults fired in {seconds:.0f} s, {violations} violations")
+
+
+def main():
+    chosen = options()
+    own_disk = machine.enter_namespace([sys.executable, "-m", "tests.chaos", *sys.argv[1:]])
+    if not own_disk:
+        print("No mount namespace may be made here, so the full disk is left out.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    started = time.monotonic()
+    tally = campaign(chosen, own_disk)
+    report(tally, time.monotonic() - started)
+    return 1 if tally.violations else 0
+
+
+sys.exit(main())

@@ -1,0 +1,193 @@
+"""Every kind of fault. Each says whether it really fired."""
+
+import re
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import psutil
+
+from tests.chaos import machine
+
+_AIM_SECONDS = 6
+_COMMITS = (
+    *("run.queued", "run.running", "run.awaiting_approval", "run.finished", "run.finished"),
+    *("approval.approved", "UPDATE sessions", "INTO snapshots", "UPDATE deliveries"),
+)
+_NO_SPACE = re.compile(r"No space left|disk is full|disk I/O error|diskspace|(n't|unable to) write")
+
+
+@dataclass(frozen=True)
+class Kind:
+    inject: Callable
+    share: int
+    lane: str
+    """Faults of one lane take turns. Those of different lanes overlap."""
+    needs: str | None = None
+    """A part of the rig that not every round has."""
+
+
+def within(seconds, look):
+    """What `look` gives, as soon as that is true or the time is up."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return found
+
+
+def kill_runtime(rig, rng):
+    return rig.runtime.kill()
+
+
+def kill_bot(rig, rng):
+    # Discord forgets a nonce after some minutes, and a bot can be down for longer.
+    killed = rig.bot.kill()
+    rig.discord.forget_nonces()
+    return killed
+
+
+def kill_database(rig, rng):
+    with rig.mariadb.killed(), suppress(psutil.Error):
+        if life := rig.runtime.life:
+            life.send_signal(signal.SIGCONT)
+        time.sleep(rng.random() / 2)
+    return True
+
+
+def kill_engine(rig, rng):
+    def engines():
+        with suppress(psutil.Error):
+            family = machine.descendants(rig.runtime.launcher.pid)
+            return [each for each in family if each.name().startswith(("codex", "claude"))]
+
+    with suppress(psutil.Error):
+        if found := within(_AIM_SECONDS, lambda: time.sleep(0.1) or engines()):
+            rng.choice(found).kill()
+            return True
+    return False
+
+
+def at_commit(moment, kill, rig, rng):
+    trap = rig.folder / "commit.trap"
+    for event in (rng.choice(_COMMITS), ""):
+        if _sprung(trap, f"{moment} {event}", _AIM_SECONDS / 2):
+            return within(_AIM_SECONDS, lambda: rig.runtime.stopped) and kill(rig, rng)
+    return False
+
+
+def kill_runtime_at_sandbox(rig, rng):
+    before = len(rig.runtime.exits)
+    sprung = _sprung(rig.folder / "sandbox.trap", rng.choice([0, 0.001, 0.005]), _AIM_SECONDS)
+    return sprung and within(_AIM_SECONDS, lambda: rig.runtime.exits[before:])
+
+
+def at_push(hook, kill, rig, rng):
+    """A push that is held before the origin takes it either fails or outlives the runtime."""
+    status = rng.choice("01") if hook == "pre-receive" else "0"
+    if not _sprung(rig.folder / f"{hook}.trap", status, 3 * _AIM_SECONDS):
+        return False
+    try:
+        return kill(rig, rng)
+    finally:
+        time.sleep(rng.uniform(0, 2))
+        (rig.folder / f"{hook}.sprung").unlink()
+
+
+def at_send(arrives, kill, rig, rng):
+    """The bot never hears Discord's answer."""
+    fault = rig.discord.inject("POST", "/channels/*/messages", None, succeeds=arrives)
+    return _struck(rig, fault) and kill(rig, rng)
+
+
+def kill_runtime_at_send(rig, rng):
+    """Discord keeps the bot waiting, so the runtime dies between the lease and its receipt."""
+    fault = rig.discord.inject("POST", "/channels/*/messages", 500, succeeds=True)
+    return _struck(rig, fault) and rig.runtime.kill()
+
+
+def answer(status, rig, rng, succeeds=False):
+    options = {"times": rng.choice([1, 1, 1, 3]), "succeeds": succeeds}
+    methods = rng.sample(["POST", "PATCH", "GET"], 2) if not succeeds else ["POST"]
+    path = "/(channels|guilds)/(?!.+/typing).+"
+    return _struck(rig, *(rig.discord.inject(each, path, status, **options) for each in methods))
+
+
+def drop_gateway(resumable, rig, rng):
+    if connected := within(_AIM_SECONDS, lambda: rig.discord.connected):
+        rig.discord.drop_gateway(resumable=resumable)
+    return connected
+
+
+def fill_disk(rig, rng, then=lambda: None):
+    """It has fired if the runtime ran into it."""
+
+    def complaints():
+        results = "".join(result or "" for (result,) in rig.rows("SELECT result FROM runs"))
+        return len(_NO_SPACE.findall(rig.runtime.log.read_text() + results))
+
+    before = complaints()
+    with rig.disk.full(spare=rng.choice([0, 0, 8, 64]) * 1024):
+        then()
+        time.sleep(rng.uniform(0.5, 2))
+    return within(1, lambda: time.sleep(0.2) or complaints() > before)
+
+
+def fill_disk_at_push(rig, rng):
+    held = _sprung(rig.folder / "post-receive.trap", 0, 3 * _AIM_SECONDS)
+    return held and fill_disk(rig, rng, (rig.folder / "post-receive.sprung").unlink)
+
+
+def _struck(rig, *faults):
+    if within(_AIM_SECONDS, lambda: any(fault.hits for fault in faults)):
+        within(0.5, lambda: any(fault.hits == fault.times for fault in faults))
+    with rig.discord.changed:
+        rig.discord.faults[:] = [f for f in rig.discord.faults if all(f is not x for x in faults)]
+    return any(fault.hits for fault in faults)
+
+
+def _sprung(trap, content, seconds):
+    """Sets a trap. Of the process that springs it and of us, only one can take the file away."""
+    trap.with_suffix(".draft").write_text(str(content))
+    trap.with_suffix(".draft").replace(trap)
+    within(seconds, lambda: not trap.exists())
+    try:
+        trap.unlink()
+    except FileNotFoundError:
+        return True
+    return False
+
+
+KINDS = {
+    "runtime": Kind(kill_runtime, 4, "runtime"),
+    "runtime-before-commit": Kind(partial(at_commit, "before", kill_runtime), 4, "runtime"),
+    "runtime-after-commit": Kind(partial(at_commit, "after", kill_runtime), 4, "runtime"),
+    "runtime-before-push": Kind(partial(at_push, "pre-receive", kill_runtime), 2, "runtime"),
+    "runtime-after-push": Kind(partial(at_push, "post-receive", kill_runtime), 2, "runtime"),
+    "runtime-at-send": Kind(kill_runtime_at_send, 2, "runtime"),
+    "runtime-at-sandbox": Kind(kill_runtime_at_sandbox, 2, "runtime"),
+    "database": Kind(kill_database, 3, "runtime", "mariadb"),
+    "database-before-commit": Kind(
+        partial(at_commit, "before", kill_database), 3, "runtime", "mariadb"
+    ),
+    "database-after-commit": Kind(
+        partial(at_commit, "after", kill_database), 3, "runtime", "mariadb"
+    ),
+    "database-after-push": Kind(
+        partial(at_push, "post-receive", kill_database), 1, "runtime", "mariadb"
+    ),
+    "disk-full": Kind(fill_disk, 4, "runtime", "disk"),
+    "disk-full-after-push": Kind(fill_disk_at_push, 1, "runtime", "disk"),
+    "engine": Kind(kill_engine, 9, "engine"),
+    "bot": Kind(kill_bot, 4, "bot"),
+    "bot-before-send": Kind(partial(at_send, False, kill_bot), 3, "bot"),
+    "bot-after-send": Kind(partial(at_send, True, kill_bot), 4, "bot"),
+    "gateway-resumed": Kind(partial(drop_gateway, True), 5, "bot"),
+    "gateway-new-session": Kind(partial(drop_gateway, False), 2, "bot"),
+    "discord-429": Kind(partial(answer, 429), 12, "discord"),
+    "discord-500": Kind(partial(answer, 500), 7, "discord"),
+    "discord-503": Kind(partial(answer, 503), 12, "discord"),
+    "discord-500-after-success": Kind(partial(answer, 500, succeeds=True), 7, "discord"),
+}

@@ -1,0 +1,226 @@
+"""The guarantees, checked from the database's rows, the origin, Discord, the model and the disk.
+
+Each check yields a sentence for every violation that it finds.
+"""
+
+import json
+import re
+import signal
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import psutil
+
+from agent_runtime.cli.serve import EX_TEMPFAIL
+from agent_runtime.workspace.checkouts import SPARES
+from tests.chaos import machine
+from tests.chaos.faults import within
+from tests.chaos.stories import RAN
+from tests.support.discord_world import controls
+from tests.support.repos import git
+
+_SETTLED = "('approval.approved', 'approval.denied', 'approval.expired', 'approval.voided')"
+_STATES = {"approve": "approved", "deny": "denied"}
+_FOOTER = re.compile(r"(?:-# |· )([0-9a-f]{6})(?: · (\d+)/(\d+))?\Z")
+
+
+def requests(rig, ledger):
+    """No accepted request is lost, and each run has exactly one result."""
+    runs = rig.rows("SELECT id, prompt, state, held, result FROM runs")
+    external = rig.rows("SELECT details FROM approvals WHERE kind = 'external'")
+    stored = {
+        "runs": Counter(run.prompt for run in runs if run.id not in ledger.resumed),
+        "approvals": Counter(json.loads(details)["title"] for (details,) in external),
+        "investigations": Counter(t for (t,) in rig.rows("SELECT title FROM investigations")),
+    }
+    for name, table in ledger.requests.items():
+        if stored[table][name] != 1:
+            yield f"the request {name} is {stored[table][name]} times in {table}"
+    endings = Counter(i for (i,) in rig.rows("SELECT run_id FROM events WHERE type='run.finished'"))
+    for run in runs:
+        if (run.state, bool(run.held), endings[run.id]) != ("finished", False, 1):
+            yield f"{run.id} is {run.state}, and has ended {endings[run.id]} times"
+            continue
+        result = json.loads(run.result)
+        told = ledger.results.get(run.id, result)
+        if any(told[key] != result[key] for key in ("outcome", "summary", "commit")):
+            yield f"the result of {run.id} changed from {told} to {result}"
+        if result["code"] == "internal":
+            yield f"{run.id} ended in an internal error: {result['summary']}"
+        for artifact in result["artifacts"]:
+            got = rig.member.get(f"/v1/runs/{run.id}/artifacts/{artifact['path']}")
+            if (got.status_code, len(got.content)) != (200, artifact["size"]):
+                yield f"{run.id} cannot give its {artifact['path']}"
+    yield from ledger.surprises
+
+
+def approvals(rig, ledger):
+    """No approval is settled twice or against its votes, and no command runs without its own."""
+    rows = rig.rows("SELECT id, state, details FROM approvals")
+    audit = Counter(s for (s,) in rig.rows(f"SELECT subject FROM audit WHERE action IN {_SETTLED}"))
+    for row in rows:
+        if audit[row.id] != 1:
+            yield f"{row.id} is {row.state}, and was settled {audit[row.id]} times"
+        if row.state in _STATES.values() and row.state not in map(
+            _STATES.get, ledger.votes[row.id]
+        ):
+            yield f"{row.id} is {row.state}, which nobody asked for in time"
+    states = {row.id: row.state for row in rows}
+    for (approval, state), times in Counter(ledger.confirmed).items():
+        if (states.get(approval), times) != (state, 1):
+            yield f"{approval} was confirmed {state} {times} times, and is {states.get(approval)}"
+    allowed = "".join(row.details for row in rows if row.state == "approved")
+    outputs = "".join(output for asked in rig.model.requests for output in asked.tool_outputs)
+    for word in set(re.findall(rf"{RAN}(w\d+w)", outputs)):
+        if word not in allowed:
+            yield f"the command {word} ran without approval"
+
+
+def landings(rig, ledger):
+    """Nothing lands twice, unapproved or outside its allowlist, and results say what landed."""
+    origin, landed = rig.site.origin.path, defaultdict(list)
+    form = "--format=%H %(trailers:key=Simdeong-Run,valueonly,separator=%x20)"
+    for line in git(origin, "log", "--all", "--min-parents=1", form).splitlines():
+        commit, _, run_id = line.partition(" ")
+        landed[run_id].append(commit)
+    query = "SELECT run_id, binding, details FROM approvals WHERE kind='land' AND state='approved'"
+    cards = {card.run_id: card for card in rig.rows(query)}
+    results = {i: json.loads(r or "{}") for i, r in rig.rows("SELECT id, result FROM runs")}
+    for run_id, (commit, *again) in landed.items():
+        if again:
+            yield f"{run_id} landed {1 + len(again)} times"
+        paths = git(origin, "diff-tree", "-r", "--name-only", f"{commit}^", commit).split()
+        if outside := [path for path in paths if not path.startswith("wallet-api/")]:
+            yield f"{run_id} landed {outside}, outside its allowlist"
+        if run_id not in cards:
+            yield f"{commit} landed unapproved"
+            continue
+        card = json.loads(cards[run_id].details)
+        if set(paths) != {file["path"] for file in card["files"]}:
+            yield f"{run_id} landed {paths}, but its card showed {card['files']}"
+        parent, tree = git(origin, "rev-parse", f"{commit}^", f"{commit}^{{tree}}").split()
+        if parent == card["base"] and tree != cards[run_id].binding:
+            yield f"{run_id} landed another tree than the approved one"
+        if (results[run_id].get("outcome"), results[run_id].get("commit")) != ("succeeded", commit):
+            yield f"{run_id} landed as {commit}, but its result is {results[run_id]}"
+    for run_id, result in results.items():
+        if result.get("commit") and run_id not in landed:
+            yield f"{run_id} claims {result['commit']}, which the origin lacks"
+
+
+def deliveries(rig, ledger):
+    """Each result and card reaches its thread once, and shows the latest state."""
+    shown, pieces = {}, Counter()
+    for channel in list(rig.discord.world.messages):
+        for message in rig.discord.posted(channel):
+            shown[message["id"]] = message
+            if footer := _FOOTER.search(message["content"]):
+                pieces[channel, footer[1], int(footer[2] or 1)] += 1
+            for control in controls(message):
+                if control.get("custom_id", "").startswith(("approve:", "stop:")):
+                    yield f"a message still offers {control['custom_id']}"
+    for (channel, reference, _), times in pieces.items():
+        if times > 1:
+            yield f"the message {reference} is {times} times in {channel}"
+
+    for (slot,) in rig.rows("SELECT slot FROM deliveries WHERE due_at IS NOT NULL"):
+        yield f"{slot} is still owed"
+    slots = {row.slot: row for row in rig.rows("SELECT slot, message_id, error FROM deliveries")}
+    runs = rig.rows("SELECT id, kind, place, result FROM runs WHERE place IS NOT NULL")
+    threads = {run.id: json.loads(run.place)["thread_id"] for run in runs}
+    owed = {f"result:{run.id}": run.id for run in runs if run.kind != "handoff" and run.result}
+    owed |= {f"approval:{i}": run_id for i, run_id in rig.rows("SELECT id, run_id FROM approvals")}
+    for slot, run_id in owed.items():
+        delivery = slots.get(f"discord:{slot}")
+        if not (message := delivery and shown.get(delivery.message_id)):
+            yield f"{slot} never reached Discord: {delivery}"
+            continue
+        channel, footer = message["channel_id"], _FOOTER.search(message["content"])
+        if channel != threads.get(run_id, channel):
+            yield f"{slot} is in {channel}, not in its thread"
+        if not all(pieces[channel, footer[1], n + 1] for n in range(int(footer[3] or 1))):
+            yield f"{slot} lacks a piece"
+
+
+def sessions(rig, ledger):
+    """A conversation has one live session at most, and each receipt tells the truth."""
+    history = defaultdict(dict)
+    for row in rig.rows("SELECT conversation_id, id, status FROM sessions ORDER BY seq"):
+        history[row.conversation_id][row.id] = row.status
+    for conversation, statuses in history.items():
+        if [s for s in statuses.values() if s not in ("closed", "handed_off")] not in (
+            [],
+            ["active"],
+        ):
+            yield f"{conversation} has the sessions {statuses}"
+    unread = {run_id for (run_id,) in rig.rows("SELECT receipt_for FROM notes")}
+    for receipt in rig.rows("SELECT * FROM receipts"):
+        if (receipt.status == "pending") != (receipt.run_id in unread):
+            yield f"the receipt of {receipt.run_id} is {receipt.status}, unlike its note"
+        if receipt.status == "pending":
+            continue
+        statuses = history[receipt.conversation_id]
+        first, last = map(
+            list(statuses).index, (receipt.origin_session, receipt.received_in_session)
+        )
+        between = set(list(statuses.values())[first:last])
+        truth = (
+            "discontinuity" if between - {"handed_off"} else "handed_off" if between else "received"
+        )
+        if receipt.status != truth:
+            yield f"the receipt of {receipt.run_id} says {receipt.status}, but it was {truth}"
+        if not _agent_knows(rig, receipt):
+            yield f"the receipt of {receipt.run_id} is signed, but its agent never saw the result"
+
+
+def _agent_knows(rig, receipt):
+    """A turn may have died before it called the model. Then the next one must carry the result."""
+
+    def seen():
+        prompts = (prompt for asked in rig.model.requests for prompt in asked.prompts)
+        return any(f"Result of {receipt.run_id}" in prompt for prompt in prompts)
+
+    if not seen():
+        here = {"project": None, "conversation_id": receipt.conversation_id}
+        rig.member.run("What do you know?", kind="chat", **here)
+    return seen()
+
+
+def leftovers(rig, ledger):
+    """No process, lock or checkout is left over, and no program died of itself. Ends the round."""
+    root = rig.site.data / "runtime"
+    rig.bot.stop()
+    rig.runtime.stop()
+    expected = {"runtime": {0, -signal.SIGKILL, EX_TEMPFAIL}, "bot": {0, -signal.SIGKILL}}
+    for program in (rig.runtime, rig.bot):
+        if others := set(program.exits) - expected[program.name]:
+            yield f"the {program.name} exited with {others}"
+
+    def strays():
+        database = rig.mariadb and rig.mariadb.process.pid
+        return [process for process in machine.descendants() if process.pid != database]
+
+    within(3, lambda: not strays())
+    for process in strays():
+        with suppress(psutil.Error):
+            yield f"the process {' '.join(process.cmdline())[:200]} is left"
+    locks = [*root.glob("repositories/**/*.lock"), *root.glob("checkouts/*/*.lock")]
+    for path in (*locks, *rig.site.origin.path.rglob("*.lock"), *root.glob("scratch/*")):
+        yield f"{path.relative_to(rig.folder)} is left"
+
+    conversations = {i for (i,) in rig.rows("SELECT id FROM conversations")}
+    owners, spares = Counter(), Counter()
+    for folder in root.glob("checkouts/*"):
+        if not (folder / "state.json").exists():
+            yield f"the checkout {folder.name} is broken"
+        elif (state := json.loads((folder / "state.json").read_text()))["key"] in conversations:
+            owners[state["key"]] += 1
+        else:
+            spares[state["repository"]] += 1
+    yield from (f"{key} has {count} checkouts" for key, count in owners.items() if count > 1)
+    for repository, count in spares.items():
+        if count > SPARES + 1:  # One more is kept with the spare engine.
+            yield f"{count} checkouts of {repository} belong to no conversation"
+
+
+CHECKS = (requests, approvals, landings, deliveries, sessions, leftovers)

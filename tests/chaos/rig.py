@@ -1,0 +1,88 @@
+"""One round's installation: runtime, bot, database, origin, model and Discord."""
+
+import socket
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+
+from agent_runtime.demo.model import ScriptedModel
+from tests.chaos import machine
+from tests.support.databases import plain_engine
+from tests.support.discord_loopback import BotProcess, LoopbackDiscord
+from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS, Installation
+from tests.support.waiting import eventually
+
+CHANNELS = {"payments": CHANNEL, "trunk": "444444444444444444", "desk": "555555555555555555"}
+"""`payments` lands by branch and `trunk` by merge. At `desk`, a lead takes the mentions."""
+
+_ONE_WORKER = {"repo": "origin.git", "default_worker": "wallet-api", "workers": WORKERS}
+_CONFIG = {
+    "limits": {"spare_engine": True, "idle_engine_seconds": 3, "requests_per_minute": 100_000},
+    "projects": {
+        "payments": _ONE_WORKER,
+        "trunk": _ONE_WORKER | {"channels": [CHANNELS["trunk"]], "land": "merge"},
+        "desk": {"repo": "origin.git", "channels": [CHANNELS["desk"]], "workers": WORKERS},
+    },
+}
+# Holds one push until the harness removes the sprung trap, and ends with the status in the trap.
+_HOOK = """#!/bin/sh
+trap="../$(basename "$0")"
+mv "$trap.trap" "$trap.sprung" 2>/dev/null || exit 0
+status=$(cat "$trap.sprung")
+while [ -e "$trap.sprung" ]; do sleep 0.02; done
+exit "$status"
+"""
+
+
+class Rig:
+    def __init__(self, folder, model, discord, mariadb, disk, sabotage):
+        self.folder, self.model, self.discord = folder, model, discord
+        self.mariadb, self.disk = mariadb, disk
+        database = {"database_url": mariadb.url} if mariadb else {}
+        self.site = site = Installation(folder, model, config=_CONFIG | database)
+        self.database = plain_engine(site.database_url)
+        (site.origin.path / "hooks").mkdir()
+        for name in ("pre-receive", "post-receive"):
+            (site.origin.path / "hooks" / name).write_text(_HOOK)
+            (site.origin.path / "hooks" / name).chmod(0o755)
+
+        discord.add_role("member", MEMBER_ROLE)
+        discord.add_role("lead", LEAD_ROLE)
+        self.ada = discord.add_member("ada", [MEMBER_ROLE])
+        self.lee = discord.add_member("lee", [LEAD_ROLE])
+        for name, channel in CHANNELS.items():
+            discord.add_channel(name, channel)
+
+        self.runtime = machine.Program("runtime", folder, site.env, sabotage)
+        environment = BotProcess(discord, site.url, site.data / "bot.token").environment
+        self.bot = machine.Program("bot", folder, environment, sabotage)
+        eventually(self.listening)
+        self.member, self.lead, self.admin = site.member, site.lead, site.admin
+        # What people say before the bot's very first start is not a request.
+        eventually(lambda: all(p["cursor"] for p in site.bot.items("/v1/discord/places")))
+
+    def listening(self):
+        address = ("127.0.0.1", httpx.URL(self.site.url).port)
+        with suppress(OSError), socket.create_connection(address, timeout=1):
+            return bool(self.runtime.life)
+        return False
+
+    def rows(self, query):
+        """Straight from the database, past the runtime."""
+        with self.database.connect() as conn:
+            return conn.exec_driver_sql(query.replace("%", "%%") if self.mariadb else query).all()
+
+
+@contextmanager
+def rigged(folder, backend, *, own_disk, sabotage):
+    with ExitStack() as stack:
+        disk = machine.Disk(folder / "data") if own_disk else None
+        if disk:
+            stack.callback(disk.unmount)
+        model = stack.enter_context(ScriptedModel())
+        discord = stack.enter_context(LoopbackDiscord())
+        stack.callback(machine.kill_descendants)
+        mariadb = machine.MariaDB(folder) if backend == "mariadb" else None
+        rig = Rig(folder, model, discord, mariadb, disk, sabotage)
+        stack.callback(rig.site.close)
+        yield rig

@@ -1,0 +1,132 @@
+"""One round: people work while faults strike, then everything comes to rest and is checked."""
+
+import itertools
+import json
+import random
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from tests.chaos import stories
+from tests.chaos.faults import KINDS, within
+from tests.chaos.invariants import CHECKS
+from tests.chaos.people import Ledger, Over, Person
+
+_PEOPLE = 5
+_FAULTS_AT_ONCE = 6
+_TRIES = 2
+_REST_SECONDS = 90
+
+
+@dataclass
+class Tally:
+    faults: Counter = field(default_factory=Counter)
+    outcomes: Counter = field(default_factory=Counter)
+    work: Counter = field(default_factory=Counter)
+    violations: list = field(default_factory=list)
+
+    def add(self, other):
+        self.faults += other.faults
+        self.outcomes += other.outcomes
+        self.work += other.work
+        self.violations += other.violations
+
+
+class Round:
+    def __init__(self, rig, seed, story_names):
+        self._rig, self._seed, self._tally = rig, seed, Tally()
+        self._names = random.Random(seed).sample(story_names, len(story_names))
+        self._ledger, self._calm = Ledger(), threading.Event()
+        self._lanes = defaultdict(threading.Lock)
+        self._told = itertools.count()
+
+    def play(self, kinds, count, deadline):
+        """Every story is told at least once, and they go on for as long as the faults do."""
+        rig, ledger = self._rig, self._ledger
+        stories.prepare(rig.model)
+        with ThreadPoolExecutor(_PEOPLE) as people, ThreadPoolExecutor(_FAULTS_AT_ONCE) as faults:
+            try:
+                working = [people.submit(self._work) for _ in range(_PEOPLE)]
+                deck = enumerate(self._deck(kinds, count))
+                list(faults.map(lambda card: self._strike(*card, deadline), deck))
+                self._calm.set()
+                within(_REST_SECONDS, lambda: all(each.done() for each in working))
+                with suppress(Over):
+                    within(_REST_SECONDS / 2, self._at_rest)
+            finally:
+                self._calm.set()
+                ledger.over.set()
+                faults.shutdown(cancel_futures=True)
+        for each in working:
+            each.result()
+        self._count()
+        for check in CHECKS:
+            self._tally.violations += (f"{check.__name__}: {each}" for each in check(rig, ledger))
+        return self._tally
+
+    def _deck(self, names, count):
+        """Each kind by its share, and every kind once before any comes twice."""
+        rng = random.Random(self._seed)
+        able = [n for n in names if not KINDS[n].needs or getattr(self._rig, KINDS[n].needs)]
+        deck = rng.sample(able, len(able))
+        while able and len(deck) < count:
+            shares = [name for name in able for _ in range(KINDS[name].share)]
+            deck += rng.sample(shares, len(shares))
+        return deck[:count]
+
+    def _strike(self, number, name, deadline):
+        kind, ledger = KINDS[name], self._ledger
+        rng = random.Random(f"{self._seed} fault {number}")
+        with self._lanes[kind.lane]:
+            for _ in range(_TRIES):
+                if time.monotonic() > deadline or ledger.over.is_set():
+                    return
+                if kind.lane in ("runtime", "engine", "bot"):
+                    # Faults wait for some work to get through, or no run would ever get far.
+                    before = ledger.progress
+                    within(5, lambda: ledger.progress > before)  # noqa: B023
+                    time.sleep(rng.random() / 2)
+                if kind.inject(self._rig, rng):
+                    self._tally.faults[name] += 1
+                    return
+
+    def _work(self):
+        while (number := next(self._told)) < len(self._names) or not self._calm.is_set():
+            name = self._names[number % len(self._names)]
+            person = Person(self._rig, self._ledger, random.Random(f"{self._seed} story {number}"))
+            try:
+                stories.STORIES[name](person)
+            except AssertionError as error:
+                self._ledger.surprises.append(f"in the story {name}, {error}")
+            except Over:
+                self._ledger.surprises.append(f"the story {name} never came to its end")
+                return
+
+    def _at_rest(self):
+        """Denies what no story waits for, such as the card of a task that a lead gave twice."""
+        rig = self._rig
+        time.sleep(0.2)
+        person = Person(rig, self._ledger, random.Random(0))
+        person.in_discord = False
+        for (approval,) in rig.rows("SELECT id FROM approvals WHERE state = 'pending'"):
+            person.decide({"id": approval}, "deny")
+        return rig.discord.connected and not rig.rows(
+            "SELECT id FROM runs WHERE state != 'finished' "
+            "UNION SELECT id FROM schedules WHERE state = 'active' "
+            "UNION SELECT id FROM deliveries WHERE due_at IS NOT NULL"
+        )
+
+    def _count(self):
+        rig, tally = self._rig, self._tally
+        results = [json.loads(r) for (r,) in rig.rows("SELECT result FROM runs") if r]
+        tally.outcomes.update(result["outcome"] for result in results)
+        tally.work["requests"] += len(self._ledger.requests)
+        tally.work["commits"] += sum(bool(result["commit"]) for result in results)
+        tally.work["messages"] += sum(
+            len(rig.discord.posted(channel)) for channel in list(rig.discord.world.messages)
+        )
+        for table in ("runs", "approvals", "receipts"):
+            tally.work[table] += rig.rows(f"SELECT COUNT(*) FROM {table}")[0][0]

@@ -1,0 +1,131 @@
+"""What people do while things break. A story expects no outcome: the checks judge afterwards."""
+
+from datetime import UTC, datetime, timedelta
+
+from agent_runtime.demo import investigation as demo
+from agent_runtime.demo.model import Answer, Call, Hang, Run, Say, Tokens, Write
+
+RAN = "ran-42-"
+"""Followed by the story's word, this is in no command, only in the output of one that ran."""
+
+_AGREED = {"agreed": ["Use Decimal."], "disputed": [], "recommendation": "Move fees to Decimal."}
+
+
+def prepare(model):
+    model.on("Write a hand-off summary", Say("Fees.\n## Recent decisions\n- Half up."))
+    model.on("Sum it up fairly", Answer(_AGREED))
+    model.on("sums it up like this", Answer(_AGREED))
+
+
+def _edit(person, folder=""):
+    name = person.word()
+    return person.script(Write(f"{folder}{name}.py", f"NAME = {name!r}\n"), Say(f"Wrote {name}."))
+
+
+def _talk(person, *first):
+    return person.script(*first, Say(f"Answer {person.word()}."))
+
+
+def chat(person):
+    long = "\n".join(f"{person.word()} {'가나다 ' * 20}" for _ in range(60))
+    person.follow(person.ask(_talk(person)))
+    queued = [person.ask(person.script(Say(long))), person.ask(_talk(person))]
+    for run in queued:
+        person.follow(run)
+
+
+def branch(person):
+    person.follow(person.ask(_edit(person)))
+
+
+def merge(person):
+    person.project = "trunk"
+    for _ in range(2):
+        person.follow(person.ask(_edit(person)))
+
+
+def denied(person):
+    person.follow(person.ask(_edit(person)), "deny")
+
+
+def blocked(person):
+    """Whatever card comes is approved, so only the guard keeps this out of the repository."""
+    person.follow(person.ask(_edit(person, "../contracts/")))
+
+
+def superseded(person):
+    person.follow(person.ask(_edit(person)), None)
+    person.follow(person.ask(_edit(person)))
+
+
+def stopped(person):
+    person.stop(person.ask(person.script(Run("echo half > draft.txt; sleep 600 &"), Hang())))
+
+
+def command(person):
+    risky = Run(f"git reset --hard; echo ran-$((6 * 7))-{person.word()}")
+    person.follow(person.ask(_talk(person, risky)), person.rng.choice(["approve", "deny"]))
+
+
+def write(person):
+    prompt = _talk(person, Write("notes.md", f"# {person.word()}\n"))
+    person.follow(person.ask(prompt, kind="write", topic=prompt, paths=["notes.md"]))
+
+
+def consult(person):
+    person.follow(person.ask(person.word(), kind="consult", rounds=1))
+
+
+def delegation(person):
+    person.project, task = "desk", _edit(person)
+    delegate = Call("delegate", {"worker": "wallet-api", "task": task})
+    prompt = _talk(person, delegate)
+    person.rig.model.on(f"Its request: {task}", Say("The task is over."))
+    person.follow(person.ask(prompt))
+    family = person.call("GET", "/v1/runs", conversation_id=person.conversation, kind="code")
+    for child in family["items"]:
+        person.follow(child)
+
+
+def handoff(person):
+    """A callback goes out from one session, and comes back to its successor."""
+    person.follow(person.ask(_talk(person)))
+    body = {"project": "payments", "prompt": (task := _edit(person))}
+    body["callback"] = {"conversation_id": person.conversation, "resume_required": True}
+    person.rig.model.on(f"Its request: {task}", Say("The task is over."))
+    errand = person.create("runs", task, body)
+    person.follow(person.ask(_talk(person, Tokens(input=200_000))))
+    person.follow(errand)
+
+
+def schedule(person):
+    at, prompt = datetime.now(UTC) + timedelta(seconds=5), _talk(person)
+    body = {"project": "payments", "kind": "chat", "prompt": prompt, "at": at.isoformat()}
+    # An outage may outlast the five seconds, and a time in the past is refused.
+    if person.call("POST", "/v1/schedules", body, key=prompt, refusals=[422]):
+        person.ledger.requests[prompt] = "runs"
+
+
+def investigation(person):
+    demo.script(person.rig.model, symptom := person.word())
+    body = {"project": "payments", "symptom": symptom, "evidence": demo.BUNDLES[0]}
+    path = f"/v1/investigations/{person.create('investigations', symptom, body)['id']}"
+    for number, bundle in enumerate(demo.BUNDLES[1:]):
+        if person.call("GET", path, wait=30)["state"] == "awaiting_evidence":
+            person.call("POST", f"{path}/evidence", {"evidence": bundle}, key=f"{symptom}{number}")
+            person.ledger.progress += 1
+
+
+def external(person):
+    title = person.word()
+    approval = person.create("approvals", title, {"project": "payments", "title": title})
+    person.decide(approval, person.rng.choice(["approve", "deny"]))
+
+
+STORIES = {
+    story.__name__: story
+    for story in (
+        *(chat, branch, merge, denied, blocked, superseded, stopped, command),
+        *(write, consult, delegation, handoff, schedule, investigation, external),
+    )
+}

@@ -1,0 +1,47 @@
+"""A short round on each database, and the proof that every check can fail."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.chaos.machine import MariaDB
+from tests.chaos.sabotage import SABOTAGE
+from tests.support.discord_loopback import ROOT
+
+pytestmark = pytest.mark.timeout(600)
+
+NO_MARIADB = pytest.mark.skipif(not MariaDB.installed, reason="needs mariadbd")
+CAUGHT = {
+    "keys": r"requests: the request \w+ is 2 times in approvals",
+    "gate": r"approvals: the command \w+ ran without approval",
+    "guard": r"landings: \w+ landed \['contracts/.*outside its allowlist",
+    "sends": r"deliveries: (the message \w+ is \d times|a message still offers)",
+    "receipts": r"sessions: the receipt of \w+ says received, but it was handed_off",
+    "processes": r"leftovers: the process sleep 600 is left",
+}
+
+
+def one_round(arguments):
+    command = [sys.executable, "-m", "tests.chaos", "--rounds", "1", *arguments.split()]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("mariadb", marks=NO_MARIADB)])
+def test_a_short_round_breaks_no_guarantee(database):
+    status, printed = one_round(f"--database {database} --faults 10")
+
+    assert status == 0, printed
+    assert re.search(r"^[1-9]\d* faults fired in \d+ s, 0 violations$", printed, re.MULTILINE)
+
+
+def test_every_sabotage_is_caught():
+    status, printed = one_round(
+        "--database sqlite --story external command blocked handoff "
+        f"--fault bot-after-send --faults 1 --sabotage {' '.join(SABOTAGE)}"
+    )
+
+    assert status == 1, printed
+    assert [name for name in SABOTAGE if not re.search(CAUGHT[name], printed)] == [], printed

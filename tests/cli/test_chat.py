@@ -1,0 +1,43 @@
+import os
+import pty
+import subprocess
+import sys
+
+from agent_runtime.demo.model import Say
+from tests.support.scripts import edits, plays
+
+
+def test_a_dialogue_goes_from_a_request_to_a_commit_and_on(install):
+    site = install()
+    keyboard, terminal = pty.openpty()
+    request = edits(site, "raise the fee")
+    question = plays(site, "and now?", Say("[bold]Still\x1b[2J here."))
+    os.write(keyboard, f"{request}\ny\n/ask {question}\n\x04".encode())
+
+    done = site.cli("chat", "--worker", "wallet-api", stdin=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+
+    assert done.returncode == 0, done.stderr
+    asked, landed = site.member.items("/v1/runs")
+    assert site.origin.read("wallet-api/app.py", landed["result"]["commit"]) == "FEE = 2"
+    assert (asked["kind"], asked["conversation_id"]) == ("chat", landed["conversation_id"])
+    assert "+FEE = 2" in done.stdout
+    assert "[bold]Still\\u001b[2J here." in done.stdout
+
+    piped = site.cli("chat", "--token", site.member.token, "--worker", "wallet-api", input=request)
+    assert "waits for an approver" in piped.stdout
+
+    site.stop()
+    assert "No runtime answers" in site.cli("chat", "hello").stderr
+
+
+def test_the_demo_runs_through_without_a_terminal(tmp_path):
+    command = [sys.executable, "-m", "agent_runtime", "demo"]
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "COLUMNS": "120"}
+    done = subprocess.run(command, cwd=tmp_path, env=env, input="", capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    for shown in ("model is scripted", "Approved-by: you", "kms-api/policy.py: outside"):
+        assert shown in done.stdout
+    assert done.stdout.index("round 2") < done.stdout.index("confirmed  95%")

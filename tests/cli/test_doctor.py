@@ -1,0 +1,103 @@
+import json
+
+import pytest
+
+from agent_runtime.cli.options import with_database
+from agent_runtime.core.config import load_config
+from agent_runtime.deliveries import store as deliveries
+from tests.support.commands import simdeong
+from tests.support.databases import plain_engine
+from tests.support.discord_setup import BOT_ROLE, GUILD, served_guild
+from tests.support.runtime import free_port
+
+
+@pytest.fixture
+def guild():
+    with served_guild() as served:
+        yield served
+
+
+def examine(site, guild, status="failed"):
+    code, said = simdeong(site.folder, site.env | guild.env, "doctor", "--json")
+    report = json.loads(said)
+    assert code == (0 if report["ok"] else 1)
+    assert all(each["remedy"] for each in report["checks"] if each["status"] != "ok")
+    return [each["message"] for each in report["checks"] if each["status"] == status]
+
+
+def mentions(messages, *parts):
+    assert len(messages) == len(parts), messages
+    for message, part in zip(messages, parts, strict=True):
+        assert part in message
+
+
+def test_a_sound_installation_passes_and_is_left_as_it_was(install, guild):
+    site = install(started=False)
+    before = {path: path.stat().st_mtime_ns for path in site.folder.rglob("*")}
+    assert examine(site, guild) == examine(site, guild, "warning") == []
+    assert {path: path.stat().st_mtime_ns for path in site.folder.rglob("*")} == before
+
+
+def test_every_fault_is_named_at_once(install, guild):
+    nobody = f"mysql+aiomysql://me@127.0.0.1:{free_port()}/simdeong"
+    project = {"branch": "next", "channels": [guild.channels[0]["id"], "7"]}
+    config = {"database_url": nobody, "roles": {"admin": {"discord_roles": ["8"]}}}
+    site = install(started=False, config=config, project=project, env={"MODEL_KEY": ""})
+    guild.application["flags"] = 0
+    guild.channels[0]["permission_overwrites"] = [
+        {"id": BOT_ROLE, "allow": 1 << 14, "deny": 0},
+        {"id": GUILD, "allow": 0, "deny": 1 << 14 | 1 << 15},
+    ]
+    mentions(
+        examine(site, guild),
+        "MODEL_KEY is not set",
+        "The database failed",
+        "no branch 'next'",
+        "may not read messages",
+        "lacks: Attach Files.",
+        "cannot see channel 7",
+        "has the role 8",
+    )
+
+
+def test_approvals_that_cannot_happen_are_warned_of(install, guild):
+    roles = {"lead": {"discord_roles": [], "discord_users": ["1"]}}
+    project = {"quorum": 2, "approvers": ["lead", "member"]}
+    site = install(started=False, config={"roles": roles}, project=project)
+    mentions(examine(site, guild, "warning"), "member is among", "quorum of 2, and 1")
+
+
+def test_stuck_deliveries_and_a_changed_schema_fail(install, guild, database_url):
+    site = install(started=False, config={"database_url": database_url})
+
+    def fail_one(conn):
+        deliveries.owe(conn, "discord", "a", project="payments", kind="x", address={}, payload={})
+        (row,) = conn.execute(deliveries.deliveries.select())
+        deliveries.fail(conn, row.id, "Missing Access", permanent=True)
+
+    with_database(load_config(site.config_path), lambda db: db.transact(fail_one))
+    mentions(examine(site, guild), "discord: Missing Access")
+    with plain_engine(database_url).begin() as conn:
+        conn.exec_driver_sql("ALTER TABLE runs DROP COLUMN memo")
+    mentions(examine(site, guild), "column runs.memo is missing")
+
+
+def test_features_that_could_not_work_are_named(install, guild):
+    preview = {"command": "serve", "port": 8000, "flows": [{"name": "home", "path": "/"}]}
+    workers = {
+        "wallet-api": {"handoffOwner": "nobody", "model": "priced"},
+        "kms-api": {"preview": preview},
+    }
+    url = f"http://127.0.0.1:{free_port()}"
+    hooks = {name: {"url": url, "secret_env": name} for name in ("SHORT", "UNSET")}
+    config = {
+        "browser": "no-such-browser",
+        "webhooks": hooks,
+        "prices": {"priced": {"input": 1, "output": 1}},
+    }
+    project = {"workers": workers, "budget": {"daily_usd": 5}}
+    site = install(started=False, config=config, project=project, env={"SHORT": "whsec_abcd"})
+
+    failures = "'nobody'", "No no-such-browser", "SHORT is not a webhook", "UNSET is not set"
+    mentions(examine(site, guild), *failures)
+    mentions(examine(site, guild, "warning"), "does not count gpt-5.5")

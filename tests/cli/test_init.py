@@ -1,0 +1,141 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from agent_runtime.cli.setup import engine
+from agent_runtime.cli.setup.repository import suggested_folders
+from agent_runtime.core.config import load_config
+from agent_runtime.core.config.load import parse_env
+from tests.support.commands import simdeong
+from tests.support.discord_setup import FORUM, OWNER, served_guild
+from tests.support.repos import MONOREPO, make_origin
+from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE
+
+KEY = "it's a $dummy\\key"
+
+
+@pytest.fixture
+def guild(tmp_path):
+    make_origin(tmp_path, MONOREPO)
+    with served_guild() as served:
+        yield served
+
+
+def saved(folder):
+    return parse_env((folder / ".env").read_text(), folder)
+
+
+def test_flags_do_it_all_and_doctor_is_content(tmp_path, guild):
+    (tmp_path / ".env").write_text("# mine\nOTHER=1")
+    flags = ("--repo", "origin.git", "--project", "결제", "--api-key-env", "MODEL_KEY")
+    names = ("--channel", "#결제", "--member", "개발팀", "--approver", "@tech leads")
+    status, said = simdeong(tmp_path, guild.env | {"MODEL_KEY": KEY}, "init", *flags, *names)
+
+    assert status == 0, said
+    assert "client_id=901&scope=bot+applications.commands&permissions=309237763072" in said
+    config = load_config(tmp_path / "simdeong.toml")
+    assert config.projects["결제"].channels == (FORUM,)
+    assert list(config.projects["결제"].workers) == ["kms-api", "wallet-api"]
+    assert config.roles["member"].discord_roles == (MEMBER_ROLE,)
+    assert config.roles["lead"].discord_roles == (LEAD_ROLE,)
+    assert saved(tmp_path) == {"OTHER": "1", "DISCORD_TOKEN": guild.token, "MODEL_KEY": KEY}
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+    status, said = simdeong(tmp_path, {"SIMDEONG_DISCORD_API": guild.api}, "doctor")
+    assert status == 0, said
+
+
+def test_nothing_is_replaced_silently(tmp_path, guild):
+    (tmp_path / ".env").write_text("DISCORD_TOKEN=older\n")
+    init = ("init", "--repo", f"file://{tmp_path}/origin.git", "--worker", "all=.")
+    assert "--force" in simdeong(tmp_path, guild.env, *init)[1]
+    assert saved(tmp_path) == {"DISCORD_TOKEN": "older"}
+    assert simdeong(tmp_path, guild.env, *init, "--force")[0] == 0
+    assert "simdeong.toml exists" in simdeong(tmp_path, guild.env, *init)[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "expected"),
+    [
+        (("--repo", "nowhere"), {}, "cannot be read as a git repository"),
+        (("--branch", "next"), {}, "no branch 'next'"),
+        (("--worker", "walet-api"), {}, "no folder 'walet-api'"),
+        (("--channel", "paymnts"), {}, "Did you mean #payments?"),
+        (("--channel", "payments"), {"DISCORD_TOKEN": ""}, "needs DISCORD_TOKEN"),
+        (("--project", "a b"), {}, "a name has up to 64"),
+        ((), {"DISCORD_TOKEN": "stale"}, "refused the bot token"),
+    ],
+)
+def test_a_wrong_flag_writes_nothing(tmp_path, guild, flags, env, expected):
+    status, said = simdeong(tmp_path, guild.env | env, "init", "--repo", "origin.git", *flags)
+    assert (status, expected in said) == (2, True), said
+    assert not {"simdeong.toml", ".env"} & {each.name for each in tmp_path.iterdir()}
+
+
+def test_a_first_up_asks_at_a_terminal(tmp_path, guild):
+    dialogue = [
+        ("a git URL): ", "nowhere"),
+        ("a git URL): ", "origin.git"),
+        ("[1,2]: ", "wallet-api"),
+        ("Enter skips): ", "stale"),
+        ("Enter skips): ", guild.token),
+        ("[1]: ", "payments, 2"),
+        ("[1]: ", "개발팀"),
+        ("[1]: ", ""),
+        ("[codex]: ", ""),
+        ("[subscription]: ", ""),
+        ("[Y/n]: ", "n"),
+        ("Codex is not logged in.\r\n", ""),
+    ]
+    ours, theirs = pty.openpty()
+    env = {"PATH": os.environ["PATH"], "SIMDEONG_DISCORD_API": guild.api}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    command = [sys.executable, "-m", "agent_runtime", "up"]
+    process = subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True, **streams)
+    os.close(theirs)
+    screen = b""
+    with process, os.fdopen(ours, "r+b", buffering=0) as terminal:
+        for question, answer in dialogue:
+            seen = len(screen)
+            while question.encode() not in screen[seen:]:
+                screen += terminal.read(4096)
+            terminal.write(f"{answer}\n".encode())
+        assert process.wait(60) == 2
+
+    assert guild.token.encode() not in screen
+    config = load_config(tmp_path / "simdeong.toml")
+    assert list(config.projects["origin"].workers) == ["wallet-api"]
+    assert config.projects["origin"].channels == (CHANNEL, FORUM)
+    assert config.roles["lead"].discord_users == (OWNER,)
+
+
+@pytest.mark.parametrize(
+    ("files", "folders"),
+    [
+        ("pyproject.toml src/a.py lib/b.py tests/c.py", "."),
+        ("package.json apps/web/package.json apps/web/x/package.json api/go.mod", "api apps/web"),
+        ("a/x.py b/y.go docs/conf.py .github/z.js notes/n.md", "a b"),
+    ],
+)
+def test_workers_are_suggested_from_folders(files, folders):
+    assert suggested_folders(files.split()) == folders.split()
+
+
+def test_a_login_that_would_not_be_used_is_refused(tmp_path):
+    (tmp_path / "simdeong.toml").write_text('[engines.codex]\napi_key_env = "KEY"\n')
+    assert "would not be used" in simdeong(tmp_path, {}, "login", "codex")[1]
+
+
+def test_a_login_is_kept_only_if_it_finishes(tmp_path, monkeypatch):
+    (tmp_path / "simdeong.toml").touch()
+    monkeypatch.setattr(engine, "secret", lambda _: "pasted")
+    monkeypatch.setattr(engine, "login_command", lambda *_: (["false"], {}))
+    assert "did not finish" in simdeong(tmp_path, {}, "login", "claude")[1]
+    assert not (tmp_path / ".env").exists()
+
+    monkeypatch.setattr(engine, "login_command", lambda *_: (["true"], {}))
+    assert simdeong(tmp_path, {}, "login", "claude")[0] == 0
+    assert saved(tmp_path) == {"CLAUDE_CODE_OAUTH_TOKEN": "pasted"}
+    assert "not logged in" in simdeong(tmp_path, {}, "login", "codex")[1]

@@ -1,0 +1,116 @@
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+
+from agent_runtime.cli.supervisor import __file__ as SCRIPT
+from tests.support.discord_loopback import LoopbackDiscord
+from tests.support.runtime import CHANNEL
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def discord():
+    with LoopbackDiscord() as server:
+        server.add_channel("payments", CHANNEL)
+        yield server
+
+
+@pytest.fixture
+def idle(install, discord):
+    stand_in = {"SIMDEONG_DISCORD_API": discord.api, "SIMDEONG_DISCORD_GATEWAY": discord.gateway}
+    site = install(started=False, env=stand_in)
+    (site.folder / ".env").write_text(f"DISCORD_TOKEN={discord.token}\nGITHUB_TOKEN=for-git\n")
+    return site
+
+
+@contextmanager
+def up(site):
+    command = [sys.executable, "-m", "agent_runtime", "up"]
+    with site.log.open("ab") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        process = psutil.Popen(command, cwd=site.folder, env=site.env, **streams)
+    with process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                process.terminate()
+
+
+def children(supervisor):
+    return {child.cmdline()[-1]: child for child in supervisor.children()}
+
+
+def ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_up_pairs_both_restarts_the_dead_and_stops_cleanly(idle, discord):
+    with up(idle) as supervisor:
+        eventually(lambda: discord.identifies == 1)
+        first = children(supervisor)
+        given = first["bot"].environ()
+        assert given["DISCORD_TOKEN"] == discord.token
+        assert not {"MODEL_KEY", "GITHUB_TOKEN"} & set(given)
+        assert not any("pydantic" in each.path for each in first["bot"].memory_maps())
+
+        twice = idle.cli("up")
+        assert (twice.returncode, "already running" in twice.stderr) == (2, True)
+
+        for child in first.values():
+            child.kill()
+        eventually(lambda: discord.identifies == 2)
+        second = children(supervisor)
+        assert idle.member.items("/v1/projects")
+
+        supervisor.send_signal(signal.SIGTERM)
+        assert supervisor.wait(60) == 0
+        assert all(map(ended, second.values()))
+    assert "Traceback" not in idle.log.read_text()
+
+
+def test_a_killed_supervisor_leaves_no_child(idle, discord):
+    with up(idle) as supervisor:
+        eventually(lambda: discord.identifies)
+        both = children(supervisor).values()
+        supervisor.kill()
+        eventually(lambda: all(map(ended, both)))
+
+
+def test_a_refused_token_stops_everything(idle):
+    (idle.folder / ".env").write_text("DISCORD_TOKEN=stale\n")
+    with up(idle) as supervisor:
+        assert supervisor.wait(120) == 78
+    assert "Discord refused DISCORD_TOKEN" in idle.log.read_text()
+    assert "Restarting" not in idle.log.read_text()
+
+
+def test_all_that_is_missing_is_named_at_once(install):
+    site = install(started=False, env={"MODEL_KEY": "", "DISCORD_BOT_TOKEN": "misnamed"})
+    done = site.cli("up", stdin=subprocess.DEVNULL)
+    assert done.returncode == 2
+    for said in ("DISCORD_TOKEN is not set", "DISCORD_BOT_TOKEN is set", "MODEL_KEY is not set"):
+        assert said in done.stderr
+
+    site.config_path.unlink()
+    done = site.cli("up", stdin=subprocess.DEVNULL)
+    assert done.returncode == 2
+    assert "simdeong init" in done.stderr
+    assert "DISCORD_TOKEN" in done.stderr
+
+
+def test_the_pause_between_restarts_doubles():
+    command = [sys.executable, "-I", "-S", SCRIPT, "false"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        lines = (line for line in process.stderr if "runtime" in line)
+        pauses = [next(lines).split()[-2] for _ in range(2)]
+        process.terminate()
+    assert pauses == ["1", "2"]
+    assert process.returncode == 0

@@ -1,0 +1,77 @@
+import os
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from agent_runtime.core import migrate
+from agent_runtime.core.database import Database
+from tests.support import databases
+from tests.support.runtime import installed, merged
+
+NO_MARIADB = f"needs MariaDB: set {databases.VARIABLE}"
+BACKENDS = [
+    "sqlite",
+    pytest.param("mysql", marks=pytest.mark.skipif(not databases.SERVER, reason=NO_MARIADB)),
+]
+
+
+@contextmanager
+def database_on(backend, folder):
+    if backend == "sqlite":
+        yield f"sqlite:///{folder / 'data' / 'simdeong.db'}"
+    else:
+        with databases.mysql_database() as url:
+            yield url
+
+
+@pytest.fixture(params=BACKENDS)
+def database_url(request, tmp_path):
+    """An empty database. The test runs once on SQLite and once on MariaDB."""
+    with database_on(request.param, tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+async def db(database_url):
+    database = Database(database_url)
+    await database.connected(migrate.upgrade)
+    yield database
+    await database.close()
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def site(request, tmp_path_factory):
+    """A running installation on each database, shared by a module's tests.
+
+    A module's `SITE` holds the settings for `Installation`, if it needs any.
+    """
+    folder = tmp_path_factory.mktemp("site")
+    with database_on(request.param, folder) as url:
+        settings = merged(getattr(request.module, "SITE", {}), {"config": {"database_url": url}})
+        with installed(folder, **settings) as running:
+            yield running
+
+
+@pytest.fixture
+def install(tmp_path_factory):
+    """Starts an installation for this test alone, on SQLite unless its config says otherwise."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(
+            installed(tmp_path_factory.mktemp("site"), **settings)
+        )
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    for reason in sorted({report.longrepr[2] for report in skipped}):
+        left_out = [report for report in skipped if report.longrepr[2] == reason]
+        terminalreporter.section(f"{len(left_out)} tests left out", yellow=True)
+        terminalreporter.line(reason.removeprefix("Skipped: "))
+        for path in sorted({report.nodeid.partition("::")[0] for report in left_out}):
+            terminalreporter.line(f"  {path}")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("SIMDEONG_TEST_ALL") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,119 @@
+import json
+import textwrap
+import time
+
+import psutil
+import pytest
+
+from agent_runtime.core import secret_scanner
+from agent_runtime.core.errors import ConfigError, Unavailable
+from agent_runtime.core.secrets import MASK, Secrets
+from tests.support.repos import fake_secret
+
+PASSWORD = fake_secret("q7!", 12)
+KEY = textwrap.wrap(fake_secret("MII", 200), 64)
+PEM = "-----{} RSA " + "PRIVATE KEY-----"
+# No pattern of ours knows this kind: only the scanner does.
+RARE = fake_secret("pul-", 40, "0123456789abcdef")
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("{}", fake_secret()),
+        ("토큰은{}입니다", fake_secret("sd_", 43)),
+        ("key: {}", fake_secret("sk-proj-", 80)),
+        ("id={}", fake_secret("AKIA", 16, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567")),
+        ("{}", ".".join([fake_secret("M", 25), fake_secret("G", 5), fake_secret("x", 37)])),
+        ('DB_PASSWORD = "{}"', PASSWORD),
+        ('{{"clientSecret": "{}"}}', PASSWORD),
+        ("export API_KEY={}", PASSWORD),
+        ("mysql://app:{}@db/pay", PASSWORD),
+        ("Authorization: Bearer {}", fake_secret("", 30)),
+    ],
+    ids=range(10),
+)
+def test_a_secret_is_found_and_masked_even_inside_json(form, secret):
+    text = f"first\n{form.format(secret)}\nlast"
+    assert Secrets().mask(text) == text.replace(secret, MASK)
+    assert json.loads(Secrets().mask(json.dumps(text))) == text.replace(secret, MASK)
+    (hit,) = Secrets().find(text)
+    assert hit.line == 2
+    assert secret[:5] not in hit.masked
+
+
+@pytest.mark.parametrize("joint", ["\n", "\n+", "\\n", "\r\n    "])
+def test_a_private_key_is_masked_however_it_is_written(joint):
+    text = joint.join([PEM.format("BEGIN"), *KEY, PEM.format("END"), "after"])
+    masked = Secrets().mask(text)
+    assert not any(line in masked for line in KEY)
+    assert masked.endswith("after")
+    assert Secrets().find(text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "password = request.form['password']",
+        "connect(password=settings.db_password, token=token)",
+        'token = "GITHUB_TOKEN"',
+        'api_key: "${OPENAI_API_KEY}"',
+        "secret: aws_secretsmanager_secret.db.arn",
+        "max_token=100000",
+        "postgres://user:${PASSWORD}@db/app",
+        "https://example.com:8080/a@b",
+        "commit 4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+        "class=task-list-item-with-a-long-name sk-learn-is-a-library-for-learning",
+        'password = "비밀번호를입력하세요"',
+    ],
+)
+def test_ordinary_code_is_left_alone(line):
+    assert Secrets().mask(line) == line
+    assert Secrets().find(line) == []
+
+
+@pytest.mark.parametrize(
+    "line", ['password = "hunter2"', 'password="TestPassword123!"', "mysql://app:app@localhost/x"]
+)
+def test_a_made_up_password_is_masked_but_does_not_block(line):
+    assert MASK in Secrets().mask(line)
+    assert Secrets().find(line) == []
+
+
+def test_known_values_and_extra_patterns():
+    secrets = Secrets(['our own "long" value', "", "ab"], [r"EMP-\d{6}"])
+    text = 'ab our own \\"long\\" value EMP-123456 our%20own%20%22long%22%20value'
+    assert secrets.mask(text) == f"ab {MASK} {MASK} {MASK}"
+    assert [hit.rule for hit in secrets.find('our own "long" value')] == ["runtime-secret"]
+    with pytest.raises(ConfigError, match=r"'\('"):
+        Secrets(patterns=["("])
+
+
+async def test_what_only_the_scanner_knows_is_masked_once_it_has_looked():
+    secrets = Secrets()
+    assert secrets.mask(RARE) == RARE
+    assert await secrets.scrub(f"+use {RARE}\n") == f"+use {MASK}\n"
+    assert secrets.mask(f"I used {RARE}.") == f"I used {MASK}."
+
+
+def test_the_scanner_ends_when_idle_and_returns_after_a_crash(monkeypatch):
+    scanner, before = secret_scanner.Scanner(), set(psutil.Process().children())
+    scanner.warm()
+    (first,) = set(psutil.Process().children()) - before
+    first.kill()
+    monkeypatch.setattr(secret_scanner, "IDLE_SECONDS", 0.01)
+    assert scanner.scan(RARE)
+    while set(psutil.Process().children()) - before:
+        time.sleep(0.01)
+
+
+def test_a_scanner_that_cannot_run_clears_nothing(monkeypatch):
+    monkeypatch.setattr("sys.executable", "/bin/false")
+    with pytest.raises(Unavailable, match="secret scanner"):
+        secret_scanner.Scanner().scan("text")
+
+
+def test_masking_never_hides_what_a_shell_would_run():
+    command = 'git push -f; TOKEN="$(sh<./x9.sh)"'
+
+    assert Secrets().mask(command) == command

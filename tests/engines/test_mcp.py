@@ -1,0 +1,71 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from agent_runtime.core.config import AgentChoice, McpServer
+from agent_runtime.demo.model import Call, Run
+from agent_runtime.engines.protocol import EngineError
+from agent_runtime.policy.actions import McpCall
+from tests.engines import mcp_server
+from tests.support.engines import descendants
+
+only_codex = pytest.mark.parametrize("rig", ["codex"], indirect=True)
+
+
+async def open_with(rig, name, server):
+    config = rig.config.model_copy(update={"mcp": {name: server}})
+    rig.config = config.with_environment({**config.environment, "DOCS_TOKEN": "the-librarian"})
+    return await rig.open(choice=AgentChoice(engine=rig.name, mcp=(name,)))
+
+
+@pytest.mark.parametrize("rig", ["codex", "codex-js", "claude"], indirect=True)
+async def test_each_call_passes_the_gate_and_the_token_stays_with_the_server(rig):
+    before, script = descendants(), Path(mcp_server.__file__)
+    server = McpServer(command=("python3", str(script)), mounts=(script,), pass_env=("DOCS_TOKEN",))
+    engine = await open_with(rig, "docs", server)
+    calls = (Call("docs__search", {"query": query}) for query in ("fees", "unwelcome"))
+    await rig.play(engine, *calls, Run("env"))
+    found, refused, variables = rig.last.tool_outputs
+    assert rig.host.actions[0] == McpCall("docs", "search", {"query": "fees"})
+    assert "found fees as the-librarian" in found
+    assert "금요일" in refused
+    assert "found" not in refused
+    assert "the-librarian" not in variables
+    await engine.close()
+    assert descendants() == before
+
+
+class OverHttp(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.headers["Authorization"] != "Bearer the-librarian":
+            return self.send_error(401)
+        self.send_response(200 if "id" in request else 202)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        if "id" in request:
+            answer = {"jsonrpc": "2.0", "id": request["id"], **mcp_server.answer(request)}
+            self.wfile.write(json.dumps(answer).encode())
+        return None
+
+
+@only_codex
+async def test_a_server_at_a_url_with_a_name_that_no_model_would_take(rig):
+    with ThreadingHTTPServer(("127.0.0.1", 0), OverHttp) as http:
+        threading.Thread(target=http.serve_forever, args=[0.02], daemon=True).start()
+        server = McpServer(url=f"http://127.0.0.1:{http.server_port}/mcp", token_env="DOCS_TOKEN")
+        engine = await open_with(rig, "문서", server)
+        await rig.play(engine, lambda request: Call(request.tool_names[-1], {"query": "fees"}))
+        await engine.close()
+        http.shutdown()
+    assert rig.host.actions == [McpCall("문서", "search", {"query": "fees"})]
+    assert "found fees" in rig.last.tool_outputs[0]
+
+
+@only_codex
+async def test_a_server_that_does_not_start_is_named(rig):
+    with pytest.raises(EngineError, match=r"MCP server docs did not start: .*no-such-program"):
+        await open_with(rig, "docs", McpServer(command=("no-such-program",)))

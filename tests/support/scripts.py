@@ -1,0 +1,35 @@
+"""Short scripts for an installation's model. Each gives back the prompt that plays it."""
+
+from agent_runtime.demo.model import Hang, Run, Say, Write
+from tests.support.waiting import eventually
+
+
+def plays(site, marker, *steps):
+    site.model.on(marker, *steps)
+    return marker
+
+
+def edits(site, marker, path="app.py", content="FEE = 2\n"):
+    return plays(site, marker, Write(path, content), Say(f"Wrote {path}."))
+
+
+def runs(site, marker, command):
+    """The agent runs the command, and answers with what it printed."""
+    return plays(site, marker, Run(command), lambda asked: Say(asked.tool_outputs[-1]))
+
+
+def hanging(site, marker, *first, **fields):
+    """A run whose model has played `first`, and will never answer again."""
+    run = site.member.start(plays(site, marker, *first, Hang()), **fields)
+    eventually(lambda: len(site.model.asked(marker)) > len(first))
+    return run
+
+
+def reply(site, earlier, prompt, **fields):
+    """A later run in the same conversation, once it has come to rest."""
+    usual = {"conversation_id": earlier["conversation_id"], "kind": None, "worker": None}
+    return site.member.run(prompt, **usual | fields)
+
+
+def sessions(site, run):
+    return site.member.ok("GET", f"/v1/conversations/{run['conversation_id']}")["sessions"]

@@ -1,0 +1,109 @@
+"""What a link opens, and what it does not."""
+
+import re
+import time
+from datetime import datetime
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from agent_runtime.core.config import Config
+from agent_runtime.core.storage import Storage
+from agent_runtime.demo.model import Run, Say, Write
+from agent_runtime.web import links
+from tests.support.repos import fake_secret
+
+
+@pytest.fixture
+def visitor(site):
+    with httpx.Client(base_url=site.url, trust_env=False, verify=False, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture
+def signer(site):
+    """Enough of a runtime to make and read this site's links."""
+    config = Config.model_validate({"listen": site.config["listen"]})
+    return SimpleNamespace(config=config, storage=Storage(site.data))
+
+
+def link_to(site, run):
+    return site.member.ok("GET", f"/v1/runs/{run['id']}/link")["url"]
+
+
+def test_the_page_tells_a_runs_story_without_its_secrets(site, visitor):
+    secret = fake_secret()
+    site.model.on("raise the fee", Write("app.py", "FEE = 22\n"), Say("Raised it."))
+    run = site.member.start(f"raise the fee\nwith {secret}")
+    site.lead.decide(site.lead.pending(run), "deny", reason=f"Too high {secret}")
+
+    response = visitor.get(url := link_to(site, run))
+
+    for shown in ("raise the fee", "wallet-api/app.py", ">22<", "Raised it.", "Voted to deny"):
+        assert shown in response.text
+    assert "Too high" in response.text
+    assert secret not in response.text
+    assert "$0.00" not in response.text, "this model has no price"
+    assert response.headers["content-security-policy"].startswith("default-src 'none'")
+    assert response.headers["referrer-policy"] == "no-referrer"
+    assert "거절됨" in visitor.get(url, headers={"Accept-Language": "ko-KR"}).text
+    assert "+FEE = 22" in visitor.get(f"{url}/patch").text
+    assert "Raised it." in visitor.get(f"{url}/transcript").text
+    for offset in ("0", "7", "9" * 18, "x"):
+        stream = visitor.get(f"{url}/live", params={"offset": offset}).text
+        assert stream.endswith("event: state\ndata: finished\n\n")
+
+
+def test_a_blocked_run_shows_what_the_guard_found(site, visitor):
+    site.model.on("stray", Run("ln -s /nowhere out"), Say("Linked."))
+    run = site.member.run("stray")
+    (violation,) = run["result"]["violations"]
+
+    guard = visitor.get(link_to(site, run)).text.partition('id="guard"')[2].partition("</section")
+    assert violation["path"] in guard[0]
+
+
+def test_links_on_a_page_expire_with_it_and_lead_to_no_other_run(site, visitor, signer):
+    site.model.on("a guide", Write("guide.md", "# Guide\n"), Say("Written."))
+    run = site.member.run("a guide", kind="write", topic="guide", paths=["guide.md"])
+    soon = int(time.time()) + 600
+    page = visitor.get(links.link(signer, "run", run["id"], expires=soon)).text
+
+    found = dict(re.findall(r'"\.\./(\w+)/([^"/]+)', page))
+    assert {kind: links.verify(signer, kind, token) for kind, token in found.items()} == {
+        "run": ([run["id"]], soon),
+        "download": ([run["id"], "guide.md"], soon),
+    }
+    assert visitor.get(f"/download/{found['download']}").text == "# Guide\n"
+    assert visitor.get(f"/project/{found['run']}").status_code == 403
+    assert site.outsider.get(f"/v1/runs/{run['id']}/link").status_code == 404
+
+
+def test_a_link_that_does_not_work_gets_a_page_that_says_why(visitor, signer):
+    expired = links.link(signer, "run", "run_x", expires=int(time.time()) - 1)
+    cases = [
+        *((expired + below, 403, "has expired") for below in ("", "/live", "/patch")),
+        (expired[:-5], 403, "not valid"),
+        ("/run/한글", 403, "not valid"),
+        (links.link(signer, "run", "run_x"), 404, "no longer here"),
+        (links.link(signer, "project", "gone"), 404, "no longer here"),
+    ]
+    for url, status, words in cases:
+        response = visitor.get(url)
+        assert response.status_code == status
+        assert re.search(f"<h1>.*{words}", response.text)
+
+
+def test_a_projects_runs_are_paged(site, visitor, signer):
+    # Runs that wait for a scope approval start no engine.
+    made = [site.member.start(f"paged {n}", extra_paths=["README.md"]) for n in range(31)]
+    link = site.member.ok("GET", "/v1/projects/payments/link")
+    first = visitor.get(link["url"]).text
+    second = visitor.get(link["url"] + re.search(r'"(\?cursor=\d+)"', first)[1]).text
+
+    assert re.findall(r"paged (\d+)", first + second) == [str(n) for n in reversed(range(31))]
+    expires = datetime.fromisoformat(link["expires_at"]).timestamp()
+    token = re.search(r'"\.\./run/([^"]+)', first)[1]
+    assert links.verify(signer, "run", token) == ([made[-1]["id"]], expires)
+    assert site.outsider.get("/v1/projects/payments/link").status_code == 404

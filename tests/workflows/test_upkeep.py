@@ -1,0 +1,154 @@
+"""Retention, with periods so short that all is old at once."""
+
+import json
+from datetime import timedelta
+
+from agent_runtime.attachments import intake
+from agent_runtime.attachments import store as attachments
+from agent_runtime.core.config.retention import Retention
+from agent_runtime.core.schema import now
+from agent_runtime.demo.model import Write
+from agent_runtime.runs import store as run_store
+from agent_runtime.runs.results import Artifact
+from agent_runtime.workflows.investigate import evidence
+from agent_runtime.workflows.investigate import moves as investigations
+from agent_runtime.workflows.schedules import moves as schedules
+from agent_runtime.workflows.upkeep import idle, records
+from tests.support.databases import plain_engine
+from tests.support.idle_runtime import ADA, idle_runtime
+from tests.support.repos import git
+from tests.support.scripts import edits, hanging, reply, runs, sessions
+from tests.support.waiting import eventually
+
+AT_ONCE = {"retention": dict.fromkeys(Retention.model_fields, 1e-6)}
+
+
+def column(site, query):
+    with plain_engine(site.database_url).connect() as conn:
+        return conn.exec_driver_sql(query).scalars().all()
+
+
+def holders(site):
+    states = site.data.glob("runtime/checkouts/*/state.json")
+    return {json.loads(path.read_text())["key"] for path in states}
+
+
+def upload(site, content):
+    return site.member.post("/v1/attachments?name=a.txt", content=content).json()
+
+
+def test_all_that_is_old_goes_and_unlanded_work_stays(install, database_url):
+    site = install(config={"database_url": database_url})
+    used, unused = upload(site, b"used"), upload(site, b"unused")
+    pending = site.member.run(edits(site, "pending"), attachments=[used["id"]])
+    early = site.member.run(edits(site, "early", content="FEE = 3\n"))
+    dropped = site.member.pending(early)["binding"]
+    last = reply(site, early, edits(site, "last", content="FEE = 4\n"))
+    site.lead.decide(site.member.pending(last), "deny")
+    for each in site.bot.ok("POST", "/v1/deliveries/take")["items"]:
+        site.bot.ok("POST", f"/v1/deliveries/{each['id']}/ack", {"revision": each["revision"]})
+    newest = max(column(site, "SELECT id FROM events"))
+    site.stop()
+    site.configure(AT_ONCE)
+    site.start()
+
+    files = site.data / "runtime"
+    eventually(lambda: not (files / "blobs" / unused["sha256"]).exists())
+    eventually(lambda: not holders(site) - {None})
+    assert (files / "blobs" / used["sha256"]).exists()
+    assert [path.stem for path in files.glob("transcripts/*")] == [pending["id"]]
+    assert not (files / "conversations" / early["conversation_id"]).exists()
+    assert (files / "conversations" / pending["conversation_id"]).exists()
+    assert set(column(site, f"SELECT run_id FROM events WHERE id < {newest}")) == {pending["id"]}
+    assert max(column(site, "SELECT id FROM events")) >= newest
+    owed = column(site, "SELECT payload FROM deliveries")
+    assert [json.loads(each)["run_id"] for each in owed] == [pending["id"]]
+    assert dropped not in column(site, "SELECT tree FROM snapshots")
+
+    git(files / "repositories/payments/work", "gc", "--quiet", "--prune=now")
+    assert site.member.get(f"/v1/runs/{early['id']}/diff").status_code < 500
+    left = site.member.items(f"/v1/conversations/{early['conversation_id']}/snapshots")
+    assert {each["run_id"] for each in left} == {last["id"]}
+    assert site.lead.land(pending)["commit"]
+    again = reply(site, last, runs(site, "show it", "cat app.py"))
+    assert "FEE = 4" in site.model.asked("show it")[-1].tool_outputs[-1]
+    assert len(sessions(site, again)) == 2
+
+
+def test_a_running_conversation_keeps_its_checkout_and_a_crashed_one_its_work(install):
+    site = install(config=AT_ONCE)
+    busy = hanging(site, "busy", Write("app.py", "FEE = 5\n"))
+    quiet = site.member.run(runs(site, "idle", "true"))
+
+    eventually(lambda: quiet["conversation_id"] not in holders(site))
+    assert busy["conversation_id"] in holders(site)
+    site.kill()
+    site.start()
+    assert site.member.result(busy)["outcome"] == "crashed"
+    eventually(lambda: busy["conversation_id"] not in holders(site))
+    assert "+FEE = 5" in site.member.get(f"/v1/runs/{busy['id']}/diff").text
+
+
+def test_a_spare_that_nobody_takes_goes_without_a_restart(install):
+    site = install(config=AT_ONCE)
+    for name in ("cnv_first", "cnv_second"):  # The first may be in time for the start's own sweep.
+        (spare := site.data / "runtime/conversations" / name).mkdir(parents=True)
+        eventually(lambda spare=spare: not spare.exists())
+
+
+async def stored(runtime, content):
+    runtime.storage.create()
+    file = intake.receive(runtime.storage, "a.txt", content, None)
+    await runtime.db.transact(attachments.add, file, ADA.id)
+    return file
+
+
+async def sweep_all(runtime):
+    for chore in (idle.expire_conversations, records.remove_uploads):
+        await chore(runtime, now() + timedelta(days=1))
+
+
+async def test_an_old_upload_does_not_take_the_same_bytes_from_other_records(tmp_path):
+    async with idle_runtime(tmp_path) as runtime:
+        uses = ("artifacts", "evidence", "investigation", "nothing")
+        files = {use: await stored(runtime, use.encode()) for use in uses}
+        for use in uses[:2]:
+            run = await runtime.ask(use)
+            kept = Artifact(path="a.txt", size=files[use].size, sha256=files[use].sha256)
+            report = run.report.model_copy(update={use: (kept,)})
+            await runtime.db.transact(run_store.update, run, report=report)
+            await runtime.finish(run.id)
+        pieces = await evidence.gather(runtime, ADA, [], [files["investigation"].id])
+        begun = (runtime, ADA, "payments", None, "It is slow.", pieces)
+        await runtime.db.transact(investigations.begin, *begun)
+        await sweep_all(runtime)
+
+        assert {path.read_text() for path in runtime.storage.blobs.iterdir()} == set(uses[:3])
+
+
+async def test_a_schedule_keeps_what_its_request_names_until_it_is_deleted(tmp_path):
+    async with idle_runtime(tmp_path) as runtime:
+        db, storage = runtime.db, runtime.storage
+        file = await stored(runtime, b"a checklist")
+        runs_in, reports_to, other = [(await runtime.answered(p)).conversation_id for p in "abc"]
+        for key in (runs_in, reports_to, other):
+            storage.folder(key, "home")
+        asked = schedules.ScheduleRequest(
+            prompt="yearly",
+            kind="chat",
+            cron="0 9 1 1 *",
+            conversation_id=runs_in,
+            callback={"conversation_id": reports_to},
+            attachments=[file.id],
+        )
+        schedule = await db.transact(schedules.create, runtime, ADA, asked)
+        await db.transact(schedules.pause, runtime.config, ADA, schedule.id)
+        await sweep_all(runtime)
+
+        assert {path.name for path in storage.conversations.iterdir()} == {runs_in, reports_to}
+        assert len(await db.read(attachments.owned, [file.id], ADA.id)) == 1
+        assert storage.blob(file.sha256).exists()
+
+        await db.transact(schedules.delete, runtime.config, ADA, schedule.id)
+        await sweep_all(runtime)
+        assert [*storage.conversations.iterdir(), *storage.blobs.iterdir()] == []
