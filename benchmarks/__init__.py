@@ -1,0 +1,1 @@
+"""Each figure beside its baseline, interleaved in one run. `make bench` prints them."""

@@ -1,0 +1,146 @@
+"""Approval cycles a second, beside LangGraph's interrupt and resume. Both sync every commit."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any, TypedDict
+
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core import logs
+from agent_runtime.core.config import Config
+from agent_runtime.core.events import Event
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.endings import AwaitApproval
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.service import running
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import lifecycle
+from agent_runtime.workflows.catalog import FEATURES
+from benchmarks.rows import Row, Samples
+
+CYCLES, ROUNDS = 192, 5
+LEAD = Actor(id="token:lead", name="lead", roles=("lead",))
+DETAILS = {"summary": "Raise the fee.", "files": [{"path": "wallet-api/app.py"}]}
+
+Cycle = Callable[[int], Awaitable[None]]
+
+
+class State(TypedDict):
+    decision: str
+
+
+def langgraph_cycle(saver: SqliteSaver | AsyncSqliteSaver) -> Cycle:
+    builder = StateGraph(State).add_node("ask", lambda _: {"decision": interrupt(DETAILS)})
+    graph = builder.add_edge(START, "ask").compile(saver)
+
+    async def invoke(*arguments: Any) -> Any:
+        if isinstance(saver, SqliteSaver):
+            return graph.invoke(*arguments, durability="sync")
+        return await graph.ainvoke(*arguments, durability="sync")
+
+    async def cycle(_: int) -> None:
+        thread = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        await invoke({"decision": ""}, thread)
+        assert (await invoke(Command(resume="approve"), thread))["decision"] == "approve"
+
+    return cycle
+
+
+class Ours:
+    """Runs whose one step asks for approval again, under the real dispatcher and all features.
+
+    A cycle is the vote, the run's return from the queue, and its next request, with their events,
+    audit entries and search entry.
+    """
+
+    def __init__(self, folder: Path, lanes: int) -> None:
+        self._asked = [asyncio.Queue[str]() for _ in range(lanes)]
+        self._loop = asyncio.get_running_loop()
+        settings = {
+            "data_dir": folder,
+            "limits": {"concurrent_runs": lanes},
+            "roles": {"lead": {"can": ["run", "approve"]}},
+            "projects": {"p": {"repo": "unused"}},
+        }
+        asking = Feature(steps={"ask": self._ask}, reactions=[self._notice])
+        self.runtime = Runtime(Config.model_validate(settings), (*FEATURES, asking))
+
+    async def begin(self) -> None:
+        for lane in range(len(self._asked)):
+            seat = {"project": "p", "mode": "code", "title": ""}
+            home = await self.runtime.db.transact(conversations.create, LEAD.person, **seat)
+            plan = Plan("code", "ask", options={"lane": lane})
+            await self.runtime.db.transact(enqueue, self.runtime, LEAD, home, plan, "")
+
+    async def cycle(self, lane: int) -> None:
+        approval_id, config = await self._asked[lane].get(), self.runtime.config
+        await self.runtime.db.transact(lifecycle.decide, config, LEAD, approval_id, "approve", None)
+
+    async def _ask(self, job: Job) -> AwaitApproval:
+        return AwaitApproval("land", DETAILS, then="ask")
+
+    def _notice(self, _: object, __: Runtime, event: Event) -> None:
+        if event.type == "approval.requested":
+            approval, run = event.subject
+            self._loop.call_soon_threadsafe(
+                self._asked[run.options["lane"]].put_nowait, approval.id
+            )
+
+
+async def rate(cycle: Cycle, lanes: int) -> float:
+    async def lane(number: int) -> None:
+        for _ in range(CYCLES // lanes):
+            await cycle(number)
+
+    start = time.perf_counter()
+    await asyncio.gather(*map(lane, range(lanes)))
+    return CYCLES / (time.perf_counter() - start)
+
+
+async def compare(lanes: int) -> Row:
+    """Of LangGraph's two SQLite checkpointers, the faster one counts."""
+    rates = Samples()
+    async with contextlib.AsyncExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        ours = Ours(Path(folder, "data"), lanes)
+        await stack.enter_async_context(running(ours.runtime))
+        await ours.begin()
+        plain = stack.enter_context(SqliteSaver.from_conn_string(f"{folder}/plain"))
+        awaited = await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(f"{folder}/a"))
+        plain.conn.execute("PRAGMA synchronous=FULL")
+        await awaited.conn.execute("PRAGMA synchronous=FULL")
+        cycles = {
+            "ours": ours.cycle,
+            "sync": langgraph_cycle(plain),
+            "async": langgraph_cycle(awaited),
+        }
+        for _ in range(ROUNDS):
+            for name, cycle in cycles.items():
+                rates[name].append(await rate(cycle, lanes))
+    a, b = rates.median("ours"), max(rates.median("sync"), rates.median("async"))
+    work = f"Approval cycles a second, {lanes} at once / LangGraph"
+    return Row(work, f"{a / b:.2f}× ({a:.0f} / {b:.0f})", "≥ 2.5×", a / b >= 2.5)
+
+
+def measure() -> Iterator[Row]:
+    terminal = os.dup(2)
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        logs.configure(str)
+        try:
+            rows = [asyncio.run(compare(lanes)) for lanes in (1, 32)]
+        finally:
+            os.dup2(terminal, 2)
+    yield from rows
