@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
-from agent_runtime.core.errors import Unavailable
+from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Feature
@@ -22,12 +22,12 @@ from agent_runtime.runs.store import Run
 from agent_runtime.workspace import landing
 from agent_runtime.workspace.git import GitError
 from agent_runtime.workspace.guard import Judgement
-from agent_runtime.workspace.landing import Landing
+from agent_runtime.workspace.landing import Landed, Landing
 from agent_runtime.workspace.repository import Change, MergeConflict
 from approval_store import Person
 
 _ON_THE_CARD = {"checks", "verdict", "review", "findings", "evidence", "offers"}
-_MOST_BEHIND = 30
+_MOST_SUMMARIES = 30
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
 
 
@@ -39,16 +39,17 @@ async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
     """Offers `job.diff`. It can be the work of several runs, and the card speaks for them all."""
     assert job.diff
     this = job.run.model_copy(update={"report": job.report, "memo": job.memo, "diff": job.diff})
-    behind, files = await job.db.read(_behind, this), job.conversation.files
+    behind, files = await job.db.read(_makers, this), job.conversation.files
     people = [
         Person.model_validate(person)
         for run in behind
         for person in (run.requester, *run.memo.get("steered_by", ()))
     ]
+    summaries = list(dict.fromkeys(run.report.summary for run in behind))
     details = {
         **job.report.model_dump(include=_ON_THE_CARD),
         "title": job.memo.get("title") or behind[0].prompt[:200] or job.conversation.title,
-        "summary": "\n\n".join(dict.fromkeys(run.report.summary for run in behind)).strip(),
+        "summary": "\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
         "authors": list({person.id: person.model_dump() for person in people}.values()),
         "files": [change.model_dump() for change in changes],
         "worker": job.run.worker,
@@ -61,11 +62,26 @@ async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
     return AwaitApproval("land", details, then=LAND, binding=job.diff.tree)
 
 
-def _behind(conn: Connection, run: Run) -> list[Run]:
-    """The runs that changed the files since the conversation last landed, and then this one."""
-    recent = runs.latest(conn, [run.conversation_id], _MOST_BEHIND, state="finished", kind="code")
+def unlanded(conn: Connection, run: Run) -> list[Run]:
+    """The conversation's code runs since it last landed, oldest first, and then this one."""
+    seq = runs.runs.c.seq
+    before = seq < select(seq).filter_by(id=run.id).scalar_subquery()
+    here = {"conversation_id": run.conversation_id, "project": run.project}
+    with conn.execute(
+        select(runs.runs).where(before).filter_by(**here).order_by(seq.desc())
+    ) as rows:
+        earlier = (Run.model_validate(row) for row in rows if row.kind == "code")
+        # A push of this very change, which got no pull request, is no earlier landing.
+        since = list(
+            takewhile(lambda each: not each.report.commit or each.diff == run.diff, earlier)
+        )
+    return [*reversed(since), run]
+
+
+def _makers(conn: Connection, run: Run) -> list[Run]:
+    """The unlanded runs that changed the files, and then this one."""
     found: list[Run] = []
-    for each in reversed(list(takewhile(lambda earlier: not earlier.report.commit, recent))):
+    for each in unlanded(conn, run)[:-1]:
         if each.report.changed_files and not (found and found[-1].diff == each.diff):
             found.append(each)
     return [*found, run]
@@ -84,6 +100,20 @@ def refusal(job: Job, judgement: Judgement) -> Finish | None:
 
 
 async def land(job: Job) -> Ending:
+    try:
+        return await _persistently(job)
+    except SimdeongError as error:
+        if not (job.report.commit and job.project.land == "pull_request"):
+            raise
+        return Finish(
+            "failed",
+            f"The commit is on {job.report.branch}, but no pull request was opened. "
+            f"Resume to try again, or open one yourself.\n{error}",
+            "no_pull_request",
+        )
+
+
+async def _persistently(job: Job) -> Ending:
     """Rides out an outage or a full disk: the push may be made, and only another try can tell."""
     for pause in _PAUSES:
         try:
@@ -110,7 +140,7 @@ async def _land(job: Job) -> Ending:
     if fork and files and await reached(job.repository, files, await job.repository.head()):
         fork = None
     change = Landing(
-        run_id=job.run.id,
+        run_id=job.memo.get("pushed_as") or job.run.id,
         base=diff.base,
         tree=diff.tree,
         title=approval.details["title"],
@@ -134,6 +164,16 @@ async def _land(job: Job) -> Ending:
         return Finish("blocked", f"{moved} the change was judged again. {why}")
 
     job.tell(commit=landed.commit, branch=landed.branch, url=landed.url)
+    job.memo["pushed_as"] = change.run_id  # So a resumed run finds this push, and makes no second.
+    await _go_on_from(job, landed, fork)
+    if job.project.land == "pull_request" and not landed.url:
+        job.tell(url=await landing.open_pull_request(job.repository, job.project, change))
+    return Finish("succeeded")
+
+
+async def _go_on_from(job: Job, landed: Landed, fork: str | None) -> None:
+    """Moves the conversation's files onto the commit, unless they have changed since its card."""
+    assert job.diff
     after = Files(
         base=landed.commit,
         tree=await job.repository.tree_of(landed.commit),
@@ -141,12 +181,9 @@ async def _land(job: Job) -> Ending:
     )
     with suppress(GitError):  # It has landed, also if the disk is too full to note that.
         await job.repository.keep(job.conversation.id, landed.commit)
-
-    def go_on_from_the_commit(conn: Connection) -> None:
-        if files is None or files.tree == diff.tree:
-            conversations.update(conn, job.conversation.id, files=after)
-
-    return Finish("succeeded", also=go_on_from_the_commit)
+    files = job.conversation.files
+    if files is None or (files.tree == job.diff.tree and files.base != landed.commit):
+        job.defer(lambda conn: conversations.update(conn, job.conversation.id, files=after))
 
 
 def _credit(person: Person) -> str:

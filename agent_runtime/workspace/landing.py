@@ -49,24 +49,34 @@ class Landed(BaseModel, frozen=True):
 async def land(
     repository: Repository, project: Project, landing: Landing, *, recheck: Recheck
 ) -> Landed:
-    """`recheck(base, tree)` is called before pushing a tree other than the approved one."""
+    """`recheck(base, tree)` is called before pushing a tree other than the approved one.
+
+    It finds an earlier pull request, and opens none: see `open_pull_request`.
+    """
     if project.land == "merge":
         async with repository.merging:
             return await _push(repository, landing, repository.branch, recheck)
-    branch = f"simdeong/{landing.run_id}"
-    if project.land == "branch":
-        return await _push(repository, landing, branch, recheck)
-    pulls = Pulls.of(repository, project)
-    if earlier := await pulls.find(branch):
-        url, commit = earlier
+    branch = _branch_of(landing.run_id)
+    if project.land == "pull_request" and (
+        pull := await Pulls.of(repository, project).find(branch)
+    ):
+        url, commit = pull
         # Once it is closed and its branch deleted, only the pull request itself tells of it.
         found = await _earlier(repository, landing, branch, await repository.head())
         landed = found or Landed(commit=commit, branch=branch, base=landing.base)
-    else:
-        landed = await _push(repository, landing, branch, recheck)
-        title, _, body = _message(landing).partition("\n\n")
-        url = await pulls.open(branch, repository.branch, title, body)
-    return landed.model_copy(update={"url": url})
+        return landed.model_copy(update={"url": url})
+    return await _push(repository, landing, branch, recheck)
+
+
+async def open_pull_request(repository: Repository, project: Project, landing: Landing) -> str:
+    """For the branch that `land` pushed. Gives its address."""
+    title, _, body = _message(landing).partition("\n\n")
+    pulls = Pulls.of(repository, project)
+    return await pulls.open(_branch_of(landing.run_id), repository.branch, title, body)
+
+
+def _branch_of(run_id: str) -> str:
+    return f"simdeong/{run_id}"
 
 
 async def _push(repository: Repository, landing: Landing, branch: str, recheck: Recheck) -> Landed:

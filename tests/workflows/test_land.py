@@ -1,6 +1,12 @@
 """Landing, when the branch does not stand still."""
 
+from agent_runtime.conversations import store as conversations
 from agent_runtime.demo.model import Run
+from agent_runtime.execution.job import Job
+from agent_runtime.runs import store as run_store
+from agent_runtime.workflows.land import ask_to_land
+from tests.support.github import PULL, github
+from tests.support.idle_runtime import LEE, idle_runtime
 from tests.support.repos import git
 from tests.support.runtime import WORKERS
 from tests.support.scripts import edits, plays, reply, runs
@@ -83,3 +89,43 @@ def test_a_landing_rides_out_a_failed_fetch_and_a_failed_write_after_its_push(si
     result = site.member.result(run)
     assert (result["outcome"], result["commit"]) == ("succeeded", site.origin.head())
     assert not hook.exists()
+
+
+def test_a_push_without_a_pull_request_is_told_and_resume_opens_one_for_it(install):
+    with github() as hub:
+        project = {"land": "pull_request", "github": hub.settings}
+        site = install(project=project, env={"GITHUB_TOKEN": "dummy"})
+        hub.refusing = True
+        run = site.member.start(edits(site, "token that only reads"))
+
+        failed, branch = site.lead.land(run), f"simdeong/{run['id']}"
+
+        assert (failed["branch"], failed["commit"]) == (branch, site.origin.head(branch))
+        assert (failed["outcome"], failed["code"]) == ("failed", "no_pull_request")
+        assert all(part in failed["summary"] for part in (branch, "403", "GITHUB_TOKEN"))
+
+        hub.refusing = False
+        again = site.admin.ok("POST", f"/v1/runs/{run['id']}/resume")
+        authors = site.member.pending(again)["details"]["authors"]
+        assert [each["name"] for each in authors] == ["member", "admin"]
+        opened = site.lead.land(again)
+        assert (opened["commit"], opened["url"]) == (failed["commit"], PULL)
+        assert [pull["head"] for pull in hub.opened] == [branch]
+        assert site.origin.branches() == ["main", branch]
+
+
+async def test_a_card_names_its_first_author_however_many_runs_came_since(tmp_path):
+    async with idle_runtime(tmp_path) as runtime:
+        db, code = runtime.db, {"kind": "code", "worker": "wallet-api"}
+        run = await runtime.ask("change the fee", LEE, **code)
+        changed = run.report.model_copy(update={"changed_files": ("wallet-api/app.py",)})
+        await db.transact(run_store.update, run, report=changed)
+        for _ in range(32):
+            await runtime.finish(run.id, outcome="cancelled")
+            run = await runtime.ask("go on", conversation_id=run.conversation_id, **code)
+        job = Job(runtime, run, await db.read(conversations.get, run.conversation_id))
+        job.diff = run_store.Diff(base="1" * 40, tree="2" * 40)
+
+        card = (await ask_to_land(job, [])).details
+
+        assert [each["name"] for each in card["authors"]] == ["lee", "ada"]

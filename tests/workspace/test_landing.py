@@ -7,7 +7,7 @@ import pytest
 
 from agent_runtime.core.config.projects import GitHub
 from agent_runtime.core.errors import ConfigError, Conflict, Unavailable
-from agent_runtime.workspace.landing import Landing, land
+from agent_runtime.workspace.landing import Landing, land, open_pull_request
 from agent_runtime.workspace.remote import PushRefused
 from agent_runtime.workspace.repository import MergeConflict
 from tests.support.repos import git, write
@@ -34,10 +34,14 @@ async def accept(base, tree):
 
 @pytest.fixture
 def landed(repository, project):
-    def land_(landing, mode, recheck=accept):
+    async def land_(landing, mode, recheck=accept):
         github = GitHub(repository="team/pay", api_url=API)
         changed = project.model_copy(update={"land": mode, "github": github})
-        return land(repository, changed, landing, recheck=recheck)
+        pushed = await land(repository, changed, landing, recheck=recheck)
+        if mode != "pull_request" or pushed.url:
+            return pushed
+        url = await open_pull_request(repository, changed, landing)
+        return pushed.model_copy(update={"url": url})
 
     return land_
 

@@ -56,7 +56,8 @@ def offer_again(
 ) -> Run:
     """A run that puts an ended one's diff and evidence on a new card. No agent takes part."""
     scope = scope_again(runtime.config.projects[ended.project], ended)
-    plan = Plan("code", STEP, scope, options, {"begun": True, "title": ended.memo.get("title")})
+    memo = {name: ended.memo.get(name) for name in ("title", "pushed_as")}
+    plan = Plan("code", STEP, scope, options, {"begun": True, **memo})
     told = ended.report.model_dump(
         include={"summary", "proposals", "offers", *Evaluation.model_fields}
     )

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel, Field
@@ -23,6 +22,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
 from agent_runtime.runs.store import Diff, Run
 from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.land import unlanded
 
 _PATCH_BYTES = 120_000
 _REQUESTS, _REQUEST_BYTES = 20, 16_000
@@ -90,7 +90,7 @@ def _faults(given: Review, root: Path, changed: Collection[str]) -> list[str]:
 
 
 async def _requests(job: Job, run: Run) -> str:
-    behind = await job.db.read(_behind, run)
+    behind = await job.db.read(_requested_in, run)
     conversation = await job.db.read(conversations.get, run.conversation_id)
     pins = await job.db.read(briefing.invariants, job.config, conversation)
     asked = await asyncio.to_thread(list, _asked(job.runtime.storage, behind))
@@ -121,14 +121,10 @@ def _content(storage: Storage, file: Attachment) -> str:
         return "(No longer kept.)"
 
 
-def _behind(conn: Connection, run: Run) -> list[Run]:
-    """The conversation's code runs since it last landed, and what people asked of their lead."""
-    up_to = runs.runs.c.created_at <= run.created_at
-    own = runs.find(conn, up_to, conversation_id=run.conversation_id)
-    earlier = [each for each in reversed(own) if each.kind == "code"]
-    unlanded = takewhile(lambda each: each.id == run.id or not each.report.commit, earlier)
+def _requested_in(conn: Connection, run: Run) -> list[Run]:
+    """The latest unlanded runs, and what people asked of their lead."""
     found: dict[str, Run] = {}
-    for each in list(unlanded)[:_REQUESTS][::-1]:
+    for each in unlanded(conn, run)[-_REQUESTS:]:
         if each.parent_id and (parent := runs.get(conn, each.parent_id)).kind == "chat":
             found[parent.id] = parent
         found[each.id] = each
