@@ -16,7 +16,7 @@ from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.store import Run
-from agent_runtime.workflows import boundaries, instructions
+from agent_runtime.workflows import boundaries, instructions, stacking
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.evaluation.evidence import Evaluation
 from agent_runtime.workflows.land import ask_to_land
@@ -28,6 +28,7 @@ async def code(job: Job) -> Ending:
     if wanted := boundaries.wanted_scope(job):
         return wanted
     proposal = await boundaries.take_proposals(job)
+    await stacking.leave_deleted_branches(job)
 
     scope, worker = job.scope, job.worker
     async with (

@@ -13,12 +13,13 @@ from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Feature
-from agent_runtime.execution.workbench import judge, reached
+from agent_runtime.execution.workbench import judge
 from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.lifecycle import LAND
 from agent_runtime.runs.results import Violation
 from agent_runtime.runs.store import Run
+from agent_runtime.workflows import stacking
 from agent_runtime.workspace import landing
 from agent_runtime.workspace.git import GitError
 from agent_runtime.workspace.guard import Judgement
@@ -136,9 +137,9 @@ async def _land(job: Job) -> Ending:
         if blocked := refusal(job, await judge(job, job.scope, base, tree)):
             raise _NoLongerAllowed(blocked.summary)
 
-    fork = files.fork if files and files.base == diff.base else None
-    if fork and files and await reached(job.repository, files, await job.repository.head()):
-        fork = None
+    onto = None
+    if files and files.base == diff.base and job.project.land != "merge":
+        onto, _ = await stacking.footing(job, files)
     change = Landing(
         run_id=job.memo.get("pushed_as") or job.run.id,
         base=diff.base,
@@ -148,7 +149,7 @@ async def _land(job: Job) -> Ending:
         requester=", ".join(map(_credit, approvals.authors(approval))),
         approvers=[_credit(person) for person in approval.approvers],
         at=approval.settled_at,
-        stacked=fork is not None and job.project.land != "merge",
+        onto=onto,
     )
     moved = f"{job.project.branch} has moved, and"
     try:
@@ -165,7 +166,7 @@ async def _land(job: Job) -> Ending:
 
     job.tell(commit=landed.commit, branch=landed.branch, url=landed.url)
     job.memo["pushed_as"] = change.run_id  # So a resumed run finds this push, and makes no second.
-    await _go_on_from(job, landed, fork)
+    await _go_on_from(job, landed, files.fork if files and onto else None)
     if job.project.land == "pull_request" and not landed.url:
         job.tell(url=await landing.open_pull_request(job.repository, job.project, change))
     return Finish("succeeded")

@@ -34,8 +34,8 @@ class Landing(BaseModel, frozen=True):
     requester: str
     approvers: list[str]
     at: datetime
-    stacked: bool = False
-    """`base` is an earlier commit of ours on an unmerged branch, and this one goes on top of it."""
+    onto: str | None = None
+    """An earlier commit of ours on an unmerged branch, to go on top of in place of the head."""
 
 
 class Landed(BaseModel, frozen=True):
@@ -75,6 +75,22 @@ async def open_pull_request(repository: Repository, project: Project, landing: L
     return await pulls.open(_branch_of(landing.run_id), repository.branch, title, body)
 
 
+async def stack(repository: Repository, fork: str, top: str) -> tuple[str | None, list[str]]:
+    """Of our commits from `fork` to `top`, each pushed to a branch of its own: the newest whose
+    branch is still there, and the branches above that one, which people have deleted."""
+    form = "--format=%H %(trailers:key=Simdeong-Run,valueonly,separator=%x20)"
+    lines = (
+        await repository.git.text("log", "--first-parent", form, f"{fork}..{top}")
+    ).splitlines()
+    deleted: list[str] = []
+    for commit, *run_ids in map(str.split, lines):
+        # Without the trailer it is a person's commit, whose branch we cannot know.
+        if not run_ids or await repository.listed(branch := _branch_of(run_ids[0])):
+            return commit, deleted
+        deleted.append(branch)
+    return None, deleted
+
+
 def _branch_of(run_id: str) -> str:
     return f"simdeong/{run_id}"
 
@@ -82,7 +98,7 @@ def _branch_of(run_id: str) -> str:
 async def _push(repository: Repository, landing: Landing, branch: str, recheck: Recheck) -> Landed:
     refused, tried = None, None
     for _ in range(_ATTEMPTS):
-        head = landing.base if landing.stacked else await repository.head()
+        head = landing.onto or await repository.head()
         if landed := await _earlier(repository, landing, branch, head):
             return landed
         if head == tried:  # It was no race, then.

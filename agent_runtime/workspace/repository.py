@@ -149,14 +149,16 @@ class Repository:
             await self.git.run("update-ref", "--stdin", stdin=lines)
             await self.git.run("gc", "--auto", "--quiet")
 
+    async def listed(self, branch: str) -> str | None:
+        """Another branch's commit, as the source names it now. None without that branch."""
+        found = await self._reach(self.git, "ls-remote", "--", self.source, f"refs/heads/{branch}")
+        return found.split()[0] if found else None
+
     async def tip_of(self, branch: str) -> str | None:
-        """Another branch's commit, fetched where no sandbox sees it. None without that branch."""
-        ref = f"refs/heads/{branch}"
-        listed = await self._reach(self.git, "ls-remote", "--", self.source, ref)
-        if not listed:
-            return None
-        await self._reach(self.git, *_FETCH, self.source, ref)
-        return listed.split()[0]
+        """As `listed`, and fetched where no sandbox sees it."""
+        if tip := await self.listed(branch):
+            await self._reach(self.git, *_FETCH, self.source, f"refs/heads/{branch}")
+        return tip
 
     async def push(self, commit: str, branch: str) -> None:
         """Never forced."""

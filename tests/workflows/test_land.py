@@ -70,6 +70,36 @@ def test_a_follow_up_builds_on_its_unmerged_branch_until_that_is_merged(site):
     assert site.origin.head(follow_up("three")["commit"] + "^") == squashed
 
 
+def test_a_commit_whose_branch_is_deleted_does_not_come_back_under_a_follow_up(site):
+    run = site.member.start(edits(site, "layer kept", "kept.py"), project="branching")
+    kept = site.lead.land(run)
+
+    def follow_up(name):
+        prompt = plays(site, f"layer {name}", Run(f"ls; touch {name}.py"))
+        return reply(site, run, prompt, project="branching")
+
+    dropped = site.lead.land(follow_up("dropped"))
+    git(site.origin.path, "branch", "-D", dropped["branch"])
+    last = follow_up("last")
+
+    card, asked = site.member.pending(last)["details"], site.model.asked("layer last")[-1]
+    assert card["stacked_on"] == kept["commit"]
+    assert dropped["branch"] in card["summary"]
+    assert dropped["branch"] in asked.prompt
+    assert {"kept.py", "dropped.py"} & set(asked.tool_outputs[-1].split()) == {"kept.py"}
+
+    git(site.origin.path, "branch", "-D", kept["branch"])
+    last = site.lead.land(last)
+    assert git(site.origin.path, "diff", "--name-only", "main", last["commit"]) == (
+        "wallet-api/last.py"
+    )
+
+    git(site.origin.path, "branch", "-D", last["branch"])
+    card = site.member.pending(follow_up("anew"))["details"]
+    assert (card["base"], card["stacked_on"]) == (site.origin.head(), None)
+    assert [file["path"] for file in card["files"]] == ["wallet-api/anew.py"]
+
+
 def test_a_landing_rides_out_a_failed_fetch_and_a_failed_write_after_its_push(site):
     run = site.member.start(edits(site, "disk trouble", "trouble.py"))
     approval = site.member.pending(run)

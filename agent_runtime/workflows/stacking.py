@@ -1,0 +1,50 @@
+"""A follow-up goes on top of its conversation's unmerged commit, while that has its branch.
+
+Deleting the branch is how people drop a commit. On top of it, a follow-up would push it again,
+unseen on the card.
+"""
+
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Files
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.workbench import reached
+from agent_runtime.workspace import landing
+from agent_runtime.workspace.repository import MergeConflict
+
+
+async def footing(job: Job, files: Files) -> tuple[str | None, list[str]]:
+    """The commit to go on top of, or None for the project's branch; and the deleted branches."""
+    if files.fork is None or await reached(job.repository, files, await job.repository.head()):
+        return None, []
+    return await landing.stack(job.repository, files.fork, files.base)
+
+
+async def leave_deleted_branches(job: Job) -> None:
+    """Takes the files off commits that people have dropped, and tells them and the agent."""
+    if (files := job.conversation.files) is None:
+        return
+    below, deleted = await footing(job, files)
+    if not deleted:
+        return
+    # Without a fork, the workbench moves the files onto the head, and has conflicts resolved.
+    moved, start = files.model_copy(update={"fork": None}), job.project.branch
+    if below:
+        with suppress(MergeConflict):
+            tree = await job.repository.reapply(files.base, files.tree, below)
+            await job.repository.keep(job.conversation.id, below, tree)
+            moved, start = files.model_copy(update={"base": below, "tree": tree}), below[:8]
+    told = f"This goes on from {start}, since people deleted {', '.join(deleted)}."
+
+    def leave(conn: Connection) -> None:
+        conversations.update(conn, job.conversation.id, files=moved)
+        warning = "What you landed earlier may be gone. Read a file again before you rely on it."
+        notes.leave(conn, job.conversation.id, f"{told} {warning}")
+
+    await job.db.transact(leave)
+    job.conversation = job.conversation.model_copy(update={"files": moved})
+    job.tell(summary=f"{job.report.summary}\n\n{told}".strip())
