@@ -169,6 +169,13 @@ async def _land(job: Job) -> Ending:
     await _go_on_from(job, landed, files.fork if files and onto else None)
     if job.project.land == "pull_request" and not landed.url:
         job.tell(url=await landing.open_pull_request(job.repository, job.project, change))
+    if job.report.verdict and await job.repository.tree_of(landed.commit) != diff.tree:
+        # First, since a card shows only the start of a summary.
+        caveat = (
+            f"This change was checked on {diff.base[:8]}. "
+            f"The checks were not run again on {landed.base[:8]}, where it landed."
+        )
+        return Finish("succeeded", f"{caveat}\n\n{job.report.summary}".strip())
     return Finish("succeeded")
 
 

@@ -12,21 +12,28 @@ from tests.support.runtime import WORKERS
 from tests.support.scripts import edits, plays, reply, runs
 from tests.support.waiting import eventually
 
+CHECKED = {"checked": {**WORKERS["wallet-api"], "checks": ["true"]}}
 SITE = {
-    "project": {"land": "merge"},
+    "project": {"land": "merge", "workers": CHECKED},
     "config": {"projects": {"branching": {"repo": "origin.git", "workers": WORKERS}}},
 }
 
 
 def test_a_change_is_reapplied_on_a_base_that_moved(site):
-    run = site.member.start(edits(site, "base moves", "moved.py"))
-    site.member.pending(run)
+    run = site.member.start(edits(site, "base moves", "moved.py"), worker="checked")
+    checked_on = site.member.pending(run)["details"]["base"]
     theirs = site.origin.commit({"kms-api/later.py": "x = 1\n"})
 
     result = site.lead.land(run)
 
     assert (site.origin.head(), site.origin.head("main^")) == (result["commit"], theirs)
     assert git(site.origin.path, "diff", "--name-only", theirs, "main") == "wallet-api/moved.py"
+    caveat, said = result["summary"].split("\n\n")
+    assert all(part in caveat for part in (checked_on[:8], "not run again", theirs[:8]))
+    assert said == "Wrote moved.py."
+
+    in_time = site.lead.land(reply(site, run, edits(site, "base stays", "stayed.py")))
+    assert (in_time["verdict"], in_time["summary"]) == ("pass", "Wrote stayed.py.")
 
 
 def test_a_conflict_is_reported_and_a_reply_resolves_it(site):
