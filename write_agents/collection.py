@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from write_agents.declaration import Declaration
 from write_agents.formats import fault
@@ -28,6 +29,10 @@ class File:
     size: int
     sha256: str
     content: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, path: str, content: bytes) -> Self:
+        return cls(path, len(content), hashlib.sha256(content).hexdigest(), content)
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def collect(declaration: Declaration, staging: Path, max_bytes: int) -> Collecti
                 content = _read(root, path.split("/"), "", taken, max_bytes)
                 if reason := fault(path, content):
                     raise _Unusable(reason)
-                files.append(File(path, len(content), hashlib.sha256(content).hexdigest(), content))
+                files.append(File.of(path, content))
             except _Unusable as error:
                 problems.append(Finding(path, str(error)))
             except OSError as error:

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from agent_runtime.investigations import store
-from agent_runtime.investigations.case import THINKING
+from agent_runtime.investigations.case import CLOSED, THINKING
 from agent_runtime.investigations.documents import (
     Author,
     Entry,
@@ -15,6 +15,7 @@ from agent_runtime.investigations.documents import (
     Verdict,
 )
 from agent_runtime.investigations.store import Drafted, Investigation
+from agent_runtime.runs import store as runs
 
 
 class Weighed(Hypothesis):
@@ -28,6 +29,8 @@ class Overview(Investigation):
     round: int
     owner: Author
     failure: str | None
+    report_run_id: str | None
+    """While it is closed: the run that has `report.md` as its artifact."""
     hypotheses: list[Weighed]
     requests: list[FollowUpRequest]
     marks: dict[str, Mark]
@@ -47,8 +50,11 @@ def overview(conn: Connection, investigation_id: str) -> Overview:
         name: {"status": each.status, "confidence": each.confidence}
         for name, each in case.assessments.items()
     }
+    here = [row.conversation_id]
+    last = runs.latest(conn, here, 1, kind="investigate") if case.state in CLOSED else []
     return Overview(
         **dict(row) | case.session(row.id).model_dump(exclude={"format"}),
+        report_run_id=last[0].id if last else None,
         hypotheses=[Weighed(**dict(h) | latest.get(h.id, {})) for h in case.every(Hypothesis)],
         requests=case.every(FollowUpRequest),
         verdicts=case.every(Verdict),

@@ -1,7 +1,6 @@
 """A consultation: two agents read the project, argue for some rounds, and say where they stand."""
 
 import asyncio
-import hashlib
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -79,7 +78,7 @@ async def consult(job: Job) -> Ending:
     speakers = [_name(job.config, choice) for choice in choices]
     minutes = Minutes(job.run.prompt, speakers, rounds, outcome, confirmed)
     content = (await job.runtime.secrets.scrub(minutes.markdown())).encode(errors="replace")
-    file = File(_PATH, len(content), hashlib.sha256(content).hexdigest(), content)
+    file = File.of(_PATH, content)
     topic = f"consult-{job.conversation.id}"
     artifacts = await asyncio.to_thread(shelf.deliver, job.runtime.storage, topic, [file])
     job.tell(summary=minutes.summary(), artifacts=artifacts)

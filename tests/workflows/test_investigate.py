@@ -77,6 +77,7 @@ def test_two_rounds_find_the_cause_without_a_repository(site):
         "resolved",
     ]
     assert site.member.result({"id": end["run_id"]})["outcome"] == "succeeded"
+    assert end["report_run_id"] == end["run_id"]
     report = site.member.get(f"/v1/runs/{end['run_id']}/artifacts/report.md")
     assert "## Rollback plan\n\n1.  Cancel the REINDEX." in report.text
     assert inquiry.refusal("evidence", evidence=demo.BUNDLES[0]) == "investigation_closed"
@@ -217,18 +218,26 @@ def test_no_secret_reaches_the_model_or_stays_on_disk_and_the_agent_has_no_hands
 
 def test_escalating_stops_the_turn_and_reopening_takes_it_again(site):
     inquiry = Inquiry(site, Hang())
+    shelf = site.data / "runtime/write-agents" / inquiry.created["id"]
     eventually(inquiry.prompts)
+
+    def artifact(closed):
+        return site.member.get(f"/v1/runs/{closed['report_run_id']}/artifacts/report.md").text
 
     escalated = inquiry.move("escalate", reason="Needs the vendor.")
 
     assert site.member.result({"id": escalated["run_id"]})["outcome"] == "cancelled"
     assert "Needs the vendor." in site.member.get(f"{inquiry.path}/report").text
+    assert "Needs the vendor." in (shelved := shelf / "report.md").read_text()
+    assert artifact(escalated) == shelved.read_text()
     assert site.lead.ok("POST", f"{inquiry.path}/take-over")["owner"]["name"] == "lead"
     demo.script(site.model, inquiry.symptom)
     assert inquiry.move("reopen")["state"] == "hypothesizing"
     assert inquiry.wait()["state"] == "awaiting_evidence"
-    assert inquiry.move("abandon")["state"] == "abandoned"
-    assert inquiry.move("reopen")["state"] == "awaiting_evidence"
+    assert "## Abandoned by member" in artifact(inquiry.move("abandon")) == shelved.read_text()
+    assert "## Escalated by member" in artifact(escalated)
+    reopened = inquiry.move("reopen")
+    assert (reopened["state"], reopened["report_run_id"]) == ("awaiting_evidence", None)
 
 
 def test_replies_wait_in_the_draft_and_start_no_agent(site):

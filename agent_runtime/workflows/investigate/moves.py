@@ -20,7 +20,7 @@ from agent_runtime.investigations.documents import EvidenceBundle, Item, Mark, P
 from agent_runtime.investigations.store import Investigation
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.workflows.investigate import thread
+from agent_runtime.workflows.investigate import closing, thread
 from agent_runtime.workflows.investigate.evidence import author, plain_piece
 
 Plain = Literal["retried", "taken_over", "escalated", "abandoned", "reopened"]
@@ -151,7 +151,9 @@ def make(
     if move not in ("escalated", "abandoned"):
         _require_room(case, ())
     store.append(conn, investigation, after)
-    if move in ("retried", "reopened") and after.state in THINKING:
+    if move in ("escalated", "abandoned"):
+        closing.without_a_verdict(conn, runtime, actor, investigation, after)
+    elif move in ("retried", "reopened") and after.state in THINKING:
         start_turn(conn, runtime, actor, investigation)
 
 

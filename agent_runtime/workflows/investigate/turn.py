@@ -1,14 +1,12 @@
 """One turn of the agent, as a run. Only a valid answer to the whole evidence changes the state."""
 
 import asyncio
-import hashlib
 from collections.abc import Sequence
 from functools import partial
 
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from agent_runtime.artifacts.shelf import deliver
 from agent_runtime.core.errors import explain
 from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
@@ -29,12 +27,10 @@ from agent_runtime.investigations.documents import (
     Hypothesis,
     Verdict,
 )
-from agent_runtime.investigations.report import report
 from agent_runtime.runs.store import Run
 from agent_runtime.workflows.chat import configured_agent
-from agent_runtime.workflows.investigate import moves, prompts
+from agent_runtime.workflows.investigate import closing, moves, prompts
 from agent_runtime.workflows.investigate.answers import Finding, Hypotheses
-from write_agents import File
 
 _AGENT = Author(id="agent", name="agent")
 _RUNTIME = Author(id="runtime", name="runtime")
@@ -50,9 +46,8 @@ async def take_turn(job: Job) -> Ending:
     if (case := await job.transact(partial(_record, job.runtime, seen, documents))) is None:
         return _OVERTAKEN
     if case.state == "resolved":
-        content = report(case).encode()
-        file = File("report.md", len(content), hashlib.sha256(content).hexdigest(), content)
-        job.tell(artifacts=await asyncio.to_thread(deliver, job.runtime.storage, own_id, [file]))
+        storage = job.runtime.storage
+        job.tell(artifacts=await asyncio.to_thread(closing.deliver_report, storage, own_id, case))
     if isinstance(documents[0], Verdict):
         return Finish("succeeded", documents[0].summary)
     stated = (f"- {each.statement}" for each in documents if isinstance(each, Hypothesis))
