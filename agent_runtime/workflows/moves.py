@@ -21,11 +21,11 @@ from agent_runtime.execution.requests import DiscordOrigin, Plan
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.policy.scopes import scope_for
+from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import lifecycle, offers, questions, repeats
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.store import Diff, Run
 from agent_runtime.workflows.evaluation.override import offer_again
 
 _STOP_SECONDS = 20
@@ -126,8 +126,9 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
     def start() -> str:
         known = conversations.get(conn, source.conversation_id)
         conversation = routing.child_of(conn, actor, known, "code", offer.worker)
-        memo = {"proposal": offer.diff.model_dump()} if offer.diff else {}
-        plan = Plan("code", "code", scope_for(project, offer.worker), memo=memo)
+        scope = scope_for(project, offer.worker)
+        memo = _to_take_up(offer.diff, offer.paths, scope, source) if offer.diff else {}
+        plan = Plan("code", "code", scope, memo=memo)
         run = enqueue(conn, runtime, actor, conversation, plan, offer.task, parent_id=source.id)
         if source.options.get("lead"):
             receipts.expect(
@@ -136,6 +137,16 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
         return run.id
 
     return runs.get(conn, repeats.once(conn, "accept", offer.id, "", start))
+
+
+def _to_take_up(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> dict[str, Any]:
+    """A `handoffOwner` need not be able to write what it is handed. People are then asked first."""
+    memo: dict[str, Any] = {"proposal": edits.model_dump()}
+    if beyond := [path for path in paths if scope.judge(path).access != "write"]:
+        scope.granting(beyond)  # A bad path is refused now, before anyone is asked.
+        reason = f"{source.worker} proposed edits there, which {scope.worker} may not write."
+        memo["wanted"] = {"paths": beyond, "reason": reason}
+    return memo
 
 
 def fork(

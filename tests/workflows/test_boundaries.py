@@ -15,6 +15,7 @@ SITE = {
     "files": MONOREPO | GUIDES,
     "project": {
         "workers": {
+            "wallet-api": {"proposeOnly": ["kms-api/**", "contracts/**"]},
             "lost": {"cwd": "nowhere", "writeAllowlist": ["nowhere/**"]},
             "orphan": {"writeAllowlist": ["x/**"], "handoffOwner": "nobody"},
             "fenced": {"writeAllowlist": ["wallet-api/**"], "isolation": "readonly"},
@@ -74,6 +75,20 @@ def test_a_proposal_goes_to_its_owner_and_never_lands_from_here(site):
     landed = site.lead.land(owner)
     assert (owner["worker"], landed["changed_files"]) == ("kms-api", ["kms-api/keys.py"])
     assert site.origin.read("kms-api/keys.py", landed["commit"]) == "ROTATION_DAYS = 30"
+
+
+def test_an_owner_asks_for_the_proposed_paths_that_it_cannot_write(site):
+    draft = Run("echo version: 2 > ../contracts/wallet.yaml; touch ../kms-api/v2.py")
+    (offer,) = site.member.run(plays(site, "a new contract", draft))["result"]["offers"]
+    site.model.on("proposes edits to", Say("They look right."))
+    site.model.on(REPAIR, Say("They were proposed to me."))
+
+    owner = site.member.ok("POST", f"/v1/offers/{offer['id']}/accept")
+
+    asked = site.member.pending(owner)
+    assert (asked["kind"], asked["details"]["paths"]) == ("scope", ["contracts/wallet.yaml"])
+    site.lead.decide(asked).raise_for_status()
+    assert site.lead.land(owner)["changed_files"] == ["contracts/wallet.yaml", "kms-api/v2.py"]
 
 
 def test_an_agent_can_propose_a_hand_off_in_words(site):
