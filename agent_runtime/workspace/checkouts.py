@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import secrets
 import weakref
+from datetime import datetime
 from pathlib import Path
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.core.schema import now
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workspace import files
 from agent_runtime.workspace.checkout import Checkout, State, kept_name
@@ -27,6 +29,7 @@ class Checkouts:
         root.mkdir(parents=True, exist_ok=True)
         self._root = root.resolve()
         self._held: dict[str, Checkout] = {}
+        self._opened: dict[str, datetime] = {}
         self._spares: list[Checkout] = []
         self._broken: list[Path] = []
         self._locks: weakref.WeakValueDictionary[str | Path, asyncio.Lock]
@@ -37,6 +40,10 @@ class Checkouts:
     def keys(self) -> list[str]:
         return list(self._held)
 
+    def opened_since(self, key: str, moment: datetime) -> bool:
+        """It counts from the call to `open`, which may still be under way."""
+        return key in self._opened and self._opened[key] >= moment
+
     async def open(
         self, repository: Repository, key: str, base: str, tree: str | None, scope: Scope
     ) -> Checkout:
@@ -45,6 +52,7 @@ class Checkouts:
         Straight after a snapshot the files are taken to be as it found them. Whatever was written
         since is in the next snapshot.
         """
+        self._opened[key] = now()
         async with self._lock(key):
             if checkout := self._find(repository, key):
                 with contextlib.suppress(*_BEYOND_REPAIR):
@@ -68,6 +76,7 @@ class Checkouts:
 
     async def release(self, key: str) -> None:
         """Stop the key's engine first: the folder goes to another conversation."""
+        self._opened.pop(key, None)
         async with self._lock(key):
             checkout = self._held.pop(key, None)
         if checkout is None:

@@ -1,5 +1,6 @@
 """Retention, with periods so short that all is old at once."""
 
+import asyncio
 import json
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from agent_runtime.attachments import store as attachments
 from agent_runtime.core.config.retention import Retention
 from agent_runtime.core.schema import now
 from agent_runtime.demo.model import Write
+from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import store as run_store
 from agent_runtime.runs.results import Artifact
 from agent_runtime.workflows.investigate import evidence
@@ -16,7 +18,7 @@ from agent_runtime.workflows.schedules import moves as schedules
 from agent_runtime.workflows.upkeep import idle, records
 from tests.support.databases import plain_engine
 from tests.support.idle_runtime import ADA, idle_runtime
-from tests.support.repos import git
+from tests.support.repos import git, make_origin
 from tests.support.scripts import edits, hanging, reply, runs, sessions
 from tests.support.waiting import eventually
 
@@ -94,6 +96,31 @@ def test_a_spare_that_nobody_takes_goes_without_a_restart(install):
     for name in ("cnv_first", "cnv_second"):  # The first may be in time for the start's own sweep.
         (spare := site.data / "runtime/conversations" / name).mkdir(parents=True)
         eventually(lambda spare=spare: not spare.exists())
+
+
+async def test_an_old_spare_that_is_being_furnished_again_stays(tmp_path):
+    config = {"projects": {"payments": {"repo": str(make_origin(tmp_path).path)}}}
+    async with idle_runtime(tmp_path, config=config) as runtime:
+        runtime.storage.create()
+        repository, held = runtime.repositories["payments"], runtime.checkouts.keys
+        head, home = await repository.head(), runtime.storage.conversations / "cnv_spare/codex"
+
+        async def furnish():
+            runtime.storage.folder("cnv_spare", "codex")
+            await runtime.checkouts.open(repository, "cnv_spare", head, None, Scope())
+
+        async def furnish_once_released():
+            while held():  # noqa: ASYNC110 (nothing announces this moment)
+                await asyncio.sleep(0)
+            await furnish()
+
+        await furnish()
+        for meanwhile in (furnish, furnish_once_released):
+            await asyncio.gather(idle.remove_orphans(runtime, ["cnv_spare"], now()), meanwhile())
+            assert (held(), home.exists()) == (["cnv_spare"], True)
+
+        await idle.remove_orphans(runtime, ["cnv_spare"], now())
+        assert (held(), home.exists()) == ([], False)
 
 
 async def stored(runtime, content):

@@ -14,13 +14,14 @@ _FOR_GOOD = 36500
 async def release_checkouts(runtime: Runtime) -> None:
     """Sleeps until the next one is due. One that is made meanwhile cannot be due sooner."""
     period = _days(runtime.config.retention.checkouts_hours / 24)
-    await idle.remove_orphans(runtime, await idle.orphans(runtime))
+    await idle.remove_orphans(runtime, await idle.orphans(runtime), now() - period)
     seen: dict[str, datetime] = {}
     while True:
         # An orphan has no row to tell its age, so that counts from when it was first seen.
         seen = {key: seen.get(key, now()) for key in await idle.orphans(runtime)}
-        await idle.remove_orphans(runtime, [key for key in seen if seen[key] <= now() - period])
-        oldest = await idle.release_checkouts(runtime, now() - period)
+        cutoff = now() - period
+        await idle.remove_orphans(runtime, [key for key in seen if seen[key] <= cutoff], cutoff)
+        oldest = await idle.release_checkouts(runtime, cutoff)
         await asyncio.sleep(max((oldest + period - now()).total_seconds(), 1))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -39,11 +40,18 @@ async def orphans(runtime: Runtime) -> set[str]:
     return await runtime.db.read(lambda conn: {k for k in keys if not conversations.find(conn, k)})
 
 
-async def remove_orphans(runtime: Runtime, keys: Collection[str]) -> None:
+async def remove_orphans(runtime: Runtime, keys: Collection[str], cutoff: datetime) -> None:
+    """A spare is furnished again under its old id, at any moment. It is then new, and stays."""
+
+    async def unused(key: str) -> bool:
+        renewed = partial(runtime.checkouts.opened_since, key, cutoff)
+        return not renewed() and await _vacated(runtime, key) and not renewed()
+
     for key in keys:
-        if not await runtime.db.read(conversations.find, key) and await _vacated(runtime, key):
+        if not await runtime.db.read(conversations.find, key) and await unused(key):
             await runtime.checkouts.release(key)
-            await _remove_folder(runtime, key)
+            if await unused(key):
+                await _remove_folder(runtime, key)
 
 
 async def expire_conversations(runtime: Runtime, cutoff: datetime) -> None:
@@ -54,7 +62,8 @@ async def expire_conversations(runtime: Runtime, cutoff: datetime) -> None:
             continue
         project, trees = dropped
         try:
-            await _remove_folder(runtime, key)
+            if await _vacated(runtime, key):
+                await _remove_folder(runtime, key)
             for tree in trees if project in runtime.repositories else ():
                 if not _held(runtime, key):
                     await runtime.repositories[project].forget(f"{key}/{tree}")
@@ -79,7 +88,7 @@ async def _vacated(runtime: Runtime, key: str) -> bool:
 
 async def _remove_folder(runtime: Runtime, key: str) -> None:
     folder = runtime.storage.conversations / key
-    if await _vacated(runtime, key) and folder.exists():
+    if folder.exists():
         # Moved in one step, so that a run which starts now finds all of it or nothing.
         moved: Path = folder.rename(runtime.storage.scratch / new_id("old"))
         await asyncio.to_thread(remove_tree, moved)
