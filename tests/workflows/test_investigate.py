@@ -14,7 +14,7 @@ import sqlalchemy as sa
 import yaml
 
 from agent_runtime.demo import investigation as demo
-from agent_runtime.demo.model import Answer, Hang, Hold, Run
+from agent_runtime.demo.model import Answer, Fail, Hang, Hold, Run
 from agent_runtime.workflows.investigate.prompts import VERIFY
 from tests.support.databases import plain_engine
 from tests.support.investigations import PNG
@@ -148,6 +148,24 @@ def test_a_bad_answer_gets_one_repair_and_then_changes_nothing(site):
     inquiry.move("retry")
     assert inquiry.wait()["state"] == "awaiting_evidence"
     assert inquiry.refusal("retry") == "investigation_moved_on"
+
+
+def test_submit_takes_a_failed_turn_again_with_or_without_new_evidence(site):
+    inquiry = Inquiry(site, Fail(400))
+    first = inquiry.wait()
+
+    second = inquiry.answer([])
+    assert [entry["action"] for entry in second["audit"][-3:]] == [
+        "turn_failed",
+        "retried",
+        "turn_failed",
+    ]
+    assert (second["bundles"], second["run_id"] == first["run_id"]) == (first["bundles"], False)
+
+    demo.script(site.model, inquiry.symptom)
+    third = inquiry.answer([{"name": "more", "text": "It began at 02:14."}])
+    assert (third["state"], third["failure"]) == ("awaiting_evidence", None)
+    assert "It began at 02:14." in inquiry.prompts()[-1].prompt
 
 
 def test_an_undecided_verdict_asks_for_more(site):

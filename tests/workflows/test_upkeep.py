@@ -153,6 +153,26 @@ async def test_an_old_upload_does_not_take_the_same_bytes_from_other_records(tmp
         assert {path.read_text() for path in runtime.storage.blobs.iterdir()} == set(uses[:3])
 
 
+async def test_evidence_that_investigations_share_outlives_its_uploads(tmp_path):
+    async with idle_runtime(tmp_path) as runtime:
+        db, blobs = runtime.db, runtime.storage.blobs
+
+        async def uploaded(*contents):
+            ids = [(await stored(runtime, content)).id for content in contents]
+            return await evidence.gather(runtime, ADA, [], ids)
+
+        begun = (investigations.begin, runtime, ADA, "payments", None, "It is slow.")
+        first = await db.transact(*begun, await uploaded(b"submitted"))
+        second = await db.transact(*begun, [])
+        await db.transact(investigations.keep, first, await uploaded(b"drafted"))
+        pieces = await uploaded(b"submitted", b"drafted", b"discarded")
+        batch = await db.transact(investigations.keep, second, pieces)
+        await db.transact(investigations.discard, second, batch)
+        await sweep_all(runtime)
+
+        assert {path.read_text() for path in blobs.iterdir()} == {"submitted", "drafted"}
+
+
 async def test_a_schedule_keeps_what_its_request_names_until_it_is_deleted(tmp_path):
     async with idle_runtime(tmp_path) as runtime:
         db, storage = runtime.db, runtime.storage
