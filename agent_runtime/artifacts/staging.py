@@ -15,8 +15,5 @@ def reset(folder: Path, files: Iterable[File] = ()) -> None:
     """Leaves only these files. The folder itself stays, as a warm engine has it mounted."""
     folder.chmod(stat.S_IRWXU)
     for entry in folder.iterdir():
-        if entry.is_dir() and not entry.is_symlink():
-            remove_tree(entry)
-        else:
-            entry.unlink()
+        remove_tree(entry)
     publish(files, folder)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-import stat
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -66,13 +66,16 @@ def write_whole(path: Path, content: bytes) -> None:
         os.close(folder)
 
 
-def remove_tree(folder: Path) -> None:
-    """Removes a folder that an agent has had, even where it took permissions away."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        folder.chmod(stat.S_IRWXU)
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder)
+def remove_tree(path: Path) -> None:
+    """Removes whatever an agent has left at the path, and follows no link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except (OSError, RecursionError):
+        # It may have taken permissions away, or nested folders deeper than shutil can follow.
+        subprocess.run(["chmod", "-R", "u+rwX", "--", path], capture_output=True, check=False)
+        removal = subprocess.run(["rm", "-rf", "--", path], capture_output=True, check=False)
+        if removal.returncode:
+            raise OSError(removal.stderr[-300:].decode(errors="replace").strip()) from None

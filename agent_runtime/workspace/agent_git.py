@@ -4,6 +4,7 @@ import asyncio
 import shutil
 from pathlib import Path
 
+from agent_runtime.core.storage import remove_tree
 from agent_runtime.workspace import files
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace.repository import Repository
@@ -35,7 +36,7 @@ async def install(
     """
     checkout = worktree.path
     staged = checkout.with_name("next.git")
-    await asyncio.to_thread(files.remove, staged)
+    await asyncio.to_thread(remove_tree, staged)
     store, branch = repository.git, repository.branch
     if start == await repository.tree_of(base):
         head, revisions = base, None
@@ -69,7 +70,7 @@ def _move_in(staged: Path, folder: Path) -> None:
         folder.mkdir()
     folder.chmod(0o755)
     for old in list(folder.iterdir()):
-        files.remove(old)
+        remove_tree(old)
     for new in list(staged.iterdir()):
         new.rename(folder / new.name)
     staged.rmdir()

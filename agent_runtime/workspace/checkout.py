@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workspace import agent_git, files, ignores, isolation, trees
@@ -188,7 +189,7 @@ class Checkout:
         names = [*survey.untracked, *(f"{folder}/.git" for folder in survey.nested)]
         for path in (self.path / name for name in names):
             if path not in mounted and files.is_direct(path.parent):
-                files.remove(path)
+                remove_tree(path)
         with isolation.pinned(mounted):
             for name in sorted(trees.folders(names), reverse=True):
                 with contextlib.suppress(OSError):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.core.schema import now
+from agent_runtime.core.storage import remove_tree
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.workspace import files
 from agent_runtime.workspace.checkout import Checkout, State, kept_name
 from agent_runtime.workspace.git import GitError
 from agent_runtime.workspace.repository import Repository
@@ -20,8 +20,7 @@ __all__ = ["Checkout", "Checkouts"]
 SPARES = 4
 """The most that are kept for one repository."""
 
-# RecursionError: folders nested deeper than shutil can follow.
-_BEYOND_REPAIR = (GitError, OSError, RecursionError)
+_BEYOND_REPAIR = (GitError, OSError)
 
 
 class Checkouts:
@@ -150,9 +149,5 @@ class Checkouts:
 
 
 async def _delete(folder: Path) -> None:
-    try:
-        await asyncio.to_thread(files.remove, folder)
-    except (OSError, RecursionError):
-        # rm goes to any depth. What even it leaves is tried again after the next start.
-        quiet = asyncio.subprocess.DEVNULL
-        await (await asyncio.create_subprocess_exec("rm", "-rf", folder, stderr=quiet)).wait()
+    with contextlib.suppress(OSError):  # What is left is tried again after the next start.
+        await asyncio.to_thread(remove_tree, folder)

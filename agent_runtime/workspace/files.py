@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import shutil
 import stat
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from agent_runtime.core.errors import TooLarge
+from agent_runtime.core.storage import remove_tree
 from agent_runtime.workspace.trees import EXECUTABLE, FILE, LINK, folders, printable
 
 
@@ -72,22 +72,11 @@ def sweep(root: Path, tracked: Collection[str], spared: Collection[str]) -> None
                 return True
         elif name in tracked and (entry.is_symlink() or entry.is_file()):
             return False
-        remove(Path(entry))
+        remove_tree(Path(entry))
         return False
 
     _make_plain(root)
     _walk(root, visit)
-
-
-def remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        _walk(path, lambda *_: True)
-        shutil.rmtree(path)
 
 
 def _walk(root: Path, visit: Callable[[os.DirEntry[str], str], bool]) -> None:

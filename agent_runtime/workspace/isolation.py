@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
+from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import WORKSPACE, Mount
 from agent_runtime.policy.scopes import Scope, fixed_part
 from agent_runtime.workspace import files
@@ -48,7 +49,7 @@ def pinned(folders: list[Path]) -> Iterator[None]:
     """Git removes the folders that it empties, which would cut them from a warm engine's mounts."""
     pins = [folder / _PIN for folder in folders if files.is_folder(folder)]
     for pin in pins:
-        files.remove(pin)
+        remove_tree(pin)
         pin.touch(exist_ok=False)
     try:
         yield
