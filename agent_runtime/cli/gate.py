@@ -23,9 +23,9 @@ def check(
     project: Annotated[str | None, typer.Option(help="Whose rules to use.")] = None,
 ) -> None:
     """Judge commands: one JSON string a line in, {"decision", "rule"} a line out."""
+    from agent_runtime.core.view import WORKSPACE
     from agent_runtime.policy.actions import Command
     from agent_runtime.policy.gate import judge
-    from agent_runtime.policy.gate.calls import CHECKOUT
     from agent_runtime.policy.gate.ruling import by_rule
 
     rules = _rules(config, project)
@@ -35,7 +35,7 @@ def check(
         except (ValueError, RecursionError):
             text = None
         if isinstance(text, str):
-            ruling = judge(Command(text, CHECKOUT), rules, datetime.now(UTC))
+            ruling = judge(Command(text, WORKSPACE), rules, datetime.now(UTC))
         else:
             print(f'Line {number} is not a JSON string, such as "ls -l".', file=sys.stderr)
             ruling = by_rule("unparsed", rules)

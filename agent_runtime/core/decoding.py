@@ -71,14 +71,18 @@ def read_upload(name: str, data: bytes, content_type: str | None = None) -> Text
     `content_type` only helps to word a refusal.
     """
     try:
-        for signature, media_type in _IMAGES.items():
-            if re.match(signature, data, re.S):
-                return Image(media_type)
+        if media_type := image_type(data):
+            return Image(media_type)
         if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return Text(_tidy(_workbook(data)), "xlsx")
         return _text(_gunzip(data) if data.startswith(b"\x1f\x8b") else data, content_type)
     except _Refused as cause:
         raise Invalid(f"Cannot read {name!r}: {cause}.", code="unreadable_file") from None
+
+
+def image_type(data: bytes) -> str | None:
+    """The media type, if it is an image that models take."""
+    return next((kind for sign, kind in _IMAGES.items() if re.match(sign, data, re.S)), None)
 
 
 def _text(data: bytes, content_type: str | None) -> Text:

@@ -48,22 +48,27 @@ class Storage:
         return sha256
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """After a crash the file is complete or absent. Only its owner can read it."""
+def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """A reader, or a crash, finds the old content or the new. Only its owner can read it.
+
+    If it is `durable`, that holds through a power cut too, at the price of waiting for the disk.
+    """
     handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".part-")
     try:
         with os.fdopen(handle, "wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(handle)
+            if durable:
+                file.flush()
+                os.fsync(handle)
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_DIRECTORY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    if durable:
+        folder = os.open(path.parent, os.O_DIRECTORY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def remove_tree(path: Path) -> None:

@@ -1,17 +1,10 @@
 """Images for a prompt. They travel as bytes, so the engine needs no sight of the files."""
 
 import base64
-import re
 from pathlib import Path
 
+from agent_runtime.core.decoding import image_type
 from agent_runtime.engines.protocol import EngineError
-
-_SIGNATURES = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 def encode_image(path: Path) -> tuple[str, str]:
@@ -20,7 +13,6 @@ def encode_image(path: Path) -> tuple[str, str]:
         data = path.read_bytes()
     except OSError as error:
         raise EngineError(f"The image {path.name} cannot be read: {error.strerror}.") from error
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, data):
-            return media_type, base64.b64encode(data).decode()
+    if media_type := image_type(data):
+        return media_type, base64.b64encode(data).decode()
     raise EngineError(f"{path.name} is not a PNG, JPEG, GIF or WebP image.")

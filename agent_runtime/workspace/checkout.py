@@ -9,11 +9,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.storage import remove_tree
+from agent_runtime.core.storage import remove_tree, write_whole
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workspace import agent_git, files, ignores, isolation, trees
-from agent_runtime.workspace.git import GitError, write_whole
+from agent_runtime.workspace.git import GitError
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.worktree import MOST_BYTES, Survey, Worktree
 
@@ -101,7 +101,7 @@ class Checkout:
 
     def _save(self, **changes: object) -> None:
         if (state := self.state.model_copy(update=changes)) != self.state:
-            write_whole(self.folder / "state.json", state.model_dump_json().encode())
+            write_whole(self.folder / "state.json", state.model_dump_json().encode(), durable=False)
             self.state = state
 
     async def _is_at(self, tree: str, settled: str | None) -> bool:

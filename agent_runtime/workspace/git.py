@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.storage import write_whole
 
 NO_USER_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -115,14 +116,7 @@ def create(folder: Path, config: str, files: Mapping[str, str]) -> None:
     for name, text in {"HEAD": "ref: refs/heads/main\n", **contents}.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, os.fsencode(text))
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """A reader, or a crash, finds the old content or the new."""
-    draft = path.with_name(f"{path.name}.draft")
-    draft.write_bytes(data)
-    draft.replace(path)
+        write_whole(path, os.fsencode(text), durable=False)
 
 
 def without_credentials(text: str) -> str:

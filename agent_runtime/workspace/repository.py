@@ -7,13 +7,13 @@ It is two git directories. `history` holds only what was fetched, so that a sand
 import asyncio
 import posixpath
 import re
-import tempfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 from agent_runtime.core.config.projects import GitHub
 from agent_runtime.core.errors import ConfigError, NotFound, Unavailable
+from agent_runtime.core.storage import write_whole
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import merge, remote, trees
 from agent_runtime.workspace.git import Git, without_credentials
@@ -131,13 +131,6 @@ class Repository:
         sides = [await self.tree_of(side) for side in (old_base, tree, new_base)]
         return await merge.reapply(self.git, *sides)
 
-    async def export(self, tree: str, folder: Path) -> None:
-        """Writes the tree's files into a new or empty folder."""
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            git = self.git.using(GIT_WORK_TREE=folder.absolute(), GIT_INDEX_FILE=f"{scratch}/index")
-            await git.run("read-tree", "--reset", "-u", tree)
-
     async def keep(self, name: str, *oids: str) -> None:
         """Protects trees or commits from garbage collection. A name may have parts: `a/b`."""
         lines = "".join(f"update {_kept(name)}/{oid} {oid}\n" for oid in set(oids))
@@ -186,7 +179,7 @@ class Repository:
         spec = f"+refs/heads/{self.branch}:{_TIP}"
         await self._reach(self.history, *_FETCH, self.source, spec)
         if shallow := self.shallow:
-            plumbing.write_whole(self.git.folder / "shallow", shallow.encode())
+            write_whole(self.git.folder / "shallow", shallow.encode(), durable=False)
         return await self.history.text("rev-parse", "--verify", _TIP)
 
     async def _reach(self, git: Git, *arguments: str) -> str:

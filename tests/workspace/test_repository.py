@@ -52,16 +52,13 @@ async def test_reading_stays_inside_the_commit(repository, origin):
     assert folders == [True, True, False, False]
 
 
-async def test_a_patch_applies_and_an_export_is_the_tree(repository, origin, opened, tmp_path):
+async def test_a_patch_applies(repository, origin, opened, tmp_path):
     checkout = await opened()
     write(checkout.path, {"한글.bin": b"\0\1", "README.md": None, "l": Link("x"), "a.log": "x"})
     tree = await checkout.snapshot()
     (tmp_path / "patch").write_bytes(await repository.patch(origin.head(), tree))
     git(origin.clone, "apply", "--index", tmp_path / "patch")
     assert git(origin.clone, "write-tree") == tree
-    await repository.export(tree, tmp_path / "copy")
-    names = {path.name for path in (tmp_path / "copy").iterdir()}
-    assert names == {path.name for path in origin.clone.iterdir()} - {".git"}
 
 
 async def test_reapply_merges_lines_and_can_revert(repository, origin, opened):

@@ -8,8 +8,6 @@ from typing import TypeVar
 
 from agent_runtime.policy.gate.words import UNKNOWN
 
-CHECKOUT = "/srv/ws"
-
 _T = TypeVar("_T")
 
 

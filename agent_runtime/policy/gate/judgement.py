@@ -6,9 +6,10 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from agent_runtime.core.config.gate import Decision, DefaultRule, GateConfig
+from agent_runtime.core.view import WORKSPACE
 from agent_runtime.policy.actions import Action, Command, Edit, McpCall
 from agent_runtime.policy.gate import aws, git, patterns, removal
-from agent_runtime.policy.gate.calls import CHECKOUT, Call, resolve
+from agent_runtime.policy.gate.calls import Call, resolve
 from agent_runtime.policy.gate.ruling import Ruling, by_rule, strictest
 from agent_runtime.policy.gate.shell import trace
 from agent_runtime.policy.gate.words import shown
@@ -23,7 +24,7 @@ def judge(action: Action, config: GateConfig, now: datetime) -> Ruling:
         if isinstance(action, Command):
             return strictest(_command(action, config, now))
         if isinstance(action, Edit):
-            edits = (Write(resolve(path, CHECKOUT)) for path in action.paths)
+            edits = (Write(resolve(path, WORKSPACE)) for path in action.paths)
             return strictest(_production(edits, config))
         return strictest(_mcp(action, config))
     except Exception:
@@ -32,7 +33,7 @@ def judge(action: Action, config: GateConfig, now: datetime) -> Ruling:
 
 
 def _command(command: Command, config: GateConfig, now: datetime) -> Iterator[Ruling]:
-    found = trace(command.text, resolve(command.cwd, CHECKOUT))
+    found = trace(command.text, resolve(command.cwd, WORKSPACE))
     yield from (by_rule(doubt, config) for doubt in found.doubts)
     yield from _production(map(Write, found.written), config)
     for call in dict.fromkeys(found.calls):

@@ -4,7 +4,8 @@ import posixpath
 import re
 from itertools import takewhile
 
-from agent_runtime.policy.gate.calls import CHECKOUT, Call, read_options
+from agent_runtime.core.view import WORKSPACE
+from agent_runtime.policy.gate.calls import Call, read_options
 from agent_runtime.policy.gate.syntax import bounded
 from agent_runtime.policy.gate.words import SOME_FILE, UNKNOWN, is_known, unescape
 from agent_runtime.policy.gate.wrappers import find_roots
@@ -32,7 +33,7 @@ def output(call: Call) -> str:
         case ("dirname", path) if is_known(path):
             return posixpath.dirname(path) or "."
         case ("git", "rev-parse", "--show-toplevel"):
-            return CHECKOUT
+            return WORKSPACE
         case ("git", "rev-parse", "--abbrev-ref" | "--short", _) | ("git", "rev-parse", "HEAD"):
             return "HEAD"
         case ("git", "branch", "--show-current"):

@@ -4,9 +4,10 @@ import re
 from datetime import UTC, datetime
 
 from agent_runtime.core.config.gate import GateConfig
+from agent_runtime.core.view import WORKSPACE
 from agent_runtime.policy.actions import Command
 from agent_runtime.policy.gate import aws, git
-from agent_runtime.policy.gate.calls import CHECKOUT, Call, names, read_options
+from agent_runtime.policy.gate.calls import Call, names, read_options
 from agent_runtime.policy.gate.judgement import judge
 from agent_runtime.policy.gate.shell import trace
 from agent_runtime.policy.gate.words import is_known
@@ -76,9 +77,9 @@ _REQUEST_BODIES = {
 
 def reads_only(command: str) -> bool:
     """The default rules allow it, and no part recognisably writes, deletes or restarts."""
-    if judge(Command(command, CHECKOUT), GateConfig(), datetime.now(UTC)).decision != "allow":
+    if judge(Command(command, WORKSPACE), GateConfig(), datetime.now(UTC)).decision != "allow":
         return False
-    found = trace(command, CHECKOUT)
+    found = trace(command, WORKSPACE)
     written = {*found.written, *(write.path for call in found.calls for write in writes(call))}
     return written <= _SINKS and not found.doubts and not any(map(_changes, found.calls))
 

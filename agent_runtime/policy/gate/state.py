@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from agent_runtime.policy.gate.calls import CHECKOUT, Call, read_options, resolve
+from agent_runtime.core.view import WORKSPACE
+from agent_runtime.policy.gate.calls import Call, read_options, resolve
 from agent_runtime.policy.gate.syntax import bounded
 from agent_runtime.policy.gate.words import MANY, UNKNOWN
 
@@ -21,7 +22,12 @@ class State:
 
     @classmethod
     def at(cls, cwd: str) -> "State":
-        usual = {"HOME": "~", "TMPDIR": "/tmp", "VIRTUAL_ENV": f"{CHECKOUT}/.venv", "0": "./script"}
+        usual = {
+            "HOME": "~",
+            "TMPDIR": "/tmp",
+            "VIRTUAL_ENV": f"{WORKSPACE}/.venv",
+            "0": "./script",
+        }
         return cls((cwd,), {name: ((value,),) for name, value in usual.items()})
 
     def joined(self, other: "State") -> "State":

@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from posixpath import basename
 from unicodedata import normalize
 
+from agent_runtime.core.view import WORKSPACE
 from agent_runtime.policy.gate import git
-from agent_runtime.policy.gate.calls import CHECKOUT, Call, read_options, resolve, table
+from agent_runtime.policy.gate.calls import Call, read_options, resolve, table
 from agent_runtime.policy.gate.words import MANY, UNKNOWN
 from agent_runtime.policy.gate.wrappers import find_roots
 
@@ -124,7 +125,7 @@ def _edited(call: Call) -> Iterator[str]:
 
 def reaches(write: Write, pattern: str) -> bool | None:
     """Whether the write is at or below `pattern`; None when that shows only as it runs."""
-    wanted = _parts(resolve(pattern, CHECKOUT))
+    wanted = _parts(resolve(pattern, WORKSPACE))
     path = write.path.replace(MANY, UNKNOWN)
     if UNKNOWN not in path:
         return _matches(_parts(path), wanted, write.deep)
@@ -135,7 +136,7 @@ def reaches(write: Write, pattern: str) -> bool | None:
         return True
     start = path.partition(UNKNOWN)[0]
     # Some file of the checkout is everyday work, and the diff shows which one it was.
-    if start.startswith(f"{CHECKOUT}/"):
+    if start.startswith(f"{WORKSPACE}/"):
         return False
     return None if _matches(_parts(start + "*"), wanted, deep=True) else False
 
