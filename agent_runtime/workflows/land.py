@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import takewhile
 
 from sqlalchemy import Connection, select
 
@@ -68,14 +67,14 @@ def unlanded(conn: Connection, run: Run) -> list[Run]:
     seq = runs.runs.c.seq
     before = seq < select(seq).filter_by(id=run.id).scalar_subquery()
     here = {"conversation_id": run.conversation_id, "project": run.project}
-    with conn.execute(
-        select(runs.runs).where(before).filter_by(**here).order_by(seq.desc())
-    ) as rows:
-        earlier = (Run.model_validate(row) for row in rows if row.kind == "code")
-        # A push of this very change, which got no pull request, is no earlier landing.
-        since = list(
-            takewhile(lambda each: not each.report.commit or each.diff == run.diff, earlier)
-        )
+    newest_first = select(runs.runs).where(before).filter_by(**here).order_by(seq.desc())
+    since = []
+    with conn.execute(newest_first) as rows:
+        for earlier in (Run.model_validate(row) for row in rows if row.kind == "code"):
+            # A push of this very change, which got no pull request, is no earlier landing.
+            if earlier.report.commit and earlier.diff != run.diff:
+                break
+            since.append(earlier)
     return [*reversed(since), run]
 
 
