@@ -46,7 +46,8 @@ async def take(bot: Simdeong, message: discord.Message) -> None:
     except (Refusal, Mistake) as error:
         if not _passes_in_silence(message, error):
             await _say(message, explain(error, t), as_reply=True)
-            await move_cursor(bot.runtime, message.channel.id, message.id)
+            if isinstance(message.channel, discord.Thread):
+                await move_cursor(bot.runtime, message.channel.id, message.id)
         return
     if isinstance(message.channel, discord.Thread):
         # A quick run has no status message, so this is the only sign that it was heard.

@@ -53,12 +53,17 @@ async def start_run(
 
 
 def destination(channel: Any, message_id: int, title: str, locale: str) -> Json:
-    """The `discord` field of a request that was made by this message."""
+    """The `discord` field of a request that was made by this message.
+
+    The runtime moves a cursor to `message_id`. A message that starts its thread goes without one,
+    since the cursor would be the channel's, and earlier requests there may still be on their way.
+    """
     in_thread = isinstance(channel, discord.Thread)
+    thread_id = channel.id if in_thread else message_id
     return {
         "channel_id": str(channel.parent_id if in_thread else channel.id),
-        "thread_id": str(channel.id if in_thread else message_id),
-        "message_id": str(message_id),
+        "thread_id": str(thread_id),
+        "message_id": None if message_id == thread_id else str(message_id),
         "guild_id": str(channel.guild.id),
         "title": thread_name(channel.name if in_thread else title),
         "locale": locale,
@@ -67,7 +72,7 @@ def destination(channel: Any, message_id: int, title: str, locale: str) -> Json:
 
 async def open_thread(bot: Simdeong, where: Json) -> None:
     """If this fails, the run's first delivery tries again, or answers in the channel."""
-    if where["thread_id"] == where["message_id"]:
+    if where["message_id"] is None:
         try:
             await bot.threads.open(
                 int(where["channel_id"]), int(where["thread_id"]), where["title"]

@@ -10,6 +10,7 @@ from bot import intake
 from bot.app import Simdeong
 from bot.feature import Feature
 from bot.lanes import Lanes
+from bot.mentions import mentions_bot
 from bot.retries import patiently
 from bot.runtime import Json
 
@@ -22,17 +23,25 @@ class Messages(Feature):
     def __init__(self, bot: Simdeong) -> None:
         super().__init__(bot)
         self._lanes = Lanes()
+        # A channel's cursor also stands for its threads that the runtime has not heard of. So it
+        # moves in a lane of its own, which passes no request until that has been dealt with.
+        self._cursors = Lanes()
         # Clear while missed messages have yet to be put in their lanes.
         self._live = asyncio.Event()
 
     async def cog_unload(self) -> None:
+        await self._cursors.close()
         await self._lanes.close()
 
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
         if intake.is_request(message):
             await self._live.wait()
-            self._lanes.add(message.channel.id, partial(intake.take, self.bot, message))
+            place = message.channel
+            taking = self._lanes.add(place.id, partial(intake.take, self.bot, message))
+            channel_id = place.parent_id if isinstance(place, discord.Thread) else place.id
+            # Most talk in threads is not for the bot, and is not worth a write.
+            self._remember(channel_id, [taking], message.id if mentions_bot(message) else None)
 
     @Feature.listener()
     async def on_connect(self) -> None:
@@ -77,13 +86,18 @@ class Messages(Feature):
             for source in sources
             if isinstance(source, Readable) and (source.last_message_id or source.id) > cursor
         ]
-
-        async def remember() -> None:
-            await asyncio.gather(*reads)
-            await intake.move_cursor(self.bot.runtime, channel.id, newest)
-
         if reads or not place["cursor"]:
-            self._lanes.add(channel.id, remember)
+            self._remember(channel.id, reads, newest)
+
+    def _remember(self, place_id: int, work: list[asyncio.Task[None]], cursor: int | None) -> None:
+        """Hold the place's cursor back until `work` is done, and then move it, if one is given."""
+
+        async def move() -> None:
+            await asyncio.gather(*work)
+            if cursor:
+                await intake.move_cursor(self.bot.runtime, place_id, cursor)
+
+        self._cursors.add(place_id, move)
 
     async def _read(self, source: Readable, cursor: int) -> None:
         async def history() -> list[discord.Message]:

@@ -1,6 +1,7 @@
 import shutil
 
 from agent_runtime.demo.model import Say
+from tests.support.waiting import eventually
 
 
 def test_a_bot_that_was_down_delivers_what_it_owes_and_reads_what_it_missed(team):
@@ -26,6 +27,39 @@ def test_a_bot_that_was_down_delivers_what_it_owes_and_reads_what_it_missed(team
     assert len(team.posted(thread, "Finished alone.")) == 1
     discord.wait(lambda: not status["components"])
     assert len(team.replies_to(refused)) == 1
+
+
+def test_a_mention_in_a_new_thread_outlives_a_crash_after_later_requests_in_its_channel(team):
+    discord, ada = team.discord, team.ada
+
+    def cursor(place):
+        places = team.site.bot.items("/v1/discord/places")
+        return next(int(each["cursor"] or 0) for each in places if each["id"] == place)
+
+    eventually(lambda: cursor(team.channel) and cursor(team.forum))
+    threads = [
+        discord.add_thread(ada, team.channel, "ours"),
+        discord.add_post(ada, team.forum, "Ours", "just us"),
+    ]
+    team.bot.kill()
+    for thread in threads:
+        team.ask("overtaken mention", Say("Not skipped."), channel=thread)
+    discord.mention(team.gus, team.channel, "refused in between")
+    discord.mention(ada, team.channel, "overtaking mention")
+    unread = [discord.inject("GET", f"/channels/{thread}/messages", None) for thread in threads]
+    team.bot.start()
+    discord.wait(lambda: all(fault.hits for fault in unread))
+    discord.slash(ada, team.channel, "ask", question="overtaking command")
+    discord.add_post(ada, team.forum, "Later", "overtaking post", mention=True)
+    eventually(lambda: len(team.runs("overtaking")) == 3)
+    team.bot.kill()
+    team.bot.start()
+    for thread in threads:
+        team.wait_for(thread, "Not skipped.")
+    live = discord.mention(team.gus, team.channel, "and me?")
+    eventually(lambda: cursor(team.channel) == int(live["id"]))
+    eventually(lambda: cursor(team.forum) > int(threads[1]))
+    assert (len(team.runs("overtaken")), len(team.runs("overtaking"))) == (2, 3)
 
 
 def test_a_bot_killed_between_send_and_ack_sends_each_piece_once(team):
