@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from urllib.request import getproxies, proxy_bypass
 
 import discord
 import yarl
@@ -47,12 +48,21 @@ async def _serve(env: Mapping[str, str]) -> None:
         discord.http.Route.BASE = api.rstrip("/")
     if gateway := env.get("SIMDEONG_DISCORD_GATEWAY"):
         discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(gateway)
-    async with create_bot(_runtime_url(env), _runtime_token(env)) as bot:
+    async with create_bot(_runtime_url(env), _runtime_token(env), _proxy()) as bot:
         running = asyncio.create_task(_connect(bot, token))
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, running.cancel)
         with contextlib.suppress(asyncio.CancelledError):
             await running
+
+
+def _proxy() -> str | None:
+    """discord.py does not read HTTPS_PROXY and NO_PROXY by itself."""
+    api = yarl.URL(discord.http.Route.BASE)
+    proxy = getproxies().get(api.scheme)
+    if not proxy or proxy_bypass(api.host or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _runtime_url(env: Mapping[str, str]) -> str:

@@ -18,7 +18,7 @@ from bot.feature import Answer, Feature, Handler, Hook, Renderer
 from bot.replies import Mistake, reply_error
 from bot.retries import patiently
 from bot.runtime import Runtime
-from bot.threads import Threads
+from bot.threads import Threads, no_blind_retries
 from bot.tree import Translator, Tree, acknowledge
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _ROUTED = (discord.InteractionType.component, discord.InteractionType.modal_subm
 
 
 class Simdeong(commands.Bot):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, proxy: str | None) -> None:
         super().__init__(
             command_prefix=(),
             help_command=None,
@@ -36,6 +36,8 @@ class Simdeong(commands.Bot):
             allowed_mentions=discord.AllowedMentions.none(),
             allowed_contexts=app_commands.AppCommandContext(guild=True),
             max_messages=None,
+            proxy=proxy,
+            http_trace=no_blind_retries(),
             # A server that arrives later than this is caught up with when it does.
             guild_ready_timeout=0.5,
         )
@@ -97,12 +99,13 @@ class Simdeong(commands.Bot):
             await reply_error(interaction, error)
 
 
-def create_bot(runtime_url: str, runtime_token: str | Path) -> Simdeong:
+def create_bot(runtime_url: str, runtime_token: str | Path, proxy: str | None = None) -> Simdeong:
     """A bot for `bot.start(...)` or `simcord.run(bot)`. End it with `await bot.close()`.
 
     `runtime_token` is the token, or the path of the file that the runtime writes it to.
+    `proxy` is for Discord alone.
     """
-    return Simdeong(Runtime.at(runtime_url, runtime_token))
+    return Simdeong(Runtime.at(runtime_url, runtime_token), proxy)
 
 
 def _features() -> list[type[Feature]]:

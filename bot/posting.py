@@ -99,12 +99,16 @@ class Posting:
                     return await self._send(post.id)
         if self.card.edit_only:
             return None
-        pieces = self._pieces()
-        post, first = await forum.create_thread(
-            name=thread_name(self.delivery.title) + ending,
-            content=pieces[0],
-            **self._options(0, len(pieces)),
-        )
+        pieces, name = self._pieces(), thread_name(self.delivery.title) + ending
+        options = self._options(0, len(pieces))
+        try:
+            post, first = await forum.create_thread(name=name, content=pieces[0], **options)
+        except discord.HTTPException as error:
+            if not _files_refused(options, error):
+                raise
+            del options["files"]
+            post, first = await forum.create_thread(name=name, content=pieces[0], **options)
+            await post.send(self.delivery.words("error.files_refused"))
         if len(pieces) > 1:
             await self._send(post.id, {0: first.id})
         return first.id
@@ -137,7 +141,7 @@ class Posting:
         try:
             return (await channel.send(pieces[index], nonce=nonce, **options)).id
         except discord.HTTPException as error:
-            if "files" not in options or error.status not in (403, 413):
+            if not _files_refused(options, error):
                 raise
         # The words and buttons matter more than files that Discord will not take.
         bare = replace(self, card=replace(self.card, files=()))
@@ -173,3 +177,7 @@ class Posting:
         if index == 0:
             options["allowed_mentions"] = self.card.mentions()
         return options | (self.card.extras() if index == count - 1 else {})
+
+
+def _files_refused(options: dict[str, Any], error: discord.HTTPException) -> bool:
+    return "files" in options and error.status in (403, 413)

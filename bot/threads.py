@@ -1,8 +1,10 @@
-"""Opening a thread from a message, once, however many ask for it at the same time."""
+"""Opening a thread once, however many ask for it at the same time and however Discord fails."""
 
 import asyncio
+import re
 from enum import IntEnum
 
+import aiohttp
 import discord
 
 from bot.text.markup import one_line
@@ -29,6 +31,22 @@ def is_final(error: Exception) -> bool:
 
 def thread_name(text: str) -> str:
     return one_line(text.strip().partition("\n")[0], 80) or "Simdeong"
+
+
+def no_blind_retries() -> aiohttp.TraceConfig:
+    """Makes a server error final for discord.py, where it answers a request for a new thread.
+
+    discord.py would send it again. But a thread that starts from no message takes no nonce, and
+    may have been made all the same: the caller has to look for it first.
+    """
+
+    async def check(_: object, __: object, ended: aiohttp.TraceRequestEndParams) -> None:
+        if ended.response.status >= 500 and re.search(r"/channels/\d+/threads$", ended.url.path):
+            ended.response.raise_for_status()
+
+    trace = aiohttp.TraceConfig()
+    trace.on_request_end.append(check)
+    return trace
 
 
 class Threads:

@@ -1,5 +1,6 @@
 """The /thread commands: fork a conversation, or choose its model."""
 
+import itertools
 from typing import Literal
 
 import discord
@@ -10,6 +11,7 @@ from bot.feature import Feature, command
 from bot.launch import destination
 from bot.places import choices, conversation_here, place_of
 from bot.replies import Mistake, reply, words
+from bot.retries import patiently
 from bot.runtime import Json, Refusal, Unreachable
 from bot.strings import Words
 from bot.text.markup import code
@@ -42,7 +44,7 @@ class Conversations(Feature):
             raise Mistake("error.no_conversation")
         name = thread_name(title or t("thread.fork_name", name=here.name))
         intro = t("thread.forked", person=interaction.user.mention, thread=here.mention)
-        thread, first = await _new_thread(here, name, intro)
+        thread, first = await _new_thread(here, name, intro, since=interaction.id)
         where = destination(thread, first.id, name, str(interaction.locale))
         try:
             await place.runtime.post(path, {"discord": where})
@@ -80,14 +82,26 @@ def model_lines(t: Words, conversation: Json) -> str:
 
 
 async def _new_thread(
-    beside: discord.Thread, name: str, intro: str
-) -> tuple[discord.Thread, discord.Message]:
-    parent = beside.parent
-    if isinstance(parent, discord.ForumChannel):
-        return await parent.create_thread(name=name, content=intro)
-    if parent is None:
+    beside: discord.Thread, name: str, intro: str, since: int
+) -> tuple[discord.Thread, discord.PartialMessage]:
+    """The thread and its first message. `since` is an id from before it was asked for."""
+    if (parent := beside.parent) is None:
         raise Mistake("error.permissions")
-    kind = discord.ChannelType.private_thread if beside.is_private() else beside.type
-    thread = await parent.create_thread(name=name, type=kind)
+    failures = itertools.count()
+
+    async def create() -> discord.Thread:
+        # Discord may have made it, and failed to say so.
+        for made in await beside.guild.active_threads() if next(failures) else ():
+            ours = made.owner_id == beside.guild.me.id and made.id > since
+            if ours and (made.parent_id, made.name) == (parent.id, name):
+                return made
+        if isinstance(parent, discord.ForumChannel):
+            return (await parent.create_thread(name=name, content=intro)).thread
+        kind = discord.ChannelType.private_thread if beside.is_private() else beside.type
+        return await parent.create_thread(name=name, type=kind)
+
+    thread = await patiently(create, tries=6)
+    if isinstance(parent, discord.ForumChannel):
+        return thread, thread.get_partial_message(thread.id)
     # A mention is what adds a person to a thread.
     return thread, await thread.send(intro, allowed_mentions=discord.AllowedMentions(users=True))

@@ -113,13 +113,15 @@ def test_a_thread_shows_its_diff_changes_its_model_and_forks(team):
     assert "+FEE = 9" in team.wait_for(fork, "Land this change?")["content"]
 
 
-def test_a_fork_in_a_forum_is_a_new_post(team):
+def test_a_fork_in_a_forum_is_one_new_post_even_if_discord_answers_500(team):
     post = team.discord.add_post(team.ada, team.forum, "Slow sync", "any idea?", mention=True)
     team.wait_for(post, "scripted model")
+    team.discord.inject("POST", f"/channels/{team.forum}/threads", 500, succeeds=True)
     fork = says(team, post, "thread fork")["content"].split("#")[1][:-2]
     team.wait_for(fork, "context and files")
-    made = team.discord.world.channel(fork)
-    assert (made["parent_id"], made["name"]) == (team.forum, "Fork of Slow sync")
+    threads = team.discord.world.active_threads()
+    (made,) = (each for each in threads if each["name"] == "Fork of Slow sync")
+    assert (made["id"], made["parent_id"]) == (fork, team.forum)
 
 
 def test_usage_is_a_table_by_person_with_todays_budget(team):

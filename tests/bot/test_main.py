@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.discord_loopback import BotProcess, LoopbackDiscord
-from tests.support.runtime import CHANNEL, MEMBER_ROLE, installed
+from tests.support.runtime import CHANNEL, MEMBER_ROLE, free_port, installed
 from tests.support.waiting import eventually
 
 
@@ -51,14 +51,36 @@ def test_a_first_start_ignores_the_past_and_sigterm_ends_it_cleanly(site, discor
         assert "Traceback" not in bot.log
 
 
+def test_discord_is_reached_through_the_proxy_that_the_environment_names(site, discord):
+    # Nothing listens there, and the loopback Discord also answers what is sent to it as a proxy.
+    closed = f"127.0.0.1:{free_port()}"
+    environment = {
+        "HTTP_PROXY": discord.api.removesuffix("/api/v10"),
+        "SIMDEONG_DISCORD_API": f"http://{closed}/api/v10",
+        "SIMDEONG_DISCORD_GATEWAY": f"ws://{closed}/gateway",
+    }
+    with BotProcess(discord, site.url, site.data / "bot.token", **environment):
+        assert discord.identifies == 1
+
+
 def test_a_project_with_only_a_forum_gets_a_post_for_each_card(install, discord):
     site = install()
     forum = discord.add_channel("requests", CHANNEL, forum=True)
-    discord.inject("POST", f"/channels/{forum}/threads", 503, succeeds=True)
+    # discord.py would repeat the request after a 500 by itself, and not after a 503.
+    for title, status in (("Ship", 503), ("Sail", 500)):
+        discord.inject(
+            "POST", f"/channels/{forum}/threads", status, succeeds=True, containing=title
+        )
+    discord.inject("POST", f"/channels/{forum}/threads", 413, containing="external.txt")
     with BotProcess(discord, site.url, site.data / "bot.token"):
-        approval = site.member.ok("POST", "/v1/approvals", {"project": "payments", "title": "Ship"})
-        (post,) = discord.wait(discord.world.active_threads)
-        card = discord.wait_for(post["id"], "Ship")
-        site.lead.decide(approval).raise_for_status()
-        discord.wait(lambda: "Approved" in card["content"])
-    assert len(discord.world.active_threads()) == 1
+        for count, (title, details) in enumerate(
+            [("Ship", ""), ("Sail", ""), ("Fly", "far " * 300)]
+        ):
+            asked = {"project": "payments", "title": title, "details": details}
+            approval = site.member.ok("POST", "/v1/approvals", asked)
+            post, *_ = discord.wait(lambda count=count: discord.world.active_threads()[count:])
+            card = discord.wait_for(post["id"], title)
+            site.lead.decide(approval).raise_for_status()
+            discord.wait(lambda card=card: "Approved" in card["content"])
+        discord.wait_for(post["id"], "refused the files")
+    assert len(discord.world.active_threads()) == 3
