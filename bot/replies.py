@@ -33,10 +33,9 @@ def explain(error: BaseException, t: Words) -> str:
             return explain(error.original, t)
         case Mistake():
             return t(error.key, **error.fields)
-        case Refusal() if f"refusal.{error.code}" in t:
-            return t(f"refusal.{error.code}", detail=plain(error.detail, 600))
         case Refusal():
-            return f"⚠️ {plain(error.detail, 600)}"
+            key = f"refusal.{error.code}"
+            return t(key if key in t else "refusal.error", detail=plain(error.detail, 600))
         case Unreachable():
             return t("error.unreachable")
         case discord.Forbidden():

@@ -59,6 +59,9 @@ def test_two_people_take_an_investigation_to_its_report(team):
 
     exported = discord.answer_to(discord.slash(lee, thread, "investigation export"))
     (archive,) = discord.files(exported).items()
+    cut = (archive[0], archive[1][:100])
+    refused = discord.slash(ada, team.channel, "investigation import", file=cut, locale="ko")
+    assert "it is not a zip" in discord.answer_to(refused, "압축 파일")["content"]
     imported = discord.slash(ada, team.channel, "investigation import", file=archive)
     copy = thread_of(team, imported, "nightly settlement")
     assert "List the ledger's indexes" in discord.wait_for(copy, "Please check")["content"]
