@@ -101,3 +101,26 @@ def test_features_that_could_not_work_are_named(install, guild):
     failures = "'nobody'", "No no-such-browser", "SHORT is not a webhook", "UNSET is not set"
     mentions(examine(site, guild), *failures)
     mentions(examine(site, guild, "warning"), "does not count gpt-5.5")
+
+
+@pytest.mark.parametrize(
+    ("config", "engines"),
+    [
+        (
+            "consult.agents = [{engine = 'codex'}, {engine = 'claude'}]\n"
+            "projects.pay = {repo = '.', lead = {engine = 'codex'}}",
+            ["claude", "codex"],
+        ),
+        # A project with neither a lead nor a worker answers with the default engine.
+        (
+            "consult.agents = [{engine = 'claude'}, {engine = 'claude'}]\nprojects.pay.repo = '.'",
+            ["claude", "codex"],
+        ),
+        ("projects.pay = {repo = '.', lead = {engine = 'codex'}}", ["codex"]),
+    ],
+)
+def test_each_engine_that_something_uses_needs_a_login(tmp_path, config, engines):
+    (tmp_path / "simdeong.toml").write_text(f"sandbox = 'off'\n{config}")
+    _, said = simdeong(tmp_path, {}, "doctor", "--json")
+    failed = [each["check"] for each in json.loads(said)["checks"] if each["status"] == "failed"]
+    assert [name for name in failed if name in ("claude", "codex")] == engines

@@ -81,6 +81,8 @@ def test_the_environment_wins_unless_it_is_empty(load, monkeypatch):
         (CONFIG + "[projects.pay.lead]\nmodle = ''", "Did you mean `model`?"),
         (CONFIG + "public_url = 'x'", "belongs at the top of the file"),
         (CONFIG + "isolation = 'none'", "api.isolation: expected 'checkout', 'readonly' or"),
+        (CONFIG + "[projects.pay.reviewer]\nmcp = 'docs'", "projects.pay names [mcp.docs], which"),
+        ("consult.agents = [{}, {mcp = 'docs'}]", "consult.agents names [mcp.docs], which"),
         ("[projects.pay]", "projects.pay.repo: this key is required"),
         ("[[projects]]", "projects: expected a table"),
         ("data_dir = '~nobody-at-all/x'", "data_dir: cannot tell where"),

@@ -67,7 +67,10 @@ def engines_in_use(config: Config) -> list[EngineName]:
         agents += [project.lead, project.reviewer, *project.workers.values()]
     names = {agent.engine for agent in agents if agent}
     names |= {writer.engine for writer in config.writers.values() if writer.engine}
-    return sorted(names) or [*config.engines][:1] or ["codex"]
+    # A project with neither a lead nor a worker answers with the first engine that is set up.
+    if not names or not all(each.lead or each.workers for each in config.projects.values()):
+        names.add(next(iter(config.engines), "codex"))
+    return sorted(names)
 
 
 def _config(path: Path) -> tuple[Config | None, list[Finding]]:

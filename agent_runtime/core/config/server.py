@@ -1,7 +1,7 @@
 """The top of the config."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import unquote
@@ -152,17 +152,21 @@ class Config(Section):
                     raise ValueError(
                         f"projects.{name} names the role {role!r}, which is not defined"
                     )
-            agents: list[AgentChoice | None] = [project.lead, *project.workers.values()]
-            for server in (s for agent in agents if agent for s in agent.mcp):
-                if server not in self.mcp:
-                    raise ValueError(f"projects.{name} names [mcp.{server}], which is not defined")
+            agents = [project.lead, project.reviewer, *project.workers.values()]
+            self._require_servers(f"projects.{name}", agents)
             for channel in project.channels:
                 if claimed.setdefault(channel, name) != name:
                     raise ValueError(f"channel {channel} is in both {claimed[channel]} and {name}")
         for name, webhook in self.webhooks.items():
             if unknown := set(webhook.projects or ()) - set(self.projects):
                 raise ValueError(f"webhooks.{name} names the unknown project {min(unknown)!r}")
+        self._require_servers("consult.agents", self.consult.agents or ())
         return self
+
+    def _require_servers(self, key: str, agents: Iterable[AgentChoice | None]) -> None:
+        for server in (s for agent in agents if agent for s in agent.mcp):
+            if server not in self.mcp:
+                raise ValueError(f"{key} names [mcp.{server}], which is not defined")
 
 
 def _variables(table: Mapping[str, Any]) -> Iterator[str]:
