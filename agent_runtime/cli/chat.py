@@ -39,7 +39,7 @@ def chat(
 
     with _access(config, url, token) as (address, secret):
         headers = {"Authorization": f"Bearer {secret}"}
-        with httpx.Client(base_url=address, headers=headers, timeout=60) as http:
+        with httpx.Client(base_url=address, headers=headers, timeout=60, trust_env=False) as http:
             terminal = Terminal(http, Console())
             seat = {"project": project, "worker": worker, "conversation_id": conversation}
             if not (project or conversation):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from agent_runtime.demo.model import Say
+from tests.support.runtime import free_port
 from tests.support.scripts import edits, plays
 
 
@@ -25,7 +26,10 @@ def test_a_dialogue_goes_from_a_request_to_a_commit_and_on(install):
     assert "+FEE = 2" in done.stdout
     assert "[bold]Still\\u001b[2J here." in done.stdout
 
-    piped = site.cli("chat", "--token", site.member.token, "--worker", "wallet-api", input=request)
+    # The runtime is reached directly: a proxy would be handed the token.
+    proxied = site.env | {"HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}
+    arguments = ("--token", site.member.token, "--worker", "wallet-api")
+    piped = site.cli("chat", *arguments, input=request, env=proxied)
     assert "waits for an approver" in piped.stdout
 
     site.stop()
