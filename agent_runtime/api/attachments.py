@@ -4,9 +4,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from agent_runtime.api.access import Caller, TheRuntime
+from agent_runtime.api.bodies import file_in
 from agent_runtime.attachments import intake, store
 from agent_runtime.attachments.store import Attachment
-from agent_runtime.core.errors import Forbidden, TooLarge
+from agent_runtime.core.errors import Forbidden
 from agent_runtime.policy import roles
 
 router = APIRouter(tags=["runs"])
@@ -26,12 +27,8 @@ async def upload(
     """The body is the file itself. Name the id in a run's `attachments`."""
     if not roles.can(runtime.config, caller, "run", None):
         raise Forbidden("None of your roles may start work.", code="not_a_member")
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > intake.MAX_BYTES:
-            raise TooLarge(f"{name} is over {intake.MAX_BYTES // 2**20} MiB.")
-    given = name, bytes(data), request.headers.get("content-type")
+    data = await file_in(request, intake.MAX_BYTES, name)
+    given = name, data, request.headers.get("content-type")
     attachment = await asyncio.to_thread(intake.receive, runtime.storage, *given)
     await runtime.db.transact(store.add, attachment, caller.id)
     return attachment

@@ -24,7 +24,7 @@ class Allowance(NamedTuple):
 _USUAL = Allowance(1, 20_000)
 _EVIDENCE = Allowance(10, 500_000)
 FILE_ROUTES = ("/v1/attachments", "/v1/investigations/import")
-"""These routes read a file from the body, and bound it themselves."""
+"""These routes read a file from the body, with `file_in` and a limit of their own."""
 _SMALL = 64 * 1024
 _TOO_DEEP = f"The JSON nests deeper than {MAX_DEPTH} levels."
 
@@ -53,6 +53,15 @@ async def checked(request: Request) -> Receive:
         return unread.pop() if unread else await request.receive()
 
     return receive
+
+
+async def file_in(request: Request, limit: int, name: str) -> bytes:
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > limit:
+            raise TooLarge(f"{name} is over {limit // 2**20} MiB.")
+    return bytes(data)
 
 
 def _require_fit(size: int, allowance: Allowance) -> None:

@@ -1,7 +1,7 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field, StringConstraints, ValidationError
@@ -16,7 +16,9 @@ from agent_runtime.api.access import (
     TheRuntime,
     Wait,
 )
-from agent_runtime.core.errors import Invalid, NotFound, TooLarge, explain
+from agent_runtime.api.bodies import file_in
+from agent_runtime.api.openapi import gives
+from agent_runtime.core.errors import Invalid, NotFound, explain
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import DiscordOrigin, Input, Label
 from agent_runtime.execution.runtime import Runtime
@@ -77,10 +79,6 @@ async def _movable(runtime: TheRuntime, caller: Caller, found: Visible) -> Inves
 Movable = Annotated[Investigation, Depends(_movable)]
 
 
-def _gives(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
-
-
 async def _once(
     runtime: Runtime, caller: Actor, key: str | None, body: str, work: Callable[[Connection], str]
 ) -> Overview:
@@ -123,13 +121,9 @@ async def import_archive(
     except ValidationError as error:
         raise Invalid(f"discord: {explain(error.errors())}") from None
     name = moves.project_for(runtime, caller, project, origin)
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > archive.MAX_BYTES:
-            raise TooLarge(f"The archive is over {archive.MAX_BYTES // 2**20} MiB.")
+    data = await file_in(request, archive.MAX_BYTES, "The archive")
     gate = runtime.config.projects[name].gate
-    unpacked = await asyncio.to_thread(archive.unpack, bytes(data), gate)
+    unpacked = await asyncio.to_thread(archive.unpack, data, gate)
     for content in unpacked.contents.values():
         await asyncio.to_thread(runtime.storage.put, content)
 
@@ -186,7 +180,7 @@ async def submit_evidence(
     return await _once(runtime, caller, idempotency_key, found.id + sent.model_dump_json(), work)
 
 
-@router.get("/{investigation_id}/evidence/{item_id}", **_gives("application/octet-stream"))
+@router.get("/{investigation_id}/evidence/{item_id}", **gives("application/octet-stream"))
 async def get_evidence(runtime: TheRuntime, found: Visible, item_id: str) -> Response:
     case = await runtime.db.read(store.load, found.id)
     if (item := next((item for item in case.items if item.id == item_id), None)) is None:
@@ -238,13 +232,13 @@ _add_move("abandon", "abandoned", "Gives it up, and stops a turn in progress.")
 _add_move("reopen", "reopened", "Goes on where it stopped. A resolved one gets new hypotheses.")
 
 
-@router.get("/{investigation_id}/report", **_gives("text/markdown"))
+@router.get("/{investigation_id}/report", **gives("text/markdown"))
 async def get_report(runtime: TheRuntime, found: Visible) -> Response:
     case = await runtime.db.read(store.load, found.id)
     return Response(report(case), media_type="text/markdown")
 
 
-@router.get("/{investigation_id}/export", **_gives("application/zip"))
+@router.get("/{investigation_id}/export", **gives("application/zip"))
 async def export(runtime: TheRuntime, found: Visible) -> Response:
     case, drafted = await runtime.db.read(
         lambda conn: (store.load(conn, found.id), store.draft(conn, found.id))

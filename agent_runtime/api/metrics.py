@@ -9,10 +9,8 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Table, func, selec
 
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries.store import STUCK_AFTER, deliveries
-from agent_runtime.runs.store import runs
+from agent_runtime.runs.store import UNFINISHED, runs
 from approval_store.tables import approvals
-
-_UNFINISHED = ("queued", "running", "awaiting_approval", "awaiting_input")
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,12 @@ class _Scrape:
     def _unfinished(self) -> Iterator[Metric]:
         by = (runs.c.project, runs.c.state)
         query = select(*by, func.count(), func.min(runs.c.created_at)).group_by(*by)
-        rows = self.conn.execute(query.where(runs.c.state.in_(_UNFINISHED)))
+        rows = self.conn.execute(query.where(runs.c.state.in_(UNFINISHED)))
         found = {(project, state): (count, since) for project, state, count, since in rows}
         labels, moment = ["project", "state"], now()
         counts = GaugeMetricFamily("simdeong_runs", "Runs that have not finished.", labels=labels)
         ages = GaugeMetricFamily("simdeong_oldest_run_seconds", "The oldest's age.", labels=labels)
-        for key in ((project, state) for project in self.projects for state in _UNFINISHED):
+        for key in ((project, state) for project in self.projects for state in UNFINISHED):
             count, since = found.get(key, (0, moment))
             counts.add_metric(key, count)
             ages.add_metric(key, (moment - since).total_seconds())

@@ -13,7 +13,7 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
@@ -26,6 +26,11 @@ Json = dict[str, Any]
 router = APIRouter()
 
 _OUR_PACKAGES = ("agent_runtime.", "approval_store.", "write_agents.")
+
+
+def gives(media_type: str) -> Json:
+    """The arguments of a route that answers with something other than JSON."""
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
 @router.get("/openapi.json", include_in_schema=False)

@@ -1,5 +1,5 @@
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 from sqlalchemy import Connection, true
@@ -14,6 +14,7 @@ from agent_runtime.api.access import (
     VisibleRun,
     Wait,
 )
+from agent_runtime.api.openapi import gives
 from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.conversations import store as conversations
@@ -28,10 +29,6 @@ from agent_runtime.workflows import moves
 from agent_runtime.workflows.investigate import replies
 
 router = APIRouter(tags=["runs"])
-
-
-def _gives(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
 _KEPT = {"description": "A reply in an investigation, kept as its draft evidence. No run starts."}
@@ -135,13 +132,13 @@ async def accept_offer(runtime: TheRuntime, caller: Caller, offer_id: str) -> Ru
     return await runtime.db.transact(moves.accept, runtime, caller, offer_id)
 
 
-@router.get("/runs/{run_id}/diff", **_gives("text/x-diff"))
+@router.get("/runs/{run_id}/diff", **gives("text/x-diff"))
 async def get_diff(runtime: TheRuntime, run: VisibleRun) -> Response:
     """What would land or did. For a run that ended before that, all that it changed."""
     return Response(await runtime.patch(run), media_type="text/x-diff")
 
 
-@router.get("/runs/{run_id}/transcript", **_gives("application/x-ndjson"))
+@router.get("/runs/{run_id}/transcript", **gives("application/x-ndjson"))
 async def get_transcript(runtime: TheRuntime, run: VisibleRun) -> Response:
     """What the agent said and did, one JSON object a line."""
     lines, _ = await asyncio.to_thread(runtime.transcript, run.id)

@@ -13,6 +13,7 @@ from agent_runtime.api.access import (
     VisibleConversation,
     VisibleRun,
 )
+from agent_runtime.api.openapi import gives
 from agent_runtime.conversations import snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
@@ -63,11 +64,7 @@ async def list_snapshots(
     return await runtime.db.read(listed)
 
 
-@router.get(
-    "/snapshots/{snapshot_id}/diff",
-    response_class=Response,
-    responses={200: {"content": {"text/x-diff": {}}}},
-)
+@router.get("/snapshots/{snapshot_id}/diff", **gives("text/x-diff"))
 async def get_snapshot_diff(runtime: TheRuntime, snapshot: VisibleSnapshot) -> Response:
     """All that it changes against its base."""
     run = await runtime.db.read(runs.get, snapshot.run_id)

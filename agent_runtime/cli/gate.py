@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from agent_runtime.cli.options import ConfigPath
 from agent_runtime.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ app = typer.Typer(help="Ask the command gate.", no_args_is_help=True)
 
 @app.command()
 def check(
-    config: Annotated[Path | None, typer.Option(help="The config file.")] = None,
+    config: ConfigPath = None,
     project: Annotated[str | None, typer.Option(help="Whose rules to use.")] = None,
 ) -> None:
     """Judge commands: one JSON string a line in, {"decision", "rule"} a line out."""

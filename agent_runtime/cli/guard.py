@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from agent_runtime.cli.options import ConfigPath
 from agent_runtime.core.errors import Invalid, SimdeongError
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def check(
         str | None,
         typer.Option(help="Judge what changed since this. Default: the project's branch."),
     ] = None,
-    config: Annotated[Path | None, typer.Option(help="Default: ./simdeong.toml.")] = None,
+    config: ConfigPath = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the judgement as JSON.")] = False,
 ) -> None:
     """Judge a checkout's commits and uncommitted files. Exit 0 if all could land, 1 if not."""
