@@ -38,18 +38,29 @@ async def start_run(
     assert isinstance(bot, Simdeong)
     runtime = bot.runtime.acting_for(interaction.user)
     title = title or prompt
-    anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
-    where = destination(interaction.channel, anchor, title, locale_for(prompt, interaction.locale))
+    where = await destination_of(interaction, title, prompt)
     body = {"prompt": prompt, "discord": where}
     body |= {name: value for name, value in fields.items() if value is not None}
     if attachments := await upload(runtime, [file for file in files if file]):
         body["attachments"] = attachments
     run = await runtime.post(route, body, key=interaction.id)
-    # The run exists now: a later error must not take its thread's message away.
-    interaction.extras["public"] = False
-    await interaction.edit_original_response(content=quote(title, 900, 12) or thread_name(title))
-    await open_thread(bot, where)
+    await announce(interaction, title, where)
     return run
+
+
+async def destination_of(interaction: discord.Interaction, title: str, prompt: str) -> Json:
+    """A public command's answer stands in for the message that made the request."""
+    anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
+    return destination(interaction.channel, anchor, title, locale_for(prompt, interaction.locale))
+
+
+async def announce(interaction: discord.Interaction, text: str, where: Json) -> None:
+    """Show what was asked in the command's answer, and open the thread from it."""
+    assert isinstance(interaction.client, Simdeong)
+    # The work exists now: a later error must not take its thread's message away.
+    interaction.extras["public"] = False
+    await interaction.edit_original_response(content=quote(text, 900, 12) or thread_name(text))
+    await open_thread(interaction.client, where)
 
 
 def destination(channel: Any, message_id: int, title: str, locale: str) -> Json:
@@ -85,11 +96,15 @@ async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[
     """Hand files to the runtime now, since Discord's links to them expire."""
     ids = []
     for file in files:
-        if file.size > MAX_DOWNLOAD_BYTES:
-            raise Mistake("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
-        try:
-            data = await file.read()
-        except (discord.NotFound, discord.Forbidden) as error:
-            raise Mistake("error.file_gone") from error
+        data = await content_of(file)
         ids.append((await runtime.post("/v1/attachments", data, name=file.filename))["id"])
     return ids
+
+
+async def content_of(file: discord.Attachment) -> bytes:
+    if file.size > MAX_DOWNLOAD_BYTES:
+        raise Mistake("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
+    try:
+        return await file.read()
+    except (discord.NotFound, discord.Forbidden) as error:
+        raise Mistake("error.file_gone") from error

@@ -9,12 +9,10 @@ from bot.card import MAX_FILE_BYTES, Card, Upload, modal, text_field
 from bot.cards.investigation import batch_card, brief_card, checklist_card, move_card, tracker_card
 from bot.delivery import Delivery
 from bot.feature import Feature, command, filled, handles, renders
-from bot.launch import MAX_DOWNLOAD_BYTES, destination, open_thread, upload
+from bot.launch import announce, content_of, destination_of, upload
 from bot.places import place_of
 from bot.replies import Mistake, reply, words
 from bot.runtime import Json, segment
-from bot.strings import locale_for
-from bot.text.markup import quote
 
 _ROUTE = "/v1/investigations"
 
@@ -45,23 +43,15 @@ class Investigations(Feature):
         where = await _destination(interaction, symptom)
         attachments = await upload(runtime, [file] if file else [])
         body = {"symptom": symptom, "attachments": attachments, "discord": where}
-        await self._announce(interaction, await runtime.post(_ROUTE, body), where)
+        await _announce(interaction, await runtime.post(_ROUTE, body), where)
 
     @command("investigation import", answer="public")
     async def import_(self, interaction: discord.Interaction, file: discord.Attachment) -> None:
-        if file.size > MAX_DOWNLOAD_BYTES:
-            raise Mistake("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
         where = await _destination(interaction, file.filename)
         case = await self.runtime(interaction).post(
-            f"{_ROUTE}/import", await file.read(), discord=json.dumps(where)
+            f"{_ROUTE}/import", await content_of(file), discord=json.dumps(where)
         )
-        await self._announce(interaction, case, where)
-
-    async def _announce(self, interaction: discord.Interaction, case: Json, where: Json) -> None:
-        # The investigation exists now: a later error must not take its thread's message away.
-        interaction.extras["public"] = False
-        await interaction.edit_original_response(content=quote(case["symptom"], 900, 12) or "🔎")
-        await open_thread(self.bot, where | {"title": case["title"]})
+        await _announce(interaction, case, where)
 
     @command("investigation brief")
     async def brief(self, interaction: discord.Interaction) -> None:
@@ -151,9 +141,11 @@ class Investigations(Feature):
 
 async def _destination(interaction: discord.Interaction, text: str) -> Json:
     """Without a title, so that the thread is named after the symptom once that is masked."""
-    anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
-    where = destination(interaction.channel, anchor, text, locale_for(text, interaction.locale))
-    return where | {"title": ""}
+    return await destination_of(interaction, text, text) | {"title": ""}
+
+
+async def _announce(interaction: discord.Interaction, case: Json, where: Json) -> None:
+    await announce(interaction, case["symptom"], where | {"title": case["title"]})
 
 
 async def _here(interaction: discord.Interaction) -> str:
