@@ -67,13 +67,14 @@ def result_card(t: Words, run: Json, link: str | None, outputs: Outputs) -> Card
 
 def _headline(t: Words, result: Json) -> str:
     """In the reader's language, which the runtime's own summary is not."""
-    if commit := result.get("commit"):
-        title = t(
-            "result.pull_request" if result.get("url") else "result.landed", commit=code(commit[:8])
-        )
-        return dotted(title, result.get("branch") and code(result["branch"]))
     cause = f"result.{result['outcome']}.{result.get('code')}"
-    return t(cause if cause in t else f"result.{result['outcome']}")
+    if not result.get("commit"):
+        return t(cause if cause in t else f"result.{result['outcome']}")
+    commit, branch = code(result["commit"][:8]), result.get("branch") and code(result["branch"])
+    if result.get("code") == "no_pull_request":
+        return dotted(t(cause), commit, branch)
+    title = "result.pull_request" if result.get("url") else "result.landed"
+    return dotted(t(title, commit=commit), branch)
 
 
 def _report(t: Words, result: Json, rows: int) -> str:

@@ -216,3 +216,9 @@ def test_the_worst_question_fits_a_message_and_a_menu():
         assert length(card.text) <= CARD_LIMIT
         assert all(len(getattr(control, "options", ())) <= 25 for control in card.controls)
         assert "write:q" in custom_ids(card)
+
+
+def test_a_push_without_its_pull_request_is_not_headed_as_landed():
+    run = finished(outcome="failed", code="no_pull_request", commit="a" * 40, branch="simdeong/x")
+    headline = result_card(EN, run, None, Outputs()).text.partition("\n")[0]
+    assert headline == "❌ **Pushed, but no pull request was opened** · `aaaaaaaa` · `simdeong/x`"

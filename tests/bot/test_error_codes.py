@@ -21,8 +21,8 @@ NEVER_IN_DISCORD = {
 # These refuse no request. They end a run, whose result is headed by `result.<outcome>.<code>`.
 ENDINGS = {
     *("engine_crashed", "engine_login", "evaluation_failed", "mcp_error", "model_error"),
-    *("no_sandbox", "nothing_to_land", "push_refused", "runtime_stopped", "secret"),
-    *("path_taken", "setup_failed", "unusable_artifact", "unusable_output"),
+    *("no_pull_request", "no_sandbox", "nothing_to_land", "path_taken", "push_refused"),
+    *("runtime_stopped", "secret", "setup_failed", "unusable_artifact", "unusable_output"),
 }
 BOTH = {"config", "database", "disk", "git", "internal", "rate_limited", "unavailable"}
 
