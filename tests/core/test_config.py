@@ -83,6 +83,8 @@ def test_the_environment_wins_unless_it_is_empty(load, monkeypatch):
         (CONFIG + "isolation = 'none'", "api.isolation: expected 'checkout', 'readonly' or"),
         (CONFIG + "[projects.pay.reviewer]\nmcp = 'docs'", "projects.pay names [mcp.docs], which"),
         ("consult.agents = [{}, {mcp = 'docs'}]", "consult.agents names [mcp.docs], which"),
+        ("engines.codex.base_url = '127.0.0.1:8080/v1'", "base_url: expected an address that"),
+        ("public_url = 'simdeong.example.com'", "public_url: expected an address that"),
         ("[projects.pay]", "projects.pay.repo: this key is required"),
         ("[[projects]]", "projects: expected a table"),
         ("data_dir = '~nobody-at-all/x'", "data_dir: cannot tell where"),

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
-from agent_runtime.core.config.base import LocalPath, Section, Variable
+from agent_runtime.core.config.base import LocalPath, Section, Url, Variable
 
 EngineName = Literal["codex", "claude"]
 
@@ -12,7 +12,7 @@ EngineName = Literal["codex", "claude"]
 class EngineConfig(Section):
     model: str | None = None
     effort: str | None = None
-    base_url: str | None = None
+    base_url: Url | None = None
     api_key_env: Variable | None = None
     context_window: PositiveInt | None = None
 

@@ -72,7 +72,14 @@ def _variable(value: str) -> str:
     return value
 
 
+def _url(value: str) -> str:
+    if value and not value.lower().startswith(("http://", "https://")):
+        raise ValueError("expected an address that starts with http:// or https://")
+    return value
+
+
 LocalPath = Annotated[Path, BeforeValidator(_filled), AfterValidator(anchored)]
 DiscordId = Annotated[str, BeforeValidator(_discord_id)]
 Name = Annotated[str, AfterValidator(_name)]
+Url = Annotated[str, AfterValidator(_url)]
 Variable = Annotated[str, AfterValidator(_variable)]

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from agent_runtime.core.config.agents import AgentChoice, EngineConfig, EngineName, McpServer
-from agent_runtime.core.config.base import DiscordId, LocalPath, Name, Section
+from agent_runtime.core.config.base import DiscordId, LocalPath, Name, Section, Url
 from agent_runtime.core.config.budgets import Price
 from agent_runtime.core.config.consult import Consult
 from agent_runtime.core.config.projects import Project
@@ -57,7 +57,7 @@ class Role(Section):
 class Config(Section):
     data_dir: LocalPath = Field(Path("data"), validate_default=True)
     listen: str = "127.0.0.1:8770"
-    public_url: str | None = None
+    public_url: Url | None = None
     database_url: str | None = None
     sandbox: Literal["required", "off"] = "required"
     browser: str | None = None
