@@ -22,6 +22,9 @@ from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import Accepted, EngineError, Host, Launch, Prompt, Reply
 from agent_runtime.engines.sandbox import Sandbox
 
+THREAD_OPTIONS = {"historyMode": "legacy"}
+"""The default mode copies each item into a database, for paging that we never do."""
+
 _HOME = "/srv/home"
 _PROGRAM = "/srv/engine"
 _NEW_INSTRUCTIONS = "These instructions replace all that Simdeong gave you before.\n\n"
@@ -108,7 +111,8 @@ class Codex:
                 self._opened(await self._server.call("thread/resume", again))
                 self._told = self._home.told(self._thread)
                 return self._thread
-        self._opened(await self._server.call("thread/start", {**params, "dynamicTools": tools}))
+        fresh = {**params, **THREAD_OPTIONS, "dynamicTools": tools}
+        self._opened(await self._server.call("thread/start", fresh))
         self._remember(_digest(launch.instructions))
         return self._thread
 

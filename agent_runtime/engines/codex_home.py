@@ -16,6 +16,9 @@ class CodexHome:
 
     def configure(self, settings: Json) -> None:
         (self.path / "config.toml").write_text("\n".join(assignments(settings)), "utf-8")
+        # Where one is missing Codex watches its parent, and looks again after each write there.
+        for skills in ("skills", ".agents/skills"):
+            (self.path / skills).mkdir(parents=True, exist_ok=True)
 
     def told(self, thread: str) -> str:
         """A digest of the instructions that the thread last got, or nothing."""

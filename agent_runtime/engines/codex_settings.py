@@ -89,7 +89,9 @@ def _permissions(sandbox: Sandbox, view: View, home: str) -> Json:
         if mount.writable
     ]
     # Codex would make these read-only, and leave empty stand-ins for those that are missing.
-    guarded = (f"{folder}/{name}" for folder in ("/tmp", *folders) for name in _GUARDED)
+    # Each entry costs it a millisecond a turn, so only those that do harm are named.
+    parents = (folder for folder in folders if posixpath.basename(folder) != ".git")
+    guarded = ("/tmp/.git", *(f"{folder}/{name}" for folder in parents for name in _GUARDED))
     writable = dict.fromkeys(("/tmp", filesystem.HOME, *folders, *guarded), "write")
     # The `deny` also keeps Codex from rerunning a blocked command outside its sandbox.
     files = {":root": "read", **writable, home: "deny"}

@@ -1,17 +1,21 @@
 """What is Codex's alone."""
 
+import contextlib
 import json
+import re
+from pathlib import Path
 
 import jsonschema
 import pytest
 from codex_cli_bin import bundled_codex_path
 
-from agent_runtime.core.view import Mount, View
+from agent_runtime.core.view import WORKSPACE, Mount, View
 from agent_runtime.demo.model import Ask, Call, Native, Run, Say, Write
 from agent_runtime.engines.channel import LINE_LIMIT
 from agent_runtime.engines.codex_rpc import AppServer
 from agent_runtime.engines.protocol import Spent, ToolSpec
 from agent_runtime.policy.actions import Edit
+from tests.support.engines import descendants
 
 pytestmark = pytest.mark.parametrize("rig", ["codex"], indirect=True)
 
@@ -96,3 +100,34 @@ async def test_an_endpoint_needs_no_key_and_may_state_its_window(rig):
     assert (await rig.play(await rig.open(), Say("Hi."))).text == "Hi."
     assert "authorization" not in rig.last.headers
     assert 36_000 < rig.host.of(Spent)[-1].context_window <= 40_000
+
+
+async def test_no_stand_in_takes_a_name_in_the_checkout_or_makes_tmp_a_repository(rig):
+    (git := rig.workspace / ".git").mkdir()
+    mounts = (*rig.launch.view.mounts, Mount(git, f"{WORKSPACE}/.git", writable=True))
+    engine = await rig.open(view=View(mounts))
+    await rig.play(engine, Run("mkdir .agents /tmp/.git && touch .git/index && ls -A .git"))
+
+    (output,) = rig.host.activities("output")
+    assert (output.exit_code, output.text.split()) == (0, ["index"])
+
+
+async def test_a_turn_keeps_no_second_history_and_rouses_no_watcher_of_the_home(rig):
+    """Each costs Codex about a tenth of a warm turn."""
+    engine = await rig.open()
+    await rig.play(engine, Say("Hello."))
+    home = rig.launch.home
+
+    (codex,) = [process for process in descendants() if process.name() == "codex"]
+    descriptors = Path(f"/proc/{codex.pid}/fdinfo").iterdir()
+    watched = set(re.findall(r"inotify wd:\w+ ino:(\w+)", "".join(map(_read, descriptors))))
+    assert f"{(home / 'skills').stat().st_ino:x}" in watched
+    assert f"{home.stat().st_ino:x}" not in watched
+    (record,) = home.glob("sessions/**/*.jsonl")
+    assert json.loads(record.read_text().partition("\n")[0])["payload"]["history_mode"] == "legacy"
+
+
+def _read(descriptor):
+    with contextlib.suppress(FileNotFoundError):
+        return descriptor.read_text()
+    return ""
