@@ -1,6 +1,7 @@
 """Runs synchronous SQLAlchemy functions off the event loop, on SQLite or on MySQL."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,6 +32,7 @@ class Sqlite:
         # The sqlite3 module's own transaction handling is off: it would break savepoints.
         arguments = {"isolation_level": None, "timeout": 30}
         self._engine = create_engine(url, connect_args=arguments, hide_parameters=True)
+        self._of_thread: dict[int, Connection] = {}
         event.listen(self._engine, "connect", self._configure)
         self._writer = ThreadPoolExecutor(1, "db-writer")
         self._readers = ThreadPoolExecutor(3, "db-reader")
@@ -39,13 +41,18 @@ class Sqlite:
     def _configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")
+        # Otherwise the savepoints of a shared commit spill to a file. No crash needs them.
+        connection.execute("PRAGMA temp_store=MEMORY")
 
     async def run(self, work: Callable[[Connection], T], *, writing: bool) -> T:
         def connected() -> T:
-            with self._engine.connect() as conn:
+            conn = self._connection()
+            try:
                 if not writing:
                     conn.exec_driver_sql("BEGIN")
                 return work(conn)
+            finally:
+                conn.rollback()
 
         threads = self._writer if writing else self._readers
         return await asyncio.get_running_loop().run_in_executor(threads, connected)
@@ -56,7 +63,15 @@ class Sqlite:
     async def close(self) -> None:
         await asyncio.to_thread(self._writer.shutdown)
         await asyncio.to_thread(self._readers.shutdown)
+        while self._of_thread:
+            self._of_thread.popitem()[1].close()
         self._engine.dispose()
+
+    def _connection(self) -> Connection:
+        """Each thread keeps its own, so the writer's page cache lasts from commit to commit."""
+        if (thread := threading.get_ident()) not in self._of_thread:
+            self._of_thread[thread] = self._engine.connect()
+        return self._of_thread[thread]
 
 
 class Mysql:
