@@ -55,7 +55,9 @@ deliveries = table(
 
 _BY_ID = select(deliveries).where(deliveries.c.id == bindparam("id"))
 _BY_SLOT = select(deliveries).where(deliveries.c.slot == bindparam("slot"))
+_INSERT = deliveries.insert()
 _UPDATE = deliveries.update().where(deliveries.c.id == bindparam("delivery"))
+_DELETE = deliveries.delete().where(deliveries.c.id == bindparam("delivery"))
 _FOR = deliveries.c.destination == bindparam("destination")
 _NEXT = select(func.min(deliveries.c.due_at)).where(_FOR, deliveries.c.due_at.is_not(None))
 _DUE = (
@@ -105,7 +107,7 @@ def owe(
         content = {"kind": kind, "address": address, "payload": payload, "revision": 1}
         state = {"leased": False, "attempts": 0, "created_at": now()}
         due = {"due_at": now() + timedelta(seconds=delay)}
-        conn.execute(deliveries.insert(), names | content | state | due)
+        conn.execute(_INSERT, names | content | state | due)
     else:
         _update(
             conn, row.id, payload=payload, revision=row.revision + 1, due_at=row.due_at or now()
@@ -118,7 +120,7 @@ def withdraw(conn: Connection, destination: str, slot: str) -> bool:
     if row and (row.attempts or row.message_id):
         return False
     if row:
-        conn.execute(deliveries.delete().filter_by(id=row.id))
+        conn.execute(_DELETE, {"delivery": row.id})
     return True
 
 
@@ -127,11 +129,9 @@ async def take(db: Database, destination: str, wait: float | None = None) -> lis
     deadline = None if wait is None else now() + timedelta(seconds=wait)
     with db.signals.listen(topic(destination)) as bell:
         while True:
-            due = await db.read(lambda conn: conn.scalar(_NEXT, {"destination": destination}))
-            if due and due <= now() and (taken := await db.transact(_lease, destination)):
+            taken, due = await db.transact(_lease, destination)
+            if taken or (deadline and (deadline <= now() or db.signals.closed)):
                 return taken
-            if deadline and (deadline <= now() or db.signals.closed):
-                return []
             wake = min(filter(None, (due, deadline)), default=None)
             await bell.rung((wake - now()).total_seconds() if wake else None)
 
@@ -183,14 +183,16 @@ def stuck(conn: Connection, projects: list[str]) -> list[Delivery]:
     return [Delivery.model_validate(row) for row in conn.execute(query.limit(50))]
 
 
-def _lease(conn: Connection, destination: str) -> list[Delivery]:
-    rows = conn.execute(_DUE, {"destination": destination, "now": now()}).all()
+def _lease(conn: Connection, destination: str) -> tuple[list[Delivery], datetime | None]:
+    """What is due; or else when something will be, and then nothing is written."""
+    if not (rows := conn.execute(_DUE, {"destination": destination, "now": now()}).all()):
+        return [], conn.scalar(_NEXT, {"destination": destination})
     for row in rows:
         _update(conn, row.id, leased=True, attempts=row.attempts + 1, due_at=now() + LEASE)
     return [
         Delivery.model_validate({**row._asdict(), "attempts": row.attempts + 1})
         for row in sorted(rows, key=lambda row: row.seq)
-    ]
+    ], None
 
 
 def _update(conn: Connection, delivery_id: str, **changes: Any) -> None:
