@@ -72,6 +72,8 @@ def get(conn: Connection, approval_id: str, *, locking: bool = False) -> Approva
     row = conn.execute(_LOCKED if locking else _BY_ID, {"id": approval_id}).first()
     if row is None:
         return None
+    if row.state == "pending" and row.quorum == 1:
+        return _approval(row, ())  # Any vote would have settled it.
     ballots = conn.execute(_LOCKED_VOTES if locking else _VOTES, {"id": approval_id})
     return _approval(row, ballots.all())
 

@@ -26,6 +26,8 @@ snapshots = table(
     Index("snapshots_by_conversation", "conversation_id", "seq"),
 )
 
+_INSERT = snapshots.insert()
+
 
 class Snapshot(Record):
     id: str
@@ -45,9 +47,7 @@ class Snapshot(Record):
 def add(conn: Connection, conversation_id: str, run_id: str, cause: Cause, files: Files) -> None:
     row = {"conversation_id": conversation_id, "run_id": run_id, "cause": cause}
     made = {"id": new_id("snp"), "created_at": now()}
-    conn.execute(
-        snapshots.insert(), row | made | files.model_dump(include={"base", "tree", "fork"})
-    )
+    conn.execute(_INSERT, row | made | files.model_dump(include={"base", "tree", "fork"}))
 
 
 def get(conn: Connection, snapshot_id: str) -> Snapshot:

@@ -49,6 +49,7 @@ conversations = table(
 
 _BY_ID = select(conversations).where(conversations.c.id == bindparam("id"))
 _BY_THREAD = select(conversations).where(conversations.c.thread_id == bindparam("id"))
+_CHILDREN = select(conversations.c.id).where(conversations.c.parent_id == bindparam("id"))
 _UPDATE = conversations.update().where(conversations.c.id == bindparam("conversation"))
 
 
@@ -147,8 +148,7 @@ def child(conn: Connection, parent_id: str, mode: Mode, worker: str | None) -> C
 
 def family(conn: Connection, conversation_id: str) -> list[str]:
     """The conversation's id, and those of its children."""
-    children = conn.scalars(select(conversations.c.id).filter_by(parent_id=conversation_id))
-    return [conversation_id, *children]
+    return [conversation_id, *conn.scalars(_CHILDREN, {"id": conversation_id})]
 
 
 def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Row, Table, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, bindparam, func, select
 
 T = TypeVar("T")
 
@@ -59,13 +60,28 @@ def scan(
     given = {name: v if isinstance(v, list) else [v] for name, v in equal.items() if v is not None}
     narrowest = [name for name in given if name != "project"][:1]
     sliced = {name: given.pop(name) for name in (*narrowest, "project") if name in given}
-    # `coalesce` keeps the other filters' indexes out of the plan.
-    others = [func.coalesce(table.c[name], "").in_(values) for name, values in given.items()]
-    (key,) = table.primary_key.columns
-    query = select(table).where(*where, *others).order_by(key.desc() if newest_first else key)
+    query = _slice_of(table, tuple(sliced), tuple(given), newest_first)
+    query = query.where(*where) if where else query
     slices = (dict(zip(sliced, values, strict=True)) for values in product(*sliced.values()))
-    rows = [row for one in slices for row in conn.execute(query.filter_by(**one).limit(limit))]
+    rows = [row for one in slices for row in conn.execute(query, {**one, **given, "limit": limit})]
+    (key,) = table.primary_key.columns
     return sorted(rows, key=attrgetter(key.name), reverse=newest_first)[:limit]
+
+
+@cache
+def _slice_of(
+    table: Table, sliced: tuple[str, ...], others: tuple[str, ...], newest_first: bool
+) -> Select[*tuple[Any, ...]]:
+    """Building a query takes ten times as long as running it, so each shape is built once."""
+    (key,) = table.primary_key.columns
+    query = select(table).order_by(key.desc() if newest_first else key).limit(bindparam("limit"))
+    for name in sliced:
+        # A slice may be that of NULL, as for audit entries that belong to no project.
+        query = query.where(table.c[name].is_not_distinct_from(bindparam(name)))
+    for name in others:
+        # `coalesce` keeps the other filters' indexes out of the plan.
+        query = query.where(func.coalesce(table.c[name], "").in_(bindparam(name, expanding=True)))
+    return query
 
 
 M = TypeVar("M", bound=BaseModel)

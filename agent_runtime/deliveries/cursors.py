@@ -13,14 +13,15 @@ cursors = table(
 )
 
 _AT = cursors.c.place_id == bindparam("place")
+_SEEN, _MOVE = select(cursors.c.message_id).where(_AT), cursors.update().where(_AT)
 
 
 def advance(conn: Connection, place_id: str, message_id: str) -> None:
-    seen = conn.scalar(select(cursors.c.message_id).where(_AT), {"place": place_id})
+    seen = conn.scalar(_SEEN, {"place": place_id})
     if seen is None:
         conn.execute(cursors.insert(), {"place_id": place_id, "message_id": message_id})
     elif int(message_id) > int(seen):
-        conn.execute(cursors.update().where(_AT), {"place": place_id, "message_id": message_id})
+        conn.execute(_MOVE, {"place": place_id, "message_id": message_id})
 
 
 def of(conn: Connection, place_ids: Collection[str]) -> dict[str, str]:

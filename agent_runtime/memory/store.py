@@ -32,6 +32,8 @@ entries = table(
     Index("memory_by_conversation", "conversation_id", "kind"),
 )
 
+_INSERT = entries.insert()
+
 
 class About(Record):
     id: str
@@ -55,7 +57,7 @@ class Entry(About):
 def add(conn: Connection, entry: Entry) -> None:
     row = {**dict(entry), "text": unicodedata.normalize("NFC", entry.text)}
     del row["seq"]
-    if conn.execute(entries.insert(), row).lastrowid % BLOCK == 0:
+    if conn.execute(_INSERT, row).lastrowid % BLOCK == 0:
         ring(conn, BLOCK_FULL)
 
 

@@ -15,6 +15,7 @@ idempotency_keys = table(
     Column("subject", Id, nullable=False),
 )
 
+_INSERT = idempotency_keys.insert()
 _BY_ID = select(idempotency_keys).where(idempotency_keys.c.id == bindparam("id"))
 
 
@@ -24,7 +25,7 @@ def once(conn: Connection, caller: str, key: str | None, body: str, make: Callab
         return make()
     row = {"id": _hash(f"{caller}\n{key}"), "fingerprint": _hash(body)}
     if (first := conn.execute(_BY_ID, row).first()) is None:
-        conn.execute(idempotency_keys.insert(), {**row, "subject": (subject := make())})
+        conn.execute(_INSERT, {**row, "subject": (subject := make())})
         return subject
     if first.fingerprint != row["fingerprint"]:
         raise Conflict(

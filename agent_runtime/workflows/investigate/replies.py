@@ -25,7 +25,9 @@ async def keep(runtime: Runtime, actor: Actor, request: RunRequest, key: str | N
 
     def look(conn: Connection) -> Investigation | None:
         _, known = routing.locate(conn, runtime.config, actor, request)
-        return store.find(conn, conversation_id=known.id) if known else None
+        if known is None or known.mode != "investigate":
+            return None
+        return store.find(conn, conversation_id=known.id)
 
     if (investigation := await runtime.db.read(look)) is None:
         return False
