@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-NAMES = ("replies", "approvals", "workspace", "waiting", "scale", "search", "crowd")
+NAMES = ("replies", "approvals", "workspace", "waiting", "scale", "crowd", "capacity")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(NAMES)}.")

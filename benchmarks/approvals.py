@@ -26,11 +26,11 @@ from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.execution.service import running
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import lifecycle
+from agent_runtime.runs import approvals, lifecycle
 from agent_runtime.workflows.catalog import FEATURES
 from benchmarks.rows import Row, Samples
 
-CYCLES, ROUNDS = 192, 5
+CYCLES, ROUNDS = 192, 9
 LEAD = Actor(id="token:lead", name="lead", roles=("lead",))
 DETAILS = {"summary": "Raise the fee.", "files": [{"path": "wallet-api/app.py"}]}
 
@@ -88,11 +88,19 @@ class Ours:
         approval_id, config = await self._asked[lane].get(), self.runtime.config
         await self.runtime.db.transact(lifecycle.decide, config, LEAD, approval_id, "approve", None)
 
+    async def external_cycle(self, _: int) -> None:
+        """An approval with no run, as another bot asks for one and reads the answer."""
+        db, config = self.runtime.db, self.runtime.config
+        about: dict[str, Any] = {"project": "p", "requester": LEAD.person}
+        asked = await db.transact(approvals.request, config, "external", DETAILS, **about)
+        await db.transact(lifecycle.decide, config, LEAD, asked.id, "approve", None)
+        await db.until(approvals.topic(asked.id), lambda conn: approvals.settled(conn, asked.id))
+
     async def _ask(self, job: Job) -> AwaitApproval:
         return AwaitApproval("land", DETAILS, then="ask")
 
     def _notice(self, _: object, __: Runtime, event: Event) -> None:
-        if event.type == "approval.requested":
+        if event.type == "approval.requested" and event.run_id:
             approval, run = event.subject
             self._loop.call_soon_threadsafe(
                 self._asked[run.options["lane"]].put_nowait, approval.id
@@ -109,7 +117,7 @@ async def rate(cycle: Cycle, lanes: int) -> float:
     return CYCLES / (time.perf_counter() - start)
 
 
-async def compare(lanes: int) -> Row:
+async def compare(lanes: int) -> list[Row]:
     """Of LangGraph's two SQLite checkpointers, the faster one counts."""
     rates = Samples()
     async with contextlib.AsyncExitStack() as stack:
@@ -123,15 +131,24 @@ async def compare(lanes: int) -> Row:
         await awaited.conn.execute("PRAGMA synchronous=FULL")
         cycles = {
             "ours": ours.cycle,
+            "external": ours.external_cycle,
             "sync": langgraph_cycle(plain),
             "async": langgraph_cycle(awaited),
         }
         for _ in range(ROUNDS):
             for name, cycle in cycles.items():
                 rates[name].append(await rate(cycle, lanes))
-    a, b = rates.median("ours"), max(rates.median("sync"), rates.median("async"))
-    work = f"Approval cycles a second, {lanes} at once / LangGraph"
-    return Row(work, f"{a / b:.2f}× ({a:.0f} / {b:.0f})", "≥ 2.5×", a / b >= 2.5)
+    baseline = max(rates.median("sync"), rates.median("async"))
+
+    def row(work: str, name: str, target: float | None) -> Row:
+        ratio = rates.median(name) / baseline
+        measured = f"{ratio:.2f}× ({rates.median(name):.0f} / {baseline:.0f})"
+        work = f"{work} a second, {lanes} at once / LangGraph"
+        return (
+            Row(work, measured, f"≥ {target}×", ratio >= target) if target else Row(work, measured)
+        )
+
+    return [row("Approval cycles", "ours", 2.5), row("Cycles with no run", "external", None)]
 
 
 def measure() -> Iterator[Row]:
@@ -140,7 +157,7 @@ def measure() -> Iterator[Row]:
         os.dup2(log.fileno(), 2)
         logs.configure(str)
         try:
-            rows = [asyncio.run(compare(lanes)) for lanes in (1, 32)]
+            rows = [row for lanes in (1, 32) for row in asyncio.run(compare(lanes))]
         finally:
             os.dup2(terminal, 2)
     yield from rows

@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +14,46 @@ from agent_runtime.core.config import EngineConfig
 from agent_runtime.core.view import View
 from agent_runtime.demo.model import Say
 from agent_runtime.engines import codex_settings
+from agent_runtime.engines.codex import THREAD_OPTIONS
+from agent_runtime.engines.codex_home import CodexHome
 from agent_runtime.engines.codex_rpc import ARGUMENTS
 from agent_runtime.engines.sandbox import Sandbox
 from benchmarks.rows import Row, Samples, at_most, megabytes
 from benchmarks.team import team
 from tests.support.waiting import eventually
 
-ROUNDS = 15
+ROUNDS = 25
+_REPLY, _MENTION = "Reply in a thread", "New mention"
+_COMPARED = (
+    (_REPLY, "bare warm turn", 1.5),
+    (_REPLY, "`codex exec`", 0.5),
+    (_MENTION, "`codex exec`", 0.8),
+    (_REPLY, "tuned warm turn", None),
+    (_REPLY, "tuned `codex exec`", None),
+    (_MENTION, "tuned `codex exec`", None),
+)
 _SETTLE_SECONDS = 0.3
 _NO_OTHER_TRAFFIC = (
-    *("model_provider", "model_providers", "web_search"),
+    *("model", "model_provider", "model_providers", "web_search"),
     *("check_for_update_on_startup", "analytics", "feedback"),
 )
 
 
 class BareCodex:
-    """No Simdeong, and none of its sandbox. If `tuned`, it has Simdeong's faster settings."""
+    """No Simdeong, and none of its sandbox. If `tuned`, it is set up as Simdeong sets it up."""
 
-    def __init__(self, folder: Path, model_url: str, *, tuned: bool = True) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, model_url: str, *, tuned: bool) -> None:
+        self._folder, self._thread_options = folder, THREAD_OPTIONS if tuned else {}
         folder.mkdir()
         engine = EngineConfig(base_url=model_url)
         settings = codex_settings.settings(engine, Sandbox(False), View((), str(folder)), "")
-        if not tuned:
+        settings["model"] = "gpt-5.5"
+        if tuned:
+            CodexHome(folder).configure(settings)
+        else:
             settings = {key: settings[key] for key in _NO_OTHER_TRAFFIC}
             settings["features"] = dict.fromkeys(("apps", "plugins", "remote_plugin"), False)
-        lines = codex_settings.assignments({**settings, "model": "gpt-5.5"})
-        (folder / "config.toml").write_text("\n".join(lines))
+            (folder / "config.toml").write_text("\n".join(codex_settings.assignments(settings)))
         self._env = {"HOME": str(folder), "CODEX_HOME": str(folder), "PATH": "/usr/bin:/bin"}
 
     def exec(self, text: str) -> None:
@@ -50,8 +64,10 @@ class BareCodex:
     def __enter__(self) -> "BareCodex":
         pipes: dict[str, Any] = {"stdin": -1, "stdout": -1, "stderr": subprocess.DEVNULL}
         self._server = subprocess.Popen([bundled_codex_path(), *ARGUMENTS], env=self._env, **pipes)
-        self._call("initialize", {"clientInfo": {"name": "benchmark", "version": "0"}})
-        self._thread = self._call("thread/start", {"cwd": str(self._folder)})["result"]["thread"]
+        client = {"name": "benchmark", "version": "0"}
+        self._call("initialize", {"clientInfo": client, "capabilities": {"experimentalApi": True}})
+        options = {"cwd": str(self._folder), **self._thread_options}
+        self._thread = self._call("thread/start", options)["result"]["thread"]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -72,45 +88,45 @@ class BareCodex:
 
 def measure() -> Iterator[Row]:
     samples = Samples()
-    with team() as ours:
+    with team() as ours, ExitStack() as stack:
         site, discord = ours.site, ours.discord
-        spawned = BareCodex(site.folder / "exec", site.model.url, tuned=False)
-        tuned = BareCodex(site.folder / "tuned", site.model.url)
-        with BareCodex(site.folder / "warm", site.model.url) as warm:
-            thread = ours.mention("hello")
-            ours.answer(thread, "scripted model")
-            warm.turn("hello")
-            spawned.exec("hello")
-            tuned.exec("hello")
 
-            def reply() -> None:
-                discord.say(ours.person, thread, asked)
-                ours.answer(thread, said)
+        def codex(name: str, *, tuned: bool) -> BareCodex:
+            return BareCodex(site.folder / name, site.model.url, tuned=tuned)
 
-            for number in range(ROUNDS):
-                asked, said = f"question {number}.", f"answer {number}."
-                site.model.on(asked, Say(said))
-                eventually(lambda n=number: site.log.read_text().count("spare ready") > n)
-                for name, work in {
-                    "warm": lambda asked=asked: warm.turn(asked),
-                    "reply": reply,
-                    "exec": lambda asked=asked: spawned.exec(asked),
-                    "tuned": lambda asked=asked: tuned.exec(asked),
-                    "mention": lambda a=asked, s=said: ours.answer(ours.mention(a), s),
-                }.items():
-                    time.sleep(_SETTLE_SECONDS)
-                    before = len(discord.calls)
-                    with samples.timed(name):
-                        work()
+        baselines = {
+            "bare warm turn": stack.enter_context(codex("warm", tuned=False)).turn,
+            "tuned warm turn": stack.enter_context(codex("warm-tuned", tuned=True)).turn,
+            "`codex exec`": codex("exec", tuned=False).exec,
+            "tuned `codex exec`": codex("exec-tuned", tuned=True).exec,
+        }
+        thread = ours.mention("hello")
+        ours.answer(thread, "scripted model")
+        for work in baselines.values():
+            work("hello")
+
+        def reply(asked: str) -> None:
+            discord.say(ours.person, thread, asked)
+            ours.answer(thread, said)
+
+        def mention(asked: str) -> None:
+            ours.answer(ours.mention(asked), said)
+
+        for number in range(ROUNDS):
+            asked, said = f"question {number}.", f"answer {number}."
+            site.model.on(asked, Say(said))
+            eventually(lambda n=number: site.log.read_text().count("spare ready") > n)
+            for name, work in {**baselines, _REPLY: reply, _MENTION: mention}.items():
                 time.sleep(_SETTLE_SECONDS)
-                samples["requests"].append(len(discord.calls) - before)
+                before = len(discord.calls)
+                with samples.timed(name):
+                    work(asked)
+            time.sleep(_SETTLE_SECONDS)
+            samples["requests"].append(len(discord.calls) - before)
         memory = megabytes(site.process.pid, ours.bot.process.pid)
 
-    median, requests = samples.median, max(samples["requests"])
-    yield at_most("Reply in a thread / bare warm turn", median("reply"), median("warm"), 1.5)
-    yield at_most("Reply in a thread / `codex exec`", median("reply"), median("exec"), 0.5)
-    yield at_most("New mention / `codex exec`", median("mention"), median("exec"), 0.8)
-    yield at_most("Reply in a thread / tuned `codex exec`", median("reply"), median("tuned"), None)
-    yield at_most("New mention / tuned `codex exec`", median("mention"), median("tuned"), None)
+    for work, baseline, limit in _COMPARED:
+        yield at_most(f"{work} / {baseline}", samples.median(work), samples.median(baseline), limit)
+    requests = max(samples["requests"])
     yield Row("Discord requests for a short answer", f"{requests:g}", "≤ 5", requests <= 5)
     yield Row("Bot and runtime, idle after these", f"{memory:.0f} MB", "≤ 200 MB", memory <= 200)

@@ -1,4 +1,4 @@
-"""Lists and streams at 1,000,000 events, beside the same at 100,000."""
+"""Lists, search and streams at 1,000,000 events, beside the same at 100,000."""
 
 import tempfile
 from collections.abc import Iterator
@@ -8,13 +8,14 @@ from typing import Any
 from sqlalchemy import func, select
 
 from agent_runtime.core.events import events
-from benchmarks.history import multiply
+from benchmarks.history import multiply, remember
 from benchmarks.rows import Row, Samples, at_most
 from tests.support.databases import plain_engine
 from tests.support.runtime import WORKERS, Installation, installed
 from tests.support.scripts import edits
 
 SIZES, ROUNDS = (100_000, 1_000_000), 30
+EVENTS_AN_ENTRY = 8
 # With two projects, the caller's lists span several; and one of them has no history at all.
 CONFIG = {
     "limits": {"requests_per_minute": 10**6},
@@ -41,6 +42,16 @@ REQUESTS = {
         "/v1/audit?run_id={id}",
         "/v1/status",
         "/v1/usage",
+    ],
+    "Search": [
+        f"/v1/search?limit=10&q={words}"
+        for words in (
+            *("청약철회는", "idempot"),  # Rare.
+            *("결제", "wallet"),  # Common.
+            "결제 idempot",
+            "없는말입니다",  # Absent.
+            "staging production",  # Both common, and never together.
+        )
     ],
     "Streams": ["/v1/events", "/v1/events?project=payments", "/v1/events?run_id={id}"],
 }
@@ -74,6 +85,7 @@ def _fill(site: Installation, size: int) -> dict[str, Any]:
     with plain_engine(site.database_url).connect() as conn:
         each = conn.scalar(select(func.count()).select_from(events).filter_by(run_id=run["id"]))
     multiply(site, run, size // each)
+    remember(site, size // EVENTS_AN_ENTRY)
     site.start()
     return run
 
