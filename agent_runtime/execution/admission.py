@@ -47,10 +47,9 @@ def submit(
     if parent:
         files = (*files, *parent.attachments)
     request, files = _with_pasted_prompt(runtime, request, files)
-    if (origin := request.discord) and origin.message_id:
-        # A message that starts a thread gives the thread its id, and sits in the channel.
-        starts = origin.message_id == origin.thread_id
-        cursors.advance(conn, origin.channel_id if starts else origin.thread_id, origin.message_id)
+    # A command names a kind, and can overtake a reply. It must not move the cursor past that.
+    if (origin := request.discord) and origin.message_id and not (known and request.kind):
+        cursors.advance(conn, origin.thread_id, origin.message_id)
     plain_reply = known and request.discord and not request.kind and not files
     if (
         known

@@ -143,3 +143,20 @@ def test_a_session_that_cannot_be_resumed_is_replaced_and_announced_once(team):
     team.wait_for(thread, "From the summary.")
     assert len(team.posted(thread, "fresh session")) == 1
     assert "walrus" in team.model.requests[-1].text
+
+
+def test_a_command_in_a_thread_does_not_hide_a_reply_that_was_missed(team):
+    discord, thread = team.discord, team.ask("a thread to come back to", Say("Here."))
+    team.wait_for(thread, "Here.")
+    team.bot.kill()
+    team.model.on("reply before the command", Say("Still heard."))
+    discord.say(team.ada, thread, "reply before the command")
+    unread = discord.inject("GET", f"/channels/{thread}/messages", None)
+    team.bot.start()
+    discord.wait(lambda: unread.hits)
+    discord.slash(team.ada, thread, "ask", question="command before catching up")
+    eventually(lambda: team.runs("command before catching up"))
+    team.bot.kill()
+    team.bot.start()
+
+    discord.wait_for(thread, "Still heard.", timeout=30)
