@@ -140,6 +140,8 @@ def test_a_push_without_a_pull_request_is_told_and_resume_opens_one_for_it(insta
         assert (failed["branch"], failed["commit"]) == (branch, site.origin.head(branch))
         assert (failed["outcome"], failed["code"]) == ("failed", "no_pull_request")
         assert all(part in failed["summary"] for part in (branch, "403", "GITHUB_TOKEN"))
+        page = site.member.get(site.member.ok("GET", f"/v1/runs/{run['id']}/link")["url"]).text
+        assert ('"pill failed"' in page, '"pill landed"' in page) == (True, False)
 
         hub.refusing = False
         again = site.admin.ok("POST", f"/v1/runs/{run['id']}/resume")
