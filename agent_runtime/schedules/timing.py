@@ -18,13 +18,14 @@ def first(cron: str | None, at: datetime | None, timezone: str, now: datetime) -
     if cron is None or at is not None:
         raise Invalid("Give either `cron`, to repeat, or `at`, to run once.")
     if len(cron.split()) != 5:
-        raise Invalid(f"cron: expected minute, hour, day, month and weekday: {_EXAMPLE}.")
+        fields = "minute, hour, day, month and weekday"
+        raise Invalid(f"cron: expected {fields}: {_EXAMPLE}.", code="bad_cron")
     try:
         due = following(cron, timezone, now)
     except (CronSimError, ValueError) as error:
-        raise Invalid(f"cron: {error}. For example, {_EXAMPLE}.") from None
+        raise Invalid(f"cron: {error}. For example, {_EXAMPLE}.", code="bad_cron") from None
     if due is None:
-        raise Invalid("cron: no date ever matches this.")
+        raise Invalid("cron: no date ever matches this.", code="bad_cron")
     return due
 
 
@@ -36,7 +37,7 @@ def following(cron: str, timezone: str, after: datetime) -> datetime | None:
 
 def _once(at: datetime, now: datetime) -> datetime:
     if at <= now:
-        raise Invalid(f"at: {at.isoformat(' ', 'seconds')} has already passed.")
+        raise Invalid(f"at: {at.isoformat(' ', 'seconds')} has already passed.", code="time_passed")
     if at.year > now.year + 100:
         raise Invalid("at: this is more than 100 years away.")
     return at.astimezone(UTC)
@@ -46,4 +47,5 @@ def _zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise Invalid(f"timezone: {name!r} is not a zone's name, such as Asia/Seoul.") from None
+        fault = f"timezone: {name!r} is not a zone's name, such as Asia/Seoul."
+        raise Invalid(fault, code="bad_timezone") from None

@@ -41,7 +41,10 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
     def stop_unless_held(conn: Connection) -> Run:
         current = runs.get(conn, run.id)
         if current.held and current.step == lifecycle.LAND:
-            raise Conflict("This change is approved and landing. Revert it afterwards if need be.")
+            raise Conflict(
+                "This change is approved and landing. Revert it afterwards if need be.",
+                code="landing",
+            )
         if current.held:
             return current
         return lifecycle.finish(conn, current, stopped.outcome, stopped.summary)
@@ -178,7 +181,9 @@ def pin(conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, 
     conversation = conversations.get(conn, conversation_id)
     roles.require_runner(runtime.config, actor, conversation.project)
     if len(conversation.pins) >= _MOST_PINS:
-        raise Conflict(f"A conversation holds {_MOST_PINS} pins. Remove one first.")
+        raise Conflict(
+            f"A conversation holds {_MOST_PINS} pins. Remove one first.", code="too_many_pins"
+        )
     made = Pin(id=new_id("pin"), text=runtime.secrets.mask(text), by=actor.person)
     conversations.update(conn, conversation.id, pins=(*conversation.pins, made))
     _tell_family(conn, conversation, f"{actor.name} pinned a fact, which always holds: {made.text}")
