@@ -1,9 +1,6 @@
 """A web change, from the screenshots on its card to the button for its pull request."""
 
-import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -11,35 +8,19 @@ from agent_runtime.demo.model import Say, Write
 from tests.bot.conftest import Team
 from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.discord_world import controls
+from tests.support.github import PULL, github
 from tests.support.runtime import installed
 
-PULL = "https://github.example/acme/payments/pull/7"
 PUBLIC_URL = "https://simdeong.example"
 PREVIEW = {"command": "python3 -m http.server $PORT", "port": 5173, "step_seconds": 60}
 
 
-class GitHub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._answer([])
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self._answer({"html_url": PULL})
-
-    def _answer(self, value):
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(value).encode())
-
-
 @pytest.fixture(scope="module")
 def running_team(tmp_path_factory):
-    with HTTPServer(("127.0.0.1", 0), GitHub) as github, LoopbackDiscord() as discord:
-        threading.Thread(target=github.serve_forever, daemon=True).start()
-        api_url = f"http://127.0.0.1:{github.server_port}"
+    with github() as hub, LoopbackDiscord() as discord:
         project = {
             "land": "pull_request",
-            "github": {"repository": "acme/payments", "api_url": api_url},
+            "github": hub.settings,
             "default_worker": "wallet-api",
             "workers": {"wallet-api": {"preview": PREVIEW}},
         }
@@ -48,7 +29,6 @@ def running_team(tmp_path_factory):
             team = Team(site, discord)
             with team.bot:
                 yield team
-        github.shutdown()
 
 
 def links(message):

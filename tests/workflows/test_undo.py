@@ -1,12 +1,11 @@
 """Snapshots, rollback and revert, through the API."""
 
-import json
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from agent_runtime.demo.model import Hold, Run, Say, Write
+from tests.support.github import PULL, github
 from tests.support.repos import git
 from tests.support.runtime import WORKERS
 
@@ -128,40 +127,21 @@ def test_a_branch_can_be_reverted_once_it_is_squashed_in(site, edited_since):
         assert name in files_at(site, "main")
 
 
-class Pulls(BaseHTTPRequestHandler):
-    """Enough of GitHub to open pull requests."""
-
-    def do_GET(self):
-        self.answer([])
-
-    def do_POST(self):
-        self.server.opened.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.answer({"html_url": f"https://github.test/pull/{len(self.server.opened)}"})
-
-    def answer(self, body):
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-
 @pytest.fixture
-def github():
-    with HTTPServer(("127.0.0.1", 0), Pulls) as server:
-        server.opened = []
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+def hub():
+    with github() as server:
         yield server
-        server.shutdown()
 
 
-def test_a_merged_pull_request_is_reverted_by_another(install, github):
-    api = {"repository": "acme/payments", "api_url": f"http://127.0.0.1:{github.server_port}"}
-    site = install(project={"land": "pull_request", "github": api}, env={"GITHUB_TOKEN": "dummy"})
+def test_a_merged_pull_request_is_reverted_by_another(install, hub):
+    project = {"land": "pull_request", "github": hub.settings}
+    site = install(project=project, env={"GITHUB_TOKEN": "dummy"})
     run = write(site, "pulled.py", "1")
     commit = site.lead.land(run)["commit"]
-    assert "close https://github.test/pull/1" in revert(site, run).json()["detail"]
+    assert f"close {PULL}" in revert(site, run).json()["detail"]
 
     git(site.origin.path, "update-ref", "refs/heads/main", commit)
     undone = site.lead.land(revert(site, run).json())
 
-    assert github.opened[1]["title"] == f'Revert "{run["prompt"]}"'
+    assert hub.opened[1]["title"] == f'Revert "{run["prompt"]}"'
     assert files_at(site, undone["commit"]) == ["app.py"]
