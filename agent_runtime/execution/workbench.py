@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 
 import structlog
@@ -21,10 +21,10 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.store import Diff, Run
-from agent_runtime.workspace import guard
+from agent_runtime.workspace import guard, landing
 from agent_runtime.workspace.checkouts import Checkout
 from agent_runtime.workspace.guard import Judgement, Violation
-from agent_runtime.workspace.repository import MergeConflict, Repository
+from agent_runtime.workspace.repository import MergeConflict
 
 log = structlog.get_logger()
 
@@ -195,7 +195,9 @@ async def _caught_up(job: Job, *, merging: bool) -> Files:
     """The conversation's files, moved onto the branch's present head."""
     repository, files = job.repository, job.conversation.files
     head = await repository.head()
-    if files and (files.base == head or not await reached(repository, files, head)):
+    if files and files.base == head:
+        return files
+    if files and files.fork and not await landing.reached(repository, files.fork, files.base, head):
         return files
     clean = Files(base=head, tree=await repository.tree_of(head))
     if files is None or files.tree == await repository.tree_of(files.base):
@@ -206,16 +208,6 @@ async def _caught_up(job: Job, *, merging: bool) -> Files:
     clean = clean.model_copy(update={"conflicts": files.conflicts})
     moved = await _merged(job, clean, work, onto=head, what="Your earlier, unlanded edits")
     return moved.model_copy(update={"denied": files.denied})
-
-
-async def reached(repository: Repository, files: Files, head: str) -> bool:
-    """Whether the branch has what this conversation landed, also if it was squashed."""
-    if files.fork is None or await repository.in_history(files.base):
-        return True
-    with suppress(MergeConflict):
-        landed = await repository.tree_of(files.base)
-        return await repository.reapply(files.fork, landed, head) == await repository.tree_of(head)
-    return False
 
 
 async def _merged(job: Job, files: Files, edits: Diff, *, onto: str, what: str) -> Files:

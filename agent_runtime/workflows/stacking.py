@@ -12,16 +12,16 @@ from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.workbench import reached
 from agent_runtime.workspace import landing
 from agent_runtime.workspace.repository import MergeConflict
 
 
 async def footing(job: Job, files: Files) -> tuple[str | None, list[str]]:
     """The commit to go on top of, or None for the project's branch; and the deleted branches."""
-    if files.fork is None or await reached(job.repository, files, await job.repository.head()):
+    repository, fork = job.repository, files.fork
+    if fork is None or await landing.reached(repository, fork, files.base, await repository.head()):
         return None, []
-    return await landing.stack(job.repository, files.fork, files.base)
+    return await landing.stack(repository, fork, files.base)
 
 
 async def leave_deleted_branches(job: Job) -> None:

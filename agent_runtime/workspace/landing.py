@@ -6,6 +6,7 @@ one that follows a crash finds what the earlier one pushed.
 
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -15,7 +16,7 @@ from agent_runtime.core.errors import Conflict
 from agent_runtime.workspace.git import IDENTITY
 from agent_runtime.workspace.github import Pulls
 from agent_runtime.workspace.remote import PushRefused
-from agent_runtime.workspace.repository import Repository
+from agent_runtime.workspace.repository import MergeConflict, Repository
 
 Recheck = Callable[[str, str], Awaitable[None]]
 
@@ -73,6 +74,16 @@ async def open_pull_request(repository: Repository, project: Project, landing: L
     title, _, body = _message(landing).partition("\n\n")
     pulls = Pulls.of(repository, project)
     return await pulls.open(_branch_of(landing.run_id), repository.branch, title, body)
+
+
+async def reached(repository: Repository, fork: str, top: str, head: str) -> bool:
+    """Whether `head` has our commits from `fork` to `top`, also if they were squashed."""
+    if await repository.in_history(top):
+        return True
+    with suppress(MergeConflict):
+        landed = await repository.tree_of(top)
+        return await repository.reapply(fork, landed, head) == await repository.tree_of(head)
+    return False
 
 
 async def stack(repository: Repository, fork: str, top: str) -> tuple[str | None, list[str]]:
