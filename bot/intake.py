@@ -59,7 +59,7 @@ async def take(bot: Simdeong, message: discord.Message) -> None:
 
 async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
     path, body = f"/v1/discord/places/{place_id}/cursor", {"message_id": str(message_id)}
-    # A place that is no project's has no cursor.
+    # A cursor that stays behind only has some messages read again.
     with contextlib.suppress(Refusal):
         await patiently(partial(runtime.put, path, body))
 
