@@ -52,9 +52,11 @@ def overview(conn: Connection, investigation_id: str) -> Overview:
     }
     here = [row.conversation_id]
     last = runs.latest(conn, here, 1, kind="investigate") if case.state in CLOSED else []
+    # The report is saved after the verdict, so a crash or a full disk can come between.
+    with_report = (run.id for run in last if run.result is None or run.result.artifacts)
     return Overview(
         **dict(row) | case.session(row.id).model_dump(exclude={"format"}),
-        report_run_id=last[0].id if last else None,
+        report_run_id=next(with_report, None),
         hypotheses=[Weighed(**dict(h) | latest.get(h.id, {})) for h in case.every(Hypothesis)],
         requests=case.every(FollowUpRequest),
         verdicts=case.every(Verdict),

@@ -258,6 +258,20 @@ def test_escalating_stops_the_turn_and_reopening_takes_it_again(site):
     assert (reopened["state"], reopened["report_run_id"]) == ("awaiting_evidence", None)
 
 
+def test_a_run_that_could_not_save_the_report_is_not_named_as_having_it(site):
+    inquiry = Inquiry(site)
+    (shelves := site.data / "runtime/write-agents").mkdir(exist_ok=True)
+    (shelves / inquiry.created["id"]).write_text("in the way of the folder")
+    inquiry.wait()
+    inquiry.answer(demo.BUNDLES[1])
+
+    end = inquiry.answer(demo.BUNDLES[2])
+
+    assert site.member.result({"id": end["run_id"]})["artifacts"] == []
+    assert [inquiry.wait()[key] for key in ("state", "report_run_id")] == ["resolved", None]
+    assert "## Rollback plan" in site.member.get(f"{inquiry.path}/report").text
+
+
 def test_replies_wait_in_the_draft_and_start_no_agent(site):
     inquiry = Inquiry(site, evidence=[])
     reply = {"conversation_id": inquiry.created["conversation_id"], "prompt": "It began at 02:14."}
