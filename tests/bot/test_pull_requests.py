@@ -26,7 +26,7 @@ def running_team(tmp_path_factory):
         }
         settings = {"config": {"public_url": PUBLIC_URL}, "env": {"GITHUB_TOKEN": "dummy"}}
         with installed(tmp_path_factory.mktemp("site"), project=project, **settings) as site:
-            team = Team(site, discord)
+            team, hub.origin = Team(site, discord), site.origin
             with team.bot:
                 yield team
 

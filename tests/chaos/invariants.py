@@ -106,6 +106,10 @@ def landings(rig, ledger):
     for run_id, result in results.items():
         if result.get("commit") and run_id not in landed:
             yield f"{run_id} claims {result['commit']}, which the origin lacks"
+    for (run_id,) in rig.rows("SELECT id FROM runs WHERE project = 'forge'"):
+        pull, url = rig.hub.pulls.get(f"simdeong/{run_id}"), results[run_id].get("url")
+        if (run_id in landed) != bool(pull) or url != (pull and pull["html_url"]):
+            yield f"{run_id} has the pull request {pull}, and its result names {url}"
 
 
 def deliveries(rig, ledger):

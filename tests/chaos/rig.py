@@ -1,4 +1,4 @@
-"""One round's installation: runtime, bot, database, origin, model and Discord."""
+"""One round's installation: runtime, bot, database, origin, model, Discord and GitHub."""
 
 import socket
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,11 +9,15 @@ from agent_runtime.demo.model import ScriptedModel
 from tests.chaos import machine
 from tests.support.databases import plain_engine
 from tests.support.discord_loopback import BotProcess, LoopbackDiscord
-from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS, Installation
+from tests.support.github import github
+from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS, Installation, merged
 from tests.support.waiting import eventually
 
-CHANNELS = {"payments": CHANNEL, "trunk": "444444444444444444", "desk": "555555555555555555"}
-"""`payments` lands by branch and `trunk` by merge. At `desk`, a lead takes the mentions."""
+CHANNELS = {"payments": CHANNEL, "trunk": "4" * 18, "desk": "5" * 18, "forge": "6" * 18}
+"""`payments` lands by branch and `trunk` by merge. At `desk`, a lead takes the mentions.
+
+`forge` lands by pull request, after a check and a review.
+"""
 
 _ONE_WORKER = {"repo": "origin.git", "default_worker": "wallet-api", "workers": WORKERS}
 _CONFIG = {
@@ -22,6 +26,12 @@ _CONFIG = {
         "payments": _ONE_WORKER,
         "trunk": _ONE_WORKER | {"channels": [CHANNELS["trunk"]], "land": "merge"},
         "desk": {"repo": "origin.git", "channels": [CHANNELS["desk"]], "workers": WORKERS},
+        "forge": {
+            **merged(_ONE_WORKER, {"workers": {"wallet-api": {"checks": ["test -f app.py"]}}}),
+            "channels": [CHANNELS["forge"]],
+            "land": "pull_request",
+            "review": True,
+        },
     },
 }
 # Holds one push until the harness removes the sprung trap, and ends with the status in the trap.
@@ -35,11 +45,13 @@ exit "$status"
 
 
 class Rig:
-    def __init__(self, folder, model, discord, mariadb, disk, sabotage):
-        self.folder, self.model, self.discord = folder, model, discord
+    def __init__(self, folder, model, discord, hub, mariadb, disk, sabotage):
+        self.folder, self.model, self.discord, self.hub = folder, model, discord, hub
         self.mariadb, self.disk = mariadb, disk
         database = {"database_url": mariadb.url} if mariadb else {}
-        self.site = site = Installation(folder, model, config=_CONFIG | database)
+        config = merged(_CONFIG | database, {"projects": {"forge": {"github": hub.settings}}})
+        self.site = site = Installation(folder, model, config=config, env={"GITHUB_TOKEN": "dummy"})
+        hub.origin = site.origin
         self.database = plain_engine(site.database_url)
         (site.origin.path / "hooks").mkdir()
         for name in ("pre-receive", "post-receive"):
@@ -81,8 +93,9 @@ def rigged(folder, backend, *, own_disk, sabotage):
             stack.callback(disk.unmount)
         model = stack.enter_context(ScriptedModel())
         discord = stack.enter_context(LoopbackDiscord())
+        hub = stack.enter_context(github())
         stack.callback(machine.kill_descendants)
         mariadb = machine.MariaDB(folder) if backend == "mariadb" else None
-        rig = Rig(folder, model, discord, mariadb, disk, sabotage)
+        rig = Rig(folder, model, discord, hub, mariadb, disk, sabotage)
         stack.callback(rig.site.close)
         yield rig

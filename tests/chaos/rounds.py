@@ -125,6 +125,7 @@ class Round:
         tally.outcomes.update(result["outcome"] for result in results)
         tally.work["requests"] += len(self._ledger.requests)
         tally.work["commits"] += sum(bool(result["commit"]) for result in results)
+        tally.work["pull requests"] += len(rig.hub.pulls)
         tally.work["messages"] += sum(
             len(rig.discord.posted(channel)) for channel in list(rig.discord.world.messages)
         )

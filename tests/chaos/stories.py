@@ -9,6 +9,7 @@ RAN = "ran-42-"
 """Followed by the story's word, this is in no command, only in the output of one that ran."""
 
 _AGREED = {"agreed": ["Use Decimal."], "disputed": [], "recommendation": "Move fees to Decimal."}
+_PASSED = {"verdict": "pass", "summary": "It does what was asked.", "findings": []}
 
 
 def prepare(model):
@@ -42,6 +43,28 @@ def merge(person):
     person.project = "trunk"
     for _ in range(2):
         person.follow(person.ask(_edit(person)))
+
+
+def pull_request(person):
+    person.project, prompt = "forge", _edit(person)
+    # After the edit's script, since the reviewer is shown the request and the latest script wins.
+    person.rig.model.on("Review this change.", Answer(_PASSED))
+    person.follow(person.ask(prompt))
+
+
+def revert(person):
+    person.project = "trunk"
+    run = person.follow(person.ask(_edit(person)))
+    if run["result"]["commit"]:
+        person.follow(person.call("POST", f"/v1/runs/{run['id']}/revert"))
+
+
+def rollback(person):
+    for _ in range(2):
+        person.follow(person.ask(_edit(person)), "deny")
+    snapshots = person.call("GET", f"/v1/conversations/{person.conversation}/snapshots")["items"]
+    if snapshots:
+        person.follow(person.call("POST", f"/v1/snapshots/{snapshots[-1]['id']}/restore"))
 
 
 def denied(person):
@@ -125,7 +148,8 @@ def external(person):
 STORIES = {
     story.__name__: story
     for story in (
-        *(chat, branch, merge, denied, blocked, superseded, stopped, command),
+        *(chat, branch, merge, pull_request, revert, rollback),
+        *(denied, blocked, superseded, stopped, command),
         *(write, consult, delegation, handoff, schedule, investigation, external),
     )
 }

@@ -132,7 +132,7 @@ def test_a_push_without_a_pull_request_is_told_and_resume_opens_one_for_it(insta
     with github() as hub:
         project = {"land": "pull_request", "github": hub.settings}
         site = install(project=project, env={"GITHUB_TOKEN": "dummy"})
-        hub.refusing = True
+        hub.origin, hub.refusing = site.origin, True
         run = site.member.start(edits(site, "token that only reads"))
 
         failed, branch = site.lead.land(run), f"simdeong/{run['id']}"

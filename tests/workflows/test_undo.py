@@ -136,6 +136,7 @@ def hub():
 def test_a_merged_pull_request_is_reverted_by_another(install, hub):
     project = {"land": "pull_request", "github": hub.settings}
     site = install(project=project, env={"GITHUB_TOKEN": "dummy"})
+    hub.origin = site.origin
     run = write(site, "pulled.py", "1")
     commit = site.lead.land(run)["commit"]
     assert f"close {PULL}" in revert(site, run).json()["detail"]
