@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
@@ -83,7 +84,8 @@ def stop(children: list[Child]) -> None:
 
 
 def say(text: str) -> None:
-    print(f"simdeong: {text}", file=sys.stderr, flush=True)
+    with suppress(OSError):  # A log that is closed or full must not stop the children.
+        os.write(2, f"simdeong: {text}\n".encode())
 
 
 def _end_with(parent: int) -> None:
