@@ -81,6 +81,10 @@ def _slice_of(
     for name in others:
         # `coalesce` keeps the other filters' indexes out of the plan.
         query = query.where(func.coalesce(table.c[name], "").in_(bindparam(name, expanding=True)))
+    for index in table.indexes:
+        if tuple(index.columns.keys()) == sliced:
+            # Otherwise MariaDB reads the slice from its end, and not from the cursor.
+            query = query.with_hint(table, f"FORCE INDEX ({index.name})", "mysql")
     return query
 
 
