@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -59,6 +60,12 @@ def install(tmp_path_factory):
         yield lambda **settings: stack.enter_context(
             installed(tmp_path_factory.mktemp("site"), **settings)
         )
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, and tests of Ctrl-C would inherit that.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):
