@@ -18,12 +18,13 @@ from tests.chaos.sabotage import SABOTAGE
 from tests.chaos.stories import STORIES
 
 DATABASES = ("sqlite", "mariadb")
+TOO_FEW = 3
 
 
 def options():
     parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
     add = parser.add_argument
-    add("--faults", type=int, default=1000, help="how many must fire")
+    add("--faults", type=int, default=1000, help=f"if fewer fire, the status is {TOO_FEW}")
     add("--per-round", type=int, default=125, help="faults in one round")
     add("--rounds", type=int, default=50, help="the most rounds")
     add("--minutes", type=float, default=60, help="no fault is injected after this")
@@ -92,7 +93,9 @@ def main():
     started = time.monotonic()
     tally = campaign(chosen, own_disk)
     report(tally, time.monotonic() - started)
-    return 1 if tally.violations else 0
+    if tally.violations:
+        return 1
+    return TOO_FEW if tally.faults.total() < chosen.faults else 0
 
 
 sys.exit(main())

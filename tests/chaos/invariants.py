@@ -86,11 +86,15 @@ def landings(rig, ledger):
     query = "SELECT run_id, binding, details FROM approvals WHERE kind='land' AND state='approved'"
     cards = {card.run_id: card for card in rig.rows(query)}
     results = {i: json.loads(r or "{}") for i, r in rig.rows("SELECT id, result FROM runs")}
+    workers, granted = dict(rig.rows("SELECT id, worker FROM runs")), defaultdict(list)
+    for grant in rig.rows("SELECT * FROM approvals WHERE kind='scope' AND state='approved'"):
+        granted[grant.run_id] += json.loads(grant.details)["paths"]
     for run_id, (commit, *again) in landed.items():
         if again:
             yield f"{run_id} landed {1 + len(again)} times"
         paths = git(origin, "diff-tree", "-r", "--name-only", f"{commit}^", commit).split()
-        if outside := [path for path in paths if not path.startswith("wallet-api/")]:
+        allowed = (f"{workers.get(run_id)}/", *granted[run_id])
+        if outside := [path for path in paths if not path.startswith(allowed)]:
             yield f"{run_id} landed {outside}, outside its allowlist"
         if run_id not in cards:
             yield f"{commit} landed unapproved"
@@ -193,6 +197,9 @@ def _agent_knows(rig, receipt):
 def leftovers(rig, ledger):
     """No process, lock or checkout is left over, and no program died of itself. Ends the round."""
     root = rig.site.data / "runtime"
+    # First, since every sandbox ends with the runtime.
+    if not within(3, lambda: all(_command(each) != "sleep 600" for each in machine.descendants())):
+        yield "a command has outlived its run"
     rig.bot.stop()
     rig.runtime.stop()
     expected = {"runtime": {0, -signal.SIGKILL, EX_TEMPFAIL}, "bot": {0, -signal.SIGKILL}}
@@ -206,8 +213,8 @@ def leftovers(rig, ledger):
 
     within(3, lambda: not strays())
     for process in strays():
-        with suppress(psutil.Error):
-            yield f"the process {' '.join(process.cmdline())[:200]} is left"
+        if (command := _command(process)) is not None:
+            yield f"the process {command[:200]} is left"
     locks = [*root.glob("repositories/**/*.lock"), *root.glob("checkouts/*/*.lock")]
     for path in (*locks, *rig.site.origin.path.rglob("*.lock"), *root.glob("scratch/*")):
         yield f"{path.relative_to(rig.folder)} is left"
@@ -225,6 +232,12 @@ def leftovers(rig, ledger):
     for repository, count in spares.items():
         if count > SPARES + 1:  # One more is kept with the spare engine.
             yield f"{count} checkouts of {repository} belong to no conversation"
+
+
+def _command(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return None
 
 
 CHECKS = (requests, approvals, landings, deliveries, sessions, leftovers)

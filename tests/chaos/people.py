@@ -122,6 +122,8 @@ class Person:
                 asking = self.call("GET", "/v1/approvals", run_id=run["id"], state="pending")
                 for approval in asking["items"]:
                     self.decide(approval, decision)
+                if run["state"] == "awaiting_input":
+                    self.answer(run)
             elif result["resumable"] and (resumes := resumes + 1) <= _RESUMES:
                 run = self.call("POST", f"/v1/runs/{run['id']}/resume")
                 self.ledger.resumed.add(run["id"])
@@ -139,6 +141,11 @@ class Person:
                 self.rig.discord.submit(self.rig.lee, clicked, "Not now")
         # A second approver comes too late, with the other opinion.
         self.vote(approval, "deny" if decision == "approve" else "approve", self.rig.admin)
+
+    def answer(self, run):
+        for asked in self.call("GET", "/v1/questions", run_id=run["id"], state="pending")["items"]:
+            path = f"/v1/questions/{asked['id']}/answer"
+            self.call("POST", path, {"answers": ["Yes"]}, refusals=[409])
 
     def vote(self, approval, decision, client):
         path, body = f"/v1/approvals/{approval['id']}/decision", {"decision": decision}

@@ -54,6 +54,8 @@ class Round:
                 list(faults.map(lambda card: self._strike(*card, deadline), deck))
                 self._calm.set()
                 within(_REST_SECONDS, lambda: all(each.done() for each in working))
+                working.append(people.submit(self._tell, stories.afterwards, "last"))
+                within(_REST_SECONDS, working[-1].done)
                 with suppress(Over):
                     within(_REST_SECONDS / 2, self._at_rest)
             finally:
@@ -95,15 +97,20 @@ class Round:
 
     def _work(self):
         while (number := next(self._told)) < len(self._names) or not self._calm.is_set():
-            name = self._names[number % len(self._names)]
-            person = Person(self._rig, self._ledger, random.Random(f"{self._seed} story {number}"))
-            try:
-                stories.STORIES[name](person)
-            except AssertionError as error:
-                self._ledger.surprises.append(f"in the story {name}, {error}")
-            except Over:
-                self._ledger.surprises.append(f"the story {name} never came to its end")
+            if not self._tell(stories.STORIES[self._names[number % len(self._names)]], number):
                 return
+
+    def _tell(self, story, number):
+        """False once the round's time is up."""
+        surprises = self._ledger.surprises
+        try:
+            story(Person(self._rig, self._ledger, random.Random(f"{self._seed} story {number}")))
+        except AssertionError as error:
+            surprises.append(f"in the story {story.__name__}, {error}")
+        except Over:
+            surprises.append(f"the story {story.__name__} never came to its end")
+            return False
+        return True
 
     def _at_rest(self):
         """Denies what no story waits for, such as the card of a task that a lead gave twice."""

@@ -48,13 +48,13 @@ def flatter_receipts():
 def leak_a_process():
     from agent_runtime.execution.pool import EnginePool
 
-    close = EnginePool.close
+    keep = EnginePool.keep
 
-    def leaking(self):
+    def leaking(self, *arguments):
         subprocess.Popen(["sleep", "600"])
-        return close(self)
+        return keep(self, *arguments)
 
-    EnginePool.close = leaking
+    EnginePool.keep = leaking
 
 
 SABOTAGE = {

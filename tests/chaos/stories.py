@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from agent_runtime.demo import investigation as demo
-from agent_runtime.demo.model import Answer, Call, Hang, Run, Say, Tokens, Write
+from agent_runtime.demo.model import Answer, Ask, Call, Hang, Run, Say, Tokens, Write
 
 RAN = "ran-42-"
 """Followed by the story's word, this is in no command, only in the output of one that ran."""
@@ -76,6 +76,30 @@ def blocked(person):
     person.follow(person.ask(_edit(person, "../contracts/")))
 
 
+def scope(person):
+    path = f"contracts/{person.word()}.py"
+    wish = Call("request_scope", {"paths": [path], "reason": "The contract changes too."})
+    # If the wish comes to nothing, the file is outside the scope.
+    person.follow(person.ask(_talk(person, wish, Write(f"../{path}", "GRANTED = True\n"))))
+
+
+def proposal(person):
+    """An edit of the neighbour's goes to the neighbour's own run."""
+    for offer in person.follow(person.ask(_edit(person, "../kms-api/")))["result"]["offers"]:
+        person.follow(person.call("POST", f"/v1/offers/{offer['id']}/accept"))
+
+
+def question(person):
+    person.follow(person.ask(_talk(person, Ask("Round half up?"))))
+
+
+def fork(person):
+    person.in_discord = False
+    person.follow(person.ask(_edit(person)), "deny")
+    person.conversation = person.call("POST", f"/v1/conversations/{person.conversation}/fork")["id"]
+    person.follow(person.ask(_edit(person)))
+
+
 def superseded(person):
     person.follow(person.ask(_edit(person)), None)
     person.follow(person.ask(_edit(person)))
@@ -90,12 +114,20 @@ def command(person):
     person.follow(person.ask(_talk(person, risky)), person.rng.choice(["approve", "deny"]))
 
 
+def _open_a_thread(person):
+    """A request with fields goes through the API. In a thread's conversation, it shows there."""
+    if person.in_discord:
+        person.follow(person.ask(_talk(person)))
+
+
 def write(person):
+    _open_a_thread(person)
     prompt = _talk(person, Write("notes.md", f"# {person.word()}\n"))
     person.follow(person.ask(prompt, kind="write", topic=prompt, paths=["notes.md"]))
 
 
 def consult(person):
+    _open_a_thread(person)
     person.follow(person.ask(person.word(), kind="consult", rounds=1))
 
 
@@ -145,11 +177,18 @@ def external(person):
     person.decide(approval, person.rng.choice(["approve", "deny"]))
 
 
+def afterwards(person):
+    """The one story that expects an outcome: once the faults are over, work must get done."""
+    person.in_discord = True
+    result = person.follow(person.ask(_edit(person)))["result"]
+    assert result["commit"], f"nothing landed, with no fault left: {result['summary']}"
+
+
 STORIES = {
     story.__name__: story
     for story in (
         *(chat, branch, merge, pull_request, revert, rollback),
-        *(denied, blocked, superseded, stopped, command),
+        *(denied, blocked, scope, proposal, question, fork, superseded, stopped, command),
         *(write, consult, delegation, handoff, schedule, investigation, external),
     )
 }

@@ -19,7 +19,7 @@ CAUGHT = {
     "guard": r"landings: \w+ landed \['contracts/.*outside its allowlist",
     "sends": r"deliveries: (the message \w+ is \d times|a message still offers)",
     "receipts": r"sessions: the receipt of \w+ says received, but it was handed_off",
-    "processes": r"leftovers: the process sleep 600 is left",
+    "processes": r"leftovers: a command has outlived its run\n.*the process sleep 600 is left",
 }
 
 
@@ -33,7 +33,7 @@ def one_round(arguments):
 def test_a_short_round_breaks_no_guarantee(database):
     status, printed = one_round(f"--database {database} --faults 10")
 
-    assert status == 0, printed
+    assert status in (0, 3), printed  # One round may leave a fault with nothing to strike.
     assert re.search(r"^[1-9]\d* faults fired in \d+ s, 0 violations$", printed, re.MULTILINE)
 
 
