@@ -67,6 +67,7 @@ class Ours:
 
     def __init__(self, folder: Path, lanes: int) -> None:
         self._asked = [asyncio.Queue[str]() for _ in range(lanes)]
+        self._pending: list[str] = []
         self._loop = asyncio.get_running_loop()
         settings = {
             "data_dir": folder,
@@ -83,10 +84,12 @@ class Ours:
             home = await self.runtime.db.transact(conversations.create, LEAD.person, **seat)
             plan = Plan("code", "ask", options={"lane": lane})
             await self.runtime.db.transact(enqueue, self.runtime, LEAD, home, plan, "")
+            self._pending.append(await self._asked[lane].get())
 
     async def cycle(self, lane: int) -> None:
-        approval_id, config = await self._asked[lane].get(), self.runtime.config
+        approval_id, config = self._pending[lane], self.runtime.config
         await self.runtime.db.transact(lifecycle.decide, config, LEAD, approval_id, "approve", None)
+        self._pending[lane] = await self._asked[lane].get()
 
     async def external_cycle(self, _: int) -> None:
         """An approval with no run, as another bot asks for one and reads the answer."""

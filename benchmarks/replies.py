@@ -24,10 +24,12 @@ from tests.support.waiting import eventually
 
 ROUNDS = 25
 _REPLY, _MENTION = "Reply in a thread", "New mention"
+_COLD, _COLD_ROUNDS = "New mention with no spare", 7
 _COMPARED = (
     (_REPLY, "bare warm turn", 1.5),
     (_REPLY, "`codex exec`", 0.5),
     (_MENTION, "`codex exec`", 0.8),
+    (_COLD, "`codex exec`", None),
     (_REPLY, "tuned warm turn", None),
     (_REPLY, "tuned `codex exec`", None),
     (_MENTION, "tuned `codex exec`", None),
@@ -123,6 +125,11 @@ def measure() -> Iterator[Row]:
                     work(asked)
             time.sleep(_SETTLE_SECONDS)
             samples["requests"].append(len(discord.calls) - before)
+        for _ in range(_COLD_ROUNDS):
+            mention(asked)  # It takes the spare, and the next is not made for half a second.
+            with samples.timed(_COLD):
+                mention(asked)
+            time.sleep(2)
         memory = megabytes(site.process.pid, ours.bot.process.pid)
 
     for work, baseline, limit in _COMPARED:

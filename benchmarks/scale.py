@@ -16,7 +16,7 @@ from tests.support.scripts import edits
 
 SIZES, ROUNDS = (100_000, 1_000_000), 30
 EVENTS_AN_ENTRY = 8
-# With two projects, the caller's lists span several; and one of them has no history at all.
+# With two projects, the caller's lists span several; and one of them has next to no history.
 CONFIG = {
     "limits": {"requests_per_minute": 10**6},
     "projects": {"quiet": {"repo": "origin.git", "workers": WORKERS}},
@@ -53,7 +53,12 @@ REQUESTS = {
             "staging production",  # Both common, and never together.
         )
     ],
-    "Streams": ["/v1/events", "/v1/events?project=payments", "/v1/events?run_id={id}"],
+    # After the `#` is the id to resume from.
+    "Streams": [
+        *("/v1/events#0", "/v1/events#{middle}", "/v1/events#{late}"),
+        *("/v1/events?project=payments#{middle}", "/v1/events?run_id={id}#0"),
+        "/v1/events?project=quiet#0",
+    ],
 }
 
 
@@ -87,12 +92,15 @@ def _fill(site: Installation, size: int) -> dict[str, Any]:
     multiply(site, run, size // each)
     remember(site, size // EVENTS_AN_ENTRY)
     site.start()
-    return run
+    # The quiet project's only event lies behind all the others.
+    site.member.ok("POST", "/v1/approvals", {"project": "quiet", "title": "At last"})
+    return {**run, "middle": size // 2, "late": size - 100}
 
 
 def _fetch(site: Installation, path: str) -> None:
     if not path.startswith("/v1/events"):
         site.member.get(path).raise_for_status()
         return
-    with site.member.stream("GET", path, headers={"Last-Event-ID": "0"}) as stream:
+    path, _, after = path.partition("#")
+    with site.member.stream("GET", path, headers={"Last-Event-ID": after}) as stream:
         next(line for line in stream.iter_lines() if line.startswith("data:"))
