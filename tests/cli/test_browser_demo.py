@@ -6,13 +6,16 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import sync_playwright
 
 from agent_runtime.demo.sample import RAISE_LIMIT
 from tests.support.repos import git
+from tests.support.waiting import eventually
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -25,6 +28,19 @@ def demo(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, env=env, **pipes) as process:
         yield process
         process.terminate()
+
+
+def insist(act, outcome):
+    """The simulator refuses an action on a page that the bot has just changed."""
+
+    def tried():
+        with suppress(PlaywrightTimeout):
+            act()
+        with suppress(PlaywrightTimeout):
+            outcome.first.wait_for(timeout=3000)
+        return outcome.count()
+
+    eventually(tried, 90)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
@@ -42,15 +58,16 @@ def test_a_click_lands_the_change_and_ctrl_c_leaves_nothing(demo, tmp_path):
         thread = page.locator("#channel-message-list")
         thread.get_by_text("This Discord is simulated").wait_for()
         assert "simulated" in page.locator("#channel-name").inner_text()
-        thread.get_by_role("button", name="Approve").click()
-        thread.get_by_text("Landed", exact=True).wait_for()
+        approve = thread.get_by_role("button", name="Approve")
+        approve.wait_for()
+        insist(lambda: approve.click(timeout=3000), thread.get_by_text("Landed", exact=True))
         commit = git(repository, "log", "--all", "--format=%H", "--grep=Approved-by: you").strip()
         assert commit
         assert commit[:8] in thread.inner_text()
 
-        page.locator("#channel-composer-input").fill(RAISE_LIMIT)
-        page.keyboard.press("Enter")
-        thread.get_by_text("kms-api/policy.py", exact=True).first.wait_for()
+        (composer := page.locator("#channel-composer-input")).fill(RAISE_LIMIT)
+        # The box is empty once the message is taken, and then Enter sends nothing.
+        insist(lambda: composer.press("Enter"), thread.get_by_text("kms-api/policy.py", exact=True))
         thread.get_by_text("Blocked.", exact=True).wait_for()
 
     started = psutil.Process(demo.pid).children(recursive=True)
