@@ -1,13 +1,15 @@
 """What people do to an investigation. The caller has checked that they may run in its project."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import Connection
 
+from agent_runtime.artifacts import shelf
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from agent_runtime.core.schema import new_id, now
+from agent_runtime.core.storage import Storage
 from agent_runtime.deliveries import cursors
 from agent_runtime.execution import routing
 from agent_runtime.execution.admission import enqueue
@@ -17,11 +19,16 @@ from agent_runtime.investigations import rules, store
 from agent_runtime.investigations.archive import Unpacked
 from agent_runtime.investigations.case import THINKING, Case
 from agent_runtime.investigations.documents import EvidenceBundle, Item, Mark, Piece, numbered
+from agent_runtime.investigations.report import report
 from agent_runtime.investigations.store import Investigation
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.workflows.investigate import closing, thread
+from agent_runtime.runs import lifecycle
+from agent_runtime.runs.results import Artifact, Report
+from agent_runtime.runs.store import Run
+from agent_runtime.workflows.investigate import thread
 from agent_runtime.workflows.investigate.evidence import author, plain_piece
+from write_agents import File
 
 Plain = Literal["retried", "taken_over", "escalated", "abandoned", "reopened"]
 
@@ -152,7 +159,7 @@ def make(
         _require_room(case, ())
     store.append(conn, investigation, after)
     if move in ("escalated", "abandoned"):
-        closing.without_a_verdict(conn, runtime, actor, investigation, after)
+        _close_without_a_verdict(conn, runtime, actor, investigation, after)
     elif move in ("retried", "reopened") and after.state in THINKING:
         start_turn(conn, runtime, actor, investigation)
 
@@ -165,12 +172,30 @@ def start_turn(
     *,
     by_runtime: bool = False,
 ) -> None:
+    run = _add_run(conn, runtime, actor, investigation, by_runtime=by_runtime)
+    store.update(conn, investigation.id, run_id=run.id)
+
+
+def deliver_report(storage: Storage, investigation_id: str, case: Case) -> list[Artifact]:
+    """However an investigation ends, its report is the artifact of its last run."""
+    return shelf.deliver(storage, investigation_id, [File.of("report.md", report(case).encode())])
+
+
+def _close_without_a_verdict(
+    conn: Connection, runtime: Runtime, actor: Actor, investigation: Investigation, case: Case
+) -> None:
+    """No turn ends it then, so a run without an agent starts and finishes with the move."""
+    made = Report(artifacts=tuple(deliver_report(runtime.storage, investigation.id, case)))
+    run = _add_run(conn, runtime, actor, investigation, by_runtime=True, report=made)
+    lifecycle.finish(conn, run, "succeeded", f"{case.state.capitalize()} by {actor.name}.")
+
+
+def _add_run(
+    conn: Connection, runtime: Runtime, actor: Actor, investigation: Investigation, **fields: Any
+) -> Run:
     conversation = conversations.get(conn, investigation.conversation_id)
     plan = Plan("investigate", "investigate", options={"investigation_id": investigation.id})
-    run = enqueue(
-        conn, runtime, actor, conversation, plan, investigation.title, by_runtime=by_runtime
-    )
-    store.update(conn, investigation.id, run_id=run.id)
+    return enqueue(conn, runtime, actor, conversation, plan, investigation.title, **fields)
 
 
 def project_for(

@@ -29,7 +29,7 @@ from agent_runtime.investigations.documents import (
 )
 from agent_runtime.runs.store import Run
 from agent_runtime.workflows.chat import configured_agent
-from agent_runtime.workflows.investigate import closing, moves, prompts
+from agent_runtime.workflows.investigate import moves, prompts
 from agent_runtime.workflows.investigate.answers import Finding, Hypotheses
 
 _AGENT = Author(id="agent", name="agent")
@@ -47,7 +47,7 @@ async def take_turn(job: Job) -> Ending:
         return _OVERTAKEN
     if case.state == "resolved":
         storage = job.runtime.storage
-        job.tell(artifacts=await asyncio.to_thread(closing.deliver_report, storage, own_id, case))
+        job.tell(artifacts=await asyncio.to_thread(moves.deliver_report, storage, own_id, case))
     if isinstance(documents[0], Verdict):
         return Finish("succeeded", documents[0].summary)
     stated = (f"- {each.statement}" for each in documents if isinstance(each, Hypothesis))
