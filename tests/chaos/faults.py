@@ -11,6 +11,7 @@ from functools import partial
 import psutil
 
 from tests.chaos import machine
+from tests.support.waiting import within
 
 _AIM_SECONDS = 6
 _COMMITS = (
@@ -28,14 +29,6 @@ class Kind:
     """Faults of one lane take turns. Those of different lanes overlap."""
     needs: str | None = None
     """A part of the rig that not every round has."""
-
-
-def within(seconds, look):
-    """What `look` gives, as soon as that is true or the time is up."""
-    deadline = time.monotonic() + seconds
-    while not (found := look()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return found
 
 
 def kill_runtime(rig, rng):

@@ -14,10 +14,10 @@ import psutil
 from agent_runtime.cli.serve import EX_TEMPFAIL
 from agent_runtime.workspace.checkouts import SPARES
 from tests.chaos import machine
-from tests.chaos.faults import within
 from tests.chaos.stories import RAN
 from tests.support.discord_world import controls
 from tests.support.repos import git
+from tests.support.waiting import within
 
 _SETTLED = "('approval.approved', 'approval.denied', 'approval.expired', 'approval.voided')"
 _STATES = {"approve": "approved", "deny": "denied"}

@@ -11,9 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tests.chaos import stories
-from tests.chaos.faults import KINDS, within
+from tests.chaos.faults import KINDS
 from tests.chaos.invariants import CHECKS
 from tests.chaos.people import Ledger, Over, Person
+from tests.support.waiting import within
 
 _PEOPLE = 5
 _FAULTS_AT_ONCE = 6
