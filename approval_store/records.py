@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["command", "scope", "land", "external"]
+Kind = Literal["command", "scope", "land", "external", "host"]
 State = Literal["pending", "approved", "denied", "expired", "voided"]
 Decision = Literal["approve", "deny"]
 

@@ -22,6 +22,7 @@ from codex_cli_bin import bundled_package_dir
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.view import View
 from agent_runtime.engines import filesystem
+from agent_runtime.engines.host_tools import HostTools
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.reaper import living
 
@@ -56,11 +57,17 @@ def bubblewrap() -> Path:
 
 
 class Sandbox:
-    def __init__(self, enabled: bool, hidden: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        enabled: bool,
+        hidden: Sequence[Path] = (),
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
         """`hidden` paths stay unseen even inside a system folder or a mount, like the home."""
         self.enabled = enabled
         self._hidden = sorted({path.resolve() for path in (*hidden, *filesystem.private_home())})
         self._name = "sandbox"
+        self.tools = HostTools(environment, self._hidden)
 
     def take_over(self, owner: Path) -> None:
         """Ends the sandboxes that an earlier holder of `owner` left, and names ours after it.
@@ -116,10 +123,9 @@ class Sandbox:
     def environment(self, view: View) -> dict[str, str]:
         """All the variables that a command gets."""
         if self.enabled:
-            places = {"PATH": filesystem.search_path(), "HOME": filesystem.HOME}
+            places = {**self.tools.variables, "HOME": filesystem.HOME}
         else:
-            path = f"{filesystem.search_path()}:{os.environ.get('PATH', os.defpath)}"
-            places = {"PATH": path, "HOME": self._spare_home}
+            places = {**self.tools.unconfined_variables, "HOME": self._spare_home}
         return {**places, "LANG": "C.UTF-8", "TERM": "dumb", **view.env}
 
     def visible(self, view: View, target: str) -> str:
@@ -141,14 +147,15 @@ class Sandbox:
         return home
 
     async def _confined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
-        arguments = [str(bubblewrap()), *_ISOLATION, *filesystem.system_arguments(self._hidden)]
+        arguments = [str(bubblewrap()), *_ISOLATION, *self.tools.arguments]
         for mount in view.mounts:
             arguments += filesystem.mount_arguments(mount, self._hidden)
         if not view.network:
             arguments.append("--unshare-net")
         report, reporter = os.pipe()
         with os.fdopen(report, "rb") as reports, contextlib.ExitStack() as inherited:
-            files = {path: _readable(text) for path, text in _ACCOUNTS.items()}
+            texts = {**self.tools.files, **_ACCOUNTS}
+            files = {path: _readable(text) for path, text in texts.items()}
             descriptors = (reporter, *files.values())
             for descriptor in descriptors:
                 inherited.callback(os.close, descriptor)

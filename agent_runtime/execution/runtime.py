@@ -74,7 +74,9 @@ class Runtime:
         self.storage = Storage(config.data_dir)
         self.db = Database(config.database)
         self.secrets = Secrets(config.own_secrets, config.secret_patterns)
-        self.sandbox = Sandbox(config.sandbox == "required", config.private_paths)
+        self.sandbox = Sandbox(
+            config.sandbox == "required", config.private_paths, config.environment
+        )
         self.checkouts = Checkouts(self.storage.checkouts)
         self.engines = EnginePool(config, self.sandbox)
         self.spares = Spares()

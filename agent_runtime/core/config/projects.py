@@ -2,10 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from agent_runtime.core import hosts
 from agent_runtime.core.config.agents import AgentChoice
 from agent_runtime.core.config.base import DiscordId, LocalPath, Name, Section, Variable, anchored
 from agent_runtime.core.config.budgets import Budget
@@ -19,6 +28,31 @@ LandMode = Literal["branch", "merge", "pull_request"]
 _GIT_URL = re.compile(r"[a-z][a-z0-9+]*://|[^/]+:")
 
 
+def _from_the_root(given: str) -> str:
+    glob = given.removeprefix("./") + ("**" if given.endswith("/") else "")
+    if glob.startswith(("!", "~/")) or {"", ".", ".."}.intersection(glob.split("/")):
+        raise ValueError("a glob starts at the repository's root, and has no `..` and no `!`")
+    return glob
+
+
+Host = Annotated[str, AfterValidator(hosts.entry)]
+RootGlob = Annotated[str, AfterValidator(_from_the_root)]
+
+
+class Service(Section):
+    """A command that is up during an agent's turn and during the checks."""
+
+    command: str = Field(min_length=1)
+    ready: str | None = None
+    """A command that exits with 0 once the service can be used."""
+    start_seconds: PositiveFloat = 60
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_the_command(cls, given: object) -> object:
+        return {"command": given} if isinstance(given, str) else given
+
+
 class Worker(AgentChoice):
     description: str = ""
     cwd: str = "."
@@ -28,9 +62,16 @@ class Worker(AgentChoice):
     handoff_owner: str | dict[str, str] | None = Field(None, alias="handoffOwner")
     isolation: Isolation = "checkout"
     checks: tuple[str, ...] = ()
+    reports: tuple[RootGlob, ...] = ()
     setup: str | None = None
+    setup_inputs: tuple[RootGlob, ...] | None = None
+    """None stands for the whole tree."""
     setup_network: bool = False
+    setup_hosts: tuple[Host, ...] = ()
+    setup_secrets: tuple[Variable, ...] = ()
     network: bool = False
+    hosts: tuple[Host, ...] = ()
+    services: tuple[Service, ...] = ()
     mounts: tuple[LocalPath, ...] = ()
     env: dict[Variable, str] = {}
     preview: Preview | None = None
@@ -58,6 +99,7 @@ class Project(Section):
     default_worker: str | None = None
     auto_delegate: bool = True
     protected: tuple[str, ...] = ()
+    ignore: tuple[RootGlob, ...] = ()
     gate: GateConfig = GateConfig()
     budget: Budget = Budget()
     notion: Notion | None = None

@@ -99,7 +99,7 @@ class Config(Section):
 
     @property
     def secret_variables(self) -> list[str]:
-        """The variables that any `..._env` key names."""
+        """The variables that any `..._env` or `..._secrets` key names."""
         return list(_variables(self.model_dump()))
 
     @property
@@ -173,5 +173,5 @@ def _variables(table: Mapping[str, Any]) -> Iterator[str]:
     for key, value in table.items():
         if isinstance(value, dict) and key != "env":
             yield from _variables(value)
-        elif key.endswith("_env") and value:
+        elif key.endswith(("_env", "_secrets")) and value:
             yield from [value] if isinstance(value, str) else value

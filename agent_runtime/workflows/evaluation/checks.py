@@ -19,7 +19,7 @@ async def _run(job: Job, copy: Copy, command: str) -> Trial:
     job.show(f"$ {command}")
     seconds = job.config.limits.check_seconds
     try:
-        done = await job.runtime.sandbox.run(await copy.for_command(), command, timeout=seconds)
+        done = await copy.run(command)
     except SimdeongError as error:
         return skipped(command, str(error))
     output = done.output

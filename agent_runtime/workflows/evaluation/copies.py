@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.view import View
+from agent_runtime.engines.sandbox import Finished
 from agent_runtime.execution.agents import scratch
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.workbench import set_up, worker_view
@@ -29,6 +31,19 @@ class Copy:
             await set_up(self._job, self._worker, await self.for_command())
             self._diff = Diff(base=self._diff.base, tree=await self._checkout.snapshot())
             self._used = False
+
+    async def run(self, command: str) -> Finished:
+        seconds = self._job.config.limits.check_seconds
+        return await self._job.runtime.sandbox.run(
+            await self.for_command(), command, timeout=seconds
+        )
+
+    def places(self) -> dict[str, Path]:
+        """Where commands' files are on the host, by the folder that they see them in.
+
+        The keys start at the repository's root, which is the empty one.
+        """
+        return {"": self.path}
 
     async def for_command(self) -> View:
         await self._tidy()

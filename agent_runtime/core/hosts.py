@@ -1,0 +1,53 @@
+"""The hosts that a sandbox may reach, as the config and approvals name them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+ANY = "*"
+
+_WEB_PORTS = (80, 443)
+_PATTERN = re.compile(
+    r"(?P<name>\*|(?:\*\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?"
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    name: str
+    """In lower case. An IPv6 address has no brackets."""
+    port: int
+
+    def __str__(self) -> str:
+        """The entry that allows it."""
+        name = f"[{self.name}]" if ":" in self.name else self.name
+        return name if self.port in _WEB_PORTS else f"{name}:{self.port}"
+
+
+def entry(given: str) -> str:
+    """Raises `ValueError` unless it is `NAME`, `*.NAME` or `*`, with or without `:PORT`."""
+    match = _PATTERN.fullmatch(text := given.strip().lower())
+    if not match or len(text) > 260 or not 0 < int(match["port"] or 1) < 2**16:
+        raise ValueError(
+            "expected a host with no scheme and no path, such as `mirror.example.com`, "
+            "`*.example.com` or `mirror.example.com:8443`"
+        )
+    return text
+
+
+def split(allowed: str) -> tuple[str, int | None]:
+    """An entry's name, and its port if it has one."""
+    match = _PATTERN.fullmatch(allowed)
+    assert match, "not an entry"
+    return match["name"].strip("[]"), int(match["port"]) if match["port"] else None
+
+
+def matching(entries: Iterable[str], address: Address) -> list[str]:
+    """An entry without a port is for the web's two. `*` alone is for every port."""
+
+    def matches(allowed: str) -> bool:
+        name, port = split(allowed)
+        named = address.name.endswith(name[1:]) if name.startswith("*") else address.name == name
+        return allowed == ANY or (named and address.port in ((port,) if port else _WEB_PORTS))
+
+    return list(filter(matches, entries))
