@@ -81,13 +81,7 @@ class Runtime:
         self.engines = EnginePool(config, self.sandbox)
         self.spares = Spares()
         self.repositories = {
-            name: Repository(
-                self.storage.repositories / name,
-                project.repo,
-                project.branch,
-                config.environment,
-                project.github,
-            )
+            name: Repository.of(self.storage.repositories / name, project, config.environment)
             for name, project in config.projects.items()
         }
         self.jobs: dict[str, Job] = {}

@@ -52,7 +52,7 @@ async def install(
         extra, revisions = {}, f"{head}\n"
     refs = {"HEAD": f"ref: refs/heads/{branch}\n", f"refs/heads/{branch}": f"{head}\n"}
     plumbing.create(staged, _CONFIG, refs | extra)
-    shutil.copyfile(worktree.ignores, staged / "info/exclude")
+    _write_excludes(worktree, staged / "info")
     if revisions:
         pack = str(staged / "objects/pack/pack")
         await store.run("pack-objects", "--revs", "--quiet", pack, stdin=revisions.encode())
@@ -61,6 +61,23 @@ async def install(
         git = store.using(GIT_INDEX_FILE=staged / "index", GIT_WORK_TREE=checkout)
         await git.run("read-tree", "--reset", start)
     await asyncio.to_thread(_move_in, staged, checkout / ".git")
+
+
+def renew_excludes(worktree: Worktree) -> None:
+    """Leaves the agent's commits and index as they are."""
+    folder, staged = worktree.path / ".git", worktree.path.with_name("next.info")
+    if files.is_folder(folder):
+        remove_tree(staged)
+        staged.mkdir()
+        (staged / "attributes").write_text(plumbing.PLAIN_ATTRIBUTES)
+        _write_excludes(worktree, staged)
+        folder.chmod(0o755)
+        remove_tree(folder / "info")
+        staged.rename(folder / "info")
+
+
+def _write_excludes(worktree: Worktree, info: Path) -> None:
+    (info / "exclude").write_bytes(b"".join(file.read_bytes() for file in worktree.ignores))
 
 
 def _move_in(staged: Path, folder: Path) -> None:

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.errors import Invalid, SimdeongError
 from agent_runtime.core.storage import remove_tree, write_whole
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
@@ -19,6 +20,10 @@ from agent_runtime.workspace.worktree import MOST_BYTES, Survey, Worktree
 
 PATIENCE_SECONDS = 10.0
 """How long git may look at a checkout before a pipe in it is suspected."""
+ENVIRONMENT = "environment"
+"""The folder, beside the files, for layers of what a `setup` made. Cleaning removes it."""
+
+_IGNORES, _SET_ASIDE = "ignores", "set-aside"
 
 
 class State(BaseModel, frozen=True):
@@ -36,6 +41,8 @@ class State(BaseModel, frozen=True):
     shown: str = ""
     """The tree in the index."""
     submodules: tuple[str, ...] = ()
+    set_aside: tuple[str, ...] = ()
+    """The files and folders that a `setup` made."""
 
 
 class Checkout:
@@ -88,6 +95,20 @@ class Checkout:
                 await self._move(key, base, tree, scope, clean=not (old.key and same_view))
             isolation.make_folder(self.path / scope.cwd)
 
+    async def set_aside(self, paths: Collection[str]) -> None:
+        """Ignores what is untracked at or below these paths, in place of the earlier ones."""
+        names = tuple(sorted({path.rstrip("/") for path in paths}))
+        async with self._lock:
+            if names == self.state.set_aside:
+                return
+            for name in names:
+                if {"", ".", ".."}.intersection(name.split("/")):
+                    raise Invalid(f"{name!r} cannot be set aside: it is no path from the root.")
+            self._settled = None
+            write_whole(self.folder / _SET_ASIDE, ignores.literal(names), durable=False)
+            self._save(set_aside=names)
+            await asyncio.to_thread(agent_git.renew_excludes, self._worktree)
+
     async def reset(self, base: str) -> None:
         """Makes it a spare: exactly the base, and nothing of whoever had it."""
         async with self._lock:
@@ -96,7 +117,8 @@ class Checkout:
 
     @property
     def _worktree(self) -> Worktree:
-        index, rules = self.folder / "index", self.folder / "ignores"
+        names = (_IGNORES, _SET_ASIDE) if self.state.set_aside else (_IGNORES,)
+        index, rules = self.folder / "index", tuple(self.folder / name for name in names)
         return Worktree(self.repository.git, self.path, index, rules, self.state.submodules)
 
     def _save(self, **changes: object) -> None:
@@ -133,12 +155,15 @@ class Checkout:
         old, git = self.state, self.repository.git
         # The key is saved last, so that a crash cannot pass off another's ignored files as its own.
         self._save(ready=False, key=None if clean else key)
+        if clean:
+            self._save(set_aside=())
+            await asyncio.to_thread(remove_tree, self.folder / ENVIRONMENT)
         self._furnish()
         whole = await self.repository.tree_of(base)
         start = await self._part(whole, scope)
         shown = await self._carry(whole, tree, start)
         if not old.ready or old.base != base:
-            self._worktree.ignores.write_bytes(await ignores.rules_of(git, base))
+            (self.folder / _IGNORES).write_bytes(await ignores.rules_of(git, base))
         await self._write(shown, None if clean else scope, untouched=old.ready and not old.key)
         await agent_git.install(
             self.repository, self._worktree, base=base, start=start, shown=shown
@@ -179,6 +204,7 @@ class Checkout:
             parts = [*isolation.writable_parts(self.path, mounted), self.path / mounted.cwd]
             await asyncio.to_thread(self._drop, await worktree.survey(), parts)
             await self._rewrite([part for part in parts if part.is_file()], tree)
+            parts += [self.path / name for name in self.state.set_aside]
         elif not untouched:
             tracked = set(os.fsdecode(await worktree.git.run("ls-files", "-z")).split("\0"))
             await asyncio.to_thread(files.sweep, self.path, tracked, [".git"])

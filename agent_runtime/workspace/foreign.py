@@ -34,8 +34,8 @@ async def snapshot(path: Path, against: list[str]) -> AsyncIterator[tuple[Reposi
         repository = Repository(scratch, str(root), "", {})
         store = repository.git
         (store.folder / "objects/info/alternates").write_bytes(os.fsencode(root / objects))
-        worktree = Worktree(store, root, scratch / "index", scratch / "ignores")
-        worktree.ignores.write_bytes(await ignores.rules_of(store, base))
+        worktree = Worktree(store, root, scratch / "index", (scratch / "ignores",))
+        worktree.ignores[0].write_bytes(await ignores.rules_of(store, base))
         await worktree.git.run("read-tree", head)
         # Line endings that their git converted on checkout are no change.
         attributes = store.folder / "info/attributes"

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Iterable
 
 from agent_runtime.workspace import trees
 from agent_runtime.workspace.git import Git
@@ -20,11 +21,19 @@ async def rules_of(git: Git, commit: str) -> bytes:
     )
 
 
+def literal(paths: Iterable[str]) -> bytes:
+    """Rules for exactly these files or folders."""
+    return b"".join(b"/%b\n" % _escaped(path) for path in paths)
+
+
+def _escaped(path: str) -> bytes:
+    return re.sub(rb"[\r\n]", b"?", re.sub(rb"[*?\[\\ ]", rb"\\\g<0>", os.fsencode(path)))
+
+
 def _from_root(folder: str, line: bytes) -> bytes:
     if not folder:
         return line
     negation, pattern = (b"!", line[1:]) if line.startswith(b"!") else (b"", line)
     anchored = b"/" in pattern.rstrip(b" ").removesuffix(b"/")
-    prefix = re.sub(rb"[*?\[\\]", rb"\\\g<0>", os.fsencode(folder)).replace(b"\n", b"?")
     below = pattern.removeprefix(b"/") if anchored else b"**/" + pattern
-    return b"%b/%b/%b" % (negation, prefix, below)
+    return b"%b/%b/%b" % (negation, _escaped(folder), below)

@@ -10,8 +10,9 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
-from agent_runtime.core.config.projects import GitHub
+from agent_runtime.core.config.projects import GitHub, Project
 from agent_runtime.core.errors import ConfigError, NotFound, Unavailable
 from agent_runtime.core.storage import write_whole
 from agent_runtime.workspace import git as plumbing
@@ -71,6 +72,10 @@ class Repository:
         self._fetches = 0
         self._objects: dict[str, tuple[str, str] | None] = {}
         self._blobs: dict[tuple[str, int], bytes] = {}
+
+    @classmethod
+    def of(cls, root: Path, project: Project, environment: Mapping[str, str]) -> Self:
+        return cls(root, project.repo, project.branch, environment, project.github)
 
     @cached_property
     def history(self) -> Git:

@@ -39,7 +39,8 @@ class Worktree:
     store: Git
     path: Path
     index: Path
-    ignores: Path
+    ignores: tuple[Path, ...]
+    """Files of rules. A later one outranks an earlier one."""
     submodules: tuple[str, ...] = ()
 
     @property
@@ -80,7 +81,8 @@ class Worktree:
         return Survey(suspects, untracked, nested)
 
     async def _untracked(self, git: Git) -> list[str]:
-        return await _names(git, "ls-files", "-z", "--others", f"--exclude-from={self.ignores}")
+        rules = (f"--exclude-from={file}" for file in self.ignores)
+        return await _names(git, "ls-files", "-z", "--others", *rules)
 
     async def _untracked_within(self, nested: list[str]) -> list[str]:
         """Git enters a folder that it tracks a file in, so a copy of the index pretends to."""
