@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agent_runtime.engines import filesystem
+from agent_runtime.engines import filesystem, host_certificates
 
 
 class HostTools:
@@ -13,10 +13,16 @@ class HostTools:
         """For bubblewrap."""
         self.files: Mapping[str, str] = {}
         """Read-only files, by their path in the sandbox."""
-        self.variables: Mapping[str, str] = {"PATH": filesystem.search_path()}
+        self.certificate_variables: Mapping[str, str] = host_certificates.variables(environment)
+        """Those of `variables` that name authorities. They hold inside a sandbox and outside."""
+        self.variables: Mapping[str, str] = {
+            **self.certificate_variables,
+            "PATH": filesystem.search_path(),
+        }
         """For commands and engines."""
         self.unconfined_variables: Mapping[str, str] = {
-            "PATH": f"{filesystem.search_path()}:{environment.get('PATH', '')}"
+            **self.certificate_variables,
+            "PATH": f"{filesystem.search_path()}:{environment.get('PATH', '')}",
         }
         """The same, where there is no sandbox."""
 
