@@ -1,6 +1,7 @@
 """Keeps a conversation's engine warm between its turns. No engine ever serves two conversations."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agent_runtime.core.config import Config
@@ -31,6 +32,11 @@ class EnginePool:
         self._config, self._sandbox = config, sandbox
         self._idle: dict[str, tuple[Seated, asyncio.TimerHandle]] = {}
         self._closing: dict[asyncio.Task[None], str] = {}
+        self.on_stop: Callable[[], None] = lambda: None
+        """Called when a warm engine has been stopped."""
+
+    def is_warm(self, conversation_id: str) -> bool:
+        return conversation_id in self._idle
 
     async def take(self, conversation_id: str, launch: Launch, thread: str | None) -> Seated:
         """The warm engine if it fits, or a new one. Its thread may not be the one asked for."""
@@ -78,3 +84,4 @@ class EnginePool:
             task = asyncio.create_task(seated.engine.close())
             self._closing[task] = conversation_id
             task.add_done_callback(self._closing.pop)
+            task.add_done_callback(lambda _: self.on_stop())

@@ -2,9 +2,13 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
+import subprocess
 import weakref
-from datetime import datetime
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
@@ -20,7 +24,21 @@ __all__ = ["Checkout", "Checkouts"]
 SPARES = 4
 """The most that are kept for one repository."""
 
+COPY = "copy_"
+"""Starts a key that is no conversation's. It is in use until its taker releases it."""
+
 _BEYOND_REPAIR = (GitError, OSError)
+
+
+@dataclass(frozen=True)
+class DiskUse:
+    folder: Path
+    key: str | None
+    """None for a spare."""
+    size: int
+    """In bytes, as last measured."""
+    changed_at: datetime
+    """When it was last given out, moved to another tree, or made a spare."""
 
 
 class Checkouts:
@@ -33,11 +51,17 @@ class Checkouts:
         self._broken: list[Path] = []
         self._locks: weakref.WeakValueDictionary[str | Path, asyncio.Lock]
         self._locks = weakref.WeakValueDictionary()
+        self._sizes: dict[Path, int] = {}
+        self._measured: set[Path] = set()
+        """The folders that nobody has had since they were measured."""
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when a checkout has been opened, or has become a spare."""
         for folder in self._root.iterdir():
             self._load(folder)
 
     def keys(self) -> list[str]:
-        return list(self._held)
+        """Those of conversations, present or to come. Copies are left out."""
+        return [key for key in self._held if not key.startswith(COPY)]
 
     def opened_since(self, key: str, moment: datetime) -> bool:
         """It counts from the call to `open`, which may still be under way."""
@@ -55,13 +79,13 @@ class Checkouts:
         async with self._lock(key):
             if checkout := self._find(repository, key):
                 with contextlib.suppress(*_BEYOND_REPAIR):
-                    await checkout.show(key, base, tree, scope)
+                    await self._show(checkout, key, base, tree, scope)
                     return checkout
             if old := self._held.pop(key, None):
                 await self._discard(old)
             checkout = self._held[key] = self._take(repository, base)
             try:
-                await checkout.show(key, base, tree, scope)
+                await self._show(checkout, key, base, tree, scope)
             except _BEYOND_REPAIR as error:
                 await self._discard(self._held.pop(key))
                 raise Unavailable(f"The checkout could not be prepared: {error}") from error
@@ -73,21 +97,65 @@ class Checkouts:
             checkout = self._find(repository, key)
             return checkout if checkout and checkout.state.ready else None
 
-    async def release(self, key: str) -> None:
-        """Stop the key's engine first: the folder goes to another conversation."""
+    async def is_untouched(self, key: str) -> bool:
+        """Whether it holds only its base and what `setup` made: no edit, and no ignored file."""
+        async with self._lock(key):
+            checkout = self._held.get(key)
+            if checkout is None or not checkout.state.ready:
+                return False
+            try:
+                base = await checkout.repository.tree_of(checkout.state.base)
+                return await checkout.snapshot() == base and not await _has_extra_files(checkout)
+            except (SimdeongError, OSError):
+                return False
+
+    async def release(self, key: str, *, reuse: bool = True) -> None:
+        """Stop the key's engine first: the folder goes to another conversation, or is removed."""
         self._opened.pop(key, None)
         async with self._lock(key):
             checkout = self._held.pop(key, None)
         if checkout is None:
             return
-        if checkout.state.base and self._has_room(checkout.repository):
+        if reuse and checkout.state.base and self._has_room(checkout.repository):
             with contextlib.suppress(SimdeongError, *_BEYOND_REPAIR):
                 await checkout.reset(checkout.state.base)
                 await checkout.repository.forget(kept_name(checkout.folder))
                 if self._has_room(checkout.repository):  # Others may have come back meanwhile.
-                    self._spares.append(checkout)
+                    self._add_spare(checkout)
                     return
         await self._discard(checkout)
+
+    async def release_leftover_copies(self) -> None:
+        """Those that an earlier process held when it died."""
+        for key in list(self._held):
+            if key.startswith(COPY) and key not in self._opened:
+                await self.release(key)
+
+    async def remove_spare(self, folder: Path) -> bool:
+        """False if it has been taken meanwhile."""
+        spare = next((spare for spare in self._spares if spare.folder == folder), None)
+        if spare:
+            self._spares.remove(spare)
+            await self._discard(spare)
+        return spare is not None
+
+    async def disk_use(self, in_use: Callable[[str], bool]) -> list[DiskUse]:
+        """Measures only what has changed. One that is in use counts with its earlier size."""
+        for key, checkout in self._all():
+            folder = checkout.folder
+            changing = key is not None and (key.startswith(COPY) or in_use(key))
+            if folder in (self._sizes if changing else self._measured):
+                continue
+            if not changing:
+                self._measured.add(folder)
+            self._sizes[folder] = await _size_of(folder)
+        present = {checkout.folder: key for key, checkout in self._all()}
+        self._sizes = {folder: size for folder, size in self._sizes.items() if folder in present}
+        self._measured.intersection_update(present)
+        return [
+            DiskUse(folder, present[folder], size, _changed_at(folder))
+            for folder, size in self._sizes.items()
+        ]
 
     async def prepare(self, repository: Repository) -> None:
         """Readies a spare at the branch's head, so that the next new conversation need not wait."""
@@ -98,9 +166,28 @@ class Checkouts:
                 try:
                     await spare.reset(head)
                 finally:
-                    self._spares.append(spare)
+                    self._add_spare(spare)
         while self._broken:
             await _delete(self._broken.pop())
+
+    async def _show(
+        self, checkout: Checkout, key: str, base: str, tree: str | None, scope: Scope
+    ) -> None:
+        try:
+            await checkout.show(key, base, tree, scope)
+        finally:
+            self._changed(checkout)
+
+    def _add_spare(self, checkout: Checkout) -> None:
+        self._spares.append(checkout)
+        self._changed(checkout)
+
+    def _changed(self, checkout: Checkout) -> None:
+        self._measured.discard(checkout.folder)
+        self.on_change()
+
+    def _all(self) -> list[tuple[str | None, Checkout]]:
+        return [*self._held.items(), *((None, spare) for spare in self._spares)]
 
     def _lock(self, name: str | Path) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())
@@ -146,6 +233,30 @@ class Checkouts:
         await _delete(checkout.folder)
         with contextlib.suppress(GitError):
             await checkout.repository.forget(kept_name(checkout.folder))
+
+
+async def _has_extra_files(checkout: Checkout) -> bool:
+    """Ignored ones too, unless `setup` made them."""
+    index = checkout.folder / "index"
+    git = checkout.repository.git.using(GIT_WORK_TREE=checkout.path, GIT_INDEX_FILE=index)
+    listing = await git.run("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+    found = {name.rstrip("/") for name in os.fsdecode(listing).split("\0") if name}
+    return not found.issubset(checkout.state.set_aside)
+
+
+async def _size_of(folder: Path) -> int:
+    """By `du`, since a walk in Python would slow every reply. It skips what it may not read."""
+    done = await asyncio.to_thread(
+        lambda: subprocess.run(["du", "-sk", folder], capture_output=True, check=False)
+    )
+    return int(done.stdout.split()[0]) * 1024 if done.stdout else 0
+
+
+def _changed_at(folder: Path) -> datetime:
+    try:
+        return datetime.fromtimestamp((folder / "state.json").stat().st_mtime, UTC)
+    except OSError:  # It is still being made.
+        return now()
 
 
 async def _delete(folder: Path) -> None:

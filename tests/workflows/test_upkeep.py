@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import os
+import subprocess
 from datetime import timedelta
+
+import pytest
 
 from agent_runtime.attachments import intake
 from agent_runtime.attachments import store as attachments
@@ -15,7 +19,7 @@ from agent_runtime.runs.results import Artifact
 from agent_runtime.workflows.investigate import evidence
 from agent_runtime.workflows.investigate import moves as investigations
 from agent_runtime.workflows.schedules import moves as schedules
-from agent_runtime.workflows.upkeep import idle, records
+from agent_runtime.workflows.upkeep import disk, idle, records
 from tests.support.databases import plain_engine
 from tests.support.idle_runtime import ADA, idle_runtime
 from tests.support.repos import git, make_origin
@@ -121,6 +125,80 @@ async def test_an_old_spare_that_is_being_furnished_again_stays(tmp_path):
 
         await idle.remove_orphans(runtime, ["cnv_spare"], now())
         assert (held(), home.exists()) == ([], False)
+
+
+@pytest.mark.parametrize(("engine", "sandbox"), [("codex", "required"), ("claude", "off")])
+def test_a_conversation_that_only_read_gives_up_its_checkout_with_its_engine(
+    install, engine, sandbox
+):
+    config = {"limits": {"concurrent_runs": 1}, "sandbox": sandbox}
+    site = install(config=config, project={"workers": {"wallet-api": {"engine": engine}}})
+    built = site.member.run(runs(site, "build", "mkdir build; echo made > build/out"))
+    asked = site.member.run(runs(site, "first question", "cat app.py"))
+    warm = site.member.run("second question", kind="chat")
+
+    kept = {built["conversation_id"], warm["conversation_id"]}
+    eventually(lambda: holders(site) - {None} == kept)
+    again = reply(site, asked, runs(site, "go on", "cat app.py"))
+    assert "FEE = 1" in again["result"]["summary"]
+    assert "first question" in site.model.asked("go on")[0].text
+    assert len(sessions(site, again)) == 1
+
+
+def test_the_cap_spares_a_running_job_and_loses_no_work(install):
+    site = install(config={"retention": {"checkouts_gb": 1e-6}})
+    busy = hanging(site, "busy", Write("app.py", "FEE = 5\n"))
+    pending = site.member.run(edits(site, "pending"))
+
+    eventually(lambda: len(list(site.data.glob("runtime/checkouts/*"))) == 1)
+    assert holders(site) == {busy["conversation_id"]}
+    again = reply(site, pending, runs(site, "show it", "cat app.py"))
+    assert "FEE = 2" in site.model.asked("show it")[-1].tool_outputs[-1]
+    assert site.lead.land(again)["changed_files"] == ["wallet-api/app.py"]
+
+
+async def test_the_least_recently_used_go_first_and_each_is_measured_once(tmp_path, monkeypatch):
+    config = {"projects": {"payments": {"repo": str(make_origin(tmp_path).path)}}}
+    async with idle_runtime(tmp_path, config=config) as runtime:
+        repository, checkouts = runtime.repositories["payments"], runtime.checkouts
+        unsaved = (await runtime.ask("unfinished")).conversation_id
+        old, new = [(await runtime.answered(prompt)).conversation_id for prompt in "ab"]
+        head, folders = await repository.head(), {}
+        for key in ("copy_1", unsaved, new, old):
+            folders[key] = (await checkouts.open(repository, key, head, None, Scope())).folder
+            (work := folders[key] / "environment/work").mkdir(parents=True)
+            (work.parent / "layer").write_bytes(os.urandom(2**20))
+            work.chmod(0)
+        await checkouts.prepare(repository)
+        measured, run = [], subprocess.run
+        monkeypatch.setattr(
+            subprocess, "run", lambda argv, **how: measured.append(argv[0]) or run(argv, **how)
+        )
+
+        await disk.trim(runtime, 4 * 2**20)
+        assert checkouts.keys() == [unsaved, new]
+        assert len(list(runtime.storage.checkouts.iterdir())) == 4, "the spare is the newest"
+
+        await disk.trim(runtime, 1)
+        assert set(runtime.storage.checkouts.iterdir()) == {folders["copy_1"], folders[unsaved]}
+        assert measured.count("du") == 5
+
+
+async def test_a_copy_is_released_only_if_a_crash_left_it(tmp_path):
+    config = {"projects": {"payments": {"repo": str(make_origin(tmp_path).path)}}}
+
+    async def take(runtime, key):
+        repository = runtime.repositories["payments"]
+        return await runtime.checkouts.open(repository, key, await repository.head(), None, Scope())
+
+    async with idle_runtime(tmp_path, config=config) as runtime:
+        await take(runtime, "copy_left")
+    async with idle_runtime(tmp_path, config=config) as runtime:
+        await take(runtime, "copy_new")
+        await runtime.checkouts.release_leftover_copies()
+
+        assert {each.key for each in await runtime.checkouts.disk_use(bool)} == {None, "copy_new"}
+        assert await idle.orphans(runtime) == set()
 
 
 async def stored(runtime, content):

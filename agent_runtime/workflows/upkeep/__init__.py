@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from agent_runtime.core.schema import now
 from agent_runtime.execution.runtime import Feature, Runtime
-from agent_runtime.workflows.upkeep import idle, records
+from agent_runtime.workflows.upkeep import disk, idle, records
 
 _DAY = timedelta(days=1)
 _FOR_GOOD = 36500
@@ -45,4 +45,4 @@ def _days(count: float) -> timedelta:
     return _DAY * min(count, _FOR_GOOD)
 
 
-FEATURE = Feature(loops=[release_checkouts, sweep])
+FEATURE = Feature(loops=[release_checkouts, disk.keep_small, sweep], reactions=[disk.note_rest])

@@ -26,10 +26,10 @@ async def release_checkouts(runtime: Runtime, cutoff: datetime) -> datetime:
     """Gives the time since which the next one has been idle. Their files are all in snapshots."""
     oldest = now()
     for key in runtime.checkouts.keys():  # noqa: SIM118 (it is no mapping)
-        since = await runtime.db.read(_idle_since, key)
+        since = await runtime.db.read(idle_since, key)
         if since and since > cutoff:
             oldest = min(oldest, since)
-        elif since and await _vacated(runtime, key):
+        elif since and await vacated(runtime, key):
             await runtime.checkouts.release(key)
     return oldest
 
@@ -45,7 +45,7 @@ async def remove_orphans(runtime: Runtime, keys: Collection[str], cutoff: dateti
 
     async def unused(key: str) -> bool:
         renewed = partial(runtime.checkouts.opened_since, key, cutoff)
-        return not renewed() and await _vacated(runtime, key) and not renewed()
+        return not renewed() and await vacated(runtime, key) and not renewed()
 
     for key in keys:
         if not await runtime.db.read(conversations.find, key) and await unused(key):
@@ -62,10 +62,10 @@ async def expire_conversations(runtime: Runtime, cutoff: datetime) -> None:
             continue
         project, trees = dropped
         try:
-            if await _vacated(runtime, key):
+            if await vacated(runtime, key):
                 await _remove_folder(runtime, key)
             for tree in trees if project in runtime.repositories else ():
-                if not _held(runtime, key):
+                if not held(runtime, key):
                     await runtime.repositories[project].forget(f"{key}/{tree}")
         except (SimdeongError, OSError) as error:
             log.warning("not all removed", conversation_id=key, cause=str(error))
@@ -75,15 +75,15 @@ def _folders(runtime: Runtime) -> list[str]:
     return [folder.name for folder in runtime.storage.conversations.glob("*")]
 
 
-def _held(runtime: Runtime, key: str) -> bool:
+def held(runtime: Runtime, key: str) -> bool:
     return any(job.conversation.id == key for job in runtime.jobs.values())
 
 
-async def _vacated(runtime: Runtime, key: str) -> bool:
+async def vacated(runtime: Runtime, key: str) -> bool:
     """True holds only until the caller next waits: a job may take the conversation then."""
-    if not _held(runtime, key):
+    if not held(runtime, key):
         await runtime.engines.evict(key)
-    return not _held(runtime, key)
+    return not held(runtime, key)
 
 
 async def _remove_folder(runtime: Runtime, key: str) -> None:
@@ -94,7 +94,7 @@ async def _remove_folder(runtime: Runtime, key: str) -> None:
         await asyncio.to_thread(remove_tree, moved)
 
 
-def _idle_since(conn: Connection, key: str) -> datetime | None:
+def idle_since(conn: Connection, key: str) -> datetime | None:
     """None for a spare, and while a run is queued or held: a dead one has work to salvage."""
     conversation, unfinished = conversations.find(conn, key), runs.unfinished(conn, key)
     if conversation is None or not all(run.parked for run in unfinished):
@@ -106,7 +106,7 @@ def _idle_since(conn: Connection, key: str) -> datetime | None:
 
 def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, set[str]] | None:
     """The project, and the trees that nothing needs any more. None unless it has expired."""
-    since = _idle_since(conn, key)
+    since = idle_since(conn, key)
     if since is None or since > cutoff or runs.unfinished(conn, key):
         return None
     project = conversations.get(conn, key).project
