@@ -15,7 +15,7 @@ from agent_runtime.core.config import Project, Worker
 from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.engines.protocol import Engine, Spent
-from agent_runtime.execution import transcript
+from agent_runtime.execution import file_paths, transcript
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.runtime import Runtime
@@ -28,6 +28,8 @@ from agent_runtime.workspace.repository import Repository
 
 T = TypeVar("T")
 
+_AGENTS_OWN = frozenset({"summary", "proposals", "review", "findings"})
+"""The parts of a report that an agent worded."""
 _PROGRESS_LINES = 5
 _PROGRESS_WIDTH = 200
 _SCANNED_WIDTH = 8000
@@ -89,7 +91,12 @@ class Job:
 
     def tell(self, **found: Any) -> None:
         """Adds to the run's report."""
+        found |= {name: self.with_root_paths(found[name]) for name in _AGENTS_OWN & found.keys()}
         self.report = self.report.model_copy(update=self.runtime.masked(found))
+
+    def with_root_paths(self, said: T) -> T:
+        """What an agent said, for people, who know a file by its path from the root."""
+        return file_paths.rewritten(said, self.runtime.storage.checkouts)
 
     def log(self, type: str, **fields: Any) -> None:
         path = self.runtime.storage.transcript(self.run.id)
@@ -101,7 +108,7 @@ class Job:
 
     def show(self, line: str) -> None:
         """Adds a line to the live status."""
-        self._unshown.append(line[:_SCANNED_WIDTH])
+        self._unshown.append(self.with_root_paths(line[:_SCANNED_WIDTH]))
         self._progressed.set()
 
     def begin_acting(self) -> None:
@@ -148,7 +155,8 @@ class Job:
     async def offer(
         self, worker: str, task: str, paths: tuple[str, ...] = (), diff: Diff | None = None
     ) -> None:
-        offer = self.runtime.masked(Offer(id=new_id("ofr"), worker=worker, task=task, paths=paths))
+        offer = Offer(id=new_id("ofr"), worker=worker, task=task, paths=paths)
+        offer = self.runtime.masked(self.with_root_paths(offer))
         await self.db.transact(offers.add, offer, self.run.id, diff)
         self.tell(offers=(*self.report.offers, offer))
 
