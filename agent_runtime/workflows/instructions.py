@@ -1,11 +1,18 @@
 """What an agent is told about its job. It guides the agent; the runtime enforces regardless."""
 
-import posixpath
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Hashable, Mapping, Sequence
 
+from agent_runtime.core import hosts
+from agent_runtime.core.config import Worker
 from agent_runtime.execution.workbench import Workbench
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.workflows import guides, skills
+from agent_runtime.workflows.commit_files import CommitFiles, on_the_way
 
-_GUIDE_BYTES = 32 * 2**10
+_CACHED = 32
+_composed: dict[Hashable, str] = {}
+"""What a commit says to a scope never changes. The least recently used comes first."""
 
 _MANNER = """\
 People read your last message in a chat, often on a phone. Keep it short, and write it in the \
@@ -33,45 +40,109 @@ that stands on its own, once for each worker that it concerns, and then end your
 told each result. Report only what those results say. The workers:
 {workers}"""
 
+_OPEN_NETWORK = "Commands have this machine's network."
+_PRIVATE_NETWORK = """\
+Commands have a private loopback: a server that you start answers there until the turn ends. \
+{reach} Escalated permissions give you nothing more."""
+_NO_HOSTS = "Every other host is refused."
+_HOSTS = "Through the proxy in your environment they reach {hosts}. Every other host is refused."
+_ANY_HOST = "Through the proxy in your environment they reach other hosts."
+_REQUEST_HOST = " If you need one, such as to add a dependency, call request_host."
+
+_SETUP = """\
+Dependencies are already installed, by `{setup}`. The checks install afresh from the manifests and \
+lockfiles as you leave them, so record a new dependency there."""
+
 
 async def worker(bench: Workbench) -> str:
-    scope = bench.scope
+    scope, config = bench.scope, bench.job.worker
     lists = {
         "You may change": scope.writable,
         "You may propose edits, which go to their owner and never land from here": (
             scope.propose_only
         ),
-        "These checks will judge your change": bench.job.worker.checks,
+        "These checks will judge your change": config.checks,
     }
     rules = "\n".join(f"- {label}: {_joined(items)}" for label, items in lists.items() if items)
-    role = _WORKER.format(worker=scope.worker, scope=rules, **_places(bench))
-    return "\n\n".join((role, _MANNER, *await _guides(bench)))
+    return _paragraphs(
+        _WORKER.format(worker=scope.worker, scope=rules, **_places(bench)),
+        _other_workers(bench),
+        _SETUP.format(setup=config.setup) if config.setup else "",
+        _network(bench, coding=True),
+        _MANNER,
+        await _from_the_repository(bench),
+    )
 
 
 async def reader(bench: Workbench) -> str:
-    parts = [_READER.format(**_places(bench))]
-    if bench.job.conversation.mode == "lead":
-        workers = (
-            f"- {name}: may change {_joined(each.write_allowlist)}. {each.description}".strip()
-            for name, each in bench.job.project.workers.items()
-        )
-        parts.append(_LEAD.format(workers="\n".join(workers)))
-    return "\n\n".join((*parts, _MANNER, *await _guides(bench)))
+    leading = bench.job.conversation.mode == "lead"
+    return _paragraphs(
+        _READER.format(**_places(bench)),
+        _LEAD.format(workers=_roster(bench.job.project.workers)) if leading else "",
+        "" if leading else _other_workers(bench),
+        _network(bench, coding=False),
+        _MANNER,
+        await _from_the_repository(bench),
+    )
 
 
-async def _guides(bench: Workbench) -> list[str]:
+def _other_workers(bench: Workbench) -> str:
+    own = bench.scope.worker
+    others = {name: each for name, each in bench.job.project.workers.items() if name != own}
+    return f"The {'other ' if own else ''}workers:\n{_roster(others)}" if others else ""
+
+
+def _roster(workers: Mapping[str, Worker]) -> str:
+    return "\n".join(
+        f"- {name}: may change {_joined(each.write_allowlist)}. {each.description}".strip()
+        for name, each in workers.items()
+    )
+
+
+def _network(bench: Workbench, *, coding: bool) -> str:
+    config = bench.job.project.workers.get(bench.scope.worker or "")
+    allowed = config.hosts if config else ()
+    if not bench.job.runtime.sandbox.enabled or (config and config.network):
+        told = _OPEN_NETWORK
+    elif hosts.ANY in allowed:
+        told = _PRIVATE_NETWORK.format(reach=_ANY_HOST)
+    else:
+        reach = _HOSTS.format(hosts=_joined(allowed)) if allowed else _NO_HOSTS
+        told = _PRIVATE_NETWORK.format(reach=reach + _REQUEST_HOST * coding)
+    if coding and config and config.services:
+        told += f" Already running for you: {_joined([each.command for each in config.services])}."
+    return told
+
+
+async def _from_the_repository(bench: Workbench) -> str:
     """From the base commit, so an agent cannot write its own instructions."""
-    repository, base, scope = bench.job.repository, bench.files.base, bench.scope
-    guides, pointers = [], list(scope.read_hints)
-    for folder in dict.fromkeys((".", scope.cwd)):
-        path = posixpath.normpath(f"{folder}/AGENTS.md")
-        if content := await repository.read(base, path, _GUIDE_BYTES):
-            text = content.decode("utf-8-sig", errors="replace")
-            guides.append(f"# {path}\n\n{text}")
-        context = posixpath.normpath(f"{folder}/llm-context")
-        if await repository.is_folder(base, context):
-            pointers.append(f"{context}/")
-    return [f"Worth reading: {_joined(pointers)}"] * bool(pointers) + guides
+    job, scope = bench.job, bench.scope
+    with_skills = job.conversation.mode in skills.TOOL.modes
+    key = job.repository.root, bench.files.base, scope.model_dump_json(), with_skills
+    if (text := _composed.pop(key, None)) is None:
+        text = await _compose(CommitFiles(job.repository, bench.files.base), scope, with_skills)
+    _composed[key] = text
+    if len(_composed) > _CACHED:
+        del _composed[next(iter(_composed))]
+    return text
+
+
+async def _compose(files: CommitFiles, scope: Scope, with_skills: bool) -> str:
+    contexts, known, guide_text = await asyncio.gather(
+        files.folders(on_the_way(scope.cwd, "llm-context")),
+        skills.find(files, scope.cwd),
+        guides.compose(files, scope),
+    )
+    pointers = [*scope.read_hints, *(f"{folder}/" for folder in contexts)]
+    return _paragraphs(
+        f"Worth reading: {_joined(pointers)}" if pointers else "",
+        skills.listing(known) if with_skills else "",
+        guide_text,
+    )
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _places(bench: Workbench) -> dict[str, str]:
