@@ -12,6 +12,15 @@ from agent_runtime.cli.options import ConfigPath
 app = typer.Typer()
 
 _PEOPLE = "A role's name or id, or `owner`. Repeatable."
+_NEXT = {
+    "doctor": "checks this machine and the config",
+    "doctor --run-checks": "tries each worker's setup and checks",
+    "up": "starts Simdeong",
+}
+_WITHOUT_DISCORD = {
+    "chat": "asks for work, from a second terminal",
+    "token create NAME --role lead": "makes a token for the API (`member` cannot approve)",
+}
 
 
 class Engine(StrEnum):
@@ -34,6 +43,9 @@ def init(
     worker: Annotated[
         list[str] | None, Option(help="FOLDER or NAME=FOLDER. Repeatable. Default: suggested.")
     ] = None,
+    no_discord: Annotated[
+        bool, Option("--no-discord", help="For the API and the terminal alone.")
+    ] = False,
     server: Annotated[str | None, Option(help="If the bot is in several.")] = None,
     channel: Annotated[list[str] | None, Option(help="A name or an id. Repeatable.")] = None,
     member: Annotated[list[str] | None, Option(help=f"Who may ask for work. {_PEOPLE}")] = None,
@@ -58,6 +70,7 @@ def init(
         branch=branch,
         land=land.value,
         workers=worker or (),
+        discord=not no_discord,
         server=server,
         channels=channel or (),
         members=member or (),
@@ -70,7 +83,10 @@ def init(
         force=force,
     )
     set_up(config_path(config), flags)
-    print("Check it with `simdeong doctor`, and start it with `simdeong up`.")
+    steps = _NEXT | (_WITHOUT_DISCORD if no_discord else {})
+    print("\nNext:" if config is None else f"\nNext, each with --config {config}:")
+    for command, purpose in steps.items():
+        print(f"  simdeong {command:30} {purpose}")
 
 
 @app.command()

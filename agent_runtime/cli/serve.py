@@ -29,7 +29,7 @@ _FOR_THE_BOT = {
 
 @app.command()
 def up(config: ConfigPath = None) -> None:
-    """Run the runtime and the Discord bot, and keep them running."""
+    """Run the runtime and the Discord bot, and keep them running. Without Discord: the runtime."""
     from agent_runtime.cli.checks import findings, machine
     from agent_runtime.core.config.load import config_path, load_config
 
@@ -45,11 +45,15 @@ def up(config: ConfigPath = None) -> None:
         raise typer.Exit(2)
     loaded = load_config(path)
     _claim(Storage(loaded.data_dir))
+    command = (*_PYTHON, "-m", "agent_runtime", "--config", str(path.absolute()))
+    if not machine.uses_discord(loaded):
+        print(f"Starting the runtime on {loaded.local_url}, without Discord. Ctrl-C stops it.")
+        print("Ask for work from another terminal with `simdeong chat`.")
+        _become((*command, "runtime"), dict(os.environ))
     print(f"Starting the runtime on {loaded.local_url}, and the bot. Ctrl-C stops both.")
     paired = _pairing(loaded.local_url, loaded.data_dir)
     supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
-    children = (*_PYTHON, "-m", "agent_runtime", "--config", str(path.absolute()))
-    _become((*supervisor, *children), {**os.environ, **paired})
+    _become((*supervisor, *command), {**os.environ, **paired})
 
 
 @app.command()

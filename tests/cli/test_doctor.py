@@ -8,7 +8,9 @@ from agent_runtime.deliveries import store as deliveries
 from tests.support.commands import simdeong
 from tests.support.databases import plain_engine
 from tests.support.discord_setup import BOT_ROLE, GUILD, served_guild
-from tests.support.runtime import free_port
+from tests.support.runtime import WORKERS, free_port
+
+CHECKED = {name: {"checks": ["true"]} for name in WORKERS}
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def mentions(messages, *parts):
 
 
 def test_a_sound_installation_passes_and_is_left_as_it_was(install, guild):
-    site = install(started=False)
+    site = install(started=False, project={"workers": CHECKED})
     before = {path: path.stat().st_mtime_ns for path in site.folder.rglob("*")}
     assert examine(site, guild) == examine(site, guild, "warning") == []
     assert {path: path.stat().st_mtime_ns for path in site.folder.rglob("*")} == before
@@ -62,9 +64,31 @@ def test_every_fault_is_named_at_once(install, guild):
 
 def test_approvals_that_cannot_happen_are_warned_of(install, guild):
     roles = {"lead": {"discord_roles": [], "discord_users": ["1"]}}
-    project = {"quorum": 2, "approvers": ["lead", "member"]}
+    project = {"quorum": 2, "approvers": ["lead", "member"], "workers": CHECKED}
     site = install(started=False, config={"roles": roles}, project=project)
     mentions(examine(site, guild, "warning"), "member is among", "quorum of 2, and 1")
+
+
+def test_a_workers_environment_is_looked_over(install, guild):
+    risky = {"setup_secrets": ["GIVEN", "UNSET"], "services": ["postgres"], "network": True}
+    workers = {"kms-api": CHECKED["kms-api"] | risky}
+    site = install(started=False, project={"workers": workers}, env={"GIVEN": "a-dummy-token"})
+    mentions(examine(site, guild), "kms-api's setup needs UNSET")
+    mentions(examine(site, guild, "warning"), "wallet-api has no checks", "runs collide")
+
+
+@pytest.mark.parametrize(
+    ("config", "needed"),
+    [
+        ("roles.lead = {}\nprojects.pay.repo = '.'", False),
+        ("roles.lead = {}\nprojects.pay = {repo = '.', channels = []}", True),
+        ("roles.lead.discord_users = [1]", True),
+        ("projects.pay.repo = '.'", True),
+    ],
+)
+def test_the_bots_token_is_needed_unless_the_config_does_without(tmp_path, config, needed):
+    (tmp_path / "simdeong.toml").write_text(f"sandbox = 'off'\n{config}")
+    assert ("DISCORD_TOKEN is not set" in simdeong(tmp_path, {}, "doctor")[1]) == needed
 
 
 def test_stuck_deliveries_and_a_changed_schema_fail(install, guild, database_url):
@@ -85,8 +109,8 @@ def test_stuck_deliveries_and_a_changed_schema_fail(install, guild, database_url
 def test_features_that_could_not_work_are_named(install, guild):
     preview = {"command": "serve", "port": 8000, "flows": [{"name": "home", "path": "/"}]}
     workers = {
-        "wallet-api": {"handoffOwner": "nobody", "model": "priced"},
-        "kms-api": {"preview": preview},
+        "wallet-api": {"handoffOwner": "nobody", "model": "priced", "checks": ["true"]},
+        "kms-api": {"preview": preview, "checks": ["true"]},
     }
     url = f"http://127.0.0.1:{free_port()}"
     hooks = {name: {"url": url, "secret_env": name} for name in ("SHORT", "UNSET")}

@@ -47,6 +47,22 @@ def test_flags_do_it_all_and_doctor_is_content(tmp_path, guild):
     assert status == 0, said
 
 
+def test_without_discord_doctor_has_nothing_to_say(tmp_path):
+    make_origin(tmp_path, {"go.mod": "module fees\n"})
+    flags = ("--no-discord", "--repo", "origin.git", "--api-key-env", "MODEL_KEY")
+    status, said = simdeong(tmp_path, {"MODEL_KEY": KEY}, "init", *flags)
+
+    assert (status, "Still to do" in said) == (0, False), said
+    for step in ("doctor --run-checks", "up", "chat", "token create NAME --role lead"):
+        assert f"simdeong {step} " in said
+    roles = load_config(tmp_path / "simdeong.toml").roles
+    abilities = {name: role.can for name, role in roles.items()}
+    assert abilities == {"member": ("run",), "lead": ("run", "approve")}
+    assert saved(tmp_path) == {"MODEL_KEY": KEY}
+    status, said = simdeong(tmp_path, {}, "doctor")
+    assert (status, "Discord" in said, "DISCORD" in said) == (0, False, False), said
+
+
 def test_nothing_is_replaced_silently(tmp_path, guild):
     (tmp_path / ".env").write_text("DISCORD_TOKEN=older\n")
     init = ("init", "--repo", f"file://{tmp_path}/origin.git", "--worker", "all=.")
@@ -64,6 +80,7 @@ def test_nothing_is_replaced_silently(tmp_path, guild):
         (("--worker", "walet-api"), {}, "no folder 'walet-api'"),
         (("--channel", "paymnts"), {}, "Did you mean #payments?"),
         (("--channel", "payments"), {"DISCORD_TOKEN": ""}, "needs DISCORD_TOKEN"),
+        (("--no-discord", "--channel", "1"), {}, "name things in Discord"),
         (("--project", "a b"), {}, "a name has up to 64"),
         ((), {"DISCORD_TOKEN": "stale"}, "refused the bot token"),
     ],

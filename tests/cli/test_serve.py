@@ -1,4 +1,5 @@
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -7,8 +8,11 @@ import psutil
 import pytest
 
 from agent_runtime.cli.supervisor import __file__ as SCRIPT
+from agent_runtime.demo.model import Say
+from tests.support.commands import simdeong
 from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.runtime import CHANNEL
+from tests.support.scripts import plays
 from tests.support.waiting import eventually
 
 
@@ -74,6 +78,32 @@ def test_up_pairs_both_restarts_the_dead_and_stops_cleanly(idle, discord):
         assert supervisor.wait(60) == 0
         assert all(map(ended, second.values()))
     assert "Traceback" not in idle.log.read_text()
+
+
+def test_without_discord_up_serves_tokens_and_the_terminal(install):
+    site = install(started=False)
+    engine = site.config["engines"]["codex"]
+    flags = ["--model", engine["model"], "--base-url", engine["base_url"]]
+    flags += ["--api-key-env", "MODEL_KEY", "--repo", site.origin.path, "--force"]
+    assert simdeong(site.folder, site.env, "init", "--no-discord", *flags)[0] == 0
+    written = site.config_path.read_text()
+    site.config_path.write_text(written.replace("127.0.0.1:8770", site.config["listen"]))
+    token = site.cli("token", "create", "me", "--role", "member").stdout.strip()
+
+    def answers():
+        with socket.socket() as probe:
+            host, port = site.config["listen"].split(":")
+            return probe.connect_ex((host, int(port))) == 0
+
+    with up(site) as process:
+        eventually(answers)
+        done = site.cli("chat", "--token", token, f"/ask {plays(site, 'hello', Say('Here.'))}")
+        assert (done.returncode, "Here." in done.stdout) == (0, True), done.stderr
+        twice = site.cli("up")
+        assert (twice.returncode, "already running" in twice.stderr) == (2, True)
+        process.terminate()
+        assert process.wait(60) == 0
+    assert "without Discord" in site.log.read_text()
 
 
 def test_a_killed_supervisor_leaves_no_child(idle, discord):

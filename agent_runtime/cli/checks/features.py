@@ -14,6 +14,7 @@ from agent_runtime.workflows.evaluation import preview
 def check(config: Config) -> Iterator[Finding]:
     for name, project in config.projects.items():
         yield from _scopes(name, project)
+        yield from _environments(config, name, project)
         yield from _prices(config, name, project)
     yield from _previews(config)
     yield from _webhooks(config)
@@ -26,6 +27,25 @@ def _scopes(name: str, project: Project) -> Iterator[Finding]:
         except SimdeongError as error:
             remedy = f"Correct projects.{name}.workers.{worker}. Until then, its runs are refused."
             yield failed("workers", str(error), remedy)
+
+
+def _environments(config: Config, name: str, project: Project) -> Iterator[Finding]:
+    for worker, settings in project.workers.items():
+        key = f"projects.{name}.workers.{worker}"
+        if not settings.checks:
+            message = f"{worker} has no checks, so its changes reach approvers untested."
+            yield warning("workers", message, f'Add checks = ["its test command"] to {key}.')
+        for variable in settings.setup_secrets:
+            if not config.environment.get(variable):
+                message = f"{worker}'s setup needs {variable}, which is not set."
+                remedy = f"Put it in .env, or remove it from {key}.setup_secrets."
+                yield failed("workers", message, remedy)
+        if settings.services and settings.network:
+            message = (
+                f"{worker} has `network = true`, so its services listen on this machine's own "
+                "loopback, and runs collide on their ports."
+            )
+            yield warning("workers", message, f'In {key}, replace it with hosts = ["*"].')
 
 
 def _prices(config: Config, name: str, project: Project) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ from agent_runtime.core.secrets import Secrets
 from agent_runtime.engines.launch import check_login
 from agent_runtime.engines.sandbox import Sandbox
 
+_DISCORD_KEYS = {"channels", "discord_roles", "discord_users"}
+
 
 async def essentials(path: Path) -> list[Finding]:
     """What Simdeong cannot start without. One failure does not hide the next."""
@@ -25,7 +27,8 @@ async def essentials(path: Path) -> list[Finding]:
     except SimdeongError as error:
         found.append(from_error("secrets", error, "Correct that line."))
     else:
-        found.append(_discord_token(environment, env_path(path)))
+        if config is None or uses_discord(config.with_environment(environment)):
+            found.append(_discord_token(environment, env_path(path)))
         if config:
             found += _engines(config.with_environment(environment))
     if config:
@@ -40,6 +43,8 @@ def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
     keys = {config.engine(name).api_key_env for name in engines_in_use(config)}
     checked = keys | {project.github.token_env for project in config.projects.values()}
     checked |= {hook.secret_env for hook in config.webhooks.values()}
+    workers = [each for project in config.projects.values() for each in project.workers.values()]
+    checked |= {variable for worker in workers for variable in worker.setup_secrets}
     for variable in sorted(set(config.secret_variables) - checked):
         if not config.environment.get(variable):
             message = f"{path} names {variable}, which is not set."
@@ -59,6 +64,19 @@ def loaded(path: Path) -> Config | None:
     with suppress(SimdeongError):
         return load_config(path)
     return None
+
+
+def uses_discord(config: Config) -> bool:
+    """False when there is no token, and the roles and projects have no key about Discord.
+
+    An empty `channels` counts as such a key: `init` writes one for ids that are still to come.
+    """
+    sections = (*config.roles.values(), *config.projects.values())
+    return (
+        bool(config.environment.get("DISCORD_TOKEN", "").strip())
+        or not config.roles
+        or any(each.model_fields_set & _DISCORD_KEYS for each in sections)
+    )
 
 
 def engines_in_use(config: Config) -> list[EngineName]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent_runtime.cli.checks.findings import Finding, failed, ok, warning
+from agent_runtime.cli.checks.machine import uses_discord
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.policy.roles import approver_roles
@@ -73,13 +74,16 @@ async def _local(git: Git, name: str, project: Project) -> list[Finding]:
 
 
 def _people(config: Config, name: str, project: Project) -> Iterator[Finding]:
-    if not project.channels:
+    in_discord = uses_discord(config)
+    if in_discord and not project.channels:
         remedy = f"Add a channel's id to projects.{name}.channels."
         yield warning("projects", f"{name} has no channel in Discord.", remedy)
     able = approver_roles(config, project)
     for role in set(project.approvers or ()) - set(able):
         message = f"{role} is among {name}'s approvers, but cannot approve."
         yield warning("approvers", message, f'Add "approve" to roles.{role}.can.')
+    if not in_discord:
+        return  # Any number of tokens can be made for a role.
     if any(config.roles[role].discord_roles for role in able):
         return  # Discord counts a role's members only for bots with a further privileged intent.
     people = {user for role in able for user in config.roles[role].discord_users}

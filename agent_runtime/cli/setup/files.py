@@ -3,15 +3,15 @@
 import io
 import json
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dotenv.parser import parse_stream
-from wcmatch import glob
 
 from agent_runtime.cli.setup.prompts import Option
-from agent_runtime.cli.setup.repository import WHOLE
+from agent_runtime.cli.setup.toolchains.plan import WorkerPlan
 from agent_runtime.core.config.load import read_text
 from agent_runtime.core.storage import write_whole
 
@@ -32,11 +32,11 @@ class Answers:
     repo: str
     branch: str
     land: str
-    workers: Mapping[str, str]
-    """Each worker's folder."""
+    workers: Mapping[str, WorkerPlan]
     engine: str
     engine_settings: Mapping[str, str]
-    audience: Audience
+    audience: Audience | None
+    """None without Discord."""
 
 
 def config_text(answers: Answers) -> str:
@@ -51,30 +51,52 @@ def _lines(answers: Answers) -> Iterator[str]:
     yield from (f"{key} = {_value(value)}" for key, value in answers.engine_settings.items())
     if not answers.engine_settings.keys() & {"api_key_env", "base_url"}:
         yield f"# With no api_key_env, it uses the login of `simdeong login {answers.engine}`."
-    yield from _role("member", answers.audience.members, ["run"])
-    yield from _role("lead", answers.audience.approvers, ["run", "approve"])
+    audience = answers.audience
+    yield from _role("member", audience.members if audience else None, ["run"])
+    yield from _role("lead", audience.approvers if audience else None, ["run", "approve"])
     project = f"projects.{_key(answers.project)}"
     yield f"\n[{project}]"
     yield f"repo = {_value(answers.repo)}"
     yield f"branch = {_value(answers.branch)}"
-    yield _ids("channels", answers.audience.channels)
+    if audience:
+        yield _ids("channels", audience.channels)
     yield 'approvers = ["lead"]'
     yield f"land = {_value(answers.land)}  # branch, merge or pull_request"
     yield "\n# A worker may change only what its writeAllowlist matches. Globs start at the root."
-    yield '# Give it tests to pass with: checks = ["make test"]'
-    for name, folder in answers.workers.items():
-        allowed = "**" if folder == WHOLE else f"{_literal(folder)}/**"
+    yield "# `setup` runs again when a file in `setup_inputs` changes. `checks` have no network."
+    for name, worker in answers.workers.items():
         yield f"\n[{project}.workers.{_key(name)}]"
         yield f"engine = {_value(answers.engine)}"
-        yield f"cwd = {_value(folder)}"
-        yield f"writeAllowlist = {_value([allowed])}"
+        yield from _worker(worker)
 
 
-def _role(name: str, who: Sequence[Option], can: list[str]) -> Iterator[str]:
-    users = [each for each in who if each.name == OWNER and each.note]
-    roles = [each for each in who if each not in users]
+def _worker(worker: WorkerPlan) -> Iterator[str]:
+    yield f"cwd = {_value(worker.folder)}"
+    yield _list("writeAllowlist", worker.allowlist)
+    if worker.setup:
+        yield f"setup = {_value(worker.setup)}"
+        yield _list("setup_inputs", worker.setup_inputs)
+        yield "setup_network = true"
+    yield _list("checks", worker.checks) if worker.checks else '# checks = ["make test"]'
+    if worker.reports:
+        yield _list("reports", worker.reports)
+    yield from (f"env.{name} = {_value(value)}" for name, value in worker.env.items())
+    for note in worker.notes:
+        yield from (f"# {line}" for line in textwrap.wrap(note, 98))
+
+
+def _list(key: str, items: Sequence[str]) -> str:
+    line = f"{key} = {_value(items)}"
+    if len(line) <= 100:
+        return line
+    return "\n".join([f"{key} = [", *(f"    {_value(each)}," for each in items), "]"])
+
+
+def _role(name: str, who: Sequence[Option] | None, can: list[str]) -> Iterator[str]:
+    users = [each for each in who or () if each.name == OWNER and each.note]
+    roles = [each for each in who or () if each not in users]
     yield f"\n[roles.{name}]"
-    if roles or not users:
+    if who is not None and (roles or not users):
         yield _ids("discord_roles", roles)
     if users:
         yield _ids("discord_users", users)
@@ -85,10 +107,6 @@ def _ids(key: str, options: Sequence[Option]) -> str:
     names = ", ".join(each.name for each in options if each.name != each.id)
     comment = "".join(letter for letter in names if letter.isprintable())
     return f"{key} = {_value([each.id for each in options])}" + (comment and f"  # {comment}")
-
-
-def _literal(folder: str) -> str:
-    return glob.escape(folder, unix=True) if re.search(r"[*?\[{\\!]", folder) else folder
 
 
 def _key(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from agent_runtime.cli.checks.machine import engines_in_use
 from agent_runtime.cli.setup import engine, files, repository, server
 from agent_runtime.cli.setup.prompts import Option, choose, until_right
 from agent_runtime.cli.setup.repository import WHOLE, Survey
+from agent_runtime.cli.setup.toolchains.plan import WorkerPlan, plan
+from agent_runtime.cli.setup.toolchains.source import Source
 from agent_runtime.core.config import load_config
 from agent_runtime.core.config.load import (
     env_path,
@@ -32,6 +35,7 @@ class Flags:
     branch: str | None = None
     land: str = "branch"
     workers: Sequence[str] = ()
+    discord: bool = True
     server: str | None = None
     channels: Sequence[str] = ()
     members: Sequence[str] = ()
@@ -45,15 +49,25 @@ class Flags:
 
 
 def set_up(path: Path, flags: Flags) -> None:
+    given = (flags.server, flags.channels, flags.members, flags.approvers)
+    if any(given) and not flags.discord:
+        raise Invalid(
+            "--server, --channel, --member and --approver name things in Discord. "
+            "Leave them out, or leave out --no-discord."
+        )
     if os.path.lexists(path):
         _may_replace(str(path), flags)
     environment = load_environment(path)
-    survey = _survey(flags, environment)
-    project = flags.project or _name(survey.name)
-    workers = _workers(survey, project, flags)
-    token, discord = server.connect(environment, asking=flags.asking)
-    given = (flags.server, flags.channels, flags.members, flags.approvers)
-    audience = server.audience(discord, *given, asking=flags.asking)
+    with tempfile.TemporaryDirectory() as scratch:
+        survey = _survey(flags, environment, scratch)
+        project = flags.project or _name(survey.name)
+        source = Source(survey.files, survey.read, environment.get("PATH", os.defpath))
+        folders = _workers(survey, project, flags)
+        workers = {name: plan(source, folder) for name, folder in folders.items()}
+    secrets, audience = {}, None
+    if flags.discord:
+        secrets["DISCORD_TOKEN"], discord = server.connect(environment, asking=flags.asking)
+        audience = server.audience(discord, *given, asking=flags.asking)
     name = flags.engine or (engine.ask_which() if flags.asking else "codex")
     key = _api_key(name, flags, environment)
     chosen = {"model": flags.model, "base_url": flags.base_url, "api_key_env": next(iter(key), "")}
@@ -61,13 +75,34 @@ def set_up(path: Path, flags: Flags) -> None:
     answers = files.Answers(
         project, survey.source, survey.branch, flags.land, workers, name, settings, audience
     )
-    _write(path, files.config_text(answers), {"DISCORD_TOKEN": token, **key}, flags)
+    _write(path, files.config_text(answers), secrets | key, flags)
     print(f"\nWrote {path} and {env_path(path)}. Workers: {', '.join(workers)}.")
-    if not token:
+    _describe(workers, source.problems)
+    if flags.discord and not secrets["DISCORD_TOKEN"]:
         print(f"Still to do: put DISCORD_TOKEN in {env_path(path)}.")
-    if not (audience.channels and audience.approvers):
+    if not flags.discord and environment.get("DISCORD_TOKEN", "").strip():
+        print("DISCORD_TOKEN is set, so `simdeong up` would start the bot too. Unset it first.")
+    if audience and not (audience.channels and audience.approvers):
         print(f"Still to do: give `channels` and `discord_roles` in {path}.")
     _log_in(path, flags)
+
+
+def _describe(workers: Mapping[str, WorkerPlan], problems: Mapping[str, str]) -> None:
+    for name, worker in workers.items():
+        print(f"\n{name}")
+        lines = [f"setup: {worker.setup}"] if worker.setup else []
+        for line in (*lines, *(f"check: {each}" for each in worker.checks), *worker.notes):
+            print(f"  {_printable(line)}")
+    print()
+    for file, problem in problems.items():
+        print(
+            _printable(f"{file} was not understood: {problem}. Look over what was written for it.")
+        )
+
+
+def _printable(text: str) -> str:
+    """A repository's text must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def _may_replace(what: str, flags: Flags) -> None:
@@ -75,10 +110,10 @@ def _may_replace(what: str, flags: Flags) -> None:
         raise Conflict(f"{what} exists, so nothing was written. Give --force to replace it.")
 
 
-def _survey(flags: Flags, environment: Mapping[str, str]) -> Survey:
+def _survey(flags: Flags, environment: Mapping[str, str], scratch: str) -> Survey:
     def look(source: str) -> Survey:
         try:
-            return repository.survey(source, flags.branch, environment)
+            return repository.survey(source, flags.branch, environment, scratch)
         except ValueError:
             raise Invalid(f"Cannot tell where {source} is. Write the full path.") from None
 

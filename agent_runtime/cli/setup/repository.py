@@ -4,9 +4,10 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from agent_runtime.cli.setup.toolchains.catalog import MANIFESTS
 from agent_runtime.core.config import Project
 from agent_runtime.core.config.projects import GitHub
 from agent_runtime.core.errors import Invalid
@@ -15,9 +16,9 @@ from agent_runtime.workspace.git import without_credentials
 
 WHOLE = "."
 
-_MANIFESTS = {
-    *("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "pom.xml"),
-    *("build.gradle", "build.gradle.kts", "Gemfile", "composer.json", "mix.exs", "pubspec.yaml"),
+# A requirements file alone is as often a deployment's or a notebook's as a package's.
+_MANIFESTS = {*MANIFESTS, "Gemfile", "composer.json", "mix.exs", "pubspec.yaml"} - {
+    "requirements.txt"
 }
 _SOURCE = {".py", ".js", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".cs", ".tf"}
 _NO_PART = {
@@ -31,6 +32,9 @@ class Survey:
     source: str
     branch: str
     files: list[str]
+    copy: str
+    """The repository on this machine: the source itself, or a shallow clone of it."""
+    variables: Mapping[str, str] = field(repr=False)
 
     @property
     def name(self) -> str:
@@ -43,44 +47,62 @@ class Survey:
             raise Invalid(f"{self.source} has no folder {given!r} on {self.branch}.")
         return folder
 
+    def read(self, path: str) -> bytes:
+        """A file as it is on the branch. A link is followed while it stays in the repository."""
+        asked = os.fsencode(f"refs/heads/{self.branch}:{path}\n")
+        command = ("-C", self.copy, "cat-file", "--batch=%(objecttype)", "--follow-symlinks")
+        kind, _, content = _run(self.source, self.variables, command, asked).partition(b"\n")
+        if kind != b"blob":
+            raise Invalid(f"{path} is not a file on {self.branch}.")
+        return content[:-1]
 
-def survey(given: str, branch: str | None, environment: Mapping[str, str]) -> Survey:
+
+def survey(given: str, branch: str | None, environment: Mapping[str, str], scratch: str) -> Survey:
+    """A URL is cloned under `scratch`, which must last for as long as files are read."""
     if not given:
         raise Invalid("Give a path or a git URL.")
     if given != without_credentials(given) and given.startswith("http"):
         raise Invalid("Leave the credentials out of the URL. Put GITHUB_TOKEN in .env, or use ssh.")
     source = Project(repo=given).repo
     variables = remote.credentials(source, environment, GitHub())
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = source
-        if not Path(source).is_absolute():
-            only = ("--branch", branch) if branch else ()
-            outline = ("--bare", "--depth=1", "--filter=blob:none", *only)
-            _git(source, variables, "clone", *outline, "--", source, copy := scratch)
-        elif top := _git(source, variables, "-C", source, "rev-parse", "--show-cdup"):
-            copy = source = str(Path(source, top).resolve())
-        branch = branch or _default_branch(source, variables, copy)
-        listing = ("ls-tree", "-r", "-z", "--name-only", f"refs/heads/{branch}")
-        try:
-            files = _git(source, variables, "-C", copy, *listing).split("\0")
-        except Invalid:
-            raise Invalid(f"{source} has no branch {branch!r} with a commit on it.") from None
-    return Survey(source, branch, files)
+    copy = source
+    if not Path(source).is_absolute():
+        only = ("--branch", branch) if branch else ()
+        # Manifests come with the clone, and not in a request each. Large files come when read.
+        outline = ("--bare", "--depth=1", "--filter=blob:limit=64k", *only)
+        _git(
+            source,
+            variables,
+            "clone",
+            *outline,
+            "--",
+            source,
+            copy := tempfile.mkdtemp(dir=scratch),
+        )
+    elif top := _git(source, variables, "-C", source, "rev-parse", "--show-cdup"):
+        copy = source = str(Path(source, top).resolve())
+    branch = branch or _default_branch(source, variables, copy)
+    listing = ("ls-tree", "-r", "-z", "--name-only", f"refs/heads/{branch}")
+    try:
+        files = _git(source, variables, "-C", copy, *listing).split("\0")
+    except Invalid:
+        raise Invalid(f"{source} has no branch {branch!r} with a commit on it.") from None
+    return Survey(source, branch, files, copy, variables)
 
 
 def suggested_folders(files: Iterable[str]) -> list[str]:
     """Each package of a monorepo. A repository that is one package gets one worker."""
-    paths = [
-        path
-        for path in map(PurePosixPath, files)
-        if not any(part in _NO_PART or part.startswith(".") for part in path.parts)
-    ]
+    paths = list(filter(is_product_code, map(PurePosixPath, files)))
     packages = {path.parent for path in paths if path.name in _MANIFESTS and len(path.parts) <= 4}
     if not packages:
         packages = {PurePosixPath(p.parts[0]) for p in paths if p.suffix in _SOURCE and p.parts[1:]}
     inner = packages - {PurePosixPath(WHOLE)}
     outermost = sorted(str(each) for each in inner if not inner.intersection(each.parents))
     return outermost if len(outermost) > 1 else [WHOLE]
+
+
+def is_product_code(path: PurePosixPath) -> bool:
+    return not any(part in _NO_PART or part.startswith(".") for part in path.parts)
 
 
 def _default_branch(source: str, variables: Mapping[str, str], copy: str) -> str:
@@ -93,11 +115,19 @@ def _default_branch(source: str, variables: Mapping[str, str], copy: str) -> str
 
 
 def _git(source: str, variables: Mapping[str, str], *arguments: str) -> str:
+    return os.fsdecode(_run(source, variables, arguments)).strip()
+
+
+def _run(
+    source: str, variables: Mapping[str, str], arguments: Iterable[str], given: bytes | None = None
+) -> bytes:
     try:
-        done = subprocess.run(["git", *arguments], env=variables, capture_output=True, check=False)
+        done = subprocess.run(
+            ["git", *arguments], input=given, env=variables, capture_output=True, check=False
+        )
     except FileNotFoundError:
         raise Invalid("git is not on PATH. Install git.") from None
     if done.returncode:
         said = without_credentials(done.stderr.decode(errors="replace").strip())
         raise Invalid(f"{source} cannot be read as a git repository. git said: {said}")
-    return os.fsdecode(done.stdout).strip()
+    return done.stdout

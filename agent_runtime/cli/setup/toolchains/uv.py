@@ -1,0 +1,71 @@
+"""uv, with its workspaces."""
+
+import shlex
+
+from agent_runtime.cli.setup.toolchains import python
+from agent_runtime.cli.setup.toolchains.python import BUILD_FILES, PYPROJECT
+from agent_runtime.cli.setup.toolchains.recipe import Recipe, globs
+from agent_runtime.cli.setup.toolchains.source import Source, Table, is_member, upwards
+
+
+def recipe(source: Source, folder: str) -> Recipe | None:
+    root = next((each for each in upwards(folder) if _takes_in(source, each, folder)), folder)
+    pyproject, locked = source.table(root, PYPROJECT), source.has(root, "uv.lock")
+    if not locked and ("uv" not in pyproject.table("tool") or source.has(root, "poetry.lock")):
+        return None
+    members = [each for each in source.folders_with(PYPROJECT) if _takes_in(source, root, each)]
+    # --locked would refuse a lockfile that was made against another mirror.
+    options = ["--frozen"] * locked + ["--all-packages"] * bool(members)
+    inputs = globs(root, "uv.lock", "uv.toml")
+    inputs += globs(root, *(f"**/{name}" if members else name for name in BUILD_FILES))
+    inputs += [pattern for each in upwards(root) for pattern in globs(each, ".python-version")]
+    installed: dict[str, list[str]] = {}
+    for member in members or [root]:
+        manifest = source.table(member, PYPROJECT)
+        more, installed[member] = _selection(manifest)
+        options += more
+        inputs += python.compiled_sources(source, member)
+        sources = manifest.table("tool", "uv", "sources")
+        inputs += python.path_dependencies(source, member, sources, "editable")
+    everything = [requirement for each in installed.values() for requirement in each]
+    setup, tools = python.own_copy(source, "uv")
+    setup.append(" ".join(["uv sync", *dict.fromkeys(options)]))
+    if any(python.lacks_pytest(source, member, everything) for member in installed):
+        setup.append("uv pip install pytest")
+    check = python.check(source, folder, "uv run --no-sync python", everything)
+    return Recipe(
+        root=root,
+        program="python3" if tools else "uv",
+        setup=setup,
+        inputs=inputs,
+        check=check,
+        reports=python.reports(folder, check),
+        lockfiles=["uv.lock"],
+        path=[python.venv_programs(root), *tools],
+        env=python.script_variables(source, folder),
+        notes=python.database_notes(source, folder, installed.get(folder, ())),
+    )
+
+
+def _takes_in(source: Source, root: str, folder: str) -> bool:
+    settings = source.table(root, PYPROJECT).table("tool", "uv")
+    workspace = settings.table("workspace")
+    members, excluded = workspace.texts("members"), workspace.texts("exclude")
+    return "workspace" in settings and is_member(folder, root, members, excluded)
+
+
+def _selection(manifest: Table) -> tuple[list[str], list[str]]:
+    """The options that add what tests need to uv's defaults, and all that is then installed."""
+    settings = manifest.table("tool", "uv")
+    groups, extras = python.groups(manifest), python.extras(manifest)
+    groups["dev"] = [*groups.get("dev", ()), *settings.texts("dev-dependencies")]
+    if settings.values.get("default-groups") == "all":
+        defaults = list(groups)
+    else:
+        defaults = settings.texts("default-groups") if "default-groups" in settings else ["dev"]
+    more_groups, more_extras = python.for_tests(groups, extras)
+    options = [f"--group={shlex.quote(name)}" for name in more_groups if name not in defaults]
+    options += [f"--extra={shlex.quote(name)}" for name in more_extras]
+    installed = manifest.table("project").texts("dependencies")
+    installed += [each for name in (*defaults, *more_groups) for each in groups.get(name, ())]
+    return options, installed + [each for name in more_extras for each in extras[name]]
