@@ -45,4 +45,7 @@ def _days(count: float) -> timedelta:
     return _DAY * min(count, _FOR_GOOD)
 
 
-FEATURE = Feature(loops=[release_checkouts, disk.keep_small, sweep], reactions=[disk.note_rest])
+FEATURE = Feature(
+    loops=[release_checkouts, disk.release_untouched, disk.keep_under_cap, sweep],
+    reactions=[disk.note_rest],
+)

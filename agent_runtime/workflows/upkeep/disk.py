@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from itertools import compress
 
 import structlog
 from sqlalchemy import Connection
@@ -11,58 +12,73 @@ from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import store as runs
 from agent_runtime.workflows.upkeep import idle
 from agent_runtime.workspace.checkouts import COPY, DiskUse
 
 log = structlog.get_logger()
 
-_TOPIC = "checkouts"
+_RESTED = "checkouts:rested"
 _AT_REST = ("run.finished", "run.awaiting_approval", "run.awaiting_input")
-# The reply goes out first, and one look serves a burst of runs.
-_PAUSE_SECONDS = 0.5
+# The reply goes out first. Measuring waits longer, so that one look serves a burst of runs.
+_RELEASE_PAUSE_SECONDS, _MEASURE_PAUSE_SECONDS = 0.05, 1.0
 
 
 def note_rest(conn: Connection, runtime: Runtime, event: Event) -> None:
     if event.type in _AT_REST:
-        ring(conn, _TOPIC)
+        ring(conn, _RESTED)
 
 
-async def keep_small(runtime: Runtime) -> None:
-    """Sleeps until a run comes to rest, an engine stops, or a checkout changes hands."""
+async def release_untouched(runtime: Runtime) -> None:
+    """Sleeps until a run comes to rest or an engine stops.
+
+    It must keep up with a burst of questions, or each of them makes a new checkout.
+    """
+    checkouts = runtime.checkouts
+    # When each was found worth keeping. That holds until it is opened again.
     kept: dict[str, datetime] = {}
-    with runtime.db.signals.listen(_TOPIC) as bell:
-        runtime.engines.on_stop = runtime.checkouts.on_change = bell.set
-        await runtime.checkouts.release_leftover_copies()
+    with runtime.db.signals.listen(_RESTED) as bell:
+        runtime.engines.on_stop = bell.set
+        await checkouts.release_leftover_copies()
         while True:
-            await asyncio.sleep(_PAUSE_SECONDS)
-            bell.clear()
-            kept = await release_untouched(runtime, kept)
-            await trim(runtime, runtime.config.retention.checkouts_gb * 2**30)
+            keys, looked = set(checkouts.keys()), now()
+            kept = {k: t for k, t in kept.items() if k in keys and not checkouts.opened_since(k, t)}
+            cold = [key for key in keys - kept.keys() if not runtime.engines.is_warm(key)]
+            touched = await asyncio.gather(*(_keep_or_release(runtime, key) for key in cold))
+            kept |= dict.fromkeys(compress(cold, touched), looked)
             await bell.rung()
+            await asyncio.sleep(_RELEASE_PAUSE_SECONDS)
 
 
-async def release_untouched(runtime: Runtime, kept: dict[str, datetime]) -> dict[str, datetime]:
-    """`kept` says when each one was found worth keeping. That holds until it is opened again."""
-    checkouts, still_kept = runtime.checkouts, {}
+async def _keep_or_release(runtime: Runtime, key: str) -> bool:
+    """Whether it holds something worth keeping. One that is in use is left for a later look."""
 
-    def is_cold(key: str) -> bool:
+    def is_cold() -> bool:
         return not (idle.held(runtime, key) or runtime.engines.is_warm(key))
 
-    for key in checkouts.keys():  # noqa: SIM118 (it is no mapping)
-        if key in kept and not checkouts.opened_since(key, kept[key]):
-            still_kept[key] = kept[key]
-            continue
-        looked = now()
-        if not is_cold(key):
-            continue
-        at_rest = await runtime.db.read(idle.idle_since, key)
-        if not (at_rest and is_cold(key)):
-            continue
-        if not await checkouts.is_untouched(key):
-            still_kept[key] = looked
-        elif is_cold(key) and await _still_unused(runtime, key, looked):
-            await checkouts.release(key)
-    return still_kept
+    def look(conn: Connection) -> tuple[datetime | None, bool]:
+        return idle.idle_since(conn, key), bool(runs.latest(conn, [key], 1, kind="code"))
+
+    looked = now()
+    at_rest, could_write = await runtime.db.read(look)
+    if not (at_rest and is_cold()):
+        return False
+    if could_write and not await runtime.checkouts.is_untouched(key):
+        return True
+    if is_cold() and await _still_unused(runtime, key, looked):
+        await runtime.checkouts.release(key)
+    return False
+
+
+async def keep_under_cap(runtime: Runtime) -> None:
+    """Sleeps until a run comes to rest or a checkout changes hands."""
+    with runtime.db.signals.listen(_RESTED) as bell:
+        runtime.checkouts.on_change = bell.set
+        while True:
+            await asyncio.sleep(_MEASURE_PAUSE_SECONDS)
+            bell.clear()
+            await trim(runtime, runtime.config.retention.checkouts_gb * 2**30)
+            await bell.rung()
 
 
 async def trim(runtime: Runtime, most_bytes: float) -> None:
