@@ -40,11 +40,32 @@ class Offer(Record):
     paths: tuple[str, ...] = ()
 
 
+class Tally(Record):
+    """The tests in a check's reports."""
+
+    passed: int
+    failed: int
+    skipped: int
+    newly_failed: int
+    """Those of `failed` that do not fail on the base."""
+
+
+class FailedTest(Record):
+    name: str
+    message: str
+    new: bool
+
+
 class Check(Record):
     command: str
     exit_code: int | None
     status: Literal["passed", "newly_failing", "already_failing", "not_run"]
     output: str = ""
+    tests: Tally | None = None
+    failures: tuple[FailedTest, ...] = ()
+    """The first few, with the new ones first."""
+    cause: str = ""
+    """Why it did not pass, as far as `failures` does not say it."""
 
 
 class Finding(Record):

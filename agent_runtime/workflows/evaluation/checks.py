@@ -1,29 +1,57 @@
-"""Runs a worker's setup and checks in the sandbox."""
+"""Runs a worker's checks in the sandbox, and reads the test reports that each one writes."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.engines.sandbox import Finished, SandboxError
 from agent_runtime.execution.job import Job
 from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.reports import Watch
 from agent_runtime.workflows.evaluation.trials import Trial, skipped
 
 # What a shell answers for a program that it cannot run, or cannot find.
 _NO_PROGRAM = (126, 127)
 
 
-async def run_checks(job: Job, copy: Copy, commands: Sequence[str]) -> list[Trial]:
-    return [await _run(job, copy, command) for command in commands]
+async def run_checks(job: Job, copy: Copy, worker: Worker) -> list[Trial]:
+    trials, seconds = [], job.config.limits.check_seconds
+    for command in worker.checks:
+        job.show(f"$ {command}")
+        if worker.reports:
+            # Undoing the last check can restore a committed report, which would look newly
+            # written, so that happens now. If it cannot, `run` fails too, and says why.
+            with suppress(SimdeongError):
+                await copy.for_reading()
+        trial = await run_check(command, copy.run, copy.places(), worker.reports, seconds=seconds)
+        job.log("check", command=command, text=trial.output, exit_code=trial.exit_code)
+        trials.append(trial)
+    return trials
 
 
-async def _run(job: Job, copy: Copy, command: str) -> Trial:
-    job.show(f"$ {command}")
-    seconds = job.config.limits.check_seconds
+async def run_check(
+    command: str,
+    run: Callable[[str], Awaitable[Finished]],
+    places: Mapping[str, Path],
+    reports: Sequence[str],
+    *,
+    seconds: float,
+) -> Trial:
+    """`places` are host folders by their path in the repository. `seconds` is `run`'s limit."""
+    watch = await asyncio.to_thread(Watch, places, reports)
     try:
-        done = await copy.run(command)
-    except SimdeongError as error:
+        done = await run(command)
+    except SandboxError as error:
         return skipped(command, str(error))
+    except SimdeongError as error:
+        # The change may be why a service does not start, so this is compared with the base.
+        return Trial(command, None, str(error), started=False, is_error=True)
     output = done.output
     if done.exit_code is None:
         output += f"\nStopped at its limit of {seconds:g} seconds."
-    job.log("check", command=command, text=output, exit_code=done.exit_code)
-    return Trial(command, done.exit_code, output, started=done.exit_code not in _NO_PROGRAM)
+    reported = await asyncio.to_thread(watch.written)
+    started = reported is not None or done.exit_code not in _NO_PROGRAM
+    return Trial(command, done.exit_code, output, started=started, reported=reported)

@@ -1,21 +1,20 @@
 """Gathers what can be known about a change: checks, flows and a review, in that order."""
 
+import asyncio
 from collections.abc import Sequence
 
 from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import ConfigError, SimdeongError
 from agent_runtime.core.schema import Record
-from agent_runtime.engines.excerpt import shorten
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Artifact, Check, Finding, Verdict
 from agent_runtime.runs.store import Diff, Run
 from agent_runtime.workflows.evaluation import preview
 from agent_runtime.workflows.evaluation.checks import run_checks
 from agent_runtime.workflows.evaluation.copies import Copy, clean_copy
+from agent_runtime.workflows.evaluation.explanation import explain
 from agent_runtime.workflows.evaluation.review import Review, review
-from agent_runtime.workflows.evaluation.trials import Trial, skipped, status
-
-_OUTPUT_BYTES = 6000
+from agent_runtime.workflows.evaluation.trials import Trial, skipped
 
 
 class Evaluation(Record):
@@ -38,7 +37,13 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     async with clean_copy(job, worker, run.scope.cwd, diff) as copy:
         trials = await _try(job, worker, copy)
         on_base = await _try_the_base(job, worker, run.scope.cwd, diff.base, trials)
-        checks = [_check(job, trial, on_base.get(trial.command)) for trial in trials]
+        mask = job.runtime.secrets.mask
+        checks = [
+            await asyncio.to_thread(
+                explain, trial, on_base.get(trial.command), mask, worker.reports
+            )
+            for trial in trials
+        ]
         findings = [each for trial in trials for each in _new(trial, on_base.get(trial.command))]
         shots = await preview.keep_screenshots(job, trials)
         opinion = None
@@ -66,9 +71,9 @@ async def _try(job: Job, worker: Worker, copy: Copy) -> list[Trial]:
         await copy.set_up()
     except SimdeongError as error:
         left_out = [*worker.checks, *preview.names(worker.preview)]
-        failure = Trial(worker.setup or "", None, str(error))
+        failure = Trial(worker.setup or "", None, str(error), is_error=True)
         return [failure, *(skipped(name, "The setup failed.") for name in left_out)]
-    checks = await run_checks(job, copy, worker.checks)
+    checks = await run_checks(job, copy, worker)
     return checks + (await preview.walk(job, copy, worker.preview) if worker.preview else [])
 
 
@@ -86,15 +91,6 @@ async def _try_the_base(
     unchanged = Diff(base=base, tree=await job.repository.tree_of(base))
     async with clean_copy(job, worker, cwd, unchanged) as copy:
         return {trial.command: trial for trial in await _try(job, worker, copy)}
-
-
-def _check(job: Job, trial: Trial, on_base: Trial | None) -> Check:
-    return Check(
-        command=trial.command,
-        exit_code=trial.exit_code,
-        status=status(trial, on_base),
-        output=shorten(job.runtime.secrets.mask(trial.output), _OUTPUT_BYTES),
-    )
 
 
 def _new(trial: Trial, on_base: Trial | None) -> list[Finding]:

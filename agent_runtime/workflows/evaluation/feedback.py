@@ -1,8 +1,9 @@
 """An evaluation in words for an agent."""
 
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.results import Check, Finding
+from agent_runtime.runs.results import Finding
 from agent_runtime.workflows.evaluation.evidence import Evaluation
+from agent_runtime.workflows.evaluation.explanation import in_words
 
 _OPENING = "Your change failed its evaluation, on a clean copy without your ignored files."
 _CLOSING = (
@@ -20,7 +21,7 @@ def for_worker(found: Evaluation, scope: Scope) -> str:
         parts = parts or ["A reviewer rejected it. These are the findings in your own paths."]
         findings = [each for each in found.findings if each.file and scope.shows(each.file)]
     else:
-        parts = [*map(_check, failing), _review(found)]
+        parts = [*map(in_words, failing), _review(found)]
         findings = list(found.findings)
     return _joined(_OPENING, *parts, "\n".join(map(_finding, findings)), _CLOSING)
 
@@ -30,15 +31,10 @@ def in_full(found: Evaluation) -> str:
         return "There is nothing to evaluate with: no checks, no preview and no review."
     return _joined(
         f"Verdict: {found.verdict}",
-        *map(_check, found.checks),
+        *map(in_words, found.checks),
         _review(found),
         "\n".join(map(_finding, found.findings)),
     )
-
-
-def _check(check: Check) -> str:
-    code = "" if check.exit_code is None else f", exit code {check.exit_code}"
-    return f"`{check.command}`: {check.status}{code}\n<output>\n{check.output.strip()}\n</output>"
 
 
 def _review(found: Evaluation) -> str:

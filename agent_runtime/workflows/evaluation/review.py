@@ -22,12 +22,15 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
 from agent_runtime.runs.store import Diff, Run
 from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.explanation import in_words
 from agent_runtime.workflows.land import unlanded
 
 _PATCH_BYTES = 120_000
 _REQUESTS, _REQUEST_BYTES = 20, 16_000
 _ATTACHMENTS = 10
 _LISTED_FILES = 200
+# Left to an engine, or to a worker that is tuned for speed, it can be as little as `low`.
+_EFFORT = "high"
 
 _INSTRUCTIONS = """\
 You review a code change before people are asked to land it. Another agent made it.
@@ -58,7 +61,7 @@ async def review(
     changed = [change.path for change in await job.repository.changes(diff.base, diff.tree)]
     sections = [await _requests(job, run), await _change(job, diff, changed), *map(_check, checks)]
     prompt = job.runtime.secrets.mask("\n\n".join(["Review this change.", *sections]))
-    choice = job.project.reviewer or _like(job.project.workers[run.worker or ""])
+    choice = _reviewer(job.project.reviewer, job.project.workers[run.worker or ""])
     try:
         async with fresh_agent(job, choice, await copy.for_reading(), _INSTRUCTIONS) as reviewer:
             return await reviewer.answer(
@@ -68,9 +71,10 @@ async def review(
         return Review(verdict="inconclusive", summary=f"No review: {str(error)[:1000]}")
 
 
-def _like(worker: Worker) -> AgentChoice:
-    """Without its MCP servers, which could write."""
-    return AgentChoice(engine=worker.engine, model=worker.model, effort=worker.effort)
+def _reviewer(configured: AgentChoice | None, worker: Worker) -> AgentChoice:
+    """By default like the worker, but without its MCP servers, which could write."""
+    choice = configured or AgentChoice(engine=worker.engine, model=worker.model)
+    return choice.model_copy(update={"effort": choice.effort or _EFFORT})
 
 
 def _faults(given: Review, root: Path, changed: Collection[str]) -> list[str]:
@@ -152,4 +156,4 @@ async def _change(job: Job, diff: Diff, changed: Sequence[str]) -> str:
 
 
 def _check(check: Check) -> str:
-    return f"# Check `{check.command}`: {check.status}\n<output>\n{check.output}\n</output>"
+    return f"# Check {in_words(check)}"

@@ -1,11 +1,17 @@
 """One try of a check or a flow on one tree, and what two of them say about a change."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from agent_runtime.runs.results import Finding
+from agent_runtime.workflows.evaluation.junit import Case
+from agent_runtime.workflows.evaluation.reports import Reported
 
 Status = Literal["passed", "newly_failing", "already_failing", "not_run"]
+_Numbered = tuple[tuple[str, ...], int]
+"""A test's key, and its place among the tests with that key."""
 
 
 @dataclass(frozen=True)
@@ -18,10 +24,23 @@ class Trial:
     """The machine or an earlier failure kept it from being tried, so it says nothing."""
     findings: tuple[Finding, ...] = ()
     screenshot: bytes | None = field(default=None, repr=False)
+    reported: Reported | None = field(default=None, repr=False)
+    """None if it wrote no test report."""
+    is_error: bool = False
+    """Whether `output` is an error's text, with a first line that says what happened."""
 
     @property
     def failed(self) -> bool:
-        return self.exit_code != 0 and not self.skipped
+        """Some runners exit with 0 whatever their tests do, so the report counts as well."""
+        return not self.skipped and bool(self.exit_code != 0 or self.failures or self.faults)
+
+    @property
+    def failures(self) -> list[Case]:
+        return self.reported.failures if self.reported else []
+
+    @property
+    def faults(self) -> list[str]:
+        return list(self.reported.faults) if self.reported else []
 
     @property
     def problems(self) -> set[str]:
@@ -29,7 +48,7 @@ class Trial:
 
 
 def skipped(command: str, why: str) -> Trial:
-    return Trial(command, None, why, started=False, skipped=True)
+    return Trial(command, None, why, started=False, skipped=True, is_error=True)
 
 
 def status(trial: Trial, on_base: Trial | None) -> Status:
@@ -38,10 +57,57 @@ def status(trial: Trial, on_base: Trial | None) -> Status:
         return "not_run" if trial.skipped else "passed"
     if on_base is None or not on_base.failed:
         return "newly_failing"
-    if on_base.started and trial.exit_code != on_base.exit_code:
+    if split_failures(trial, on_base)[0]:
+        return "newly_failing"
+    if on_base.started and not _ends_alike(trial, on_base):
         return "newly_failing"
     if not trial.started:
         return "not_run"
     if not on_base.started or trial.problems - on_base.problems:
         return "newly_failing"
     return "already_failing"
+
+
+def split_failures(trial: Trial, on_base: Trial | None) -> tuple[list[Case], list[Case]]:
+    """The failed tests that are new, and those that fail on the base too.
+
+    One failure on the base excuses one. Tests that share a name are paired by their message, or
+    else by their order.
+    """
+    left = dict(_numbered_failures(on_base)) if on_base else {}
+    alike: dict[tuple[tuple[str, ...], str], list[_Numbered]] = {}
+    for numbered, case in reversed(left.items()):
+        alike.setdefault((case.key, case.message), []).append(numbered)
+    failures, old = dict(_numbered_failures(trial)), set[_Numbered]()
+    for numbered, case in failures.items():
+        if twins := alike.get((case.key, case.message)):
+            del left[twins.pop()]
+            old.add(numbered)
+    old |= left.keys()
+    return (
+        [case for numbered, case in failures.items() if numbered not in old],
+        [case for numbered, case in failures.items() if numbered in old],
+    )
+
+
+def _numbered_failures(trial: Trial) -> Iterator[tuple[_Numbered, Case]]:
+    seen = Counter[tuple[str, ...]]()
+    for case in trial.reported.cases if trial.reported else ():
+        seen[case.key] += 1
+        if case.outcome == "failed":
+            yield (case.key, seen[case.key]), case
+
+
+def _ends_alike(trial: Trial, on_base: Trial) -> bool:
+    """For a trial with no new failed test, which may still have failed for a new reason."""
+    if (trial.reported is None) != (on_base.reported is None):
+        return False
+    if len(trial.faults) > len(on_base.faults) or (on_base.failures and not trial.failures):
+        return False
+    counting = _counts_failures(trial) and _counts_failures(on_base)
+    return counting or trial.exit_code in (0, on_base.exit_code)
+
+
+def _counts_failures(trial: Trial) -> bool:
+    """Mocha, for one, exits with the number of failed tests. Mending one changes its code."""
+    return trial.exit_code == min(len(trial.failures), 255)
