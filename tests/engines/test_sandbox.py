@@ -42,7 +42,7 @@ async def test_output_keeps_its_head_and_tail(view):
 
 async def test_nothing_of_the_host_shows_but_system_folders(view, tmp_path):
     (beside := tmp_path / "beside").touch()
-    paths = (beside, __file__, "/etc/shadow", "/etc/ssl/private", "/etc/pip.conf", "/var", "/run")
+    paths = (beside, __file__, "/etc/shadow", "/etc/ssl/private", "/etc/sudoers", "/var", "/run")
     command = f"ls -d {' '.join(map(str, paths))} 2>/dev/null; touch /usr/x /x 2>/dev/null"
     assert await Sandbox(True).run(view, command, timeout=30) == Finished(1, "")
 
