@@ -3,6 +3,7 @@
 import sys
 import unicodedata
 from collections.abc import Callable
+from textwrap import indent
 from typing import Any
 
 import httpx
@@ -18,7 +19,10 @@ Json = dict[str, Any]
 Decide = Callable[[Json], Json | None]
 """From an approval to the body of a decision, or None to leave it pending."""
 
-_PATCH_LINES = 200
+_PATCH_LINES, _FAILED_TESTS = 200, 5
+# A run that asks for one of these goes on by itself, even if nobody answers.
+_MID_TURN = ("command", "host")
+_HOST_RISK = "Its commands, checks and setup could send them anything that it can read."
 _COLOURS = {"succeeded": "green", "superseded": "white", "cancelled": "white", "denied": "yellow"}
 
 
@@ -86,8 +90,7 @@ class Terminal:
                 return False
             case "awaiting_approval":
                 asked = self._pending("approvals", run)
-                # A run that asks about a command goes on by itself, even if nobody answers.
-                moving = [self._put(each) or each["kind"] == "command" for each in asked]
+                moving = [self._put(each) or each["kind"] in _MID_TURN for each in asked]
                 return not asked or any(moving)
             case "awaiting_input":
                 for question in self._pending("questions", run):
@@ -163,6 +166,9 @@ def _approval_panel(approval: Json, patch: str) -> Panel:
     elif approval["kind"] == "command":
         title = "Run this command?"
         lines = [details["command"], "", f"in {details['cwd']}", details["reason"]]
+    elif approval["kind"] == "host":
+        title = "Allow connections to these hosts for this run?"
+        lines = [*details["hosts"], "", _HOST_RISK, "", details["reason"]]
     else:
         title, lines = "Allow these paths for this run?", [*details["paths"], "", details["reason"]]
     body = Group(Text(plain("\n".join(lines))), *parts)
@@ -188,6 +194,22 @@ def _result_panel(run: Json) -> Panel:
 
 
 def _evidence(found: Json) -> list[str]:
-    checks = [f"Check {c['status'].replace('_', ' ')}: {c['command']}" for c in found["checks"]]
+    checks = [line for check in found["checks"] for line in _check(check)]
     findings = [f"{f['severity']}: {f['file'] or ''} {f['message']}" for f in found["findings"]]
     return checks + findings + [f"Verdict: {found['verdict']}"] * bool(found["verdict"])
+
+
+def _check(check: Json) -> list[str]:
+    heading = f"Check {check['status'].replace('_', ' ')}: {check['command']}"
+    shown, told = check.get("failures", [])[:_FAILED_TESTS], [check.get("cause", "")]
+    for test in shown:
+        age = "New failure" if test["new"] else "Old failure"
+        told += [f"{age}: {test['name']}", indent(test["message"], "  ")]
+    if tests := check.get("tests"):
+        counts = (
+            f"{tests[each]:,} {each}" for each in ("failed", "passed", "skipped") if tests[each]
+        )
+        heading += f" ({', '.join(counts)})"
+        if more := tests["failed"] - len(shown):
+            told.append(f"… and {more:,} more")
+    return [heading, *(indent(text, "  ") for text in told if text)]

@@ -53,7 +53,9 @@ class Tally(Record):
 class FailedTest(Record):
     name: str
     message: str
+    """The start of its assertion or error."""
     new: bool
+    """False if it fails on the base too."""
 
 
 class Check(Record):
@@ -62,8 +64,9 @@ class Check(Record):
     status: Literal["passed", "newly_failing", "already_failing", "not_run"]
     output: str = ""
     tests: Tally | None = None
+    """Null if it wrote no JUnit report."""
     failures: tuple[FailedTest, ...] = ()
-    """The first few, with the new ones first."""
+    """Up to 20 failed tests, the new ones first."""
     cause: str = ""
     """Why it did not pass, as far as `failures` does not say it."""
 

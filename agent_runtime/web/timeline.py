@@ -22,7 +22,7 @@ class Moment(Record):
     about: str | None = None
     """The kind of approval, or the run's outcome."""
     subject: str | None = None
-    """The command or the tree that an approval is for."""
+    """The command, the hosts or the tree that an approval is for."""
     reason: str | None = None
 
 
@@ -46,8 +46,11 @@ def of_run(conn: Connection, run_id: str) -> list[Moment]:
 
 def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
     approval, subject = asked.get(entry.subject), None
+    reason = entry.details.get("reason")
     if approval and entry.action == "approval.requested":
-        subject = approval.details.get("command") or (approval.binding or "")[:12]
+        hosts = ", ".join(approval.details.get("hosts", ()))
+        subject = approval.details.get("command") or hosts or (approval.binding or "")[:12]
+        reason = approval.details.get("reason") if hosts else reason
     decision = entry.details.get("decision")
     return Moment(
         at=entry.at,
@@ -55,5 +58,5 @@ def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
         who=entry.actor.name if entry.actor else None,
         about=approval.kind if approval else None,
         subject=subject,
-        reason=entry.details.get("reason"),
+        reason=reason,
     )

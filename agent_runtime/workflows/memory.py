@@ -71,7 +71,8 @@ def _story(run: Run) -> str:
 
 def _decision(approval: Approval, run: Run | None) -> str:
     details = approval.details
-    subject = details.get("command") or details.get("title") or (run.prompt if run else "")
+    named = details.get("command") or details.get("title") or ", ".join(details.get("hosts", ()))
+    subject = named or (run.prompt if run else "")
     subject = " ".join(str(subject)[:300].split())
     votes = [
         f"{'Approved' if vote.decision == 'approve' else 'Denied'} by {vote.voter.name}"

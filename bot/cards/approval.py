@@ -55,7 +55,8 @@ def subject(approval: Json) -> str:
     """A few words that tell one approval from another in a list."""
     details = approval["details"]
     named = details.get("title") or details.get("command") or details.get("summary")
-    return str(named or ", ".join(details.get("paths") or []) or approval["kind"])
+    listing = ", ".join(details.get("paths") or details.get("hosts") or [])
+    return str(named or listing or approval["kind"])
 
 
 def _heading(t: Words, approval: Json, task: str | None) -> str:
@@ -78,9 +79,10 @@ def _request(t: Words, kind: str, details: Json) -> tuple[str, str]:
         rule = details.get("rule") and t("approval.rule", rule=code(details["rule"], 50))
         why = f"approval.why.{details.get('rule')}"
         return lines(t(why) if why in t else reason, dotted(cwd, rule)), details["command"]
-    if kind == "scope":
-        paths = (path.replace("\n", "⟨U+000A⟩") for path in details["paths"])
-        return lines(t("approval.scope"), reason), "\n".join(paths)
+    if kind in ("scope", "host"):
+        asked = details["paths" if kind == "scope" else "hosts"]
+        one_a_line = "\n".join(each.replace("\n", "⟨U+000A⟩") for each in asked)
+        return lines(t(f"approval.{kind}"), reason), one_a_line
     return "", lines(details.get("title"), details.get("details") and f"\n{details['details']}")
 
 

@@ -3,6 +3,7 @@
 import re
 
 from bot.cards import parts
+from bot.cards.checks import check_lines
 from bot.cards.parts import dotted, lines, listed
 from bot.runtime import Json
 from bot.strings import Words
@@ -24,7 +25,7 @@ def land_body(t: Words, details: Json, patch: str, rows: int) -> str:
 
     return lines(
         quote(details.get("summary") or "", 80 + 25 * rows, 1 + rows // 3),
-        parts.checks(t, details.get("checks") or [], rows) or t("approval.no_checks"),
+        check_lines(t, details.get("checks") or [], rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
         listed(t, details.get("offers") or [], offer, rows),
         dotted(t("approval.files", count=len(files), added=added, removed=removed), target),

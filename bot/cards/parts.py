@@ -1,6 +1,5 @@
 """Lines that several cards share."""
 
-import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
@@ -10,11 +9,10 @@ from discord import ButtonStyle
 from bot.card import CARD_LIMIT, Control, button
 from bot.runtime import Json
 from bot.strings import Words
-from bot.text.markup import clip, code, fence, length, plain, quote
+from bot.text.markup import code, length, plain, quote
 
 T = TypeVar("T")
 
-_WORST_FIRST = ("newly_failing", "not_run", "already_failing", "passed")
 _SEVERITIES = {"blocker": "🔴", "warning": "🟡", "note": "🔹"}
 
 
@@ -81,21 +79,6 @@ def offer_buttons(t: Words, report: Json, style: ButtonStyle) -> list[Control]:
         button(t("result.accept", worker=offer["worker"]), f"offer:{offer['id']}", style)
         for offer in (report.get("offers") or [])[:20]
     ]
-
-
-def checks(t: Words, found: Sequence[Json], rows: int) -> str:
-    """Failures come first, and are never all cut."""
-
-    def line(check: Json) -> str:
-        text = t(f"card.check.{check['status']}", command=code(check["command"], 60))
-        # Test runners end with blank lines and rules, which would crowd out the cause.
-        tail = [row for row in check.get("output", "").splitlines() if re.search(r"\w", row)][-4:]
-        if check["status"] != "newly_failing" or rows < 6 or not tail:
-            return text
-        return lines(text, fence("\n".join(clip(row, 100) for row in tail)))
-
-    ranked = sorted(found, key=lambda check: _WORST_FIRST.index(check["status"]))
-    return listed(t, ranked, line, max(rows, 1))
 
 
 def review(t: Words, report: Json, rows: int) -> str:

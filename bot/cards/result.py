@@ -8,6 +8,7 @@ from discord import ButtonStyle
 
 from bot.card import Card, Control, Upload, button, link_button
 from bot.cards import parts
+from bot.cards.checks import check_lines
 from bot.cards.parts import amount, dotted, fitted, lines, listed
 from bot.runtime import Json
 from bot.strings import Words
@@ -88,7 +89,7 @@ def _report(t: Words, result: Json, rows: int) -> str:
         None if repeats else quote(result.get("summary") or "", 100 + 70 * rows, 2 + rows),
         listed(t, changed, lambda path: f"📄 {code(path)}", min(rows, 5)) if commit else None,
         _facts(t, result, rows),
-        None if commit else parts.checks(t, result.get("checks") or [], rows),
+        None if commit else check_lines(t, result.get("checks") or [], rows),
         None if commit else parts.review(t, result, rows),
     )
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from bot.card import CARD_LIMIT, Upload
-from bot.cards.approval import approval_card
+from bot.cards.approval import approval_card, subject
 from bot.cards.parts import delegated
 from bot.cards.question import question_card
 from bot.cards.result import Outputs, result_card
@@ -43,8 +43,14 @@ def own_lines(card):
 
 
 HUGE_CHECKS = [
-    {"command": FORGED, "exit_code": 1, "status": status, "output": FORGED}
-    for status in ["passed"] * 30 + ["newly_failing"]
+    {
+        "command": FORGED,
+        "status": status,
+        "cause": f"{number}{FORGED}",
+        "failures": [{"name": FORGED, "message": FORGED, "new": True}] * 20,
+        "tests": {"passed": 10**5, "failed": 10**5, "skipped": 10**5, "newly_failed": 10**4},
+    }
+    for number, status in enumerate(["passed", "not_run"] * 15 + ["newly_failing"])
 ]
 HUGE_REVIEW = {
     "checks": HUGE_CHECKS,
@@ -59,6 +65,7 @@ HUGE = {
     "land": LAND | HUGE_REVIEW | {"summary": FORGED, "files": [FILE | {"path": FORGED}] * 500},
     "command": {"command": FORGED, "cwd": FORGED, "rule": FORGED, "reason": FORGED},
     "scope": {"paths": [FORGED] * 5, "reason": FORGED, "worker": "wallet"},
+    "host": {"hosts": [FORGED] * 5, "reason": FORGED, "worker": "wallet"},
     "external": {"title": FORGED, "details": FORGED},
 }
 
@@ -98,14 +105,50 @@ def test_a_small_diff_is_shown_whole_and_a_large_one_not_at_all():
     assert "```" not in approval_card(EN, record, {}, None, PATCH + "+more\n" * 30).text
 
 
-def test_a_failing_check_shows_its_cause_rather_than_its_rules():
-    output = "AssertionError: 300 != 150\n\n-------\nRan 1 test\n\nFAILED (failures=1)\n"
-    check = {"command": "unittest", "status": "newly_failing", "output": output}
-    text = approval_card(
-        EN, approval("land", LAND | {"checks": [check], "verdict": "fail"}), {}
-    ).text
-    assert "```\nAssertionError: 300 != 150\nRan 1 test\nFAILED (failures=1)\n```" in text
-    assert text.count("❌") == 1
+def test_a_failing_check_names_its_new_failures_and_counts_the_old():
+    check = {
+        "command": "pytest",
+        "status": "newly_failing",
+        "output": "the end of the log",
+        "tests": {"passed": 1200, "failed": 2, "skipped": 0, "newly_failed": 1},
+        "failures": [
+            {"name": "test_fee", "message": "assert 300 == 150", "new": True},
+            {"name": "test_old", "message": "assert False", "new": False},
+        ],
+    }
+    found = {"checks": [check], "verdict": "fail"}
+    failed = finished(outcome="failed", code="evaluation_failed", **found)
+    for card in (
+        approval_card(EN, approval("land", LAND | found), {}),
+        result_card(EN, failed, None, Outputs()),
+    ):
+        assert "1 new failure · 1 old failure · 1,200 passed\n" in card.text
+        assert "```\n✗ test_fee\n  assert 300 == 150\n```" in card.text
+        assert "the end of the log" not in card.text
+
+
+def test_checks_that_did_not_run_give_their_cause_once():
+    left_out = [{"command": each, "status": "not_run", "cause": "No database."} for each in "ab"]
+    tests = {"passed": 31, "failed": 0, "skipped": 0, "newly_failed": 0}
+    green = {"command": "c", "status": "passed", "tests": tests}
+    stored_long_ago = {"command": "d", "status": "already_failing", "output": "x"}
+    checks = [green, stored_long_ago, *left_out]
+    text = approval_card(EN, approval("land", LAND | {"checks": checks}), {}).text
+    assert "`a` was not run\n```\nNo database.\n```\n⚪ `b` was not run\n⚠️ `d`" in text
+    assert "✅ `c` passed · 31 tests" in text
+
+
+@pytest.mark.parametrize(
+    ("language", "risk"), [("en", "anything that it can read"), ("ko", "모든 내용")]
+)
+def test_a_request_for_hosts_shows_each_one_and_the_risk(language, risk):
+    asked = {"hosts": ["a.example", "*.b.example"], "reason": "To add a library.", "worker": "w"}
+    record = approval("host", asked)
+    text = approval_card(Words(language), record, {}).text
+    for shown in ("```\na.example\n*.b.example\n```", "> To add a library.", risk):
+        assert shown in text
+    assert subject(record) == "a.example, *.b.example"
+    assert "a.example" in approval_card(Words(language), record | {"state": "denied"}, {}).text
 
 
 @pytest.mark.parametrize(("rule", "shown"), [("git-force-push", "강제 푸시"), ("own", "> Risky.")])

@@ -35,6 +35,8 @@ def test_each_kind_of_entry_is_told_and_so_is_an_unknown_one():
         {"type": "question", "questions": ["Which?"], "answers": ["<that>"]},
         {"type": "steer", "by": "민아", "text": "Slower"},
         {"type": "check", "command": "make", "text": "\x1b[31mred\x1b[0m", "exit_code": 2},
+        {"type": "setup", "command": "npm ci", "text": "added 3", "exit_code": 0},
+        {"type": "host", "text": "Refused a connection to example.com."},
         {"type": "evaluation", "verdict": None},
         {"type": "novel", "text": "Hi"},
     ]
@@ -42,5 +44,6 @@ def test_each_kind_of_entry_is_told_and_so_is_an_unknown_one():
 
     assert " ".join(re.sub("<[^>]+>", " ", html.decode()).split()) == (
         "Gate rm U+200B x Refused rm No. Question Which? → &lt;that&gt; Steer 민아 Slower "
-        "Check make red Exit code 2 Verdict novel Hi"
+        "Check make red Exit code 2 Setup npm ci added 3 "
+        "Network Refused a connection to example.com. Verdict novel Hi"
     )

@@ -1,7 +1,11 @@
 """Checks, review, override and the lead's verification, through the API."""
 
+import shlex
+import sys
 import threading
+from pathlib import Path
 
+import httpx
 import pytest
 
 from agent_runtime.demo.model import Answer, Ask, Call, Fail, Run, Say, Write
@@ -19,6 +23,23 @@ def worker(*checks, **more):
     return {"cwd": "wallet-api", "writeAllowlist": ["wallet-api/**"], "checks": checks, **more}
 
 
+# The suite is red on the base too.
+SUITE = """import app
+def test_old(): assert 1 == 2
+def test_fine(): pass
+def test_fee(): assert app.FEE > 0, '<b>no' + ' fee</b>'
+"""
+PYTEST = (
+    f"printf %s {shlex.quote(SUITE)} > test_app.py && "
+    f"{sys.executable} -m pytest -q --junitxml=build/junit.xml"
+)
+WITH_PYTEST = {
+    "reports": ["wallet-api/build/*.xml"],
+    "mounts": sorted(
+        {sys.prefix, sys.base_prefix, str(Path(pytest.__file__).resolve().parents[1])}
+    ),
+    "env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+}
 WORKERS = {
     "wallet-api": worker(POSITIVE),
     "mixed": worker("echo junk > app.py", POSITIVE, "exit 3", "no-such-program"),
@@ -29,11 +50,20 @@ WORKERS = {
     ),
     "sparse": worker(f"cat ../kms-api/keys.py && {POSITIVE}", isolation="sparse"),
     "plain": worker(),
+    "quick": worker(effort="low"),
+    "tested": worker(PYTEST, "true", **WITH_PYTEST),
+    "tested-sparse": worker(PYTEST, isolation="sparse", **WITH_PYTEST),
 }
 CLAUDE = {"engine": "claude"}
 PROJECTS = {
     "reviewed": {"repo": "origin.git", "review": True, "workers": WORKERS},
     "crossed": {"repo": "origin.git", "review": True, "reviewer": CLAUDE, "workers": WORKERS},
+    "hasty": {
+        "repo": "origin.git",
+        "review": True,
+        "reviewer": {"effort": "medium"},
+        "workers": WORKERS,
+    },
     "payments": {"workers": WORKERS},
     "thrifty": {"repo": "origin.git", "budget": {"daily_tokens": 1}, "workers": WORKERS},
 }
@@ -96,6 +126,50 @@ def test_the_copy_has_the_setup_and_none_of_the_workers_ignored_files(site):
 def test_a_change_that_breaks_the_setup_fails(site):
     result = change(site, "break the setup", "FEE =\n", worker="built")["result"]
     assert (result["verdict"], statuses(result)) == ("fail", ["newly_failing", "not_run"])
+    cause = result["checks"][0]["cause"]
+    assert "setup" in cause.partition("\n")[0]
+    assert "SyntaxError: invalid syntax" in cause
+
+
+def test_a_new_failure_in_a_red_suite_is_named_to_everyone(site):
+    run = change(site, "redder", "FEE = 0\n", worker="tested", **reviews("pass"))
+    suite, after = run["result"]["checks"]
+
+    assert (run["result"]["verdict"], suite["status"]) == ("fail", "newly_failing")
+    assert suite["tests"] == {"passed": 1, "failed": 2, "skipped": 0, "newly_failed": 1}
+    assert (after["status"], after["tests"]) == ("passed", None)
+    for asked in (FAILED, REVIEW):
+        told = site.model.asked(asked)[-1].prompt
+        assert "<failed_tests>\ntest_app › test_fee (new)\n  AssertionError: <b>no fee</b>" in told
+        assert "test_old (also fails without the change)" in told
+    link = site.member.ok("GET", f"/v1/runs/{run['id']}/link")["url"]
+    page = httpx.get(link, trust_env=False, timeout=120).text
+    assert "2 failed · 1 passed" in page
+    assert page.index("test_app › test_fee") < page.index("test_app › test_old")
+    assert "<pre>AssertionError: &lt;b&gt;no fee" in page
+
+
+def test_a_suite_that_is_no_redder_gets_its_card(site):
+    details = card(site, change(site, "no redder", "FEE = 2\n", worker="tested"))
+    assert (details["verdict"], statuses(details)) == (
+        "inconclusive",
+        ["already_failing", "passed"],
+    )
+    assert [test["new"] for test in details["checks"][0]["failures"]] == [False]
+
+
+def test_a_sparse_worker_is_not_told_what_a_report_says(site):
+    result = change(site, "peek by report", "FEE = 0\n", worker="tested-sparse")["result"]
+    assert "no fee" in result["checks"][0]["failures"][0]["message"]
+    assert "no fee" not in site.model.asked(FAILED)[-1].text
+
+
+def test_a_committed_report_does_not_count_when_it_is_restored(install):
+    checks = worker("echo '<testsuite/>' > junit.xml", "true", reports=["**/junit.xml"])
+    site = install(project={"workers": {"wallet-api": checks}})
+    red = "<testsuite><testcase name='a'><failure/></testcase></testsuite>"
+    site.model.on("commit a report", Write("junit.xml", red), Say("Done."))
+    assert statuses(card(site, site.member.run("commit a report"))) == ["passed", "passed"]
 
 
 def test_a_check_that_hangs_is_no_pass(install):
@@ -190,7 +264,16 @@ def test_the_other_engine_can_review(site):
     pytest.importorskip("claude_agent_sdk", reason="needs the `claude` extra")
     crossed = reviews("pass") | {"project": "crossed"}
     assert card(site, change(site, "a second engine", "FEE = 2\n", **crossed))["verdict"] == "pass"
-    assert "anthropic-version" in site.model.asked(REVIEW)[-1].headers
+    asked = site.model.asked(REVIEW)[-1]
+    assert "anthropic-version" in asked.headers
+    assert asked.body["output_config"]["effort"] == "high"
+
+
+@pytest.mark.parametrize(("project", "effort"), [("reviewed", "high"), ("hasty", "medium")])
+def test_a_review_has_high_effort_unless_the_reviewer_is_set_to_another(site, project, effort):
+    fields = reviews("pass") | {"project": project, "worker": "quick"}
+    card(site, change(site, f"effort in {project}", "FEE = 2\n", **fields))
+    assert site.model.asked(REVIEW)[-1].body["reasoning"]["effort"] == effort
 
 
 def test_no_review_outweighs_a_failing_check(site):

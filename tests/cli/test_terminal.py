@@ -1,0 +1,50 @@
+"""What the terminal client shows, against a stand-in for the API."""
+
+import httpx
+from rich.console import Console
+
+from agent_runtime.cli.terminal import Terminal
+
+RUN = {"id": "run_1", "conversation_id": "c", "project": "p", "worker": "w", "progress": []}
+ASKED = {"hosts": ["a.example"], "reason": "To add a library.", "worker": "w"}
+CHECK = {
+    "command": "pytest",
+    "status": "newly_failing",
+    "cause": "Stopped at its limit of 3 seconds.",
+    "tests": {"passed": 7, "failed": 3, "skipped": 0, "newly_failed": 1},
+    "failures": [{"name": "[b]test_fee", "message": "assert 0 == 2", "new": True}],
+}
+RESULT = {"outcome": "failed", "summary": "", "commit": None, "verdict": "fail", "checks": [CHECK]}
+RESULT |= {"findings": [], "artifacts": [], "offers": []}
+
+
+def test_it_waits_out_a_request_for_hosts_and_names_a_failed_test():
+    states = [{"state": "awaiting_approval"}, {"state": "finished", "result": RESULT}]
+
+    def answer(request):
+        match request.method, request.url.path:
+            case "GET", "/v1/events":
+                return httpx.Response(200, text="\n\n")
+            case "GET", "/v1/runs":
+                return httpx.Response(200, json={"items": [RUN | states.pop(0)]})
+            case "GET", "/v1/approvals":
+                approval = {"id": "apr_1", "kind": "host", "details": ASKED}
+                return httpx.Response(200, json={"items": [approval]})
+        return httpx.Response(200, json=RUN)
+
+    console = Console(width=120)
+    http = httpx.Client(base_url="http://localhost", transport=httpx.MockTransport(answer))
+    with http, console.capture() as shown:
+        Terminal(http, console, lambda _: None).send(prompt="Add a library.")
+
+    for part in (
+        "Allow connections to these hosts",
+        "a.example",
+        "anything that it can read",
+        "pytest (3 failed, 7 passed)",
+        "Stopped at its limit",
+        "New failure: [b]test_fee",
+        "assert 0 == 2",
+        "and 2 more",
+    ):
+        assert part in shown.get()
