@@ -44,8 +44,8 @@ def version_notes(source: Source, folder: str, program: str, *version_files: str
             found = source.version_on_path(program)
             if found and not f"{found}.".startswith(f"{pinned[1]}."):
                 return [
-                    f"{name} asks for {pinned[1]}, and {program} on PATH is {found}. Tests may "
-                    f"fail for that alone: start Simdeong with {pinned[1]} first on PATH."
+                    f"{name} asks for {pinned[1]}, and {program} on PATH is {found}. If tests "
+                    "fail for that, start Simdeong with the version that your CI uses on PATH."
                 ]
     return []
 

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import tomllib
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -35,6 +37,10 @@ class Source:
         self.problems: dict[str, str] = {}
         """What is wrong with each file that could not be used in full."""
         self._read, self._search_path = read, search_path
+        self._sorted = sorted(self.files)
+        self._folders_by_name: defaultdict[str, set[str]] = defaultdict(set)
+        for folder, name in map(posixpath.split, self.files):
+            self._folders_by_name[name].add(folder or ".")
         self._texts: dict[str, str] = {}
         self._tables: dict[str, Table] = {}
 
@@ -57,12 +63,14 @@ class Source:
 
     def below(self, folder: str) -> list[str]:
         """Every file under the folder, from that folder."""
-        prefix = "" if folder == "." else f"{folder}/"
-        return sorted(file.removeprefix(prefix) for file in self.files if file.startswith(prefix))
+        if folder == ".":
+            return list(self._sorted)
+        # "0" is the character after "/".
+        first, last = (bisect_left(self._sorted, folder + end) for end in "/0")
+        return [file.removeprefix(f"{folder}/") for file in self._sorted[first:last]]
 
     def folders_with(self, *names: str) -> list[str]:
-        split = map(posixpath.split, self.files)
-        return sorted({folder or "." for folder, name in split if name in names})
+        return sorted({folder for name in names for folder in self._folders_by_name[name]})
 
     def nearest(self, folder: str, *names: str) -> str | None:
         """The folder itself or the closest one above it that has one of these files."""
