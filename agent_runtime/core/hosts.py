@@ -18,10 +18,13 @@ class Address:
     """In lower case. An IPv6 address has no brackets."""
     port: int
 
+    @property
+    def authority(self) -> str:
+        return f"[{self.name}]:{self.port}" if ":" in self.name else f"{self.name}:{self.port}"
+
     def __str__(self) -> str:
-        """The entry that allows it."""
-        name = f"[{self.name}]" if ":" in self.name else self.name
-        return name if self.port in _WEB_PORTS else f"{name}:{self.port}"
+        """An entry that allows it."""
+        return self.authority.rpartition(":")[0] if self.port in _WEB_PORTS else self.authority
 
 
 def entry(given: str) -> str:
@@ -43,11 +46,11 @@ def split(allowed: str) -> tuple[str, int | None]:
 
 
 def matching(entries: Iterable[str], address: Address) -> list[str]:
-    """An entry without a port is for the web's two. `*` alone is for every port."""
+    """An entry without a port is for every port."""
 
     def matches(allowed: str) -> bool:
         name, port = split(allowed)
         named = address.name.endswith(name[1:]) if name.startswith("*") else address.name == name
-        return allowed == ANY or (named and address.port in ((port,) if port else _WEB_PORTS))
+        return named and port in (None, address.port)
 
     return list(filter(matches, entries))

@@ -17,6 +17,7 @@ class Storage:
         self.blobs = self.root / "blobs"
         self.checkouts = self.root / "checkouts"
         self.conversations = self.root / "conversations"
+        self.environments = self.root / "environments"
         self.repositories = self.root / "repositories"
         self.scratch = self.root / "scratch"
         self.transcripts = self.root / "transcripts"

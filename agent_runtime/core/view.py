@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_runtime.core.config.projects import Service
+
 WORKSPACE = "/srv/ws"
 
 
@@ -12,6 +14,8 @@ class Mount:
     source: Path
     target: str
     writable: bool = False
+    layer: Path | None = None
+    """An overlay's `upper` and `work`. With it, what is written never reaches the source."""
 
 
 @dataclass(frozen=True)
@@ -21,4 +25,7 @@ class View:
     cwd: str = WORKSPACE
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
-    """Whether commands have it. An engine itself can always reach its model."""
+    """Whether commands have this machine's. An engine itself can always reach its model."""
+    hosts: tuple[str, ...] = ()
+    """What commands can reach otherwise, through their container's proxy."""
+    services: tuple[Service, ...] = ()

@@ -9,18 +9,17 @@ from typing import Any, Self
 
 from agent_runtime.core.config import EngineConfig
 from agent_runtime.core.view import Mount, View
-from agent_runtime.engines import claude_settings
+from agent_runtime.engines import claude_settings, container
 from agent_runtime.engines.claude_control import Control
 from agent_runtime.engines.claude_settings import Credential
 from agent_runtime.engines.claude_turn import ClaudeTurn
 from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import EngineCrashed, Host, Launch, Prompt, Reply, Spent
-from agent_runtime.engines.sandbox import Sandbox, bubblewrap
+from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.engines.turn_container import ENGINE_HOME, TurnContainer
 
-_HOME = "/srv/home"
 _PROGRAM = "/srv/engine/claude"
-_BUBBLEWRAP = "/srv/engine/bwrap"
 
 
 @dataclass(frozen=True)
@@ -76,15 +75,17 @@ class Claude:
     async def turn(self, prompt: Prompt, host: Host) -> Reply:
         view, thread = self._launch.view, self._setup.thread
         target = partial(self._sandbox.target, view)
-        turn = ClaudeTurn(host, target, thread, self._sandbox.visible(view, view.cwd))
+        control = await self._ready(_Setup(self._launch, thread, prompt.output_schema))
+        commands = TurnContainer(self._sandbox, self._launch, control.process, host)
+        turn = ClaudeTurn(host, target, thread, self._sandbox.visible(view, view.cwd), commands)
         try:
-            control = await self._ready(_Setup(self._launch, thread, prompt.output_schema))
             control.turn = turn
             _tell(control, turn, prompt)
             reply = await control.until(turn.outcome)
             control.turn = None
             host.observe(self._billed(turn))
             if turn.ran_commands:
+                await commands.close()
                 await control.process.sweep("claude")
             return reply
         except BaseException:
@@ -135,20 +136,22 @@ class Claude:
         script = launch.home / "confine"
         own = (
             Mount(claude_settings.binary(), _PROGRAM),
-            Mount(bubblewrap(), _BUBBLEWRAP),
-            Mount(launch.home, _HOME, writable=True),
-            Mount(script, f"{_HOME}/confine"),
+            *container.programs(),
+            Mount(launch.home, ENGINE_HOME, writable=True),
+            Mount(script, f"{ENGINE_HOME}/confine"),
         )
         view = View((*launch.view.mounts, *own), launch.view.cwd)
-        home = sandbox.visible(view, _HOME)
-        script.write_text(claude_settings.confinement(sandbox, launch.view, home, _BUBBLEWRAP))
+        home = sandbox.visible(view, ENGINE_HOME)
+        script.write_text(claude_settings.confinement(sandbox, launch.view))
         script.chmod(0o700)
         flags = {
             "resume" if self._saved(setup.thread) else "session-id": setup.thread,
             "model": launch.choice.model or self._settings.model,
             "effort": launch.choice.effort or self._settings.effort,
         }
-        argv = claude_settings.command(sandbox.visible(view, _PROGRAM), home, flags)
+        argv = claude_settings.command(
+            sandbox.visible(view, _PROGRAM), home, flags, words_only=launch.words_only
+        )
         env = claude_settings.environment(self._settings, self._credential, home)
         view = View(view.mounts, view.cwd, {**self._environment, **env}, network=True)
         return await sandbox.spawn(view, argv, piped=True)

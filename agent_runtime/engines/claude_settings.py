@@ -1,8 +1,7 @@
-"""How Claude Code is started, and the inner sandbox of its commands."""
+"""How Claude Code is started, and how it starts its commands."""
 
 import importlib.util
 import json
-import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from agent_runtime.core.config import EngineConfig
 from agent_runtime.core.errors import MissingExtra
 from agent_runtime.core.view import View
 from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.engines.turn_container import ENTER
 
 TOKEN_VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
 SERVER = "simdeong"
@@ -52,7 +52,9 @@ def binary() -> Path:
     raise MissingExtra("Claude Code", "claude")
 
 
-def command(program: str, home: str, flags: Mapping[str, str | None]) -> list[str]:
+def command(
+    program: str, home: str, flags: Mapping[str, str | None], *, words_only: bool = False
+) -> list[str]:
     private = [f"{tool}(/{folder}/**)" for tool in ("Read", "Edit") for folder in (home, "/proc")]
     settings = {"permissions": {"deny": private}, "crossSessionInbound": "refuse"}
     return [
@@ -63,7 +65,7 @@ def command(program: str, home: str, flags: Mapping[str, str | None]) -> list[st
         # Nothing in the checkout may configure it: hooks and MCP servers there would run unasked.
         *("--setting-sources=", "--strict-mcp-config", "--disable-slash-commands"),
         "--system-prompt-snapshot=off",  # Or a resumed thread would keep its old instructions.
-        f"--tools={','.join(_TOOLS)}",
+        *(("--tools=", "--system-prompt=") if words_only else (f"--tools={','.join(_TOOLS)}",)),
         f"--settings={json.dumps(settings)}",
         *(f"--{flag}={value}" for flag, value in flags.items() if value),
     ]
@@ -87,18 +89,11 @@ def environment(engine: EngineConfig, credential: Credential, home: str) -> dict
     }
 
 
-def confinement(sandbox: Sandbox, view: View, home: str, bubblewrap: str) -> str:
+def confinement(sandbox: Sandbox, view: View) -> str:
     """The script through which every command runs.
 
-    Claude Code's own sandbox would need socat, and knows no network but an HTTP proxy.
+    Claude Code's own sandbox would need socat, and ends a server with the command that started it.
     """
-    words: list[str] = []
-    if sandbox.enabled:
-        words += (bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc")
-        words += ("--die-with-parent", "--cap-drop", "ALL", "--dev-bind", "/", "/", "--tmpfs", home)
-        # Under root, parts of /proc are covered, and the kernel then refuses a fresh one.
-        words += ("--proc", "/proc") if os.getuid() else ()
-        words += () if view.network else ("--unshare-net",)
     variables = (f"{name}={value}" for name, value in sandbox.environment(view).items())
-    words = ["/usr/bin/env", "-i", *words, "/usr/bin/env", *variables, "/bin/bash", "--norc", "-c"]
-    return f'#!/bin/sh\nexec {shlex.join(words)} "$1"\n'
+    way_in = ENTER if sandbox.enabled else shlex.join(variables)
+    return f'#!/bin/sh\nexec /usr/bin/env -i {way_in} /bin/bash --norc -c "$1"\n'

@@ -11,6 +11,7 @@ from agent_runtime.engines.channel import Cut, Json
 from agent_runtime.engines.claude_settings import SERVER
 from agent_runtime.engines.protocol import Accepted, Activity, Host, Question, Reply, Spent
 from agent_runtime.engines.turn import UNREADABLE, Turn, model_error, refusal
+from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Command, Edit
 
 _OURS = f"mcp__{SERVER}__"
@@ -19,8 +20,15 @@ _HARMLESS = ("Read", _STRUCTURED)
 
 
 class ClaudeTurn(Turn):
-    def __init__(self, host: Host, target: Callable[[str], str], thread: str, cwd: str) -> None:
-        super().__init__(host, target)
+    def __init__(
+        self,
+        host: Host,
+        target: Callable[[str], str],
+        thread: str,
+        cwd: str,
+        container: TurnContainer | None = None,
+    ) -> None:
+        super().__init__(host, target, container)
         self.unread: set[str] = set()
         """The ids of the prompt and of later words, until Claude Code takes them up."""
         self.result: Json = {}

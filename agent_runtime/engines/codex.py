@@ -11,7 +11,7 @@ from codex_cli_bin import bundled_package_dir
 
 from agent_runtime.core.config import EngineConfig
 from agent_runtime.core.view import Mount, View
-from agent_runtime.engines import codex_settings
+from agent_runtime.engines import codex_settings, codex_toolless, container
 from agent_runtime.engines.channel import Json
 from agent_runtime.engines.codex_home import CodexHome
 from agent_runtime.engines.codex_login import CodexLogin
@@ -21,12 +21,13 @@ from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import Accepted, EngineError, Host, Launch, Prompt, Reply
 from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.engines.turn_container import ENGINE_HOME, TurnContainer
 
 THREAD_OPTIONS = {"historyMode": "legacy"}
 """The default mode copies each item into a database, for paging that we never do."""
 
-_HOME = "/srv/home"
 _PROGRAM = "/srv/engine"
+_PRIVATE = ("/tmp/codex-daemon-1000", "/tmp/codex-bwrap-synthetic-mount-targets-1000")
 _NEW_INSTRUCTIONS = "These instructions replace all that Simdeong gave you before.\n\n"
 
 
@@ -62,12 +63,23 @@ class Codex:
         environment: Mapping[str, str],
         login: CodexLogin | None,
     ) -> Self:
-        own = (Mount(bundled_package_dir(), _PROGRAM), Mount(launch.home, _HOME, writable=True))
-        view = View((*launch.view.mounts, *own), launch.view.cwd)
-        home, program = sandbox.visible(view, _HOME), sandbox.visible(view, _PROGRAM)
-        CodexHome(launch.home).configure(
-            codex_settings.settings(settings, sandbox, launch.view, home)
+        own = (
+            Mount(bundled_package_dir(), _PROGRAM),
+            Mount(launch.home, ENGINE_HOME, writable=True),
         )
+        view = View(
+            (
+                *launch.view.mounts,
+                *own,
+                *container.programs(),
+            ),
+            launch.view.cwd,
+        )
+        home, program = sandbox.visible(view, ENGINE_HOME), sandbox.visible(view, _PROGRAM)
+        chosen = codex_settings.settings(settings, sandbox, launch.view, home)
+        if launch.words_only:
+            chosen |= await codex_toolless.settings(sandbox, launch, home)
+        CodexHome(launch.home).configure(chosen)
         # With no git to find, Codex cannot be made to run what a checkout's git config names.
         env = {**environment, "HOME": home, "CODEX_HOME": home}
         env["PATH"] = f"{program}/codex-resources"
@@ -76,6 +88,8 @@ class Codex:
         codex = cls(process, settings, sandbox, launch, login)
         try:
             await codex._server.initialize()
+            if sandbox.enabled:
+                codex._home.divert_commands(f"{program}/bin/codex")
             if login:
                 codex._tokens = login.tokens()
                 lent = {"type": "chatgptAuthTokens", **codex._tokens}
@@ -94,12 +108,14 @@ class Codex:
 
     async def open_thread(self, resume: str | None) -> str:
         launch = self._launch
-        params = {
+        params: Json = {
             "cwd": self._sandbox.visible(launch.view, launch.view.cwd),
             "approvalPolicy": "untrusted",
             "model": launch.choice.model or self._settings.model,
             "developerInstructions": launch.instructions or None,
         }
+        if launch.words_only:
+            params |= codex_toolless.thread_options(launch.instructions)
         tools = [{"type": "function", **tool.as_json()} for tool in launch.tools]
         if resume and not await asyncio.to_thread(self._home.lost_history, resume):
             try:
@@ -118,13 +134,18 @@ class Codex:
 
     async def turn(self, prompt: Prompt, host: Host) -> Reply:
         target = partial(self._sandbox.target, self._launch.view)
-        turn = self._turn = CodexTurn(host, target, self._server, self._thread)
+        process, ripgrep = self._server.process, f"{_PROGRAM}/codex-path"
+        commands = TurnContainer(
+            self._sandbox, self._launch, process, host, extra_path=ripgrep, private=_PRIVATE
+        )
+        turn = self._turn = CodexTurn(host, target, self._server, self._thread, commands)
         try:
             await self._instruct()
             await self._server.call("turn/start", self._turn_params(prompt))
             turn.observe(Accepted(self._thread))
             reply = await self._server.until(turn.outcome)
             if turn.ran_commands:
+                await commands.close()
                 await self._end_commands()
             if turn.compacted:
                 self._remember("")

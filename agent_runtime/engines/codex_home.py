@@ -8,6 +8,16 @@ from pathlib import Path
 
 from agent_runtime.engines.channel import MISSHAPEN, Json
 from agent_runtime.engines.codex_settings import assignments
+from agent_runtime.engines.protocol import EngineError
+from agent_runtime.engines.turn_container import ENTER
+
+# Its file tools keep to its own sandbox, which needs no container and hides the home as well.
+_DIVERSION = """#!/bin/bash -p
+[ "${{*: -1}}" = --codex-run-as-fs-helper ] && exec -a codex-linux-sandbox {codex} "$@"
+while [ $# != 0 ] && [ "$1" != -- ]; do shift; done
+shift
+exec {enter} "$@"
+"""
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,22 @@ class CodexHome:
         # Where one is missing Codex watches its parent, and looks again after each write there.
         for skills in ("skills", ".agents/skills"):
             (self.path / skills).mkdir(parents=True, exist_ok=True)
+
+    def divert_commands(self, codex: str) -> None:
+        """Has a running Codex start its commands in the turn's container, not in its own sandbox.
+
+        That one has no loopback, and none of the sockets that threads need, unless it has this
+        machine's whole network. It still holds any command that should get past the diversion.
+        """
+        links = list(self.path.glob("tmp/arg0*/*/*-linux-sandbox"))
+        if not links:
+            raise EngineError(
+                "This Codex starts its commands in a way that Simdeong does not know."
+            )
+        for link in links:
+            link.unlink()
+            link.write_text(_DIVERSION.format(codex=codex, enter=ENTER))
+            link.chmod(0o700)
 
     def told(self, thread: str) -> str:
         """A digest of the instructions that the thread last got, or nothing."""

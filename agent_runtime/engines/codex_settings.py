@@ -49,7 +49,11 @@ def settings(engine: EngineConfig, sandbox: Sandbox, view: View, home: str) -> J
         "include_permissions_instructions": False,
         # A login shell would reset PATH.
         "allow_login_shell": False,
-        "shell_environment_policy": {"inherit": "none", "set": sandbox.environment(view)},
+        # In the sandbox, a command gets its variables as it enters its container.
+        "shell_environment_policy": {
+            "inherit": "none",
+            "set": {} if sandbox.enabled else sandbox.environment(view),
+        },
         # A trusted folder's .codex/config.toml could run code unasked.
         "project_root_markers": [],
         "projects": {sandbox.visible(view, path): {"trust_level": "untrusted"} for path in folders},
@@ -86,7 +90,7 @@ def _permissions(sandbox: Sandbox, view: View, home: str) -> Json:
     folders = [
         mount.target if mount.source.is_dir() else posixpath.dirname(mount.target)
         for mount in view.mounts
-        if mount.writable
+        if mount.writable and not mount.layer
     ]
     # Codex would make these read-only, and leave empty stand-ins for those that are missing.
     # Each entry costs it a millisecond a turn, so only those that do harm are named.

@@ -10,6 +10,7 @@ from agent_runtime.engines.channel import MISSHAPEN, Cut, Json
 from agent_runtime.engines.codex_rpc import AppServer, Rejected
 from agent_runtime.engines.protocol import Activity, EngineError, Host, Question, Reply, Spent
 from agent_runtime.engines.turn import UNREADABLE, Turn, model_error, refusal
+from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Action, Command, Edit
 
 _STATUSES = {
@@ -29,9 +30,14 @@ def developer_message(thread: str, text: str) -> Json:
 
 class CodexTurn(Turn):
     def __init__(
-        self, host: Host, target: Callable[[str], str], server: AppServer, thread: str
+        self,
+        host: Host,
+        target: Callable[[str], str],
+        server: AppServer,
+        thread: str,
+        container: TurnContainer | None = None,
     ) -> None:
-        super().__init__(host, target)
+        super().__init__(host, target, container)
         self.id: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.compacted = False
         self._server = server

@@ -6,16 +6,15 @@ from functools import partial
 
 from agent_runtime.core.config import Config, EngineName
 from agent_runtime.core.errors import ConfigError, MissingExtra
-from agent_runtime.engines import claude_settings
+from agent_runtime.engines import claude_settings, host_certificates
 from agent_runtime.engines.claude import Claude
 from agent_runtime.engines.claude_settings import TOKEN_VARIABLE, Credential
 from agent_runtime.engines.codex import Codex
 from agent_runtime.engines.codex_login import CodexLogin
 from agent_runtime.engines.codex_settings import KEY_VARIABLE
+from agent_runtime.engines.outbound import Outbound
 from agent_runtime.engines.protocol import Engine, EngineError, Launch
 from agent_runtime.engines.sandbox import Sandbox
-
-_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
@@ -53,17 +52,17 @@ def login_command(config: Config, name: EngineName) -> tuple[list[str], dict[str
     folder = config.data_dir / "engines" / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if name == "codex":
-        return CodexLogin(folder, _proxies(config)).command()
+        return CodexLogin(folder, _network(config)).command()
     terminal = {
         key: config.environment[key] for key in ("PATH", "TERM") if key in config.environment
     }
     home = {"HOME": str(folder), "CLAUDE_CONFIG_DIR": str(folder)}
-    environment = {**terminal, **_proxies(config), **claude_settings.QUIET, **home}
+    environment = {**terminal, **_network(config), **claude_settings.QUIET, **home}
     return [str(claude_settings.binary()), "setup-token"], environment
 
 
 async def _start(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
-    settings, environment = config.engine(launch.choice.engine), _proxies(config)
+    settings, environment = config.engine(launch.choice.engine), _network(config)
     try:
         launch.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if launch.choice.engine == "claude":
@@ -80,7 +79,7 @@ def _codex_login(config: Config) -> CodexLogin | None:
     settings = config.engine("codex")
     if settings.api_key_env or settings.base_url:
         return None
-    return CodexLogin(config.data_dir / "engines" / "codex", _proxies(config))
+    return CodexLogin(config.data_dir / "engines" / "codex", _network(config))
 
 
 def _claude_credential(config: Config) -> Credential:
@@ -97,5 +96,9 @@ def _claude_credential(config: Config) -> Credential:
     )
 
 
-def _proxies(config: Config) -> dict[str, str]:
-    return {name: value for name, value in config.environment.items() if name.upper() in _PROXIES}
+def _network(config: Config) -> dict[str, str]:
+    """What an engine needs to get out of this machine."""
+    return {
+        **host_certificates.variables(config.environment),
+        **Outbound(config.environment).variables,
+    }

@@ -84,6 +84,10 @@ class _RoutingHost:
     host: Host
     routes: Routes
 
+    @property
+    def granted_hosts(self) -> Sequence[str]:
+        return self.host.granted_hosts
+
     def observe(self, event: EngineEvent) -> None:
         self.host.observe(event)
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from agent_runtime.engines.excerpt import Excerpt
-from agent_runtime.engines.reaper import living
+from agent_runtime.engines.reaper import Entry, living
 
 _CHUNK = 256 * 1024
 
@@ -22,7 +22,7 @@ class Process:
     ) -> None:
         """`keeper` inherits the command's orphans, and takes them all with it on `stop`."""
         self._child = child
-        self._keeper = keeper
+        self.keeper = keeper
         self._stop = stop
         self._output = Excerpt()
         self.stdout = child.stdout
@@ -35,6 +35,10 @@ class Process:
     @property
     def alive(self) -> bool:
         return self._child.returncode is None
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._child.returncode
 
     @property
     def output(self) -> str:
@@ -53,7 +57,7 @@ class Process:
     async def kill(self) -> None:
         if self.alive:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self._keeper, self._stop)
+                os.kill(self.keeper, self._stop)
         if self._child.stdin:
             self._child.stdin.close()
         await self.wait()
@@ -72,19 +76,24 @@ class Process:
         await self.kill()
 
     def _strays(self, programs: Sequence[str]) -> list[int]:
-        children = defaultdict(list)
-        for entry in sorted(living()):
-            children[entry.parent].append(entry)
-        kept = [self._keeper]
+        members, kept = family(self.keeper), [self.keeper]
         for program in programs:
             # The kernel keeps 15 letters of a name. The oldest is the one we started.
-            kept += [child.pid for child in children[kept[-1]] if child.name == program[:15]][:1]
-        family = [self._keeper]
-        for pid in family:
-            family += (child.pid for child in children[pid])
-        return [pid for pid in family if pid not in kept]
+            kept += [e.pid for e in members if (e.parent, e.name) == (kept[-1], program[:15])][:1]
+        return [entry.pid for entry in members if entry.pid not in kept]
 
     async def _collect(self, stream: asyncio.StreamReader | None) -> int:
         while stream and (data := await stream.read(_CHUNK)):
             self._output.add(data)
         return await self._child.wait()
+
+
+def family(*ancestors: int) -> list[Entry]:
+    """Their living descendants. Of one parent's children, the oldest comes first."""
+    children = defaultdict(list)
+    for entry in sorted(living()):
+        children[entry.parent].append(entry)
+    found = [child for pid in ancestors for child in children[pid]]
+    for entry in found:
+        found += children[entry.pid]
+    return found

@@ -46,6 +46,8 @@ class Launch:
     view: View
     instructions: str = ""
     tools: tuple[ToolSpec, ...] = ()
+    words_only: bool = False
+    """The model gets none of the engine's tools, and the instructions in place of its prompt."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ class Accepted:
 class Activity:
     """A step of the work, for the transcript. `delta` is a fragment of a message to come."""
 
-    kind: Literal["delta", "message", "reasoning", "command", "output", "edit", "tool", "notice"]
+    kind: Literal[
+        "delta", "message", "reasoning", "command", "output", "edit", "tool", "notice", "host"
+    ]
     text: str
     exit_code: int | None = None
 
@@ -114,6 +118,10 @@ class Question:
 
 class Host(Protocol):
     """The runtime's side of a turn. Calls may overlap, and may wait minutes for a person."""
+
+    @property
+    def granted_hosts(self) -> Sequence[str]:
+        """What people have let this run reach, beside the view's `hosts`."""
 
     def observe(self, event: EngineEvent) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Runs a command where there is no sandbox, and leaves none of its descendants behind.
+"""Runs a command and leaves none of its descendants behind.
 
 A script: `python reaper.py PARENT_PID COMMAND...`. It ends them all when the command ends, on
 SIGTERM, and when the parent dies.
@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     pid: int
     parent: int
     name: str
+    ticks: int
+    """The processor time that it has used."""
 
 
 def living() -> Iterator[Entry]:
@@ -31,7 +33,8 @@ def living() -> Iterator[Entry]:
             fields = tail.split()
             state, parent, threads, started = (fields[index] for index in (0, 1, 17, 19))
             if state != "Z" or threads != "1":
-                yield Entry(int(started), int(folder.name), int(parent), head.partition("(")[2])
+                name, ticks = head.partition("(")[2], int(fields[11]) + int(fields[12])
+                yield Entry(int(started), int(folder.name), int(parent), name, ticks)
 
 
 def _wait_for(command: int) -> int:

@@ -5,26 +5,33 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import sys
 import tempfile
 import weakref
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from codex_cli_bin import bundled_package_dir
 
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.view import View
+from agent_runtime.core.hosts import Address
+from agent_runtime.core.storage import remove_tree
+from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.host_tools import HostTools
+from agent_runtime.engines.outbound import Outbound
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.reaper import living
+
+PYTHON = (str(Path(sys.executable).resolve()), "-I", "-S")
+"""Runs a script of ours, in a sandbox or outside."""
 
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
@@ -34,6 +41,8 @@ _ISOLATION = (
 # A shell as process 1 reaps orphans. Unlike bubblewrap's own, it is waited for, and the kernel
 # lets it end only after all others: so when bubblewrap exits, the sandbox is empty.
 _INIT = ("/bin/sh", "-c", '"$@"; exit')
+_OWN_INIT = ("/bin/sh", "-c", 'exec "$@"')
+_PATH = re.compile(r"\$(PATH\b|\{PATH\})")
 _ACCOUNTS = {
     "/etc/passwd": f"agent:x:1000:1000:agent:{filesystem.HOME}:/bin/bash\n",
     "/etc/group": "agent:x:1000:\n",
@@ -49,6 +58,7 @@ class Finished:
     exit_code: int | None
     """None if it ran out of time."""
     output: str
+    refused: tuple[Address, ...] = ()
 
 
 def bubblewrap() -> Path:
@@ -68,6 +78,7 @@ class Sandbox:
         self._hidden = sorted({path.resolve() for path in (*hidden, *filesystem.private_home())})
         self._name = "sandbox"
         self.tools = HostTools(environment, self._hidden)
+        self.outbound = Outbound(environment)
 
     def take_over(self, owner: Path) -> None:
         """Ends the sandboxes that an earlier holder of `owner` left, and names ours after it.
@@ -76,7 +87,7 @@ class Sandbox:
         when its runtime died goes on, or waits for ever.
         """
         self._name = f"sandbox-{hashlib.sha256(bytes(owner.resolve())).hexdigest()[:16]}"
-        sign = "\0".join((*_INIT, self._name, "")).encode()
+        sign = f"\0{self._name}\0".encode()
         for entry in living():
             with contextlib.suppress(OSError):
                 if sign in Path(f"/proc/{entry.pid}/cmdline").read_bytes():
@@ -95,6 +106,17 @@ class Sandbox:
                 'with no isolation at all, set `sandbox = "off"` in simdeong.toml.'
             )
 
+    async def can_overlay(self, near: Path) -> bool:
+        """It takes Linux 5.11, and a file system there that is not itself an overlay."""
+        folder = Path(tempfile.mkdtemp(dir=near))
+        try:
+            for name in ("lower/folder", "upper", "work"):
+                (folder / name).mkdir(parents=True)
+            view = View((Mount(folder / "lower", "/srv/probe", True, folder),), "/srv/probe")
+            return (await self.run(view, "rmdir folder && mkdir folder", timeout=30)).exit_code == 0
+        finally:
+            await asyncio.to_thread(remove_tree, folder)
+
     async def run(self, view: View, command: str, *, timeout: float) -> Finished:
         """Runs a shell command. The output has both stdout and stderr."""
         exit_code = None
@@ -103,30 +125,47 @@ class Sandbox:
                 exit_code = await asyncio.wait_for(process.wait(), timeout)
         return Finished(exit_code, process.output)
 
-    async def spawn(self, view: View, argv: Sequence[str], *, piped: bool = False) -> Process:
+    async def spawn(
+        self,
+        view: View,
+        argv: Sequence[str],
+        *,
+        piped: bool = False,
+        passing: int | None = None,
+        init: bool = False,
+    ) -> Process:
         """Starts a process that dies with the thread of this event loop, at the latest.
 
-        If it is `piped`, the caller writes its stdin and must read its stdout to the end.
+        If it is `piped`, the caller writes its stdin and must read its stdout to the end. In a
+        sandbox it inherits the descriptor `passing`, and with `init` it is process 1.
         """
-        start = self._confined if self.enabled else self._unconfined
-        starting = asyncio.create_task(start(view, argv, piped))
-        try:
-            return await asyncio.shield(starting)
-        except asyncio.CancelledError:
-            # Stopped half way, bubblewrap would leave a child that waits for it for ever.
-            with contextlib.suppress(OSError, ValueError):
-                await (await asyncio.shield(starting)).kill()
-            raise
-        except (OSError, ValueError) as error:
-            raise SandboxError(f"{Path(argv[0]).name} could not be started: {error}") from error
+        if not self.enabled:
+            return await _started(argv, self._unconfined(view, argv, piped))
+        command = (*(_OWN_INIT if init else _INIT), self._name, *argv)
+        return await _started(argv, self._confined(view, command, piped, passing))
+
+    async def enter(
+        self, pid: int, view: View, argv: Sequence[str], *, piped: bool, passing: int | None = None
+    ) -> Process:
+        """As `spawn`, but in the running sandbox that has this process."""
+
+        async def start() -> Process:
+            script = str(Path(__file__).with_name("container_exec.py"))
+            command = (*PYTHON, script, str(pid), view.cwd, *argv)
+            child = await _start(command, self.environment(view), "/", piped, passing)
+            return Process(child, child.pid, signal.SIGTERM)
+
+        return await _started(argv, start())
 
     def environment(self, view: View) -> dict[str, str]:
-        """All the variables that a command gets."""
-        if self.enabled:
-            places = {**self.tools.variables, "HOME": filesystem.HOME}
-        else:
-            places = {**self.tools.unconfined_variables, "HOME": self._spare_home}
-        return {**places, "LANG": "C.UTF-8", "TERM": "dumb", **view.env}
+        """All the variables that a command gets. As in a CI job, there is no terminal's `TERM`."""
+        usual = self.tools.variables if self.enabled else self.tools.unconfined_variables
+        has_home = self.enabled or any(mount.target == filesystem.HOME for mount in view.mounts)
+        home = self.visible(view, filesystem.HOME) if has_home else self._spare_home
+        own = {name: _PATH.sub(lambda _: usual["PATH"], text) for name, text in view.env.items()}
+        if "PATH" in own:
+            own["PATH"] = ":".join(self.visible(view, part) for part in own["PATH"].split(":"))
+        return {**usual, "HOME": home, "LANG": "C.UTF-8", **own}
 
     def visible(self, view: View, target: str) -> str:
         """The path under which a process finds `target`, which is in one of the view's mounts."""
@@ -146,10 +185,12 @@ class Sandbox:
         weakref.finalize(self, shutil.rmtree, home, ignore_errors=True)
         return home
 
-    async def _confined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
+    async def _confined(
+        self, view: View, argv: Sequence[str], piped: bool, passing: int | None
+    ) -> Process:
         arguments = [str(bubblewrap()), *_ISOLATION, *self.tools.arguments]
         for mount in view.mounts:
-            arguments += filesystem.mount_arguments(mount, self._hidden)
+            arguments += _overlay(mount) or filesystem.mount_arguments(mount, self._hidden)
         if not view.network:
             arguments.append("--unshare-net")
         report, reporter = os.pipe()
@@ -162,8 +203,8 @@ class Sandbox:
             for path, descriptor in files.items():
                 arguments += ("--ro-bind-data", str(descriptor), path)
             arguments += ("--info-fd", str(reporter), "--remount-ro", "/", "--chdir", view.cwd)
-            command = (*arguments, "--", *_INIT, self._name, *argv)
-            child = await _start(command, self.environment(view), "/", piped, descriptors)
+            command = (*arguments, "--", *argv)
+            child = await _start(command, self.environment(view), "/", piped, passing, *descriptors)
             inherited.close()
             info = await _read_all(reports)
         first = json.loads(info)["child-pid"] if info else child.pid
@@ -171,9 +212,29 @@ class Sandbox:
 
     async def _unconfined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
         reaper = str(Path(__file__).with_name("reaper.py"))
-        command = (sys.executable, "-I", "-S", reaper, str(os.getpid()), *argv)
+        command = (*PYTHON, reaper, str(os.getpid()), *argv)
         child = await _start(command, self.environment(view), self.visible(view, view.cwd), piped)
         return Process(child, child.pid, signal.SIGTERM)
+
+
+def _overlay(mount: Mount) -> tuple[str, ...]:
+    if not (mount.layer and mount.writable):
+        return ()
+    folders = (str(mount.layer / name) for name in ("upper", "work"))
+    return ("--overlay-src", str(mount.source), "--overlay", *folders, mount.target)
+
+
+async def _started(argv: Sequence[str], start: Coroutine[Any, Any, Process]) -> Process:
+    starting = asyncio.create_task(start)
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        # Stopped half way, bubblewrap would leave a child that waits for it for ever.
+        with contextlib.suppress(OSError, ValueError):
+            await (await asyncio.shield(starting)).kill()
+        raise
+    except (OSError, ValueError) as error:
+        raise SandboxError(f"{Path(argv[0]).name} could not be started: {error}") from error
 
 
 async def _start(
@@ -181,7 +242,7 @@ async def _start(
     env: Mapping[str, str],
     cwd: str,
     piped: bool,
-    descriptors: Sequence[int] = (),
+    *descriptors: int | None,
 ) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
         *command,
@@ -190,7 +251,7 @@ async def _start(
         stderr=PIPE if piped else STDOUT,
         env=env,
         cwd=cwd,
-        pass_fds=descriptors,
+        pass_fds=[each for each in descriptors if each is not None],
         start_new_session=True,
     )
 

@@ -15,6 +15,7 @@ from agent_runtime.engines.protocol import (
     Permission,
     Reply,
 )
+from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Action, Command, Edit
 
 UNREADABLE = Permission(False, "The request is too large, or cannot be read. Take smaller steps.")
@@ -41,11 +42,14 @@ def refusal(permission: Permission) -> str:
 class Turn:
     """An error in the host ends the turn, so that it can never be taken for a yes."""
 
-    def __init__(self, host: Host, target: Callable[[str], str]) -> None:
+    def __init__(
+        self, host: Host, target: Callable[[str], str], container: TurnContainer | None = None
+    ) -> None:
         """`target` gives the view's name for a path of the engine's."""
         self.host = host
         self.outcome: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self.ran_commands = False
+        self._container = container
         self._target = target
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -67,7 +71,10 @@ class Turn:
                 self.ran_commands = True
             case Edit(paths):
                 action = Edit(tuple(map(self.path, paths)))
-        return await self.host.permit(action)
+        permission = await self.host.permit(action)
+        if permission.granted and isinstance(action, Command) and self._container:
+            await self._container.ready()
+        return permission
 
     def serve(self, answering: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Answers a request of the engine's, while its other messages go on being read."""
@@ -91,6 +98,8 @@ class Turn:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._container:
+            await self._container.close()
 
     def _served(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -36,7 +36,7 @@ class Agent:
         self._job, self._seated, self._hands = job, seated, hands
 
     async def turn(self, text: str, images: Sequence[Path] = ()) -> str:
-        return await self._take(Prompt(text, tuple(images)))
+        return self._job.with_root_paths(await self._take(Prompt(text, tuple(images))))
 
     async def answer(
         self,
@@ -87,7 +87,8 @@ async def fresh_agent(
 ) -> AsyncIterator[Agent]:
     """An agent with no past and no future, who can ask nobody. Without `hands` it only talks."""
     async with scratch(job) as home:
-        seated = await job.runtime.engines.start(Launch(choice, home, view, instructions))
+        launch = Launch(choice, home, view, instructions, words_only=not hands)
+        seated = await job.runtime.engines.start(launch)
         try:
             yield Agent(job, seated, hands=hands)
         finally:

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,7 +12,6 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.errors import SimdeongError, explain
 from agent_runtime.core.schema import now
-from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines.protocol import (
     Accepted,
     Activity,
@@ -24,6 +24,7 @@ from agent_runtime.engines.protocol import (
 )
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Finish
+from agent_runtime.execution.environment import granted_hosts
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Tool
 from agent_runtime.policy import gate
@@ -31,9 +32,13 @@ from agent_runtime.policy.actions import Action, Command, Edit
 from agent_runtime.runs import approvals, lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.store import Run
+from approval_store import Kind
 
 _SIGNS = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
 _NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
+
+calling: ContextVar["TurnHost"] = ContextVar("calling")
+"""The turn whose tool is being called, for a tool that has to ask people."""
 
 
 class TurnHost:
@@ -58,6 +63,10 @@ class TurnHost:
         stalled = Finish("stalled", f"The engine gave no sign of life for {seconds:g} seconds.")
         self.stall = Countdown(seconds, lambda: job.abort(stalled))
 
+    @property
+    def granted_hosts(self) -> Sequence[str]:
+        return granted_hosts(self._job) if self._attended else ()
+
     def observe(self, event: EngineEvent) -> None:
         self.stall.restart()
         match event:
@@ -72,7 +81,7 @@ class TurnHost:
                 code = {} if exit_code is None else {"exit_code": exit_code}
                 self._job.log(kind, text=text, **code)
                 if kind in _SIGNS and (self._attended or kind != "message"):
-                    self._job.show(_SIGNS[kind] + text.replace(f"{WORKSPACE}/", ""))
+                    self._job.show(_SIGNS[kind] + text)
 
     async def permit(self, action: Action) -> Permission:
         if not self._hands:
@@ -83,7 +92,8 @@ class TurnHost:
             return Permission(True)
         details = {**_describe(action), "rule": ruling.rule, "reason": ruling.reason}
         if ruling.decision == "ask" and self._attended:
-            permission = await self._ask_leave(details)
+            needed = f"It needs approval under the rule {ruling.rule}"
+            permission = await self.ask_leave("command", details, needed)
         else:
             permission = Permission(False, f"Denied by the rule {ruling.rule}. {ruling.reason}")
         self._job.log("gate", **details, granted=permission.granted, text=permission.reason)
@@ -92,6 +102,7 @@ class TurnHost:
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if not self._hands or (tool := self._tools.get(name)) is None:
             return ToolResult(f"There is no tool {name} in this turn.", ok=False)
+        calling.set(self)
         try:
             with self.stall.paused():  # The engine is silent because it waits for us.
                 checked = tool.arguments.model_validate(arguments)
@@ -106,6 +117,7 @@ class TurnHost:
         if not (self._attended and asked):
             return [_NO_ANSWER] * len(asked)
         items = [questions.Item(text=each.text, options=tuple(each.options)) for each in asked]
+        items = job.with_root_paths(items)
 
         def pose(conn: Connection, run: Run) -> questions.Question:
             if run.state == "running":
@@ -138,20 +150,20 @@ class TurnHost:
                 self.left_asking = True
                 raise
 
-    async def _ask_leave(self, details: dict[str, str]) -> Permission:
+    async def ask_leave(self, kind: Kind, details: Mapping[str, Any], needed: str) -> Permission:
+        """The turn waits for people's decision. A refusal starts with the words `needed`."""
         job = self._job
-        await job.runtime.secrets.learn(details["command"])
+        await job.runtime.secrets.learn("\n".join(map(str, details.values())))
         shown = job.runtime.masked(details)
         with self._waiting_for_people():
             asked = await job.transact(
-                lambda conn, run: lifecycle.await_approval(conn, job.config, run, "command", shown)
+                lambda conn, run: lifecycle.await_approval(conn, job.config, run, kind, shown)
             )
             topic = approvals.topic(asked.id)
             approval = await job.db.until(topic, lambda conn: approvals.settled(conn, asked.id))
         assert approval
         if approval.state == "approved":
             return Permission(True)
-        needed = f"It needs approval under the rule {details['rule']}"
         if denial := approval.denial:
             why = f" Their reason: {denial.reason}" if denial.reason else ""
             return Permission(False, f"{needed}, and {denial.voter.name} denied it.{why}")

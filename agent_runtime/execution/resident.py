@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -19,6 +19,9 @@ from agent_runtime.conversations.sessions import Session
 from agent_runtime.core.config import AgentChoice
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.protocol import Launch, Prompt, ToolSpec
+from agent_runtime.environments.placement import Placement
+from agent_runtime.environments.setup import Watcher
+from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap
 from agent_runtime.execution.host import TurnHost
@@ -26,7 +29,6 @@ from agent_runtime.execution.job import Job
 from agent_runtime.execution.pool import Seated
 from agent_runtime.execution.runtime import Tool
 from agent_runtime.execution.spares import Seat
-from agent_runtime.execution.workbench import worker_view
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import lifecycle
 
@@ -150,10 +152,19 @@ def _ready_the_next(job: Job, launch_for: Callable[[str, View], Launch]) -> None
         await runtime.engines.evict(spare_id)
         scope, head = scope_for(job.project, like.worker), await job.repository.head()
         checkout = await runtime.checkouts.open(job.repository, spare_id, head, None, scope)
-        checkout.vouch_for(await job.repository.tree_of(head))
-        worker = job.project.workers.get(like.worker or "")
-        view = worker_view(worker, scope, checkout.mounts(like.mode == "code"))
-        seated = await runtime.engines.start(launch_for(spare_id, view))
+        worker, tree = (
+            job.project.workers.get(like.worker or ""),
+            await job.repository.tree_of(head),
+        )
+        async with AsyncExitStack() as stack:
+            if worker and like.mode == "code":
+                what = (checkout, worker, tree, Watcher())
+                await stack.enter_async_context(
+                    runtime.environments.install(*what, with_edits=False)
+                )
+            checkout.vouch_for(tree)
+            view = worker_view(worker, scope.cwd, Placement(checkout).mounts(like.mode == "code"))
+            seated = await runtime.engines.start(launch_for(spare_id, view))
         runtime.engines.keep(spare_id, replace(seated, unused=True))
 
     if like.mode in ("lead", "chat", "code"):

@@ -17,6 +17,8 @@ from agent_runtime.core.events import Event
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.environments.provider import Environments
+from agent_runtime.environments.setup import Setup
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.pool import EnginePool
 from agent_runtime.execution.requests import Plan, RunRequest
@@ -78,6 +80,8 @@ class Runtime:
             config.sandbox == "required", config.private_paths, config.environment
         )
         self.checkouts = Checkouts(self.storage.checkouts)
+        setup = Setup(config, self.sandbox, self.secrets)
+        self.environments = Environments(self.storage.environments, setup, self.checkouts)
         self.engines = EnginePool(config, self.sandbox)
         self.spares = Spares()
         self.repositories = {

@@ -1,9 +1,8 @@
 """A conversation's checkout while a run has it: brought up to date, mounted and snapshotted."""
 
-import posixpath
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 import structlog
@@ -13,9 +12,13 @@ from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Cause
 from agent_runtime.conversations.store import Files
-from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import Invalid, SimdeongError
-from agent_runtime.core.view import WORKSPACE, Mount, View
+from agent_runtime.core.view import WORKSPACE, View
+from agent_runtime.engines.excerpt import shorten
+from agent_runtime.environments.placement import Placement
+from agent_runtime.environments.setup import SetupFailed
+from agent_runtime.environments.views import worker_view
+from agent_runtime.execution.environment import watcher
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
@@ -29,8 +32,7 @@ from agent_runtime.workspace.repository import MergeConflict
 log = structlog.get_logger()
 
 _MARKER = re.compile(rb"(?m)^(<{7} yours|>{7} newer)\r?$")
-# Running the tests must not count as a change, in a repository that does not ignore bytecode.
-_ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "1"}
+_FAILURE_BYTES = 1500
 
 
 class Workbench:
@@ -45,7 +47,7 @@ class Workbench:
 
     def view(self, *, writable: bool) -> View:
         worker = self.job.project.workers.get(self.scope.worker or "")
-        return worker_view(worker, self.scope, self.checkout.mounts(writable))
+        return worker_view(worker, self.scope.cwd, Placement(self.checkout).mounts(writable))
 
     async def snapshot(self, cause: Cause = "turn") -> None:
         job, checkout = self.job, self.checkout
@@ -103,33 +105,45 @@ async def workbench(
     checkout = await runtime.checkouts.open(job.repository, key, files.base, files.tree, scope)
     job.conversation = job.conversation.model_copy(update={"files": files})
     bench = Workbench(job, scope, checkout, files)
-    ready = runtime.storage.conversations / key / "set-up"
     if checkout.fresh:
         await runtime.engines.evict(key)
-        ready.unlink(missing_ok=True)
         runtime.ready_a_checkout(job.run.project)
     if not writable:
         checkout.vouch_for(files.tree)
         yield bench
         return
 
-    worker = job.worker
-    if worker.setup and not (ready.exists() and ready.read_text() == worker.setup):
-        await set_up(job, worker, bench.view(writable=True))
-        ready.parent.mkdir(parents=True, exist_ok=True)
-        ready.write_text(worker.setup)
-    # Saved as the engine takes its prompt: from then on, the checkout holds this run's work.
-    job.memo["files"] = files.model_dump()
-    try:
-        yield bench
-    except BaseException:
+    async with AsyncExitStack() as installed:
+        await _install(bench, installed)
+        # Saved as the engine takes its prompt: from then on, the checkout holds this run's work.
+        job.memo["files"] = files.model_dump()
         try:
-            await bench.snapshot("interrupted")
-        except (SimdeongError, OSError) as error:
-            log.warning("no last snapshot", cause=str(error))
-        raise
-    finally:
-        del job.memo["files"]
+            yield bench
+        except BaseException:
+            try:
+                await bench.snapshot("interrupted")
+            except (SimdeongError, OSError) as error:
+                log.warning("no last snapshot", cause=str(error))
+            raise
+        finally:
+            del job.memo["files"]
+
+
+async def _install(bench: Workbench, installed: AsyncExitStack) -> None:
+    """If `setup` fails, the agent still gets its turn where it may be the one to mend that."""
+    job, files, placement = bench.job, bench.files, Placement(bench.checkout)
+    runtime, before = job.runtime, placement.placed
+    what = (bench.checkout, job.worker, files.tree, watcher(job))
+    try:
+        await installed.enter_async_context(runtime.environments.install(*what, with_edits=False))
+    except SetupFailed as failure:
+        if files.tree == await job.repository.tree_of(files.base):
+            raise SetupFailed(shorten(str(failure), _FAILURE_BYTES)) from None
+        said = shorten(str(failure), _FAILURE_BYTES)
+        note = f"Dependencies could not be installed with your unlanded edits. {said}"
+        await job.db.transact(notes.leave, job.conversation.id, note)
+    if placement.placed != before:
+        await runtime.engines.evict(job.conversation.id)
 
 
 async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:
@@ -140,32 +154,6 @@ async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:
 async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str, ...]:
     changes = await runtime.repositories[project].changes(diff.base, diff.tree)
     return tuple(change.path for change in changes[: runtime.config.limits.change_files])
-
-
-def worker_view(worker: Worker | None, scope: Scope, mounts: tuple[Mount, ...]) -> View:
-    """These mounts, with what the worker's config adds."""
-    cwd = posixpath.normpath(f"{WORKSPACE}/{scope.cwd}")
-    if worker is None:
-        return View(mounts, cwd)
-    extra = tuple(Mount(path, str(path)) for path in worker.mounts)
-    return View((*mounts, *extra), cwd, _ENVIRONMENT | worker.env, worker.network)
-
-
-async def set_up(job: Job, worker: Worker, view: View) -> None:
-    """Runs the worker's `setup` command, if it has one."""
-    if worker.setup is None:
-        return
-    job.begin_acting()
-    job.show(f"$ {worker.setup}")
-    view = View(view.mounts, view.cwd, view.env, view.network or worker.setup_network)
-    seconds = job.config.limits.check_seconds
-    done = await job.runtime.sandbox.run(view, worker.setup, timeout=seconds)
-    job.log("setup", command=worker.setup, text=done.output, exit_code=done.exit_code)
-    if done.exit_code != 0:
-        how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
-        hint = "" if view.network else " If it downloads anything, set `setup_network = true`."
-        output = job.runtime.secrets.mask(done.output)[-1000:]
-        raise SimdeongError(f"The setup command {how}.{hint}\n{output}", code="setup_failed")
 
 
 async def salvage(runtime: Runtime, run: Run) -> None:

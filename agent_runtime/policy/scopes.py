@@ -74,7 +74,7 @@ class Scope(BaseModel):
         if not _is_inside(path):
             return Ruling(access="forbidden", rule="repository")
         guards = self._guards(path)
-        proposed = [entry for entry in self.propose_only if _covers(entry, path)]
+        proposed = [entry for entry in self.propose_only if covers(entry, path)]
         # People approved a grant by name, so it opens what it names and no more.
         if entry := _reaching(self.granted, path, (*guards, *proposed)):
             return Ruling(access="write", rule=f"granted: {entry}")
@@ -96,7 +96,7 @@ class Scope(BaseModel):
     def shows(self, path: str) -> bool:
         """Whether the path exists in a sparse checkout."""
         return any(_matches(entry, path) for entry in self.writable) or any(
-            _covers(entry, path) for entry in (*self.read_hints, *self.propose_only)
+            covers(entry, path) for entry in (*self.read_hints, *self.propose_only)
         )
 
     def _guards(self, path: str) -> list[str]:
@@ -104,13 +104,13 @@ class Scope(BaseModel):
         return [
             entry
             for entry in (*PROTECTED, *self.protected)
-            if _covers(entry.lower(), path.lower()) or entry.startswith(f"{path}/")
+            if covers(entry.lower(), path.lower()) or entry.startswith(f"{path}/")
         ]
 
     def _handoff(self, path: str) -> str | None:
         if not isinstance(self.handoff_owner, dict):
             return self.handoff_owner
-        entries = [entry for entry in self.handoff_owner if _covers(entry, path)]
+        entries = [entry for entry in self.handoff_owner if covers(entry, path)]
         return self.handoff_owner[max(entries, key=len)] if entries else None
 
     def _neighbour(self, path: str, guards: Iterable[str]) -> str | None:
@@ -209,7 +209,7 @@ def _matches(entry: str, path: str) -> bool:
     return _compiled(entry).fullmatch(path.replace("\n", "\0")) is not None or entry == path
 
 
-def _covers(entry: str, path: str) -> bool:
+def covers(entry: str, path: str) -> bool:
     """The wider reading, for entries that restrict: a folder's name, and all that is below it."""
     folder = entry.removesuffix("/**")
     if "*" in folder.rpartition("/")[2]:
@@ -221,7 +221,7 @@ def _reaching(entries: Iterable[str], path: str, guards: Iterable[str]) -> str |
     """The first entry that matches the path and, read as a path itself, lies under each guard."""
     for entry in entries:
         if _matches(entry, path) and (
-            entry == path or all(_covers(guard.lower(), entry.lower()) for guard in guards)
+            entry == path or all(covers(guard.lower(), entry.lower()) for guard in guards)
         ):
             return entry
     return None

@@ -36,7 +36,8 @@ def request(
     seconds: float | None = None,
 ) -> Approval:
     limits = config.limits
-    usual = limits.command_approval_seconds if kind == "command" else limits.land_approval_seconds
+    in_a_turn = {"command": limits.command_approval_seconds, "host": limits.question_seconds}
+    usual = in_a_turn.get(kind, limits.land_approval_seconds)
     approval = approval_store.create(
         conn,
         project=project,

@@ -144,7 +144,7 @@ def _follow(conn: Connection, approval: Approval) -> None:
         return
     if run.held:
         carry_on(conn, run)
-    elif not run.parked or approval.kind == "command":
+    elif not run.parked or approval.kind in ("command", "host"):
         return
     elif approval.state == "approved":
         store.update(conn, run, state="queued", memo={**run.memo, "approval": approval.id})

@@ -121,7 +121,7 @@ async def _request_scope(job: Job, asked: MorePaths) -> str:
     if job.run.kind != "code":
         raise Forbidden("This run only reads.")
     job.scope.granting(asked.paths)
-    job.memo["wanted"] = asked.model_dump()
+    job.memo["wanted"] = job.with_root_paths(asked).model_dump()
     return "People will be asked. End your turn now. If they approve, you will be told to go on."
 
 

@@ -16,7 +16,7 @@ from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.store import Run
-from agent_runtime.workflows import boundaries, instructions, stacking
+from agent_runtime.workflows import boundaries, hosts, instructions, prebuild, stacking
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.evaluation.evidence import Evaluation
 from agent_runtime.workflows.land import ask_to_land
@@ -138,6 +138,7 @@ def _keep_agent_informed(conn: Connection, runtime: Runtime, event: Event) -> No
 FEATURE = Feature(
     plans={"code": plan},
     steps={"code": code},
-    tools=boundaries.TOOLS,
-    reactions=[_keep_agent_informed],
+    tools=(*boundaries.TOOLS, hosts.TOOL),
+    reactions=[_keep_agent_informed, prebuild.note_landing],
+    loops=[prebuild.build_ahead],
 )

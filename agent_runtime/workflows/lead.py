@@ -36,14 +36,22 @@ async def _delegate(job: Job, asked: Delegation) -> str:
         _count(len(job.report.offers))
         await job.offer(asked.worker, asked.task)
         return "Offered on a button. The task starts only if a person clicks it."
-    return await _start(job, kind="code", worker=asked.worker, prompt=asked.task)
+    return await _start(
+        job, kind="code", worker=asked.worker, prompt=job.with_root_paths(asked.task)
+    )
 
 
 async def _request_document(job: Job, asked: Document) -> str:
     _require_lead(job)
     if not await _may_start(job):
         raise Forbidden("A person must start this. Suggest that they use /write.")
-    return await _start(job, kind="write", topic=asked.topic, paths=asked.paths, prompt=asked.task)
+    return await _start(
+        job,
+        kind="write",
+        topic=asked.topic,
+        paths=asked.paths,
+        prompt=job.with_root_paths(asked.task),
+    )
 
 
 async def _start(job: Job, **fields: object) -> str:

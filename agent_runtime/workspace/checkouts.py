@@ -41,6 +41,10 @@ class DiskUse:
     """When it was last given out, moved to another tree, or made a spare."""
 
 
+def copy_key() -> str:
+    return COPY + secrets.token_hex(8)
+
+
 class Checkouts:
     def __init__(self, root: Path) -> None:
         root.mkdir(parents=True, exist_ok=True)

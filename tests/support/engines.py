@@ -22,6 +22,7 @@ class RecordingHost:
 
     def __init__(self):
         self.events, self.actions, self.calls, self.questions = [], [], [], []
+        self.granted_hosts = []
 
     def observe(self, event):
         self.events.append(event)

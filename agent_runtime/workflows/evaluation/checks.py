@@ -25,7 +25,7 @@ async def run_checks(job: Job, copy: Copy, worker: Worker) -> list[Trial]:
             # Undoing the last check can restore a committed report, which would look newly
             # written, so that happens now. If it cannot, `run` fails too, and says why.
             with suppress(SimdeongError):
-                await copy.for_reading()
+                await copy.tidy()
         trial = await run_check(command, copy.run, copy.places(), worker.reports, seconds=seconds)
         job.log("check", command=command, text=trial.output, exit_code=trial.exit_code)
         trials.append(trial)

@@ -1,76 +1,108 @@
 """A throwaway checkout of one exact tree. Nothing of the worker's own checkout is in it."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from agent_runtime.core.config import Worker
-from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.view import View
+from agent_runtime.engines.container import Container
 from agent_runtime.engines.sandbox import Finished
-from agent_runtime.execution.agents import scratch
+from agent_runtime.engines.services import start_services
+from agent_runtime.environments.placement import Placement
+from agent_runtime.environments.provider import Environments
+from agent_runtime.environments.setup import Watcher
+from agent_runtime.environments.views import worker_view
+from agent_runtime.execution.environment import watcher
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.workbench import set_up, worker_view
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs.store import Diff
-from agent_runtime.workspace.checkout import Checkout, State, kept_name
-
-_KEY = "evaluation"
+from agent_runtime.workspace.checkout import Checkout
+from agent_runtime.workspace.checkouts import copy_key
 
 
 class Copy:
-    def __init__(self, job: Job, worker: Worker, checkout: Checkout, diff: Diff) -> None:
-        self._job, self._worker, self._checkout, self._diff = job, worker, checkout, diff
-        self._scope = checkout.state.scope
+    def __init__(
+        self, environments: Environments, worker: Worker, checkout: Checkout, watcher: Watcher
+    ) -> None:
+        """The checkout is whole, and has just been opened."""
+        self._environments, self._worker, self._watcher = environments, worker, watcher
+        self._checkout, self._placement = checkout, Placement(checkout)
+        self._tree = checkout.state.shown
+        self._installed = AsyncExitStack()
+        self._container: Container | None = None
         self._used = False
         self.path = checkout.path
 
     async def set_up(self) -> None:
         """What the worker's `setup` leaves is part of the clean state."""
-        if self._worker.setup:
-            await set_up(self._job, self._worker, await self.for_command())
-            self._diff = Diff(base=self._diff.base, tree=await self._checkout.snapshot())
-            self._used = False
+        what = (self._checkout, self._worker, self._tree, self._watcher)
+        installing = self._environments.install(*what, with_edits=True)
+        self._tree = await self._installed.enter_async_context(installing)
 
     async def run(self, command: str) -> Finished:
-        seconds = self._job.config.limits.check_seconds
-        return await self._job.runtime.sandbox.run(
-            await self.for_command(), command, timeout=seconds
-        )
+        """Commands share one container and its services, as the steps of a CI job do."""
+        await self.tidy()
+        if not (self._container and self._container.alive):
+            view, sandbox = await self.for_command(), self._environments.setup.sandbox
+            self._container = await Container(sandbox, view, self._watcher.traffic).start()
+            try:
+                await start_services(self._container)
+            except BaseException:
+                await self._container.close()
+                raise
+        self._used = True
+        seconds = self._environments.setup.config.limits.check_seconds
+        return await self._container.run(command, timeout=seconds)
 
     def places(self) -> dict[str, Path]:
         """Where commands' files are on the host, by the folder that they see them in.
 
         The keys start at the repository's root, which is the empty one.
         """
-        return {"": self.path}
+        return {"": self.path, **self._placement.written()}
 
     async def for_command(self) -> View:
-        await self._tidy()
+        await self._settle()
         self._used = True
-        return worker_view(self._worker, self._scope, self._checkout.mounts(writable=True))
+        mounts = self._placement.mounts(writable=True)
+        return worker_view(self._worker, self._checkout.state.scope.cwd, mounts)
 
     async def for_reading(self) -> View:
-        await self._tidy()
-        return View(self._checkout.mounts(writable=False))
+        await self._settle()
+        return View(self._placement.mounts(writable=False))
 
-    async def _tidy(self) -> None:
+    async def close(self) -> None:
+        if self._container:
+            await self._container.close()
+        await self._installed.aclose()
+
+    async def _settle(self) -> None:
+        """An overlay's layer can be in one sandbox at a time."""
+        if self._container:
+            await self._container.close()
+        await self.tidy()
+
+    async def tidy(self) -> None:
         """Undoes what the last command did, but for ignored files such as a build's."""
         if self._used:
+            state = self._checkout.state
             await self._checkout.snapshot()
-            await self._checkout.show(_KEY, self._diff.base, self._diff.tree, self._scope)
+            await self._checkout.show(state.key or "", state.base, self._tree, state.scope)
             self._used = False
 
 
 @asynccontextmanager
 async def clean_copy(job: Job, worker: Worker, cwd: str, diff: Diff) -> AsyncIterator[Copy]:
     """It holds the whole tree, also where the worker sees only a part."""
-    repository = job.repository
-    async with scratch(job) as folder:
-        checkout = Checkout(folder, repository, State(repository=repository.root))
-        try:
-            await checkout.show(_KEY, diff.base, diff.tree, Scope(cwd=cwd))
-            yield Copy(job, worker, checkout, diff)
-        finally:
-            with suppress(SimdeongError):
-                await repository.forget(kept_name(folder))
+    runtime, key = job.runtime, copy_key()
+    async with AsyncExitStack() as stack:
+        # Cleaning it for its next use takes time, for which the card need not wait.
+        stack.callback(runtime.spares.later, key, partial(runtime.checkouts.release, key))
+        checkout = await runtime.checkouts.open(
+            job.repository, key, diff.base, diff.tree, Scope(cwd=cwd)
+        )
+        copy = Copy(runtime.environments, worker, checkout, watcher(job))
+        stack.push_async_callback(copy.close)
+        yield copy

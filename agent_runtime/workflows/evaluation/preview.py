@@ -8,7 +8,6 @@ import importlib.util
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +19,11 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.config.preview import Preview
 from agent_runtime.core.errors import ConfigError, MissingExtra, SimdeongError
 from agent_runtime.core.view import Mount, View
+from agent_runtime.engines.container import Container
 from agent_runtime.engines.process import Process
+from agent_runtime.engines.proxy import Traffic
+from agent_runtime.engines.sandbox import PYTHON
+from agent_runtime.engines.services import start_services
 from agent_runtime.execution.agents import scratch
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Artifact, Finding
@@ -28,7 +31,6 @@ from agent_runtime.workflows.evaluation.copies import Copy
 from agent_runtime.workflows.evaluation.trials import Trial, skipped
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-_PYTHON = str(Path(sys.executable).resolve())
 _RELAY, _DRIVER = (
     Mount(Path(__file__).with_name(name), f"/srv/preview/{name}")
     for name in ("relay.py", "driver.py")
@@ -103,16 +105,19 @@ async def _serve_and_walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]
             mounts=(*view.mounts, _RELAY, Mount(link, _LINK, writable=True)),
             env={"PORT": str(preview.port), **view.env},
             network=False,
+            hosts=(),
         )
         serve = _relayed("offer", preview, "bash", "-c", preview.command)
-        async with await sandbox.spawn(serving, serve, piped=True) as server:
+        async with Container(sandbox, serving, Traffic()) as container:
+            await start_services(container)
+            server = await container.spawn(serve, piped=True)
             if not await _listens(server, preview.start_seconds):
-                await server.kill()
+                await container.close()
                 why = f"{server.output}\nThe preview never answered on port {preview.port}."
                 return [Trial(name, None, why, started=False) for name in names(preview)]
             job.show("Walking through the preview")
             (results / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
-            drive = _relayed("reach", preview, _PYTHON, _DRIVER.target, str(browser), _RESULTS)
+            drive = _relayed("reach", preview, PYTHON[0], _DRIVER.target, str(browser), _RESULTS)
             seconds = job.config.limits.check_seconds
             done = await sandbox.run(browsing, shlex.join(drive), timeout=seconds)
         if not (results / "launched").exists():
@@ -141,7 +146,7 @@ def _browser_view(browser: Path, link: Path, results: Path) -> View:
 
 
 def _relayed(role: str, preview: Preview, *command: str) -> tuple[str, ...]:
-    return (_PYTHON, "-I", "-S", _RELAY.target, role, str(preview.port), f"{_LINK}/port", *command)
+    return (*PYTHON, _RELAY.target, role, str(preview.port), f"{_LINK}/port", *command)
 
 
 async def _listens(server: Process, seconds: float) -> bool:

@@ -1,0 +1,100 @@
+"""Runs a command in the namespaces of a running sandbox, with no privileges there. A script.
+
+    container_exec.py PID CWD COMMAND...     from the runtime; the command gets our environment
+    container_exec.py FOLDER CWD COMMAND...  from an engine; FOLDER has `entry` and `notices`
+
+`entry` holds the pid and then the environment, parted by NULs. What the runtime has put in
+`notices` is printed after the command. This starts before every command, so it imports little.
+"""
+
+# pathlib would double the time that it takes to start.
+# ruff: noqa: PTH116, PTH123
+import ctypes
+import fcntl
+import os
+import signal
+import sys
+
+# Outermost owner first: a container can share its host name with the sandbox around it.
+_NAMESPACES = ("uts", "ipc", "net", "pid", "mnt")
+_GET_OWNER = 0xB701
+_SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE, _DROP_CAPABILITY, _SET_NO_NEW_PRIVILEGES = 1, 4, 24, 38
+_PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_NOT_STARTED = 125
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _join(pid: int) -> None:
+    """Joining a namespace takes privileges in the user namespace that owns it."""
+    theirs = {
+        kind: os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in (*_NAMESPACES, "user")
+    }
+    ours = {kind: os.stat(f"/proc/self/ns/{kind}").st_ino for kind in theirs}
+    others = [kind for kind in theirs if os.fstat(theirs[kind]).st_ino != ours[kind]]
+    if not {"user", "mnt", "pid"}.issubset(others):
+        raise OSError("the process is in no sandbox of its own")
+    steps: list[int] = []
+    for kind in others[:-1]:
+        steps += (fcntl.ioctl(theirs[kind], _GET_OWNER), theirs[kind])
+    joined = set(ours.values())
+    for step in (*steps, theirs["user"]):
+        if (number := os.fstat(step).st_ino) not in joined and _libc.setns(step, 0):
+            raise OSError(os.strerror(ctypes.get_errno()))
+        joined.add(number)
+        os.close(step)
+
+
+def _become(argv: list[str], environment: dict[bytes, bytes]) -> None:
+    os.setsid()
+    _libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
+    if _libc.prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0):
+        raise OSError("privileges could not be given up")
+    for capability in range(64):
+        _libc.prctl(_DROP_CAPABILITY, capability, 0, 0, 0)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, *_PASSED_ON):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    # Only a read-only program may replace this one: a script could name /proc/self/exe as its
+    # interpreter, and so get hold of our Python as the host has it.
+    os.execve("/usr/bin/env", ["env", "--", *argv], environment)
+
+
+def _wait_for(child: int) -> int:
+    while True:
+        number = signal.sigwait({signal.SIGCHLD, *_PASSED_ON})
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+        if number != signal.SIGCHLD:
+            # Until it has a session of its own, it is in our group.
+            (os.killpg if os.getpgid(child) == child else os.kill)(child, number)
+
+
+def main(where: str, cwd: str, argv: list[str]) -> int:
+    pid, environment, notices = where.encode(), dict(os.environb), None
+    if not where.isdecimal():
+        with open(f"{where}/entry", "rb") as entry:
+            pid, *pairs = entry.read().split(b"\0")
+        environment = dict(pair.partition(b"=")[::2] for pair in pairs)
+        notices = os.open(f"{where}/notices", os.O_RDWR)
+    _join(int(pid))
+    _libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
+    os.chdir(cwd)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *_PASSED_ON})
+    if not (child := os.fork()):
+        _become(argv, environment)
+    code = _wait_for(child)
+    if notices is not None and (text := os.read(notices, 2**16)):
+        os.ftruncate(notices, 0)
+        os.write(2, b"\n" + text)
+    return code
+
+
+if __name__ == "__main__":
+    try:
+        os._exit(main(sys.argv[1], sys.argv[2], sys.argv[3:]))
+    except OSError as error:
+        print(f"The command could not be started in its sandbox: {error}", file=sys.stderr)
+        sys.exit(_NOT_STARTED)

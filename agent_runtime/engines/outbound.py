@@ -1,0 +1,126 @@
+"""Connections that the runtime opens for a sandbox: direct, or through this machine's proxy."""
+
+import asyncio
+import base64
+import contextlib
+import ipaddress
+import socket
+from asyncio import StreamReader, StreamWriter
+from collections.abc import Mapping
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from agent_runtime.core.hosts import Address
+
+Streams = tuple[StreamReader, StreamWriter]
+
+_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+class OwnAddress(Exception):
+    """The name leads to this machine, or to its cloud's metadata."""
+
+
+class Outbound:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        def setting(kind: str) -> str:
+            name = f"{kind}_proxy"
+            return environment.get(name) or environment.get(name.upper(), "")
+
+        self._proxies = {kind: setting(kind) or setting("all") for kind in ("http", "https")}
+        self.exceptions = setting("no")
+        self.variables = {k: v for k, v in environment.items() if k.upper() in _VARIABLES}
+        """For a process that may know the proxy's password, such as an engine."""
+
+    @property
+    def has_proxy(self) -> bool:
+        return any(self._proxies.values())
+
+    async def connect(self, address: Address, *, own: bool) -> Streams:
+        """Only with `own` may the address be this machine's."""
+        if not (proxy := self._proxy("https", address)):
+            return await _direct(address, own)
+        reader, writer = await _to_proxy(proxy)
+        with contextlib.ExitStack() as failing:
+            failing.callback(writer.close)
+            where = address.authority
+            writer.write(
+                f"CONNECT {where} HTTP/1.1\r\nHost: {where}\r\n{_login(proxy)}\r\n".encode()
+            )
+            status = (await reader.readuntil(b"\r\n\r\n")).splitlines()[0].decode("latin-1")
+            if status.split()[1:2] != ["200"]:
+                raise OSError(f"this machine's proxy answered {status}")
+            failing.pop_all()
+        return reader, writer
+
+    async def request(
+        self, address: Address, method: str, path: str, headers: bytes, *, own: bool
+    ) -> Streams:
+        """A connection on which the head of a plain HTTP request has been sent."""
+        if proxy := self._proxy("http", address):
+            reader, writer = await _to_proxy(proxy)
+            line = f"{method} http://{address.authority}{path} HTTP/1.1\r\n{_login(proxy)}"
+        else:
+            reader, writer = await _direct(address, own)
+            line = f"{method} {path} HTTP/1.1\r\n"
+        writer.write(line.encode() + headers + b"\r\n")
+        return reader, writer
+
+    def _proxy(self, kind: str, address: Address) -> SplitResult | None:
+        url = self._proxies[kind]
+        if not url or is_own_name(address.name):
+            return None
+        if proxy_bypass_environment(address.authority, {"no": self.exceptions}):
+            return None
+        return urlsplit(url if "://" in url else f"http://{url}")
+
+
+def is_own_name(name: str) -> bool:
+    """As far as that can be told without asking DNS."""
+    if f".{name}".endswith(".localhost"):
+        return True
+    try:
+        found = socket.getaddrinfo(name, None, flags=socket.AI_NUMERICHOST)
+    except (OSError, UnicodeError):
+        return False
+    return _is_own(str(found[0][4][0]))
+
+
+def _is_own(text: str) -> bool:
+    ip = ipaddress.ip_address(text)
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    if ip.is_loopback or ip.is_link_local or ip.is_unspecified:
+        return True
+    family = socket.AF_INET if ip.version == 4 else socket.AF_INET6
+    with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.bind((str(ip), 0))  # Only an address of this machine can be bound.
+        return True
+    return False
+
+
+async def _direct(address: Address, own: bool) -> Streams:
+    """Connects to the very addresses that it has judged, so a second lookup cannot differ."""
+    loop = asyncio.get_running_loop()
+    found = await loop.getaddrinfo(address.name, address.port, type=socket.SOCK_STREAM)
+    *first, last = ips = [str(each[4][0]) for each in found]
+    if not own and any(map(_is_own, ips)):
+        raise OwnAddress
+    for ip in first:
+        with contextlib.suppress(OSError):
+            return await asyncio.wait_for(asyncio.open_connection(ip, address.port), 5)
+    return await asyncio.open_connection(last, address.port)
+
+
+async def _to_proxy(proxy: SplitResult) -> Streams:
+    if proxy.scheme not in ("http", "https"):
+        raise OSError(f"this machine's proxy speaks {proxy.scheme}; set HTTPS_PROXY to an HTTP one")
+    secure = proxy.scheme == "https"
+    port = proxy.port or (443 if secure else 80)
+    return await asyncio.open_connection(proxy.hostname, port, ssl=secure or None)
+
+
+def _login(proxy: SplitResult) -> str:
+    if proxy.username is None:
+        return ""
+    pair = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}".encode()
+    return f"Proxy-Authorization: Basic {base64.b64encode(pair).decode()}\r\n"

@@ -1,0 +1,192 @@
+"""The one way out of a container: an HTTP proxy that lets only the allowed hosts through.
+
+It never looks inside a tunnel, so certificates are the hosts' own.
+"""
+
+import asyncio
+import contextlib
+import socket
+from asyncio import StreamReader, StreamWriter
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urlsplit
+
+from agent_runtime.core import hosts
+from agent_runtime.core.hosts import Address
+from agent_runtime.engines.outbound import Outbound, OwnAddress, Streams
+
+_MOST_CONNECTIONS = 200
+_START_SECONDS = 30
+_CHUNK = 2**18
+_OUR_HEADERS = (b"connection", b"host", b"keep-alive", b"proxy-authorization", b"proxy-connection")
+
+Handler = Callable[[StreamReader, StreamWriter], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A run's say in what passes, beyond its worker's config."""
+
+    granted: Callable[[], Sequence[str]] = tuple
+    refused: Callable[[Address], object] = lambda _: None
+    reached: Callable[[Address], object] | None = None
+    """With this, commands are given the proxy even where they have the whole network."""
+
+
+class _Refused(Exception):
+    pass
+
+
+class Proxy:
+    def __init__(self, outbound: Outbound, allowed: Sequence[str] | None, traffic: Traffic) -> None:
+        """With `allowed` as None, everything passes."""
+        self._outbound, self._allowed, self._traffic = outbound, allowed, traffic
+        self._servers: list[asyncio.Server] = []
+        self._connections: set[asyncio.Task[None]] = set()
+
+    async def serve(self, listener: socket.socket) -> None:
+        await self._listen(listener, self._request)
+
+    async def forward(self, listener: socket.socket) -> None:
+        """Clients never ask a proxy for localhost, so a port of this machine is brought in."""
+        address = Address("localhost", listener.getsockname()[1])
+
+        async def join(reader: StreamReader, writer: StreamWriter) -> None:
+            far = await self._outbound.connect(address, own=True)
+            self._note_reached(address)
+            await _join((reader, writer), far)
+
+        await self._listen(listener, join)
+
+    async def close(self) -> None:
+        for server in self._servers:
+            server.close()
+        for task in self._connections:
+            task.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    async def _listen(self, listener: socket.socket, handle: Handler) -> None:
+        self._servers.append(
+            await asyncio.start_server(partial(self._accept, handle), sock=listener)
+        )
+
+    def _accept(self, handle: Handler, reader: StreamReader, writer: StreamWriter) -> None:
+        async def serve() -> None:
+            with contextlib.suppress(OSError):
+                await handle(reader, writer)
+
+        # Each one costs the runtime two descriptors, of which a command must not take them all.
+        if len(self._connections) >= _MOST_CONNECTIONS:
+            writer.close()
+            return
+        self._connections.add(task := asyncio.create_task(serve()))
+        task.add_done_callback(self._connections.discard)
+        task.add_done_callback(lambda _: writer.close())
+
+    async def _request(self, reader: StreamReader, writer: StreamWriter) -> None:
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                request = _Request.parse(await reader.readuntil(b"\r\n\r\n"))
+                far = await self._connect(request)
+        except (ValueError, EOFError, asyncio.LimitOverrunError):
+            writer.write(
+                _answer(400, "This proxy takes CONNECT, and http:// with a Content-Length")
+            )
+        except _Refused as refusal:
+            writer.write(_answer(403, str(refusal)))
+        except OSError as error:
+            writer.write(_answer(502, f"Simdeong could not connect: {error or 'no answer'}"))
+        else:
+            if request.tunnel:
+                writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+            # What follows a plain request's body would be another request, which nobody judged.
+            await _join((reader, writer), far, request.body_size)
+
+    async def _connect(self, request: "_Request") -> Streams:
+        address = request.address
+        named = hosts.matching(self._allowed or (), address)
+        own = self._allowed is None or any(not entry.startswith("*") for entry in named)
+        if own or named or hosts.matching(self._traffic.granted(), address):
+            with contextlib.suppress(OwnAddress):
+                if request.tunnel:
+                    far = await self._outbound.connect(address, own=own)
+                else:
+                    line, headers = (request.method, request.path), request.headers
+                    far = await self._outbound.request(address, *line, headers, own=own)
+                self._note_reached(address)
+                return far
+        self._traffic.refused(address)
+        raise _Refused(refusal(address))
+
+    def _note_reached(self, address: Address) -> None:
+        if self._traffic.reached:
+            self._traffic.reached(address)
+
+
+def refusal(address: Address) -> str:
+    return f"Simdeong refused the connection to {address}."
+
+
+@dataclass(frozen=True)
+class _Request:
+    method: str
+    address: Address
+    path: str
+    headers: bytes
+    body_size: int | None
+    """None for a tunnel."""
+
+    @property
+    def tunnel(self) -> bool:
+        return self.body_size is None
+
+    @staticmethod
+    def parse(head: bytes) -> "_Request":
+        line, *fields = head.removesuffix(b"\r\n\r\n").splitlines() or [b""]
+        method, target, _ = line.decode("ascii").split(" ")
+        url = urlsplit(f"//{target}" if method == "CONNECT" else target)
+        address = Address((url.hostname or "").removesuffix("."), url.port or 80)
+        if hosts.entry(str(address)).startswith("*"):
+            raise ValueError
+        if method == "CONNECT":
+            return _Request(method, address, "", b"", None)
+        pairs = [(name.strip().lower(), rest) for name, rest in (f.split(b":", 1) for f in fields)]
+        sizes = [int(value) for name, value in pairs if name == b"content-length"] or [0]
+        if url.scheme != "http" or len(sizes) > 1 or b"transfer-encoding" in dict(pairs):
+            raise ValueError
+        kept = [b"%b:%b" % pair for pair in pairs if pair[0] not in _OUR_HEADERS]
+        kept += [b"Host: " + url.netloc.rpartition("@")[2].encode(), b"Connection: close", b""]
+        path = (url.path or "/") + (url.query and f"?{url.query}")
+        return _Request(method, address, path, b"\r\n".join(kept), max(sizes[0], 0))
+
+
+def _answer(status: int, text: str) -> bytes:
+    """For a tunnel, clients show the status line at most."""
+    said = " ".join(text.split()).encode("ascii", "replace")
+    head = b"HTTP/1.1 %d %b\r\nContent-Length: %d\r\nConnection: close" % (status, said, len(said))
+    return head + b"\r\n\r\n" + said
+
+
+async def _join(near: Streams, far: Streams, most: int | None = None) -> None:
+    """Until the far side has said all. The near side may send `most` bytes."""
+    sending = asyncio.create_task(_pour(near[0], far[1], most))
+    try:
+        await _pour(far[0], near[1], None)
+    finally:
+        sending.cancel()
+        far[1].close()
+
+
+async def _pour(reader: StreamReader, writer: StreamWriter, most: int | None) -> None:
+    with contextlib.suppress(OSError):
+        while most != 0 and (data := await reader.read(min(most or _CHUNK, _CHUNK))):
+            most = most and most - len(data)
+            writer.write(data)
+            await writer.drain()
+        if most == 0:
+            return
+        if writer.can_write_eof():
+            writer.write_eof()
+            return
+    writer.close()

@@ -1,0 +1,120 @@
+"""The container in which an engine's commands run: one for each turn, made for its first command.
+
+It lies inside the engine's sandbox, so file tools and commands see the same files. The engine
+starts a command through `container_exec.py`, which finds the container by a file in its home.
+"""
+
+import asyncio
+import contextlib
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from agent_runtime.core.hosts import Address
+from agent_runtime.core.storage import remove_tree
+from agent_runtime.engines import filesystem
+from agent_runtime.engines.container import PROGRAMS, Container
+from agent_runtime.engines.process import Process
+from agent_runtime.engines.protocol import Activity, Host, Launch
+from agent_runtime.engines.proxy import Traffic, refusal
+from agent_runtime.engines.sandbox import PYTHON, Sandbox
+from agent_runtime.engines.services import ServiceFailed, start_services
+
+ENGINE_HOME = "/srv/home"
+ENTER = shlex.join((*PYTHON, f"{PROGRAMS}/container_exec.py", ENGINE_HOME)) + ' "$PWD"'
+"""For a shell in the engine's sandbox: runs the words that follow in the container."""
+
+
+class TurnContainer:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        launch: Launch,
+        engine: Process,
+        host: Host,
+        *,
+        extra_path: str = "",
+        private: Sequence[str] = (),
+    ) -> None:
+        """`extra_path` is a folder of programs that the engine's prompt promises, and `private`
+        are its own folders outside its home."""
+        self._launch, self._engine, self._host = launch, engine, host
+        self._extra_path, self._private = extra_path, private
+        traffic = Traffic(lambda: host.granted_hosts, self._refused)
+        self._container = Container(sandbox, launch.view, traffic)
+        self._starting: asyncio.Task[None] | None = None
+        self._told: set[Address] = set()
+        self._services_files: set[Path] = set()
+
+    async def ready(self) -> None:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        await asyncio.shield(self._starting)
+
+    async def close(self) -> None:
+        """Ends all that the turn started."""
+        if (starting := self._starting) is None:
+            return
+        self._starting = None
+        starting.cancel()
+        await asyncio.gather(starting, return_exceptions=True)
+        (self._launch.home / "entry").unlink(missing_ok=True)
+        await self._container.close()
+        # A service finds the same empty places in each turn as it does for the checks.
+        for path in self._services_files if self._engine.alive else ():
+            with contextlib.suppress(OSError):
+                await asyncio.to_thread(remove_tree, path)
+
+    async def _start(self) -> None:
+        container, home = self._container, self._launch.home
+        (home / "notices").write_bytes(b"")
+        await container.start(inside=self._engine, covering=(ENGINE_HOME, *self._private))
+        if container.pid:
+            variables = container.sandbox.environment(container.view)
+            variables["PATH"] += self._extra_path and f":{self._extra_path}"
+            pairs = (f"{name}={value}" for name, value in variables.items())
+            (home / "entry").write_bytes(
+                os.fsencode("\0".join((_inner_pid(container.pid), *pairs)))
+            )
+        if container.view.services:
+            await self._start_services()
+
+    async def _start_services(self) -> None:
+        before = self._loose_files()
+        try:
+            await start_services(self._container)
+        except ServiceFailed as failure:
+            # The turn goes on: the agent may be the one who can mend it.
+            self._host.observe(Activity("notice", str(failure)))
+            self._tell_the_agent(str(failure))
+        self._services_files = self._loose_files() - before
+
+    def _loose_files(self) -> set[Path]:
+        if not self._container.pid:
+            return set()
+        root = f"/proc/{self._engine.keeper}/root"
+        return {
+            path for folder in ("/tmp", filesystem.HOME) for path in Path(root + folder).glob("*")
+        }
+
+    def _refused(self, address: Address) -> None:
+        if address not in self._told:
+            self._told.add(address)
+            self._host.observe(Activity("host", f"Refused a connection to {address}."))
+        may_ask = any(tool.name == "request_host" for tool in self._launch.tools)
+        hint = " If the task needs it, call request_host." if may_ask else ""
+        self._tell_the_agent(refusal(address) + hint)
+
+    def _tell_the_agent(self, text: str) -> None:
+        """It is printed after the command that ends next."""
+        line = f"{text}\n".encode()
+        with contextlib.suppress(OSError), (self._launch.home / "notices").open("a+b") as notices:
+            notices.seek(0)
+            if line not in notices.read():
+                notices.write(line)
+
+
+def _inner_pid(pid: int) -> str:
+    """The number by which the sandbox around it knows a container's process 1."""
+    lines = Path(f"/proc/{pid}/status").read_text("latin-1").splitlines()
+    return next(line for line in lines if line.startswith("NSpid:")).split()[-2]

@@ -1,0 +1,78 @@
+"""The environments that have been built. Above the cap, those used least recently go."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import weakref
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import cached_property
+from pathlib import Path
+
+from agent_runtime.core.storage import remove_tree
+from agent_runtime.environments.environment import Environment
+
+
+class Cache:
+    def __init__(self, root: Path, most_bytes: float) -> None:
+        self._root, self._most_bytes = root.resolve(), most_bytes
+        self._users: Counter[str] = Counter()
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._rubbish: list[Path] = []
+
+    def has(self, key: str) -> bool:
+        return key in self._built
+
+    @contextlib.asynccontextmanager
+    async def hold(
+        self, key: str, build: Callable[[Path], Awaitable[Environment]]
+    ) -> AsyncIterator[Environment]:
+        """Of those who ask for one key at once, the first builds it, in a new folder."""
+        self._users[key] += 1
+        try:
+            async with self._locks.setdefault(key, asyncio.Lock()):
+                if not (self.has(key) and self._built[key].folder.is_dir()):
+                    self._built[key] = await self._build(key, build)
+                    await self.trim()
+            os.utime((environment := self._built[key]).folder)
+            yield environment
+        finally:
+            self._users -= Counter([key])
+
+    async def trim(self) -> None:
+        """One that is in use stays, even if it is larger than the cap by itself."""
+        for key in [key for key, each in self._built.items() if not each.folder.is_dir()]:
+            del self._built[key]
+        size = sum(each.contents.size for each in self._built.values())
+        for key, environment in sorted(self._built.items(), key=lambda pair: pair[1].last_used):
+            if size > self._most_bytes and not self._users[key]:
+                size -= environment.contents.size
+                self._built.pop(key).withdraw()
+                self._rubbish.append(environment.folder)
+        while self._rubbish:
+            with contextlib.suppress(OSError):  # What is left is tried again after the next start.
+                await asyncio.to_thread(remove_tree, self._rubbish.pop())
+
+    async def _build(
+        self, key: str, build: Callable[[Path], Awaitable[Environment]]
+    ) -> Environment:
+        # Under a name of its own: a checkout's layers fit only the very build that they lay on.
+        folder = self._root / f"{key}-{secrets.token_hex(4)}"
+        folder.mkdir(parents=True)
+        try:
+            return await build(folder)
+        except BaseException:
+            await asyncio.to_thread(remove_tree, folder)
+            raise
+
+    @cached_property
+    def _built(self) -> dict[str, Environment]:
+        found = {}
+        for folder in self._root.glob("*"):
+            try:
+                environment = Environment.load(folder)
+                found[environment.contents.key] = environment
+            except (OSError, ValueError):
+                self._rubbish.append(folder)
+        return found

@@ -1,0 +1,107 @@
+"""A built environment on disk. Nothing writes to it once it has its `contents.json`."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from agent_runtime.core.storage import write_whole
+
+# Copying this much takes about 30 ms. A copy can be removed and made again, as builds do with
+# their output, while a mounted folder can only be emptied.
+_LARGE_FILES, _LARGE_BYTES = 300, 30 * 2**20
+_CONTENTS = "contents.json"
+
+
+class Contents(BaseModel, frozen=True):
+    key: str
+    base: str | None
+    """The commit whose files it was built beside. None if its key names the whole tree."""
+    made: tuple[str, ...]
+    """The outermost paths that `setup` added to the tree."""
+    large: tuple[str, ...]
+    """Those of them that are mounted, and not copied."""
+    large_home: bool
+    edited: dict[str, str]
+    """The tracked files that it changed or deleted, each with the object id that it had before."""
+    size: int
+
+
+@dataclass(frozen=True)
+class Environment:
+    folder: Path
+    contents: Contents
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "home"
+
+    @property
+    def last_used(self) -> float:
+        return self.folder.stat().st_mtime
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(folder, Contents.model_validate_json((folder / _CONTENTS).read_bytes()))
+
+    @classmethod
+    def take(
+        cls,
+        folder: Path,
+        checkout: Path,
+        key: str,
+        base: str | None,
+        made: Sequence[str],
+        edited: Mapping[str, str],
+    ) -> Self:
+        """Moves the results of a `setup` out of its checkout. `folder` already has the home."""
+        counted: set[int] = set()
+        sizes = {}
+        for name in (*made, *edited):
+            source, target = checkout / name, folder / "files" / name
+            if os.path.realpath(source.parent) == str(source.parent) and os.path.lexists(source):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                sizes[name] = _measure(source.rename(target), counted)
+        home = _measure(folder / "home", counted)
+        contents = Contents(
+            key=key,
+            base=base,
+            made=tuple(made),
+            large=tuple(name for name in made if sizes[name].large),
+            large_home=home.large,
+            edited=dict(edited),
+            size=sum(each.on_disk for each in (home, *sizes.values())),
+        )
+        os.sync()  # Or a power cut could leave a list of contents for files that are empty.
+        write_whole(folder / _CONTENTS, contents.model_dump_json().encode())
+        return cls(folder, contents)
+
+    def withdraw(self) -> None:
+        """From now on it is only a folder to remove, also after a crash."""
+        (self.folder / _CONTENTS).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class _Size:
+    large: bool
+    on_disk: int
+
+
+def _measure(path: Path, counted: set[int]) -> _Size:
+    """A file with several names takes disk only for the first."""
+    found = [path.lstat()]
+    if is_folder := stat.S_ISDIR(found[0].st_mode):
+        for folder, folders, names in os.walk(path):
+            found += (os.lstat(f"{folder}/{name}") for name in (*folders, *names))
+    new = {each.st_ino: each.st_blocks * 512 for each in found if each.st_ino not in counted}
+    counted.update(new)
+    large = len(found) > _LARGE_FILES or sum(each.st_size for each in found) > _LARGE_BYTES
+    return _Size(is_folder and large, sum(new.values()))

@@ -1,0 +1,144 @@
+"""Puts an environment into a checkout, so that what is written there stays there.
+
+Small things are copied. A large folder is mounted by an overlay, whose upper layer is the
+checkout's own.
+"""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from agent_runtime.core.storage import remove_tree, write_whole
+from agent_runtime.core.view import WORKSPACE, Mount
+from agent_runtime.engines import filesystem
+from agent_runtime.environments.environment import Environment
+from agent_runtime.workspace import files, isolation, trees
+from agent_runtime.workspace.checkout import ENVIRONMENT, Checkout
+
+
+class Placed(BaseModel, frozen=True):
+    name: str
+    source: Path | None = None
+    mounted: tuple[str, ...] = ()
+    home_mounted: bool = False
+
+
+class Placement:
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        self._folder = checkout.folder / ENVIRONMENT
+        self.home = self._folder / "home"
+
+    @property
+    def placed(self) -> Placed | None:
+        with contextlib.suppress(OSError, ValueError):
+            return Placed.model_validate_json((self._folder / "placed.json").read_bytes())
+        return None
+
+    def holds(self, name: str) -> bool:
+        return (placed := self.placed) is not None and placed.name == name
+
+    def mounts(self, writable: bool) -> tuple[Mount, ...]:
+        """The checkout's, with its environment."""
+        found, placed = list(self._checkout.mounts(writable)), self.placed
+        if placed is None or (placed.source and not placed.source.is_dir()):
+            return tuple(found)
+        home = Mount(self.home, filesystem.HOME, writable=True)
+        if source := placed.source:
+            for name, layer in self._layers(placed).items():
+                if isolation.make_folder(self._checkout.path / name):
+                    found.append(
+                        Mount(source / "files" / name, f"{WORKSPACE}/{name}", writable, layer)
+                    )
+            if placed.home_mounted:
+                home = Mount(source / "home", filesystem.HOME, writable=True, layer=self.home)
+        return (*found, home) if writable else tuple(found)
+
+    def written(self) -> dict[str, Path]:
+        """For each mounted folder, where the files are that commands have written in it."""
+        layers = self._layers(placed) if (placed := self.placed) else {}
+        return {name: layer / "upper" for name, layer in layers.items()}
+
+    async def clear(self, tree: str) -> set[str]:
+        """Takes out the last environment. Gives every path that the tree tracks."""
+        tracked = {entry.path for entry in await trees.entries(self._checkout.repository.git, tree)}
+        tracked |= trees.folders(tracked)
+        await asyncio.to_thread(self._clear, tracked)
+        return tracked
+
+    async def put(self, environment: Environment, tree: str, *, overlay: bool) -> None:
+        """The checkout shows `tree`, and nothing has it mounted."""
+        contents, repository = environment.contents, self._checkout.repository
+        tracked = await self.clear(tree)
+        made = [name for name in contents.made if name not in tracked]
+        await self._checkout.set_aside(made)
+        placed = Placed(
+            name=environment.folder.name,
+            source=environment.folder,
+            mounted=tuple(name for name in made if overlay and name in contents.large),
+            home_mounted=overlay and contents.large_home,
+        )
+        await asyncio.to_thread(self._fill, environment, made, placed)
+        if contents.base:
+            # Or a build tool that goes by dates would take what `setup` compiled to be up to date.
+            edits = await trees.edits(repository.git, await repository.tree_of(contents.base), tree)
+            await asyncio.to_thread(self._touch, [edit.path for edit in edits])
+        self.record(placed)
+
+    async def apply_edits(self, environment: Environment, tree: str) -> None:
+        """What `setup` did to tracked files, where the tree has them as `setup` found them."""
+        edited = environment.contents.edited
+        for entry in await trees.entries(self._checkout.repository.git, tree):
+            if edited.get(entry.path) == entry.oid and self._make_way(entry.path):
+                with contextlib.suppress(FileNotFoundError):  # It deleted the file.
+                    _copy(environment.files / entry.path, self._checkout.path / entry.path)
+
+    def record(self, placed: Placed) -> None:
+        write_whole(self._folder / "placed.json", placed.model_dump_json().encode(), durable=False)
+
+    def _layers(self, placed: Placed) -> dict[str, Path]:
+        return {name: self._folder / str(index) for index, name in enumerate(placed.mounted)}
+
+    def _clear(self, tracked: Collection[str]) -> None:
+        (self._folder / "placed.json").unlink(missing_ok=True)
+        remove_tree(self._folder)
+        self.home.mkdir(parents=True)
+        for name in self._checkout.state.set_aside:
+            if name not in tracked and files.is_folder((self._checkout.path / name).parent):
+                remove_tree(self._checkout.path / name)
+
+    def _fill(self, environment: Environment, made: Collection[str], placed: Placed) -> None:
+        for name in made:
+            if self._make_way(name) and name not in placed.mounted:
+                _copy(environment.files / name, self._checkout.path / name)
+        layers = list(self._layers(placed).values())
+        if placed.home_mounted:
+            layers.append(self.home)
+        else:
+            _copy(environment.home, self.home)
+        for layer in layers:
+            for part in ("upper", "work"):
+                (layer / part).mkdir(parents=True)
+
+    def _make_way(self, name: str) -> bool:
+        """False where an agent has put a file or a link in the place of a parent."""
+        if free := isolation.make_folder((path := self._checkout.path / name).parent):
+            remove_tree(path)
+        return free
+
+    def _touch(self, names: Collection[str]) -> None:
+        for path in (self._checkout.path / name for name in names):
+            if files.is_direct(path) and path.is_file():
+                os.utime(path)
+
+
+def _copy(source: Path, target: Path) -> None:
+    if files.is_folder(source):
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)

@@ -1,0 +1,140 @@
+"""Gives a checkout the environment that its tree needs: from the cache, or built first."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+from agent_runtime.core.config import Worker
+from agent_runtime.environments.cache import Cache
+from agent_runtime.environments.environment import Environment
+from agent_runtime.environments.placement import Placed, Placement
+from agent_runtime.environments.recipes import Recipe, Recipes
+from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
+from agent_runtime.workspace import trees
+from agent_runtime.workspace.checkout import Checkout
+from agent_runtime.workspace.checkouts import Checkouts, copy_key
+
+
+class Environments:
+    def __init__(self, root: Path, setup: Setup, checkouts: Checkouts) -> None:
+        self._root, self.setup, self._checkouts = root, setup, checkouts
+        self._overlays: bool | None = None
+        self.cache = Cache(root, setup.config.retention.environments_gb * 10**9)
+        self.recipes = Recipes(setup.sandbox)
+
+    @contextlib.asynccontextmanager
+    async def install(
+        self, checkout: Checkout, worker: Worker, tree: str, watcher: Watcher, *, with_edits: bool
+    ) -> AsyncIterator[str]:
+        """Into a checkout that shows `tree`. Gives the tree that it then shows.
+
+        That is another one only `with_edits`, which a checkout whose files can land must not have:
+        they are what `setup` does to tracked files. `Placement.mounts` has the environment.
+        """
+        placement, state = Placement(checkout), checkout.state
+        if worker.setup is None:
+            if placement.placed:
+                await placement.clear(tree)
+                await checkout.set_aside(())
+            yield tree
+            return
+        recipe = await self.recipes.of(checkout.repository, worker, state.scope, state.base, tree)
+        if not self.setup.sandbox.enabled:
+            yield await self._run_in_place(checkout, recipe, tree, watcher, with_edits)
+            return
+        async with self._for_tree(recipe, tree, watcher) as environment:
+            if not placement.holds(environment.folder.name):
+                await placement.put(environment, tree, overlay=await self._can_overlay())
+            if with_edits and environment.contents.edited:
+                await placement.apply_edits(environment, tree)
+                tree = await checkout.snapshot()
+            yield tree
+
+    def hold(
+        self, recipe: Recipe, watcher: Watcher
+    ) -> contextlib.AbstractAsyncContextManager[Environment]:
+        if not self.cache.has(recipe.key):
+            watcher.waiting(recipe.worker.setup or "")
+        return self.cache.hold(recipe.key, partial(self._build, recipe, watcher))
+
+    @contextlib.asynccontextmanager
+    async def _for_tree(
+        self, recipe: Recipe, tree: str, watcher: Watcher
+    ) -> AsyncIterator[Environment]:
+        """New inputs can need other new files, such as a new package's. Those get an environment
+        that only the very same tree can have."""
+        whole = recipe.on_all_of(tree)
+        async with contextlib.AsyncExitStack() as stack:
+            environment = None
+            if recipe.trusted or recipe.tree == tree:
+                environment = await stack.enter_async_context(self.hold(recipe, watcher))
+            elif not self.cache.has(whole.key):
+                with contextlib.suppress(SetupFailed):
+                    environment = await stack.enter_async_context(self.hold(recipe, watcher))
+            yield environment or await stack.enter_async_context(self.hold(whole, watcher))
+
+    async def _build(self, recipe: Recipe, watcher: Watcher, folder: Path) -> Environment:
+        repository, key = recipe.repository, copy_key()
+        try:
+            checkout = await self._checkouts.open(
+                repository, key, recipe.base, recipe.tree, recipe.scope
+            )
+            placement = Placement(checkout)
+            if recipe.worker.setup_secrets and not recipe.trusted:
+                await self._start_from_the_branch(recipe, checkout, watcher)
+            made = await self._run(recipe, checkout, watcher, trusted=recipe.trusted)
+            edits = await trees.edits(repository.git, recipe.tree, await checkout.snapshot())
+            edited = {edit.path: edit.old.oid for edit in edits if edit.old.has_content}
+            placement.home.rename(folder / "home")
+            base = None if recipe.inputs == recipe.tree else recipe.base
+            found = (recipe.key, base, made, edited)
+            return await asyncio.to_thread(Environment.take, folder, checkout.path, *found)
+        finally:
+            await self._checkouts.release(key)
+
+    async def _start_from_the_branch(
+        self, recipe: Recipe, checkout: Checkout, watcher: Watcher
+    ) -> None:
+        """A `setup` with no tokens finds the private packages that one with tokens has fetched."""
+        repository, base = recipe.repository, recipe.base
+        clean = await repository.tree_of(base)
+        trusted = await self.recipes.of(repository, recipe.worker, recipe.scope, base, clean)
+        with contextlib.suppress(SetupFailed):  # The change may be what mends it.
+            async with self.hold(trusted, watcher) as environment:
+                await Placement(checkout).put(environment, recipe.tree, overlay=False)
+
+    async def _run_in_place(
+        self, checkout: Checkout, recipe: Recipe, tree: str, watcher: Watcher, with_edits: bool
+    ) -> str:
+        """Without the sandbox no two checkouts have one path, which installed files often hold."""
+        placement, state = Placement(checkout), checkout.state
+        if placement.holds(recipe.key):
+            return tree
+        watcher.waiting(recipe.worker.setup or "")
+        await placement.clear(tree)
+        await checkout.set_aside(())
+        trusted = tree == await checkout.repository.tree_of(recipe.base)
+        await self._run(recipe, checkout, watcher, trusted=trusted)
+        placement.record(Placed(name=recipe.key))
+        edited = await checkout.snapshot()
+        if not with_edits:
+            await checkout.show(state.key or "", state.base, tree, state.scope)
+        return edited if with_edits else tree
+
+    async def _run(
+        self, recipe: Recipe, checkout: Checkout, watcher: Watcher, *, trusted: bool
+    ) -> list[str]:
+        home, earlier = Placement(checkout).home, checkout.state.set_aside
+        home.mkdir(parents=True, exist_ok=True)
+        made = await self.setup.run(
+            recipe.worker, checkout, home, watcher, trusted=trusted, earlier=earlier
+        )
+        await checkout.set_aside(made)
+        return made
+
+    async def _can_overlay(self) -> bool:
+        if self._overlays is None:
+            self._overlays = await self.setup.sandbox.can_overlay(self._root)
+        return self._overlays

@@ -1,0 +1,111 @@
+"""Which environment a tree needs, and which tree that one is built from.
+
+An environment is shared, so it is built only from what its key names: the branch's own code, and
+the input files. A run's other edits never take part in one that another run could get.
+"""
+
+import asyncio
+import hashlib
+import json
+import posixpath
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+from agent_runtime.core.config import Worker
+from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.environments.views import setup_view
+from agent_runtime.policy.scopes import Scope, covers
+from agent_runtime.workspace import trees
+from agent_runtime.workspace.repository import Repository
+from agent_runtime.workspace.trees import ABSENT, Entry
+
+_CHANGE_OF_FOLDER = re.compile(r"cd ([\w./-]+) && (.*)", re.DOTALL)
+_REMEMBERED = 64
+
+
+@dataclass(frozen=True)
+class Recipe:
+    repository: Repository
+    worker: Worker
+    scope: Scope
+    """Whole, unless the environment is for a sparse checkout, which must not learn of more."""
+    base: str
+    """A commit of the project's branch."""
+    tree: str
+    """What `setup` runs on."""
+    trusted: bool
+    """The tree is the base's, so it holds nothing that an agent wrote and people did not land."""
+    settings: str
+    inputs: str
+
+    @property
+    def key(self) -> str:
+        has_secrets = self.trusted and bool(self.worker.setup_secrets)
+        return _digest([self.settings, self.inputs, has_secrets])[:32]
+
+    def on_all_of(self, tree: str) -> Self:
+        return replace(self, tree=tree, inputs=tree)
+
+
+class Recipes:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._inputs: dict[tuple[str, tuple[str, ...]], dict[str, Entry]] = {}
+
+    async def of(
+        self, repository: Repository, worker: Worker, scope: Scope, base: str, tree: str
+    ) -> Recipe:
+        if not await repository.in_history(base):  # It waits on a branch of its own.
+            base = await repository.head()
+        clean, git = await repository.tree_of(base), repository.git
+        inputs, source = tree, tree
+        if (globs := worker.setup_inputs) is not None:
+            edits = await trees.edits(git, clean, tree)
+            changed = {edit.path: edit.new for edit in edits if _is_input(globs, edit.path)}
+            files = (await self._listed(repository, clean, globs) | changed).values()
+            inputs = _digest(sorted((e.path, e.mode, e.oid) for e in files if e.mode != ABSENT))
+            source = await trees.graft(git, clean, changed.values())
+        seen = scope if scope.isolation == "sparse" else Scope(cwd=scope.cwd)
+        settings = self._settings(repository, worker, seen)
+        return Recipe(repository, worker, seen, base, source, source == clean, settings, inputs)
+
+    async def _listed(
+        self, repository: Repository, tree: str, globs: tuple[str, ...]
+    ) -> dict[str, Entry]:
+        if (found := self._inputs.get((tree, globs))) is None:
+            entries = await trees.entries(repository.git, tree)
+            found = await asyncio.to_thread(
+                lambda: {entry.path: entry for entry in entries if _is_input(globs, entry.path)}
+            )
+            self._inputs = dict([*self._inputs.items(), ((tree, globs), found)][-_REMEMBERED:])
+        return found
+
+    def _settings(self, repository: Repository, worker: Worker, scope: Scope) -> str:
+        command, view = worker.setup or "", setup_view(worker, scope.cwd, ())
+        # The workers of one workspace install it from its root, and so can share the result.
+        cwd = view.cwd
+        if moved := _CHANGE_OF_FOLDER.fullmatch(command):
+            cwd, command = posixpath.normpath(posixpath.join(cwd, moved[1])), moved[2]
+        path = self._sandbox.environment(view)["PATH"]
+        return _digest(
+            [
+                *(
+                    str(repository.root),
+                    cwd,
+                    command,
+                    self._sandbox.tools.fingerprint(command, path),
+                ),
+                *(sorted(view.env.items()), view.network, sorted(view.hosts), worker.setup_secrets),
+                [mount.target for mount in view.mounts],
+                sorted((*scope.writable, *scope.read_hints, *scope.propose_only)),
+            ]
+        )
+
+
+def _is_input(globs: tuple[str, ...], path: str) -> bool:
+    return any(covers(glob, path) for glob in globs)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

@@ -1,0 +1,108 @@
+"""Runs a worker's `setup` in a checkout, and finds out what it made."""
+
+import asyncio
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from agent_runtime.core.config import Config, Worker
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.view import Mount
+from agent_runtime.engines import filesystem
+from agent_runtime.engines.container import Container
+from agent_runtime.engines.proxy import Traffic
+from agent_runtime.engines.sandbox import Finished, Sandbox
+from agent_runtime.environments import tokens
+from agent_runtime.environments.views import setup_view
+from agent_runtime.workspace import files
+from agent_runtime.workspace.checkout import Checkout
+from agent_runtime.workspace.trees import printable
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """Whoever waits for an environment. If it is in the cache, they hear nothing."""
+
+    traffic: Traffic = field(default_factory=Traffic)
+    waiting: Callable[[str], object] = lambda command: None
+    finished: Callable[[str, Finished], object] = lambda command, done: None
+    notice: Callable[[str], object] = lambda text: None
+
+
+class SetupFailed(SimdeongError):
+    code = "setup_failed"
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    sandbox: Sandbox
+    secrets: Secrets
+
+    async def run(
+        self,
+        worker: Worker,
+        checkout: Checkout,
+        home: Path,
+        watcher: Watcher,
+        *,
+        trusted: bool,
+        earlier: Collection[str] = (),
+    ) -> list[str]:
+        """The outermost paths that it made, with the `earlier` ones that are still there."""
+        assert worker.setup
+        names = worker.setup_secrets if trusted else ()
+        given = {name: self.config.secret(name) for name in names}
+        mounts = (*checkout.mounts(writable=True), Mount(home, filesystem.HOME, writable=True))
+        view = setup_view(worker, checkout.state.scope.cwd, mounts)
+        before = await asyncio.to_thread(
+            set, _paths(checkout.path, lambda name: name not in earlier)
+        )
+        before -= set(earlier)
+        with_tokens = replace(view, env={**view.env, **given})
+        async with Container(self.sandbox, with_tokens, watcher.traffic) as container:
+            done = await container.run(worker.setup, timeout=self.config.limits.check_seconds)
+        done = replace(done, output=self.secrets.mask(tokens.masked(done.output, given.values())))
+        watcher.finished(worker.setup, done)
+        if done.exit_code != 0:
+            raise SetupFailed(f"{_what_happened(worker, done, trusted)}\n{done.output.strip()}")
+        for folder in (checkout.path, home):
+            await asyncio.to_thread(files.tame, folder)
+            if given and (gone := await asyncio.to_thread(tokens.purge, folder, [*given.values()])):
+                watcher.notice(f"Not kept, since setup wrote a token there: {_listed(gone)}")
+        found = await asyncio.to_thread(list, _paths(checkout.path, before.__contains__))
+        return sorted(name for name in found if name not in before and printable(name) == name)
+
+
+def _paths(root: Path, enters: Callable[[str], bool]) -> Iterator[str]:
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with os.scandir(root / prefix) as listing:
+            for entry in listing:
+                if entry.name != ".git":
+                    yield (name := prefix + entry.name)
+                    if entry.is_dir(follow_symlinks=False) and enters(name):
+                        waiting.append(f"{name}/")
+
+
+def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:
+    how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
+    words = [f"The setup command {how}."]
+    if done.refused:
+        hosts = _listed([str(address) for address in done.refused])
+        words.append(f"It was refused {hosts}: allow that in the worker's `setup_hosts`.")
+    elif not (worker.network or worker.setup_network or worker.hosts or worker.setup_hosts):
+        words.append("If it downloads anything, set `setup_network = true`.")
+    if worker.setup_secrets and not trusted:
+        words.append(
+            "It had no `setup_secrets`, since the change edits its inputs: a new private "
+            "dependency can be installed only once it is on the branch."
+        )
+    return " ".join(words)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(printable, names[:5])) + (" and more" if names[5:] else "")

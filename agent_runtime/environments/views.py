@@ -1,0 +1,32 @@
+"""What a worker's commands see and reach. Its agent, its checks and its `setup` all start here."""
+
+import posixpath
+from dataclasses import replace
+
+from agent_runtime.core.config import Worker
+from agent_runtime.core.view import WORKSPACE, Mount, View
+
+_VARIABLES = {
+    "CI": "true",
+    # Running the tests must not count as a change, in a repository that does not ignore bytecode.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # So uv has to compile it while installing, as pip does. Its cache is on another mount.
+    "UV_COMPILE_BYTECODE": "1",
+    "UV_LINK_MODE": "copy",
+}
+
+
+def worker_view(worker: Worker | None, cwd: str, mounts: tuple[Mount, ...]) -> View:
+    """These mounts, with what the worker's config adds."""
+    cwd = posixpath.normpath(f"{WORKSPACE}/{cwd}")
+    if worker is None:
+        return View(mounts, cwd)
+    extra = tuple(Mount(path, str(path)) for path in worker.mounts)
+    variables = _VARIABLES | worker.env
+    return View((*mounts, *extra), cwd, variables, worker.network, worker.hosts, worker.services)
+
+
+def setup_view(worker: Worker, cwd: str, mounts: tuple[Mount, ...]) -> View:
+    view = worker_view(worker, cwd, mounts)
+    network, hosts = view.network or worker.setup_network, (*view.hosts, *worker.setup_hosts)
+    return replace(view, network=network, hosts=hosts, services=())

@@ -1,0 +1,29 @@
+"""A run's part in its environment: what it may reach, and what its transcript says of `setup`."""
+
+from agent_runtime.core.hosts import Address
+from agent_runtime.engines.proxy import Traffic
+from agent_runtime.engines.sandbox import Finished
+from agent_runtime.environments.setup import Watcher
+from agent_runtime.execution.job import Job
+
+
+def granted_hosts(job: Job) -> list[str]:
+    return list(job.memo.get("hosts", ()))
+
+
+def traffic(job: Job) -> Traffic:
+    def refused(address: Address) -> None:
+        job.log("host", text=f"Refused a connection to {address}.")
+
+    return Traffic(lambda: granted_hosts(job), refused)
+
+
+def watcher(job: Job) -> Watcher:
+    def waiting(command: str) -> None:
+        job.begin_acting()
+        job.show(f"$ {command}")
+
+    def finished(command: str, done: Finished) -> None:
+        job.log("setup", command=command, text=done.output, exit_code=done.exit_code)
+
+    return Watcher(traffic(job), waiting, finished, lambda text: job.log("notice", text=text))

@@ -1,0 +1,61 @@
+"""An agent's way to a host that its worker's config does not name."""
+
+from pydantic import BaseModel, Field
+
+from agent_runtime.core import hosts
+from agent_runtime.core.config.projects import Host
+from agent_runtime.core.errors import Forbidden, Invalid, TooMany
+from agent_runtime.engines.outbound import is_own_name
+from agent_runtime.execution.environment import granted_hosts
+from agent_runtime.execution.host import calling
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.runtime import Tool
+
+_MOST_REQUESTS = 5
+
+
+class MoreHosts(BaseModel):
+    hosts: list[Host] = Field(
+        min_length=1,
+        max_length=10,
+        description="Host names, not URLs. A registry often serves its files from a second host.",
+    )
+    reason: str = Field(max_length=2000, description="Why the task needs them.")
+
+
+async def _request_host(job: Job, asked: MoreHosts) -> str:
+    if job.run.kind != "code":
+        raise Forbidden("This run only reads.")
+    worker, granted = job.worker, granted_hosts(job)
+    wanted = [each for each in dict.fromkeys(asked.hosts) if each not in (*granted, *worker.hosts)]
+    if worker.network or not wanted:
+        return "Your commands can reach that already."
+    for name, _ in map(hosts.split, wanted):
+        if name.startswith("*") or is_own_name(name):
+            raise Invalid(f"{name} cannot be asked for. Name each host, and none of this machine.")
+    if (requests := job.memo.get("host_requests", 0)) >= _MOST_REQUESTS:
+        raise TooMany(f"One run may ask for hosts {_MOST_REQUESTS} times. Say what is missing.")
+    job.memo["host_requests"] = requests + 1
+    details = {
+        "hosts": wanted,
+        "reason": job.with_root_paths(asked.reason),
+        "worker": job.run.worker,
+    }
+    permission = await calling.get().ask_leave("host", details, "It needs approval")
+    names = ", ".join(wanted)
+    job.log("host", text=f"Allowed {names}." if permission.granted else f"Not allowed: {names}.")
+    if not permission.granted:
+        raise Forbidden(f"{permission.reason} Go on without it, or say what is missing.")
+    job.memo["hosts"] = [*granted_hosts(job), *wanted]
+    await job.save()
+    return f"Approved: in this run, commands can reach {names}. Run yours again."
+
+
+TOOL = Tool(
+    "request_host",
+    "Ask people to let this run's commands reach hosts that were refused, such as a package "
+    "registry. It waits for their answer.",
+    MoreHosts,
+    _request_host,
+    modes=("chat", "code"),
+)

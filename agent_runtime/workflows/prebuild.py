@@ -1,0 +1,66 @@
+"""Builds each worker's environment when the branch moves, before a run has to wait for it."""
+
+import structlog
+from sqlalchemy import Connection
+
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.events import Event
+from agent_runtime.core.signals import ring
+from agent_runtime.environments.recipes import Recipe
+from agent_runtime.environments.setup import Watcher
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy.scopes import scope_for
+
+log = structlog.get_logger()
+
+_LANDED = "landed"
+
+
+async def build_ahead(runtime: Runtime) -> None:
+    """Each key is tried once. After a failure, the run that needs it tries again and says why."""
+    config, environments = runtime.config, runtime.environments
+    await environments.cache.trim()
+    projects = [
+        name
+        for name, project in config.projects.items()
+        if runtime.sandbox.enabled and any(each.setup for each in project.workers.values())
+    ]
+    tried: dict[str, set[str]] = {name: set() for name in projects}
+    with runtime.db.signals.listen(_LANDED) as bell:
+        while projects:
+            for name in projects:
+                try:
+                    recipes = await _at_the_head(runtime, name)
+                except SimdeongError as error:
+                    log.warning("no look at the branch", project=name, cause=str(error))
+                    continue
+                for key in recipes.keys() - tried[name]:
+                    await _build(runtime, name, recipes[key])
+                tried[name] = set(recipes)
+            await bell.rung(config.limits.branch_poll_seconds)
+
+
+def note_landing(conn: Connection, runtime: Runtime, event: Event) -> None:
+    if event.type == "run.finished" and event.subject.report.commit:
+        ring(conn, _LANDED)
+
+
+async def _at_the_head(runtime: Runtime, name: str) -> dict[str, Recipe]:
+    project, repository = runtime.config.projects[name], runtime.repositories[name]
+    tree = await repository.tree_of(head := await repository.head())
+    recipes = [
+        await runtime.environments.recipes.of(
+            repository, worker, scope_for(project, each), head, tree
+        )
+        for each, worker in project.workers.items()
+        if worker.setup
+    ]
+    return {recipe.key: recipe for recipe in recipes}
+
+
+async def _build(runtime: Runtime, project: str, recipe: Recipe) -> None:
+    try:
+        async with runtime.environments.hold(recipe, Watcher()):
+            log.info("environment ready", project=project, setup=recipe.worker.setup)
+    except (SimdeongError, OSError) as error:
+        log.warning("no environment", project=project, cause=str(error).partition("\n")[0])
