@@ -3,6 +3,8 @@
 import contextlib
 import os
 import stat
+import tempfile
+import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from agent_runtime.engines import filesystem
 _TAKEN = ("/proc", "/dev", filesystem.HOME, WORKSPACE)
 _SHARED = frozenset(map(Path, ("/tmp", "/var/tmp", "/etc", "/run", "/home", "/srv")))
 _LOGINS = ("~/.config", "~/.local/share", "$XDG_CONFIG_HOME", "$XDG_DATA_HOME")
+# A text reaches bubblewrap through a pipe, which would block on a whole bundle of certificates.
+_LONGEST_TEXT = 4096
 
 
 def stamp(path: Path | str) -> tuple[int, int] | None:
@@ -141,6 +145,13 @@ class HostFiles:
         """If the file shows at all, it has this text. A folder is empty."""
         if is_folder(path := real(path)):
             self._marks[str(path)] = False
+        elif len(text) > _LONGEST_TEXT:
+            descriptor, name = tempfile.mkstemp(prefix="simdeong-")
+            with os.fdopen(descriptor, "w") as file:
+                file.write(text)
+            weakref.finalize(self, Path(name).unlink, missing_ok=True)
+            self.watch(Path(name))
+            self.stand_in(path, Path(name))
         elif stamp(path):
             self._texts[path] = text
 

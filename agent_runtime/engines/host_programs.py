@@ -78,7 +78,7 @@ class Programs:
             return
         if self._files.is_wide(prefix):
             return
-        for folder in (prefix, prefix / "etc", prefix / "conf"):
+        for folder in (prefix, prefix / "bin", prefix / "etc", prefix / "conf"):
             self._hide_secrets(folder)
         if self._files.is_shown(prefix) or os.path.lexists(prefix / ".git"):
             return

@@ -8,7 +8,7 @@ import configparser
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from xml.sax.saxutils import escape
@@ -168,7 +168,7 @@ _CONFIG_FILES = (
     ConfigFile(
         ("~/.cargo/config", "~/.cargo/config.toml", "$CARGO_HOME/config.toml"),
         (
-            *_under("source *", "replace-with registry"),
+            *_under("source *", "replace-with registry directory local-registry"),
             *_under("registries *", "index protocol"),
             "http cainfo",
         ),
@@ -218,10 +218,9 @@ def collect(files: HostFiles, environment: Mapping[str, str]) -> Settings:
     file_variables: dict[str, str] = {}
     for config in _CONFIG_FILES:
         if tree := _merged(files, config.sources, config.keys, config.read):
+            _add_certificates(files, tree)
             texts[config.target] = config.write(tree)
             file_variables.update(config.variables)
-            for path in _certificates(tree):
-                host_certificates.add(files, path)
     return Settings(variables, texts, file_variables)
 
 
@@ -269,9 +268,11 @@ def _without_credentials(text: str) -> str:
     return _QUERY.sub(r"\1", _LOGIN.sub("", text))
 
 
-def _certificates(tree: Tree) -> Iterator[str]:
+def _add_certificates(files: HostFiles, tree: Tree) -> None:
     for key, value in tree.items():
         if isinstance(value, dict):
-            yield from _certificates(value)
-        elif key in _CERTIFICATE_KEYS:
-            yield str(value)
+            _add_certificates(files, value)
+        elif key in _CERTIFICATE_KEYS and (path := files.locate(str(value))):
+            # In the sandbox, `~` is another folder.
+            tree[key] = str(path)
+            host_certificates.add(files, str(path))

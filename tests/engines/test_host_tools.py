@@ -284,7 +284,9 @@ def authority(machine):
     return path
 
 
-async def test_certificates_show_from_the_home_and_their_keys_do_not(machine, authority):
+@pytest.mark.parametrize("copies", [1, 500])
+async def test_certificates_show_from_the_home_and_their_keys_do_not(machine, authority, copies):
+    authority.write_text(authority.read_text() * copies)
     machine.link("trusted/1a2b.0", authority)
     machine.write("trusted/server.key", KEY)
     machine.link("bundle.pem", authority)
@@ -300,7 +302,7 @@ async def test_certificates_show_from_the_home_and_their_keys_do_not(machine, au
         "openssl x509 -noout -subject -in $NODE_EXTRA_CA_CERTS | tr -d ' '; "
         f"grep -c 'BEGIN CERT' $SSL_CERT_DIR/1a2b.0; grep -rls PRIVATE {machine.home}"
     )
-    assert await machine.run(sandbox, command) == "subject=CN=company\n1\n"
+    assert await machine.run(sandbox, command) == f"subject=CN=company\n{copies}\n"
     assert sandbox.tools.certificate_variables["CODEX_CA_CERTIFICATE"] == bundle
     assert "PIP_CERT" not in sandbox.tools.certificate_variables
 
@@ -336,9 +338,9 @@ def run_with_mounts_alone(machine, sandbox, command):
     subprocess.run(arguments, env={**tools.variables, "HOME": HOME}, capture_output=True)
 
 
-def test_pip_reaches_the_mirror_with_the_hosts_authority_and_no_login(machine, mirror, authority):
+def test_pip_reaches_the_mirror_with_the_hosts_authority_and_no_login(machine, mirror):
     url = f"https://me:{SECRET}@127.0.0.1:{mirror.server_port}/simple"
-    config = f"[global]\nindex_url = {url}\nextra-index-url =\ncert = {authority}\n"
+    config = f"[global]\nindex_url = {url}\nextra-index-url =\ncert = ~/certs/company.pem\n"
     machine.write(".config/pip/pip.conf", config)
     command = (
         f"{Path(sys.base_prefix, 'bin/python3')} -m pip --disable-pip-version-check --retries 0"
