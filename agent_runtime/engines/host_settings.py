@@ -145,8 +145,9 @@ _CONFIG_FILES = (
         ("registry", "@*:registry", "cafile", "strict-ssl", "disturl"),
         _read_pairs,
         _write_pairs,
-        "/etc/npmrc",
-        {"NPM_CONFIG_GLOBALCONFIG": "/etc/npmrc"},
+        # Yarn 1 ignores the variable, but looks in the folders above the project.
+        f"{_ABOVE_REPOSITORY}/.npmrc",
+        {"NPM_CONFIG_GLOBALCONFIG": f"{_ABOVE_REPOSITORY}/.npmrc"},
     ),
     ConfigFile(
         ("~/.yarnrc",),

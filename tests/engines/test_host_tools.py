@@ -53,7 +53,7 @@ class Machine:
         return (await sandbox.run(view, command, timeout=60)).output
 
     async def leaks(self, sandbox):
-        folders = f"{self.home.parent} /etc/pip.conf /etc/npmrc /etc/uv /etc/mise /etc/maven /srv"
+        folders = f"{self.home.parent} /etc/pip.conf /etc/uv /etc/mise /etc/maven /srv"
         return await self.run(sandbox, f"grep -rls {SECRET} {folders}; env | grep {SECRET}")
 
 
@@ -385,8 +385,8 @@ async def test_mirrors_come_without_logins_tokens_or_proxies(machine):
     assert await machine.leaks(sandbox) == ""
     assert f"extra-index-url={clean} {clean}\n" in files["/etc/pip.conf"]
     assert tomllib.loads(files["/etc/uv/uv.toml"])["index"] == [{"url": clean, "default": True}]
-    assert f"@a:registry={clean}\n" in files["/etc/npmrc"]
-    assert "@b" not in files["/etc/npmrc"]
+    assert f"@a:registry={clean}\n" in files["/srv/.npmrc"]
+    assert "@b" not in files["/srv/.npmrc"]
     scopes = yaml.safe_load(files["/srv/.yarnrc.yml"])["npmScopes"]
     assert scopes == {"a": {"npmRegistryServer": clean}}
     registries = tomllib.loads(files["/srv/.cargo/config.toml"])["registries"]

@@ -56,7 +56,7 @@ async def test_hidden_paths_and_the_home_do_not_show_in_a_system_folder(tmp_path
     monkeypatch.setenv("HOME", str(opt / "home"))
     box = Sandbox(True, hidden=[opt / ".env", opt / "data", opt / "data/tokens", opt / "missing"])
     view = View((Mount(opt, "/srv/extra"),), cwd="/")
-    assert (await box.run(view, f"grep -rhs . {opt} /srv", timeout=30)).output == "tool\n" * 2
+    assert (await box.run(view, f"grep -rhs . {opt} /srv/extra", timeout=30)).output == "tool\n" * 2
 
 
 @pytest.mark.parametrize("network", [False, True])
