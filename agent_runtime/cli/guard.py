@@ -60,13 +60,14 @@ async def _judge(
     from agent_runtime.policy.scopes import scope_for
     from agent_runtime.workspace import foreign
     from agent_runtime.workspace.guard import judge
+    from agent_runtime.workspace.repository import ignored_globs
 
     project = _project(config, name, worker)
     scope = scope_for(project, worker)
     secrets = Secrets(config.own_secrets, config.secret_patterns)
     secrets.warm()
     against = [revision] if revision else [f"origin/{project.branch}", project.branch]
-    async with foreign.snapshot(path, against) as (repository, base, tree):
+    async with foreign.snapshot(path, against, ignored_globs(project)) as (repository, base, tree):
         return await judge(repository, base, tree, scope, config.limits, secrets)
 
 

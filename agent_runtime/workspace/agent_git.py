@@ -1,18 +1,23 @@
 """The `.git` inside a checkout. It is for the agent's convenience: the runtime never reads it."""
 
 import asyncio
+import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from agent_runtime.core.storage import remove_tree
-from agent_runtime.workspace import files
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.workspace import files, ignores, lfs, lfs_filter, trees
 from agent_runtime.workspace import git as plumbing
+from agent_runtime.workspace.git import Git
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.worktree import Worktree
 
 HISTORY = "history"
 """The name, beside the checkout, of the fetched objects: a link here and a mount in a sandbox."""
 
+_GIT = Path(".git")
 _CONFIG = """\
 [core]
     bare = false
@@ -25,58 +30,146 @@ _CONFIG = """\
     name = Simdeong
     email = simdeong@localhost
 """
+_LFS_CONFIG = f"""\
+[filter "lfs"]
+    clean = {lfs_filter.clean_command(_GIT, _GIT / lfs.FOLDER)}
+    smudge = {lfs_filter.smudge_command(_GIT, _GIT / lfs.FOLDER, Path("..", HISTORY, lfs.FOLDER))}
+"""
 
 
 async def install(
-    repository: Repository, worktree: Worktree, *, base: str, start: str, shown: str
+    worktree: Worktree,
+    *,
+    base: str,
+    start: str,
+    shown: str,
+    scope: Scope,
+    set_aside: Collection[str],
 ) -> None:
     """Replaces what the checkout's `.git` holds.
 
     `start` is the part of `base` that the checkout shows, and `shown` the tree in its index.
     """
-    checkout = worktree.path
-    staged = checkout.with_name("next.git")
+    staged = worktree.index.with_name("next.git")
     await asyncio.to_thread(remove_tree, staged)
-    store, branch = repository.git, repository.branch
-    if start == await repository.tree_of(base):
-        head, revisions = base, None
-        extra = {"objects/info/alternates": f"../../../{HISTORY}\n"}
-        if shallow := repository.shallow:
-            extra["shallow"] = shallow
-        if not await repository.in_history(base):
-            revisions = f"{base}\n^{await repository.history.text('rev-parse', 'HEAD')}\n"
-    else:
-        # A sparse checkout has no history, which would hold the contents of every other path.
-        message = f"Part of {branch} at {base[:12]}"
-        head = await store.using(**plumbing.IDENTITY).text("commit-tree", "-m", message, start)
-        extra, revisions = {}, f"{head}\n"
-    refs = {"HEAD": f"ref: refs/heads/{branch}\n", f"refs/heads/{branch}": f"{head}\n"}
-    plumbing.create(staged, _CONFIG, refs | extra)
-    _write_excludes(worktree, staged / "info")
-    if revisions:
-        pack = str(staged / "objects/pack/pack")
-        await store.run("pack-objects", "--revs", "--quiet", pack, stdin=revisions.encode())
+    has_lfs = worktree.layout.attributes.has_lfs
+    script = {lfs_filter.NAME: lfs_filter.SCRIPT} if has_lfs else {}
+    config = _CONFIG + (_LFS_CONFIG if has_lfs else "")
+    refs, objects = await _history(worktree.repository, base, start, scope.isolation == "sparse")
+    plumbing.create(staged, config, refs | script)
+    _write_info(worktree, staged / "info")
+    store, pack = worktree.repository.git, str(staged / "objects/pack/pack")
+    if objects:
+        listing = await store.run("rev-list", "--objects", *objects)
+        await store.run("pack-objects", "--quiet", pack, stdin=listing)
     shutil.copy2(worktree.index, staged / "index")
+    git, added = worktree.git.using(GIT_INDEX_FILE=staged / "index"), []
     if shown != start:
-        git = store.using(GIT_INDEX_FILE=staged / "index", GIT_WORK_TREE=checkout)
         await git.run("read-tree", "--reset", start)
-    await asyncio.to_thread(_move_in, staged, checkout / ".git")
+        edits = await trees.edits(store, start, shown)
+        # `git stash` refuses announced files, so a worker gets them only if they could be hidden.
+        if not scope.writable or any(e.path.endswith(".gitignore") for e in edits):
+            added = [e.path for e in edits if e.old.mode == trees.ABSENT and e.new.has_content]
+    hidden = await negated(worktree, set_aside)
+    if added or hidden:
+        await _announce(worktree, git, added, hidden)
+        # Their entries point to the empty blob.
+        await store.run("pack-objects", "--quiet", pack, stdin=f"{trees.EMPTY_BLOB}\n".encode())
+    await asyncio.to_thread(_move_in, staged, worktree.path / _GIT)
 
 
 def renew_excludes(worktree: Worktree) -> None:
     """Leaves the agent's commits and index as they are."""
-    folder, staged = worktree.path / ".git", worktree.path.with_name("next.info")
+    folder, staged = worktree.path / _GIT, worktree.index.with_name("next.info")
     if files.is_folder(folder):
         remove_tree(staged)
         staged.mkdir()
-        (staged / "attributes").write_text(plumbing.PLAIN_ATTRIBUTES)
-        _write_excludes(worktree, staged)
+        _write_info(worktree, staged)
         folder.chmod(0o755)
         remove_tree(folder / "info")
         staged.rename(folder / "info")
 
 
-def _write_excludes(worktree: Worktree, info: Path) -> None:
+async def negated(worktree: Worktree, paths: Collection[str]) -> list[str]:
+    """The paths that a `!` in a `.gitignore` would show, whatever `info/exclude` says."""
+    rules, paths = worktree.layout.ignores, set(paths) - {ignores.EVERYTHING}
+    if not paths or b"\n!" not in b"\n" + rules:
+        return []
+    file = worktree.index.with_name("ignores-of-the-agent")
+    file.write_bytes(ignores.literal(paths) + rules)
+    # Asking about a name inside a folder tells git that it is one.
+    asked = {f"./{p}/-" if files.is_folder(worktree.path / p) else f"./{p}": p for p in paths}
+    git = worktree.repository.git.configured({"core.excludesFile": str(file)})
+    names = os.fsencode("".join(f"{name}\0" for name in asked))
+    output = await git.using(GIT_WORK_TREE=_empty_folder(worktree)).attempt(
+        "check-ignore", "--no-index", "-z", "--stdin", stdin=names
+    )
+    ignored = set(os.fsdecode(output.stdout).split("\0"))
+    return sorted(path for name, path in asked.items() if name not in ignored)
+
+
+async def _history(
+    repository: Repository, base: str, start: str, sparse: bool
+) -> tuple[dict[str, str], list[str]]:
+    """The files that name its commits, and what `git rev-list` needs to list its own objects."""
+    head, branch, objects = base, repository.branch, []
+    if repository.is_submodule:
+        extra, objects = {"shallow": f"{base}\n"}, ["--no-walk", base]
+    elif sparse:
+        # A sparse checkout has no history, which would hold the contents of every other path.
+        head, tags = await repository.tags.stand_in(base, start, f"Part of {branch} at {base[:12]}")
+        extra, objects = {ref: f"{oid}\n" for ref, oid in tags.items()}, [head, *tags.values()]
+    else:
+        extra = {"objects/info/alternates": f"../../../{HISTORY}\n"}
+        for name, text in (
+            ("shallow", repository.shallow),
+            ("packed-refs", repository.tags.packed),
+        ):
+            if text:
+                extra[name] = text
+        if not await repository.in_history(base):
+            objects = [base, f"^{await repository.history.text('rev-parse', 'HEAD')}"]
+    refs = {"HEAD": f"ref: refs/heads/{branch}\n", f"refs/heads/{branch}": f"{head}\n"}
+    return refs | extra, objects
+
+
+async def _announce(worktree: Worktree, git: Git, added: list[str], hidden: list[str]) -> None:
+    """Enters paths in the index as `git add --intent-to-add` does, from stand-ins for them.
+
+    `git diff` then shows the `added` files, even those that an edited `.gitignore` covers. The
+    `hidden` ones are also marked as not checked out, which is all that outranks a `.gitignore`.
+    """
+    if hidden:
+        tracked = {*os.fsdecode(await git.run("ls-files", "-z")).split("\0"), *added}
+        taken, outer = tracked | trees.folders(tracked), tracked.union(hidden)
+        hidden = [p for p in hidden if p not in taken and outer.isdisjoint(trees.folders([p]))]
+    scratch = _empty_folder(worktree)
+
+    def make_stand_ins() -> None:
+        folders = {name for name in hidden if files.is_folder(worktree.path / name)}
+        for name in (*added, *hidden):
+            if name in folders:  # The only kind of folder that an index can hold is a submodule.
+                plumbing.create(scratch / name / _GIT, "", {"HEAD": f"{trees.EMPTY_TREE}\n"})
+            else:
+                (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / name).touch()
+
+    await asyncio.to_thread(make_stand_ins)
+    git = git.using(GIT_WORK_TREE=scratch)
+    await git.run("add", "--intent-to-add", "--force", "--ignore-removal", ".")
+    if names := os.fsencode("".join(f"{name}\0" for name in hidden)):
+        await git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=names)
+    await asyncio.to_thread(remove_tree, scratch)
+
+
+def _empty_folder(worktree: Worktree) -> Path:
+    remove_tree(folder := worktree.index.with_name("stand-ins"))
+    folder.mkdir()
+    return folder
+
+
+def _write_info(worktree: Worktree, info: Path) -> None:
+    (info / "attributes").write_bytes(os.fsencode(worktree.layout.attributes.rules))
     (info / "exclude").write_bytes(b"".join(file.read_bytes() for file in worktree.ignores))
 
 

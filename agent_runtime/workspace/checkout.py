@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import hashlib
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,17 +15,27 @@ from agent_runtime.core.errors import Invalid, SimdeongError
 from agent_runtime.core.storage import remove_tree, write_whole
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.workspace import agent_git, files, ignores, isolation, trees
+from agent_runtime.workspace import (
+    agent_git,
+    downloads,
+    files,
+    ignores,
+    isolation,
+    submodules,
+    trees,
+)
+from agent_runtime.workspace.downloads import Downloads, Missing
 from agent_runtime.workspace.git import GitError
+from agent_runtime.workspace.layout import Layout
 from agent_runtime.workspace.repository import Repository
-from agent_runtime.workspace.worktree import MOST_BYTES, Survey, Worktree
+from agent_runtime.workspace.worktree import Survey, Worktree
 
 PATIENCE_SECONDS = 10.0
 """How long git may look at a checkout before a pipe in it is suspected."""
 ENVIRONMENT = "environment"
 """The folder, beside the files, for layers of what a `setup` made. Cleaning removes it."""
 
-_IGNORES, _SET_ASIDE = "ignores", "set-aside"
+_IGNORES, _SET_ASIDE, _SUBMODULES = "ignores", "set-aside", "submodules"
 
 
 class State(BaseModel, frozen=True):
@@ -41,14 +53,24 @@ class State(BaseModel, frozen=True):
     shown: str = ""
     """The tree in the index."""
     submodules: tuple[str, ...] = ()
+    filled: tuple[str, ...] = ()
+    """The submodules that have their files. Each is a checkout of its own."""
+    missing: tuple[Missing, ...] = ()
+    """The submodules and Git LFS files that could not be fetched."""
     set_aside: tuple[str, ...] = ()
     """The files and folders that a `setup` made."""
+    attributes: str = ""
+    """A digest of those by which the files were written."""
+    settings: str = ""
+    """A digest of the tags and the ignored globs that its `.git` was given."""
 
 
 class Checkout:
-    def __init__(self, folder: Path, repository: Repository, state: State) -> None:
+    def __init__(
+        self, folder: Path, repository: Repository, state: State, path: Path | None = None
+    ) -> None:
         self.folder = folder
-        self.path = folder / "files"
+        self.path = path or folder / "files"
         self.repository = repository
         self.state = state
         self.fresh = False
@@ -56,6 +78,11 @@ class Checkout:
         self._lock = asyncio.Lock()
         self._settled: str | None = None
         """The last snapshot, unless the checkout has been opened since."""
+
+    @property
+    def warning(self) -> str:
+        """What it lacks and why, for people and for the agent. Empty if it is complete."""
+        return downloads.explain(self.state.missing)
 
     def mounts(self, writable: bool) -> tuple[Mount, ...]:
         history = self.repository.history.folder / "objects"
@@ -88,8 +115,9 @@ class Checkout:
                 settled = old.shown
                 # Nobody has had a spare's files since they were indexed. Saying so spares git from
                 # reading again, at every look, those that were written in the index's own second.
-                os.utime(self._worktree.index)
-            if old.ready and same_view and old.base == base and await self._is_at(tree, settled):
+                os.utime(self.folder / "index")
+            same = old.ready and same_view and old.base == base and await self._is_up_to_date()
+            if same and await self._is_at(tree, settled):
                 self._save(key=key, scope=scope)
             else:
                 await self._move(key, base, tree, scope, clean=not (old.key and same_view))
@@ -97,17 +125,12 @@ class Checkout:
 
     async def set_aside(self, paths: Collection[str]) -> None:
         """Ignores what is untracked at or below these paths, in place of the earlier ones."""
-        names = tuple(sorted({path.rstrip("/") for path in paths}))
+        names = {path.rstrip("/") for path in paths}
+        for name in names:
+            if {"", ".", ".."}.intersection(name.split("/")):
+                raise Invalid(f"{name!r} cannot be set aside: it is no path from the root.")
         async with self._lock:
-            if names == self.state.set_aside:
-                return
-            for name in names:
-                if {"", ".", ".."}.intersection(name.split("/")):
-                    raise Invalid(f"{name!r} cannot be set aside: it is no path from the root.")
-            self._settled = None
-            write_whole(self.folder / _SET_ASIDE, ignores.literal(names), durable=False)
-            self._save(set_aside=names)
-            await asyncio.to_thread(agent_git.renew_excludes, self._worktree)
+            await self._set_aside(names)
 
     async def reset(self, base: str) -> None:
         """Makes it a spare: exactly the base, and nothing of whoever had it."""
@@ -115,16 +138,48 @@ class Checkout:
             self._settled = None
             await self._move(None, base, await self.repository.tree_of(base), Scope(), clean=True)
 
-    @property
-    def _worktree(self) -> Worktree:
-        names = (_IGNORES, _SET_ASIDE) if self.state.set_aside else (_IGNORES,)
-        index, rules = self.folder / "index", tuple(self.folder / name for name in names)
-        return Worktree(self.repository.git, self.path, index, rules, self.state.submodules)
+    def _worktree(self, layout: Layout) -> Worktree:
+        state, index = self.state, self.folder / "index"
+        names = (_IGNORES, _SET_ASIDE) if state.set_aside else (_IGNORES,)
+        rules = tuple(self.folder / name for name in names)
+        return Worktree(
+            self.repository, layout, self.path, index, rules, state.submodules, state.filled
+        )
 
     def _save(self, **changes: object) -> None:
         if (state := self.state.model_copy(update=changes)) != self.state:
             write_whole(self.folder / "state.json", state.model_dump_json().encode(), durable=False)
             self.state = state
+
+    async def _set_aside(self, names: set[str]) -> None:
+        if (old := set(self.state.set_aside)) == names:
+            return
+        self._settled = None
+        write_whole(self.folder / _SET_ASIDE, ignores.literal(sorted(names)), durable=False)
+        self._save(set_aside=tuple(sorted(names)))
+        if not (state := self.state).ready:
+            return
+        worktree = self._worktree(await self.repository.layout(state.base))
+        if await agent_git.negated(worktree, old ^ names):
+            await self._install_git(worktree, state.base, state.start, state.shown, state.scope)
+        else:
+            await asyncio.to_thread(agent_git.renew_excludes, worktree)
+        for name in self._present_submodules():
+            await self._submodule(name)._set_aside(_below(name, names))
+
+    def _settings(self) -> str:
+        text = "\0".join((self.repository.tags.packed, *self.repository.ignore))
+        return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+    async def _is_up_to_date(self) -> bool:
+        """Whether it would get the same tags, globs and downloads if it were made now."""
+        state = self.state
+        if state.settings != self._settings():
+            return False
+        if not state.missing:
+            return True
+        found = await downloads.fetch(self.repository, state.base, state.shown)
+        return _paths(found.missing) == _paths(state.missing)
 
     async def _is_at(self, tree: str, settled: str | None) -> bool:
         with contextlib.suppress(SimdeongError):
@@ -132,17 +187,28 @@ class Checkout:
         return False
 
     async def _snapshot(self) -> str:
-        state, git = self.state, self.repository.git
-        hasty = replace(self._worktree, store=replace(git, timeout=PATIENCE_SECONDS))
+        state = self.state
+        layout = await self.repository.layout(state.base)
+        worktree = self._worktree(layout)
         try:
-            seen = await hasty.capture(state.shown)
+            seen = await replace(worktree, timeout=PATIENCE_SECONDS).capture(state.shown)
         except (GitError, OSError):
             try:
                 await asyncio.to_thread(files.tame, self.path)
-                seen = await self._worktree.capture(state.shown)
+                seen = await worktree.capture(state.shown)
             except OSError as error:
                 raise GitError(f"The checkout could not be saved: {str(error)[:300]}") from error
-        return await self._carry(state.start, seen, await self.repository.tree_of(state.base))
+        return await self._carry(state.start, await self._with_submodule_edits(seen), layout.tree)
+
+    async def _with_submodule_edits(self, tree: str) -> str:
+        changed = []
+        for name in self._present_submodules():
+            module = self._submodule(name)
+            if (seen := await module.snapshot()) != module.state.shown:
+                pinned = module.state.base
+                commit = await submodules.record(self.repository, module.repository, pinned, seen)
+                changed.append(trees.Entry(name, trees.SUBMODULE, commit))
+        return await trees.graft(self.repository.git, tree, changed)
 
     async def _carry(self, old: str, new: str, onto: str) -> str:
         """Takes a change between the whole tree and the part that a sparse checkout shows."""
@@ -152,25 +218,30 @@ class Checkout:
         return await trees.graft(git, onto, [e.new for e in await trees.edits(git, old, new)])
 
     async def _move(self, key: str | None, base: str, tree: str, scope: Scope, clean: bool) -> None:
-        old, git = self.state, self.repository.git
+        old, repository = self.state, self.repository
+        untouched = old.ready and not old.key
+        layout = await repository.layout(base)
+        start = await self._part(layout.tree, scope)
+        shown = await self._carry(layout.tree, tree, start)
+        found = await downloads.fetch(repository, base, shown)
         # The key is saved last, so that a crash cannot pass off another's ignored files as its own.
         self._save(ready=False, key=None if clean else key)
         if clean:
             self._save(set_aside=())
             await asyncio.to_thread(remove_tree, self.folder / ENVIRONMENT)
         self._furnish()
-        whole = await self.repository.tree_of(base)
-        start = await self._part(whole, scope)
-        shown = await self._carry(whole, tree, start)
-        if not old.ready or old.base != base:
-            (self.folder / _IGNORES).write_bytes(await ignores.rules_of(git, base))
-        await self._write(shown, None if clean else scope, untouched=old.ready and not old.key)
-        await agent_git.install(
-            self.repository, self._worktree, base=base, start=start, shown=shown
-        )
-        if shown != whole:
-            await self.repository.keep(kept_name(self.folder), start, shown)
-        modules = tuple(e.path for e in await trees.entries(git, shown, mode=trees.SUBMODULE))
+        (self.folder / _IGNORES).write_bytes(layout.ignores + ignores.of_globs(repository.ignore))
+        await self._empty_submodules(but=[] if clean and not untouched else found.submodules)
+        worktree, settings = self._worktree(layout), self._settings()
+        arrived = _paths(old.missing) - _paths(found.missing)
+        if worktree.index.exists() and (arrived or old.attributes != layout.attributes.digest):
+            # The same blobs now make other files. Git rewrites those whose times it does not know.
+            await worktree.git.run("read-tree", await worktree.git.text("write-tree"))
+        await self._write(worktree, shown, None if clean else scope, untouched=untouched)
+        await self._fill_submodules(found)
+        await self._install_git(worktree, base, start, shown, scope)
+        if shown != layout.tree:
+            await repository.keep(kept_name(self.folder), start, shown)
         self._save(
             key=key,
             ready=True,
@@ -178,16 +249,66 @@ class Checkout:
             base=base,
             start=start,
             shown=shown,
-            submodules=modules,
+            missing=tuple(found.missing),
+            attributes=layout.attributes.digest,
+            settings=settings,
+        )
+
+    async def _install_git(
+        self, worktree: Worktree, base: str, start: str, shown: str, scope: Scope
+    ) -> None:
+        set_aside = self.state.set_aside
+        await agent_git.install(
+            worktree, base=base, start=start, shown=shown, scope=scope, set_aside=set_aside
         )
 
     def _furnish(self) -> None:
         self.path.mkdir(exist_ok=True)
         link = self.folder / agent_git.HISTORY
-        if not link.is_symlink():
+        if not (link.is_symlink() or self.repository.is_submodule):
             link.symlink_to(self.repository.history.folder / "objects")
         for lock in self.folder.glob("*.lock"):
             lock.unlink()
+
+    def _present_submodules(self) -> list[str]:
+        """Without those that an agent has removed, or swapped for a link."""
+        return [name for name in self.state.filled if files.is_folder(self.path / name)]
+
+    def _folder_of(self, submodule: str) -> Path:
+        return self.folder / _SUBMODULES / submodules.short_name(submodule)
+
+    def _submodule(self, name: str, repository: Repository | None = None) -> "Checkout":
+        """Without a `repository` it can be read, and nothing can be fetched for it."""
+        folder = self._folder_of(name)
+        if repository and not (folder / "state.json").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            return Checkout(folder, repository, State(repository=repository.root), self.path / name)
+        state = State.model_validate_json((folder / "state.json").read_bytes())
+        repository = repository or self.repository.submodule(state.repository.name, name)
+        return Checkout(folder, repository, state, self.path / name)
+
+    async def _empty_submodules(self, but: list[downloads.Submodule]) -> None:
+        staying = {module.path for module in but}.intersection(self._present_submodules())
+        for name in set(self.state.filled) - staying:
+            if files.is_direct((self.path / name).parent):
+                await asyncio.to_thread(remove_tree, self.path / name)
+            await asyncio.to_thread(remove_tree, self._folder_of(name))
+        self._save(filled=tuple(sorted(staying)))
+
+    async def _fill_submodules(self, found: Downloads) -> None:
+        self._save(
+            submodules=tuple(link.path for link in found.gitlinks),
+            filled=tuple(module.path for module in found.submodules),
+        )
+        for module in found.submodules:
+            if not isolation.make_folder(self.path / module.path):
+                raise GitError(f"A file is in the way of {trees.printable(module.path)}.")
+            checkout = self._submodule(module.path, module.repository)
+            if checkout.state.repository != module.repository.root:  # Its address has changed.
+                await asyncio.to_thread(remove_tree, checkout.folder)
+                checkout = self._submodule(module.path, module.repository)
+            await checkout.show(module.path, module.commit, module.tree, Scope())
+            await checkout._set_aside(_below(module.path, self.state.set_aside))
 
     async def _part(self, whole: str, scope: Scope) -> str:
         if scope.isolation != "sparse":
@@ -196,14 +317,16 @@ class Checkout:
         shown = await asyncio.to_thread(lambda: [e for e in listing if scope.shows(e.path)])
         return await trees.graft(self.repository.git, trees.EMPTY_TREE, shown)
 
-    async def _write(self, tree: str, mounted: Scope | None, *, untouched: bool) -> None:
+    async def _write(
+        self, worktree: Worktree, tree: str, mounted: Scope | None, *, untouched: bool
+    ) -> None:
         """With `mounted`, ignored files stay, and so does whatever an engine may have mounted."""
-        worktree, parts = self._worktree, []
+        parts = []
         if mounted:
             await asyncio.to_thread(files.tame, self.path)
             parts = [*isolation.writable_parts(self.path, mounted), self.path / mounted.cwd]
             await asyncio.to_thread(self._drop, await worktree.survey(), parts)
-            await self._rewrite([part for part in parts if part.is_file()], tree)
+            await self._rewrite(worktree, [part for part in parts if part.is_file()], tree)
             parts += [self.path / name for name in self.state.set_aside]
         elif not untouched:
             tracked = set(os.fsdecode(await worktree.git.run("ls-files", "-z")).split("\0"))
@@ -221,17 +344,35 @@ class Checkout:
                 with contextlib.suppress(OSError):
                     (self.path / name).rmdir()
 
-    async def _rewrite(self, mounted: list[Path], tree: str) -> None:
+    async def _rewrite(self, worktree: Worktree, mounted: list[Path], tree: str) -> None:
         """Git would replace these files. Written in place and indexed, they are left alone."""
         for path in filter(files.is_direct, mounted):
             name = str(path.relative_to(self.path))
-            if (data := await self.repository.read(tree, name, MOST_BYTES)) is not None:
-                path.write_bytes(data)
-            await self._worktree.git.run("update-index", "--add", "--replace", "--", name)
+            found = await worktree.git.attempt("cat-file", "--filters", f"{tree}:{name}")
+            git = worktree.git
+            if not found.status:
+                path.write_bytes(found.stdout)
+            if (await worktree.layout.attributes.conversions([name])).get(name) == "lfs":
+                # Git cannot make the pointer itself, and would try again for a file this new.
+                os.utime(path, (time.time() - 2,) * 2)
+                clean = {"filter.lfs.clean": 'git cat-file blob "$BLOB"'}
+                git = git.using(BLOB=f"{tree}:{name}").configured(clean)
+            await git.run("update-index", "--add", "--replace", "--", name)
 
 
 def kept_name(folder: Path) -> str:
     return f"checkouts/{folder.name}"
+
+
+def _paths(missing: Iterable[Missing]) -> set[str]:
+    return {each.path for each in missing}
+
+
+def _below(folder: str, paths: Collection[str]) -> set[str]:
+    """Those of the paths that reach into the folder, as seen from there."""
+    if {ignores.EVERYTHING, folder, *trees.folders([folder])}.intersection(paths):
+        return {ignores.EVERYTHING}
+    return {path.removeprefix(f"{folder}/") for path in paths if path.startswith(f"{folder}/")}
 
 
 def _view(scope: Scope) -> frozenset[str] | None:

@@ -1,10 +1,13 @@
 """Handles files that an agent could have made: no link is followed, and no pipe waited on."""
 
 import contextlib
+import io
 import os
 import stat
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from agent_runtime.core.errors import TooLarge
 from agent_runtime.core.storage import remove_tree
@@ -20,31 +23,43 @@ def is_folder(path: Path) -> bool:
     return is_direct(path) and os.path.isdir(path)  # noqa: PTH112 (this one never raises)
 
 
-def read(root: Path, name: str, limit: int) -> tuple[str, bytes] | None:
+@dataclass(frozen=True)
+class Opened:
+    mode: str
+    size: int
+    file: IO[bytes]
+
+
+@contextlib.contextmanager
+def opened(root: Path, name: str) -> Iterator[Opened | None]:
     """The mode and content that git would store. None where git would store nothing."""
-    path = root / name
-    if not is_direct(path.parent):
-        return None
-    try:
-        mode = path.lstat().st_mode
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    path, mode = root / name, 0
+    if is_direct(path.parent):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            mode = path.lstat().st_mode
     if stat.S_ISLNK(mode):
-        return LINK, os.readlink(os.fsencode(path))  # noqa: PTH115 (Path would tidy the text)
-    if not stat.S_ISREG(mode):
-        return None
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        # A process that is still running could have swapped a parent folder for a link meanwhile.
-        opened = Path(f"/proc/self/fd/{file.fileno()}")
-        if opened.is_symlink() and opened.readlink() != path:
-            raise OSError(f"{printable(name)} moved while it was being read")
-        size = os.fstat(file.fileno()).st_size
-        if size > limit:
+        target = os.readlink(os.fsencode(path))  # noqa: PTH115 (Path would tidy the text)
+        yield Opened(LINK, len(target), io.BytesIO(target))
+    elif not stat.S_ISREG(mode):
+        yield None
+    else:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            # A process that is still running could have swapped a parent folder for a link.
+            real = Path(f"/proc/self/fd/{file.fileno()}")
+            if real.is_symlink() and real.readlink() != path:
+                raise OSError(f"{printable(name)} moved while it was being read")
+            size = os.fstat(file.fileno()).st_size
+            yield Opened(EXECUTABLE if mode & stat.S_IXUSR else FILE, size, file)
+
+
+def read(root: Path, name: str, limit: int) -> tuple[str, bytes] | None:
+    with opened(root, name) as found:
+        if found and found.size > limit:
             raise TooLarge(
-                f"The changed files are too large to save, {printable(name)} ({size:,} bytes) "
-                "among them. Have them deleted, or add them to the repository's .gitignore."
+                f"The changed files are too large to save, {printable(name)} ({found.size:,} bytes)"
+                " among them. Have them deleted, or add them to the project's `ignore`."
             )
-        return EXECUTABLE if mode & stat.S_IXUSR else FILE, file.read(size)
+        return (found.mode, found.file.read(found.size)) if found else None
 
 
 def tame(root: Path) -> None:

@@ -3,18 +3,21 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from agent_runtime.core.errors import Invalid
-from agent_runtime.workspace import ignores
+from agent_runtime.workspace import ignores, lfs
 from agent_runtime.workspace.git import Git, GitError
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.worktree import Worktree
 
 
 @contextlib.asynccontextmanager
-async def snapshot(path: Path, against: list[str]) -> AsyncIterator[tuple[Repository, str, str]]:
+async def snapshot(
+    path: Path, against: list[str], ignore: Iterable[str] = ()
+) -> AsyncIterator[tuple[Repository, str, str]]:
     """A throwaway repository, the base and the tree of the files. The checkout is not changed.
 
     The base is where HEAD forked from the first of `against` that exists.
@@ -26,20 +29,22 @@ async def snapshot(path: Path, against: list[str]) -> AsyncIterator[tuple[Reposi
     # Their git only resolves names, which runs none of its hooks, filters or monitors.
     theirs = Git(root / ".git").using(GIT_WORK_TREE=root, GIT_NO_REPLACE_OBJECTS="1")
     base = await _base(theirs, against)
-    head, objects = (await theirs.text("rev-parse", "HEAD^{tree}", "--git-path", "objects")).split(
+    head, common = (await theirs.text("rev-parse", "HEAD^{tree}", "--git-common-dir")).split(
         "\n", 1
     )
     with tempfile.TemporaryDirectory(prefix="simdeong-guard-") as name:
         scratch = Path(name)
-        repository = Repository(scratch, str(root), "", {})
-        store = repository.git
-        (store.folder / "objects/info/alternates").write_bytes(os.fsencode(root / objects))
-        worktree = Worktree(store, root, scratch / "index", (scratch / "ignores",))
-        worktree.ignores[0].write_bytes(await ignores.rules_of(store, base))
+        repository = Repository(scratch, "", "", {})
+        alternates = repository.git.folder / "objects/info/alternates"
+        alternates.write_bytes(os.fsencode(root / common / "objects"))
+        repository.lfs.borrowed.append(root / common / lfs.FOLDER)
+        # Their git wrote the files by HEAD's attributes, and what it converted is no change.
+        converting = (await repository.layout(head)).attributes
+        layout = replace(await repository.layout(base), attributes=converting)
+        rules = scratch / "ignores"
+        rules.write_bytes(layout.ignores + ignores.of_globs(ignore))
+        worktree = Worktree(repository, layout, root, scratch / "index", (rules,))
         await worktree.git.run("read-tree", head)
-        # Line endings that their git converted on checkout are no change.
-        attributes = store.folder / "info/attributes"
-        attributes.write_text("* -filter !diff\n")
         await worktree.git.run("update-index", "-q", "--ignore-submodules", "--refresh")
         yield repository, base, await worktree.capture(head)
 

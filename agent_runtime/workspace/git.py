@@ -23,8 +23,29 @@ IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "Simdeong"), ("EMAIL", "simdeong@localhost"))
 }
+CONFIG = """\
+[core]
+    bare = true
+    hooksPath = /dev/null
+    fsmonitor = false
+    quotePath = false
+    safecrlf = false
+    protectNTFS = false
+    bigFileThreshold = 32m
+    fsync = objects,reference
+    fsyncMethod = batch
+[gc]
+    autoDetach = false
+[http]
+    lowSpeedLimit = 1
+    lowSpeedTime = 120
+[lfs]
+    storage = lfs
+[maintenance]
+    autoDetach = false
+"""
 # Outranks every .gitattributes: a file is its bytes, and no driver decides what a diff shows.
-PLAIN_ATTRIBUTES = "* -text -ident -filter !eol !working-tree-encoding !diff !merge\n"
+PLAIN_ATTRIBUTES = "* -text -crlf -ident -filter !eol !working-tree-encoding !diff !merge\n"
 
 
 class GitError(SimdeongError):
@@ -48,6 +69,15 @@ class Git:
     def using(self, **variables: str | Path) -> Self:
         added = {name: str(value) for name, value in variables.items()}
         return replace(self, variables={**self.variables, **added})
+
+    def configured(self, settings: Mapping[str, str]) -> Self:
+        return replace(self, variables=with_settings(self.variables, settings))
+
+    async def settings(self, blob: str) -> dict[str, str]:
+        """A config file in a commit, without its includes. Empty if it is absent or malformed."""
+        output = await self.attempt("config", "--no-includes", "-z", "--list", "--blob", blob)
+        rows = [] if output.status else os.fsdecode(output.stdout).split("\0")[:-1]
+        return {key: value for key, _, value in (row.partition("\n") for row in rows)}
 
     async def text(self, *arguments: str, stdin: bytes | IO[bytes] = b"") -> str:
         return os.fsdecode(await self.run(*arguments, stdin=stdin)).strip()
@@ -117,6 +147,19 @@ def create(folder: Path, config: str, files: Mapping[str, str]) -> None:
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, os.fsencode(text), durable=False)
+
+
+def with_settings(variables: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
+    """The environment with more of git's config, which other users cannot read there."""
+    found, count = dict(variables), int(variables.get("GIT_CONFIG_COUNT") or 0)
+    for number, (key, value) in enumerate(settings.items(), count):
+        found |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return found | {"GIT_CONFIG_COUNT": str(count + len(settings))}
+
+
+def quoted(name: str | bytes) -> bytes:
+    """As git reads a name or a pattern that may hold any byte."""
+    return b'"%b"' % re.sub(rb'["\\\n]', lambda m: b"\\%03o" % m[0][0], os.fsencode(name))
 
 
 def without_credentials(text: str) -> str:

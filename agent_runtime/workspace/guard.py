@@ -1,17 +1,19 @@
 """The diff guard: judges what a tree really changes against the run's scope."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping
 
 from pydantic import BaseModel
 
 from agent_runtime.core.config import Limits
+from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.workspace import leaks, links, trees
+from agent_runtime.workspace import downloads, leaks, lfs, links, submodules, trees
 from agent_runtime.workspace.git import Git
 from agent_runtime.workspace.repository import Repository
-from agent_runtime.workspace.trees import ABSENT, LINK, Change, Edit, printable
+from agent_runtime.workspace.trees import ABSENT, LINK, SUBMODULE, Change, Edit, Entry, printable
 
 _HITS_A_FILE = 5
 
@@ -20,7 +22,7 @@ class Violation(BaseModel, frozen=True):
     path: str
     reason: str
     rule: str
-    """A ruling's rule, or `symlink`, `overlap`, `secret` or `limit`."""
+    """A ruling's rule, or `symlink`, `overlap`, `submodule`, `lfs`, `secret` or `limit`."""
     owner: str | None = None
 
 
@@ -53,10 +55,12 @@ async def judge(
 
     has_links = any(edit.new.mode == LINK for edit in edits)
     targets = await links.targets(git, base, tree) if has_links else {}
-    violations: list[Violation] = []
+    violations, in_submodules = _submodule_edits(repository, edits)
     writable: list[Edit] = []
     proposed: dict[str | None, list[Edit]] = {}
     for edit in edits:
+        if edit.path in in_submodules:
+            continue
         if violation := _forbidden(edit.path, scope) or _stray_link(edit, scope, targets):
             violations.append(violation)
         elif (ruling := scope.judge(edit.path)).access == "write":
@@ -65,9 +69,7 @@ async def judge(
             proposed.setdefault(ruling.owner, []).append(edit)
     for group in (writable, *proposed.values()):
         violations += _take_overlaps(group, edits)
-    violations += await _too_large(git, edits, limits) or await _secrets(
-        git, base, tree, edits, secrets
-    )
+    violations += await _contents(repository, base, tree, edits, limits, secrets)
 
     async def only(group: list[Edit]) -> str:
         if len(group) == len(edits):
@@ -95,6 +97,24 @@ def _forbidden(path: str, scope: Scope) -> Violation | None:
         "protected": "protected: only an entry that names it can reach it",
     }.get(ruling.rule.partition(":")[0], "outside the writeAllowlist")
     return Violation(path=printable(path), reason=reason, rule=ruling.rule, owner=ruling.owner)
+
+
+def _submodule_edits(repository: Repository, edits: list[Edit]) -> tuple[list[Violation], set[str]]:
+    """A violation for each submodule whose files were changed, and the paths that it covers."""
+    violations, covered = [], set()
+    for edit in (edit for edit in edits if SUBMODULE in (edit.old.mode, edit.new.mode)):
+        # One that could not be fetched was empty, and now has files in place of its commit.
+        added = [e.path for e in edits if e.path.startswith(f"{edit.path}/") and e.new.has_content]
+        edited = submodules.edited(repository, edit.new)
+        names = edited.paths if edited else [printable(p[len(edit.path) + 1 :]) for p in added]
+        if names:
+            reason = (
+                f"a submodule's files are for reading; undo the change to "
+                f"{downloads.some_of(names)}, and make it in that repository"
+            )
+            violations.append(Violation(path=printable(edit.path), reason=reason, rule="submodule"))
+            covered |= {edit.path, *added}
+    return violations, covered
 
 
 def _stray_link(edit: Edit, scope: Scope, targets: Mapping[str, str]) -> Violation | None:
@@ -131,9 +151,57 @@ def _take_overlaps(group: list[Edit], edits: list[Edit]) -> list[Violation]:
     return [Violation(path=printable(p), reason=reason, rule="overlap") for p in sorted(overlaps)]
 
 
-async def _too_large(git: Git, edits: list[Edit], limits: Limits) -> list[Violation]:
+async def _contents(
+    repository: Repository,
+    base: str,
+    tree: str,
+    edits: list[Edit],
+    limits: Limits,
+    secrets: Secrets,
+) -> list[Violation]:
+    """Sizes and secrets. A Git LFS pointer is judged by the object that would land with it."""
+    git, store = repository.git, repository.lfs
     blobs = [edit.new for edit in edits if edit.new.has_content]
     sizes = await trees.sizes(git, blobs)
+    if found := await lfs.pointers(git, blobs, sizes):
+        given = await repository.lfs_pointers(base, [b for b in blobs if b.path in found])
+        found = {path: each for path, each in found.items() if path in given or store.find(each)}
+        sizes = [found[b.path].size if b.path in found else sizes[i] for i, b in enumerate(blobs)]
+    if excess := _too_large(blobs, sizes, limits):
+        return excess
+    existing = {edit.old.oid for edit in edits}
+    large = [edit for edit in edits if edit.path in found and edit.new.oid not in existing]
+    if not large:
+        return await _secrets(git, base, tree, edits, secrets)
+
+    reason = "a Git LFS pointer whose content cannot be read, and so cannot be judged"
+    try:
+        await store.fetch(base, [found[edit.path] for edit in large])
+    except SimdeongError as error:
+        reason += f". {error}"
+    olds = await lfs.pointers(git, [edit.old for edit in large if edit.old.has_content])
+    olds = {path: old for path, old in olds.items() if old.size <= limits.change_bytes}
+    base, _ = await _with_content(repository, base, olds)
+    tree, absent = await _with_content(repository, tree, {e.path: found[e.path] for e in large})
+    unread = [Violation(path=printable(path), reason=reason, rule="lfs") for path in absent]
+    return unread + await _secrets(git, base, tree, await trees.edits(git, base, tree), secrets)
+
+
+async def _with_content(
+    repository: Repository, tree: str, pointers: Mapping[str, lfs.Pointer]
+) -> tuple[str, list[str]]:
+    """The tree with content in place of these pointers, and the paths of those that have none."""
+    absent = []
+    with trees.Draft(tree) as draft:
+        for path, pointer in pointers.items():
+            if (content := await asyncio.to_thread(repository.lfs.read, pointer)) is None:
+                absent.append(path)
+            else:
+                draft.add(path, trees.FILE, content)
+        return await draft.write(repository.git), absent
+
+
+def _too_large(blobs: list[Entry], sizes: list[int], limits: Limits) -> list[Violation]:
     if sum(sizes) <= limits.change_bytes:
         return []
     excess = f"the changed files hold {sum(sizes):,} bytes, this one {max(sizes):,}"

@@ -1,39 +1,66 @@
-"""A commit's ignore rules as one file, so that nothing in a checkout has a say in them."""
+"""Ignore rules as one file that starts at the root, so that nothing in a checkout has a say."""
 
 import codecs
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
-from agent_runtime.workspace import trees
-from agent_runtime.workspace.git import Git
+import bracex
+
+from agent_runtime.core.errors import ConfigError
+
+EVERYTHING = "."
+"""In place of a literal path."""
 
 
-async def rules_of(git: Git, commit: str) -> bytes:
-    files = await trees.entries(git, commit, mode=r"100\d+", name=".gitignore")
-    # The last rule that matches wins, and a deeper file outranks those above it.
-    files.sort(key=lambda file: file.path.count("/"))
+def flattened(texts: Mapping[str, bytes]) -> bytes:
+    """The rules of these `.gitignore` files, each given by its folder."""
     return b"".join(
-        _from_root(file.path.rpartition("/")[0], line) + b"\n"
-        for file, text in zip(files, await trees.contents(git, files), strict=True)
-        for line in text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").split(b"\n")
+        (b"!" + from_root(folder, line[1:]) if line[:1] == b"!" else from_root(folder, line))
+        + b"\n"
+        for folder, line in lines(texts)
         if line.strip(b" /!") and not line.startswith(b"#")
     )
 
 
 def literal(paths: Iterable[str]) -> bytes:
     """Rules for exactly these files or folders."""
-    return b"".join(b"/%b\n" % _escaped(path) for path in paths)
+    return b"".join(b"/%b\n" % (b"*" if p == EVERYTHING else _escaped(p)) for p in paths)
+
+
+def of_globs(globs: Iterable[str]) -> bytes:
+    """Rules for the config's globs. Git's syntax lacks only their braces."""
+    rules = b""
+    for glob in globs:
+        try:
+            choices = bracex.expand(glob, keep_escapes=True)
+        except bracex.ExpansionLimitException:
+            raise ConfigError(
+                f"The glob {glob[:80]!r} in `ignore` or `reports` has too many choices. "
+                "Use a wildcard for them."
+            ) from None
+        for choice in map(os.fsencode, choices):
+            rules += b"/%b\n" % re.sub(rb"[\r\n]", b"?", re.sub(rb" \Z", b"[ ]", choice))
+        if "[" in glob:  # A name such as `app/[id].tsx` also stands for itself.
+            rules += literal([glob])
+    return rules
+
+
+def lines(texts: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    """Each with its folder. The last rule that matches wins, so deeper files come later."""
+    for folder in sorted(texts, key=len):
+        text = texts[folder].removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+        yield from ((folder, line) for line in text.split(b"\n"))
+
+
+def from_root(folder: str, pattern: bytes) -> bytes:
+    """The pattern that matches, from the root, what this one matches in the folder."""
+    if not folder:
+        return pattern
+    anchored = b"/" in pattern.rstrip(b" ").removesuffix(b"/")
+    below = pattern.removeprefix(b"/") if anchored else b"**/" + pattern
+    return b"/%b/%b" % (_escaped(folder), below)
 
 
 def _escaped(path: str) -> bytes:
     return re.sub(rb"[\r\n]", b"?", re.sub(rb"[*?\[\\ ]", rb"\\\g<0>", os.fsencode(path)))
-
-
-def _from_root(folder: str, line: bytes) -> bytes:
-    if not folder:
-        return line
-    negation, pattern = (b"!", line[1:]) if line.startswith(b"!") else (b"", line)
-    anchored = b"/" in pattern.rstrip(b" ").removesuffix(b"/")
-    below = pattern.removeprefix(b"/") if anchored else b"**/" + pattern
-    return b"%b/%b/%b" % (negation, _escaped(folder), below)

@@ -1,18 +1,29 @@
 """The team's repository, as the runtime reaches it. Credentials are used here and nowhere else."""
 
 import base64
+import contextlib
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from agent_runtime.core.config.projects import GitHub
-from agent_runtime.core.errors import Conflict
+from agent_runtime.core.errors import Conflict, Invalid
+from agent_runtime.workspace.git import with_settings, without_credentials
 
 # What git, ssh and credential helpers need to find the operator's own set-up.
 _PASSED_ON = (
     *("HOME", "PATH", "USER", "LOGNAME", "XDG_", "DBUS_", "SSH_", "SSL_", "CURL_CA_", "KRB5"),
     *("GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_CONFIG_", "GH_", "GITHUB_", "GCM_", "AWS_"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+)
+
+NETWORK_PROTOCOLS = "https:http:ssh:git"
+# A URL, or `user@host:path`. Neither can be taken for an option, or for a remote helper's name.
+_ON_A_HOST = re.compile(
+    r"(?P<host>(?:https?|ssh|git)://[\w\[][^/]*(?:/|$)|(?:\w[\w.-]*@)?\w[\w.-]*:(?!:|//))"
+    r"(?P<path>.*)"
 )
 
 _REMEDIES = {
@@ -28,12 +39,13 @@ _REMEDIES = {
 class PushRefused(Conflict):
     code = "push_refused"
 
-    def __init__(self, branch: str, said: str) -> None:
-        remedy = next(
+    def __init__(self, branch: str, said: str = "", *, remedy: str = "") -> None:
+        remedy = remedy or next(
             (remedy for sign, remedy in _REMEDIES.items() if sign in said.lower()),
             "Check that the repository is reachable and that the runtime may write to it.",
         )
-        super().__init__(f"Could not push to {branch}. {remedy}\ngit said: {said[-600:]}")
+        quote = f"\ngit said: {said[-600:]}" if said else ""
+        super().__init__(f"Could not push to {branch}. {remedy}{quote}")
 
 
 def credentials(source: str, environment: Mapping[str, str], github: GitHub) -> dict[str, str]:
@@ -43,24 +55,60 @@ def credentials(source: str, environment: Mapping[str, str], github: GitHub) -> 
     host = urlsplit(github.api_url).netloc.removeprefix("api.")
     if source.startswith(f"https://{host}/") and (token := environment.get(github.token_env)):
         pair = base64.b64encode(f"x-access-token:{token.strip()}".encode()).decode()
-        count = int(variables.get("GIT_CONFIG_COUNT") or 0)
-        variables["GIT_CONFIG_COUNT"] = str(count + 1)
-        variables[f"GIT_CONFIG_KEY_{count}"] = f"http.https://{host}/.extraHeader"
-        variables[f"GIT_CONFIG_VALUE_{count}"] = f"Authorization: Basic {pair}"
+        header = {f"http.https://{host}/.extraHeader": f"Authorization: Basic {pair}"}
+        return with_settings(variables, header)
     return variables
 
 
-def local_stamp(source: str, branch: str) -> object | None:
-    """A value that changes when a local repository's branch moves. None if only git can tell."""
+def is_local(address: str) -> bool:
+    return address.startswith(("/", "file://"))
+
+
+def resolved(address: str, source: str) -> str:
+    """An address that a file of the repository at `source` names, if it may be used.
+
+    Only a repository on this machine can name another one here.
+    """
+    found = address
+    if address.startswith(("./", "../")):
+        if is_local(source):
+            scheme, _, path = source.rpartition("://")
+            found = (scheme and "file://") + os.path.normpath(f"{path}/{address}")
+        elif parts := _ON_A_HOST.fullmatch(source):
+            path = os.path.normpath(f"{parts['path'] or '.'}/{address}")
+            found = "" if path.startswith("..") else parts["host"] + path
+    on_a_host = _ON_A_HOST.fullmatch(found) and not found.lower().startswith("file:")
+    if found.isprintable() and (on_a_host or (is_local(found) and is_local(source))):
+        return found
+    raise Invalid(
+        f"The address {without_credentials(address)[:200]!r} is not used. "
+        "Give an https or ssh address, or one that is relative to the repository's own."
+    )
+
+
+def local_folder(source: str) -> Path | None:
+    """The git directory of a source that is a path."""
     if not Path(source).is_absolute():
         return None
-    folder = Path(source, ".git") if Path(source, ".git").exists() else Path(source)
+    return Path(source, ".git") if Path(source, ".git").exists() else Path(source)
+
+
+def local_stamp(source: str, branch: str) -> object | None:
+    """A value that changes when a local repository's branch or tags move.
+
+    None if only git can tell.
+    """
+    if not (folder := local_folder(source)):
+        return None
+    loose, packed = b"", None
     try:
-        try:
+        with contextlib.suppress(FileNotFoundError):
             loose = (folder / "refs/heads" / branch).read_bytes()
-        except FileNotFoundError:
-            packed = (folder / "packed-refs").stat()
-            return packed.st_ino, packed.st_size, packed.st_mtime_ns
+        with contextlib.suppress(FileNotFoundError):
+            status = (folder / "packed-refs").stat()
+            packed = status.st_ino, status.st_size, status.st_mtime_ns
+        # Git renames a ref into place, which its folder's time shows.
+        tags = [Path(name).stat().st_mtime_ns for name, _, _ in os.walk(folder / "refs/tags")]
     except OSError:
         return None
-    return None if loose.startswith(b"ref:") else loose
+    return (loose, packed, tags) if (loose or packed) and not loose.startswith(b"ref:") else None

@@ -5,48 +5,39 @@ It is two git directories. `history` holds only what was fetched, so that a sand
 """
 
 import asyncio
+import os
 import posixpath
 import re
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
+import structlog
+
 from agent_runtime.core.config.projects import GitHub, Project
-from agent_runtime.core.errors import ConfigError, NotFound, Unavailable
+from agent_runtime.core.errors import ConfigError, Invalid, NotFound, SimdeongError, Unavailable
 from agent_runtime.core.storage import write_whole
 from agent_runtime.workspace import git as plumbing
-from agent_runtime.workspace import merge, remote, trees
+from agent_runtime.workspace import lfs, merge, remote, trees
 from agent_runtime.workspace.git import Git, without_credentials
+from agent_runtime.workspace.layout import Layout
+from agent_runtime.workspace.lfs import Pointer
 from agent_runtime.workspace.merge import MergeConflict
-from agent_runtime.workspace.trees import Change
+from agent_runtime.workspace.tags import Tags
+from agent_runtime.workspace.trees import Change, Entry
 
 __all__ = ["Change", "MergeConflict", "Repository"]
 
-_CONFIG = """\
-[core]
-    bare = true
-    hooksPath = /dev/null
-    fsmonitor = false
-    quotePath = false
-    protectNTFS = false
-    bigFileThreshold = 32m
-    fsync = objects,reference
-    fsyncMethod = batch
-[gc]
-    autoDetach = false
-[http]
-    lowSpeedLimit = 1
-    lowSpeedTime = 120
-[maintenance]
-    autoDetach = false
-"""
+log = structlog.get_logger()
+
 # Snapshots and checkouts borrow from the history, even from commits that a forced push dropped.
 _NEVER_PRUNE = "[gc]\n    pruneExpire = never\n"
 _TIP = "refs/heads/main"
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow", "--")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
 _CACHED = 2048
 _CACHED_BLOBS = 16
+_CACHED_LAYOUTS = 64
 
 
 class Repository:
@@ -57,14 +48,22 @@ class Repository:
         branch: str,
         environment: Mapping[str, str],
         github: GitHub | None = None,
+        ignore: Iterable[str] = (),
     ) -> None:
         """With `github`, its token also serves for fetching and pushing over HTTPS."""
         self.root = root.absolute()
         self.source = source
         self.branch = branch
         self.environment = environment
+        self.ignore = tuple(ignore)
+        """Globs of untracked files that neither land nor block."""
+        self.is_submodule = False
+        self.downloading = asyncio.Lock()
+        self.failed_downloads: dict[object, tuple[float, str]] = {}
+        """When each may be tried again, and why it failed."""
         self.merging = asyncio.Lock()
         """Held while landing on the branch itself, so that our own pushes do not race."""
+        self._github = github
         self._credentials = remote.credentials(source, environment, github or GitHub())
         self._fetching = asyncio.Lock()
         self._head = ""
@@ -72,21 +71,82 @@ class Repository:
         self._fetches = 0
         self._objects: dict[str, tuple[str, str] | None] = {}
         self._blobs: dict[tuple[str, int], bytes] = {}
+        self._listed: dict[str, str] = {}
+        self._layouts: dict[str, Layout] = {}
+        self._submodules: dict[tuple[str, str, str], Repository] = {}
 
     @classmethod
     def of(cls, root: Path, project: Project, environment: Mapping[str, str]) -> Self:
-        return cls(root, project.repo, project.branch, environment, project.github)
+        ignore = ignored_globs(project)
+        return cls(root, project.repo, project.branch, environment, project.github, ignore)
 
     @cached_property
     def history(self) -> Git:
-        plumbing.create(self.root / "history", _CONFIG + _NEVER_PRUNE, {})
+        plumbing.create(self.root / "history", plumbing.CONFIG + _NEVER_PRUNE, {})
         return Git(self.root / "history")
 
     @cached_property
     def git(self) -> Git:
         borrowed = {"objects/info/alternates": f"../../{self.history.folder.name}/objects\n"}
-        plumbing.create(self.root / "work", _CONFIG, borrowed)
+        plumbing.create(self.root / "work", plumbing.CONFIG, borrowed)
         return Git(self.root / "work")
+
+    @cached_property
+    def tags(self) -> Tags:
+        plumbing.create(self.root / "tags", plumbing.CONFIG, {})
+        return Tags(Git(self.root / "tags").using(GIT_OBJECT_DIRECTORY=self.git.folder / "objects"))
+
+    @cached_property
+    def lfs(self) -> lfs.Store:
+        # git-lfs reads objects by itself, and cannot follow a relative path to borrowed ones.
+        borrowed = os.fsdecode(plumbing.quoted(str(self.history.folder / "objects")))
+        variables = self._credentials | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": borrowed}
+        return lfs.Store(self.git, self.source, variables)
+
+    def submodule(self, store: str, path: str, source: str = "") -> "Repository":
+        """The repository, kept under the name `store`, of the submodule at `path`."""
+        if (key := (store, path, source)) not in self._submodules:
+            root = self.root / "submodules" / store
+            inside = (glob.removeprefix(f"{path}/") for glob in self.ignore)
+            ignore = [g for g in inside if g.startswith("**/") or g not in self.ignore]
+            module = Repository(root, source, "main", self.environment, self._github, ignore)
+            module.is_submodule = True
+            local = ":file" if remote.is_local(source) else ""
+            module._credentials["GIT_ALLOW_PROTOCOL"] = remote.NETWORK_PROTOCOLS + local
+            self._submodules[key] = module
+        return self._submodules[key]
+
+    async def having(self, commit: str) -> Self:
+        """Fetches one commit, without its history if the source allows that."""
+        ref, folder = f"refs/pinned/{commit}", self.git.folder
+        if not (await self.git.attempt("rev-parse", "--verify", ref)).status:
+            return self
+        if not self.source:
+            raise Unavailable("It has not been fetched yet.")
+        (folder / "shallow.lock").unlink(missing_ok=True)  # A crash's.
+        try:
+            await self._fetch_into(self.git, commit, options=["--depth=1"])
+        except Unavailable as error:
+            if not re.search("unadvertised|not our ref|dumb http", str(error)):
+                raise
+            whole = ["--unshallow"] if (folder / "shallow").exists() else []
+            specs = (f"+refs/{kind}/*:refs/source/{kind}/*" for kind in ("heads", "tags"))
+            await self._fetch_into(self.git, *specs, options=["--prune", *whole])
+        if (await self.git.attempt("update-ref", ref, f"{commit}^{{commit}}")).status:
+            raise NotFound(f"{without_credentials(self.source)} has no commit {commit[:12]}.")
+        return self
+
+    async def layout(self, commit: str) -> Layout:
+        if (tree := await self.tree_of(commit)) not in self._layouts:
+            found = await Layout.read(self.git, tree, self.root / "attributes", self.lfs.folder)
+            self._layouts = dict([*self._layouts.items(), (tree, found)][-_CACHED_LAYOUTS:])
+        return self._layouts[tree]
+
+    async def lfs_pointers(self, base: str, blobs: list[Entry]) -> dict[str, Pointer]:
+        """Of the blobs at paths that `base` gives to Git LFS, those that are pointers."""
+        attributes = (await self.layout(base)).attributes
+        kinds = await attributes.conversions([b.path for b in blobs if attributes.has_lfs])
+        return await lfs.pointers(self.git, [b for b in blobs if kinds.get(b.path) == "lfs"])
 
     async def head(self) -> str:
         """The commit at the tip of the project's branch, as of now."""
@@ -155,11 +215,12 @@ class Repository:
     async def tip_of(self, branch: str) -> str | None:
         """As `listed`, and fetched where no sandbox sees it."""
         if tip := await self.listed(branch):
-            await self._reach(self.git, *_FETCH, self.source, f"refs/heads/{branch}")
+            await self._fetch_into(self.git, f"refs/heads/{branch}")
         return tip
 
     async def push(self, commit: str, branch: str) -> None:
-        """Never forced."""
+        """Never forced. The commit's Git LFS objects go first, so that no pointer dangles."""
+        await self._upload(commit, branch)
         git = Git(self.git.folder, self._credentials)
         output = await git.attempt("push", "--", self.source, f"{commit}:refs/heads/{branch}")
         if output.status:
@@ -179,25 +240,52 @@ class Repository:
     async def _fetch(self) -> str:
         if not re.fullmatch(r"[^\s~^:?*\[\\]+", self.branch):
             raise ConfigError(f"{self.branch!r} is not a branch name. Check the project's branch.")
+        ref = f"refs/heads/{self.branch}"
+        asked = ("ls-remote", "--heads", "--tags", "--", self.source, ref, "refs/tags/*")
+        rows = re.findall(r"(?m)^(\w+)\t(.+)$", await self._reach(self.history, *asked))
+        listed: dict[str, str] = {name: oid for oid, name in rows}
+        if ref in listed and listed == self._listed:
+            return listed[ref]
+        self._listed = {}
         # Fetches run one at a time, so a lock here is a crash's.
         (self.history.folder / f"{_TIP}.lock").unlink(missing_ok=True)
-        spec = f"+refs/heads/{self.branch}:{_TIP}"
-        await self._reach(self.history, *_FETCH, self.source, spec)
+        await self._fetch_into(self.history, f"+{ref}:{_TIP}")
         if shallow := self.shallow:
             write_whole(self.git.folder / "shallow", shallow.encode(), durable=False)
-        return await self.history.text("rev-parse", "--verify", _TIP)
+        head = await self.history.text("rev-parse", "--verify", _TIP)
+        try:
+            await self.tags.follow(listed, self.history, partial(self._fetch_into, self.history))
+        except SimdeongError as error:
+            log.warning("tags not fetched", cause=str(error))
+        else:
+            self._listed = listed | {ref: head}
+        return head
+
+    async def _fetch_into(self, git: Git, *specs: str, options: Iterable[str] = ()) -> None:
+        await self._reach(git, *_FETCH, *options, "--", self.source, *specs)
+
+    async def _upload(self, commit: str, branch: str) -> None:
+        parent = await self.tree_of(f"{commit}^")
+        if (await self.layout(parent)).attributes.has_lfs:
+            edits = await trees.edits(self.git, parent, commit)
+            found = await self.lfs_pointers(parent, [e.new for e in edits if e.new.has_content])
+            try:
+                await self.lfs.upload(parent, found.values())
+            except (Invalid, Unavailable) as error:
+                remedy = f"Its Git LFS files could not be uploaded, so nothing was pushed. {error}"
+                raise remote.PushRefused(branch, remedy=remedy) from error
 
     async def _reach(self, git: Git, *arguments: str) -> str:
         output = await Git(git.folder, self._credentials).attempt(*arguments)
         if not output.status:
-            return output.stdout.decode(errors="replace")
+            return os.fsdecode(output.stdout)
         source = without_credentials(self.source)
-        if "couldn't find remote ref" in output.stderr:
+        if "couldn't find remote ref" in output.stderr and not self.is_submodule:
             raise ConfigError(
                 f"{source} has no branch {self.branch!r} with a commit on it. "
                 "Set the project's `branch` in simdeong.toml."
             )
-        if "does not appear to be a git repository" in output.stderr:
+        if "does not appear to be a git repository" in output.stderr and not self.is_submodule:
             raise ConfigError(
                 f"{source} is not a git repository. Check the project's `repo` in simdeong.toml."
             )
@@ -223,6 +311,11 @@ class Repository:
                 self._objects.clear()
             self._objects[name] = found
         return found
+
+
+def ignored_globs(project: Project) -> list[str]:
+    reports = (glob for worker in project.workers.values() for glob in worker.reports)
+    return list(dict.fromkeys((*project.ignore, *reports)))
 
 
 def _kept(name: str) -> str:

@@ -9,9 +9,10 @@ from typing import IO, Literal, Self
 
 from pydantic import BaseModel
 
-from agent_runtime.workspace.git import Git, GitError
+from agent_runtime.workspace.git import Git, GitError, quoted
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 ABSENT, FILE, EXECUTABLE, LINK, SUBMODULE = "000000", "100644", "100755", "120000", "160000"
 
 
@@ -90,14 +91,29 @@ async def edits(git: Git, old: str, new: str) -> list[Edit]:
     return found
 
 
+@dataclass(frozen=True)
+class Listing:
+    """A whole tree as text, which is quicker to search than to parse."""
+
+    text: str
+
+    @classmethod
+    async def of(cls, git: Git, tree: str) -> Self:
+        return cls(os.fsdecode(b"\0" + await git.run("ls-tree", "-r", "-z", tree)))
+
+    def entries(self, *, mode: str = r"\d+", name: str | None = None) -> list[Entry]:
+        """Every entry at any depth, or only those of one mode or one file name."""
+        if name and name not in self.text:
+            return []
+        path = rf"(?:[^\0]*/)?{re.escape(name)}" if name else r"[^\0]+"
+        rows = re.findall(rf"\0({mode}) \w+ (\w+)\t({path})(?=\0)", self.text)
+        return [Entry(path, mode, oid) for mode, oid, path in rows]
+
+
 async def entries(
     git: Git, tree: str, *, mode: str = r"\d+", name: str | None = None
 ) -> list[Entry]:
-    """Every entry at any depth, or only those of one mode or one file name."""
-    path = rf"(?:[^\0]*/)?{re.escape(name)}" if name else r"[^\0]+"
-    listing = os.fsdecode(b"\0" + await git.run("ls-tree", "-r", "-z", tree))
-    rows = re.findall(rf"\0({mode}) \w+ (\w+)\t({path})(?=\0)", listing)
-    return [Entry(path, mode, oid) for mode, oid, path in rows]
+    return (await Listing.of(git, tree)).entries(mode=mode, name=name)
 
 
 async def sizes(git: Git, blobs: list[Entry]) -> list[int]:
@@ -151,14 +167,14 @@ class Draft:
         if entry.mode == ABSENT:
             self.remove(entry.path)
         else:
-            self._say(f"M {entry.mode} {entry.oid} ".encode() + _quoted(entry.path))
+            self._say(f"M {entry.mode} {entry.oid} ".encode() + quoted(entry.path))
 
     def add(self, path: str, mode: str, data: bytes) -> None:
-        self._say(b"M %b inline %b\ndata %d" % (mode.encode(), _quoted(path), len(data)))
+        self._say(b"M %b inline %b\ndata %d" % (mode.encode(), quoted(path), len(data)))
         self._say(data)
 
     def remove(self, path: str) -> None:
-        self._say(b"D " + _quoted(path))
+        self._say(b"D " + quoted(path))
 
     async def write(self, git: Git) -> str:
         if self._script is None:
@@ -175,10 +191,6 @@ class Draft:
             self._say(b"commit refs/draft\ncommitter draft <> 0 +0000\ndata 0")
             self._say(f'M 040000 {self._tree} ""'.encode())
         self._script.writelines((line, b"\n"))
-
-
-def _quoted(path: str) -> bytes:
-    return b'"%b"' % re.sub(rb'["\\\n]', lambda m: b"\\%03o" % m[0][0], os.fsencode(path))
 
 
 def _oids(blobs: list[Entry]) -> bytes:

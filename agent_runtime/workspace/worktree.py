@@ -5,19 +5,31 @@ base commit's ignore rules. The files are then read as bytes, so that no filter 
 """
 
 import asyncio
+import contextlib
 import os
+import re
 import secrets
 import shutil
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_runtime.core.errors import TooLarge
-from agent_runtime.workspace import files, trees
+from agent_runtime.workspace import attributes, files, ignores, lfs, trees
 from agent_runtime.workspace.git import Git, GitError
+from agent_runtime.workspace.layout import Layout
+from agent_runtime.workspace.repository import Repository
+from agent_runtime.workspace.trees import Entry
 
 MOST_BYTES = 256 * 2**20
 MOST_FILES = 100_000
 
+_MOST_RULE_BYTES = 2**16
+_MOST_PATHSPECS = 100
+_ABOUT_ATTRIBUTES = re.compile(
+    r".*\.gitattributes(:\d+|': Too many levels of symbolic links)"
+    r"|.* ignored in git attributes|.* literal leading exclamation\.|.* long attributes line \d+"
+)
 # The engines' sandboxes mount over these names, and leave an empty file where there was none.
 _PLACEHOLDERS = frozenset(
     {".agents", ".aws", ".claude", ".codex", ".mcp.json", ".gitconfig", ".gitmodules", ".idea"}
@@ -27,8 +39,8 @@ _PLACEHOLDERS = frozenset(
 
 @dataclass(frozen=True)
 class Survey:
-    suspects: list[str]
-    """Tracked paths that may have changed."""
+    suspects: dict[str, Entry | None]
+    """Tracked paths that may have changed, each with its blob in the index."""
     untracked: list[str]
     nested: list[str]
     """Folders that git would not enter by itself: repositories, and submodules with files."""
@@ -36,29 +48,44 @@ class Survey:
 
 @dataclass(frozen=True)
 class Worktree:
-    store: Git
+    repository: Repository
+    layout: Layout
     path: Path
     index: Path
     ignores: tuple[Path, ...]
     """Files of rules. A later one outranks an earlier one."""
-    submodules: tuple[str, ...] = ()
+    submodules: Collection[str] = ()
+    filled: Collection[str] = ()
+    """The submodules that are checkouts of their own. The others should be empty."""
+    timeout: float = Git.timeout
 
     @property
     def git(self) -> Git:
-        return self.store.using(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self.index)
+        git = replace(self.layout.attributes.git, timeout=self.timeout)
+        return git.using(
+            GIT_WORK_TREE=self.path, GIT_INDEX_FILE=self.index, GIT_LITERAL_PATHSPECS="1"
+        )
 
     async def capture(self, indexed: str) -> str:
         """The tree of the folder's files. `indexed` is the tree that the index holds."""
-        survey = await self.survey()
-        if not (survey.suspects or survey.untracked):
+        survey, store = await self.survey(), self.repository.git
+        if not (names := [*survey.suspects, *survey.untracked]):
             return indexed
+        conversions = await self.layout.attributes.conversions(names)
         with trees.Draft(indexed) as draft:
-            await asyncio.to_thread(self._read, survey, draft)
-            return await draft.write(self.store)
+            with_crlf = await asyncio.to_thread(self._read, survey, conversions, draft)
+            olds = [old for name, _, _ in with_crlf if (old := survey.suspects.get(name))]
+            texts = zip(olds, await trees.contents(store, olds), strict=True)
+            committed_so = {old.path for old, text in texts if attributes.is_crlf_text(text)}
+            for name, mode, data in with_crlf:
+                draft.add(
+                    name, mode, data if name in committed_so else data.replace(b"\r\n", b"\n")
+                )
+            return await draft.write(store)
 
     async def survey(self) -> Survey:
         changed, untracked = await asyncio.gather(
-            _names(self.git, "diff-files", "-z", "--name-only", "--ignore-submodules=all"),
+            _names(self.git, "diff-files", "-z", "--raw", "--ignore-submodules=all"),
             self._untracked(self.git),
             return_exceptions=True,
         )
@@ -66,7 +93,11 @@ class Worktree:
             raise changed
         if isinstance(untracked, BaseException):
             raise untracked
-        suspects = changed + [name for name in self.submodules if not self._is_empty(name)]
+        suspects: dict[str, Entry | None] = {}
+        for row, name in zip(changed[::2], changed[1::2], strict=True):
+            mode, _, oid, *_ = row[1:].split()
+            suspects[name] = None if mode == trees.SUBMODULE else Entry(name, mode, oid)
+        suspects |= {name: None for name in self.submodules if not self._is_in_place(name)}
         closed = [name for name in suspects if os.path.isdir(self.path / name)]  # noqa: PTH112
         closed = [name for name in closed if files.is_direct(self.path / name)]
         nested: list[str] = []
@@ -76,13 +107,41 @@ class Worktree:
         if len(untracked) > MOST_FILES:
             raise TooLarge(
                 f"{len(untracked):,} new files are too many to save. "
-                "Have them deleted, or add them to the repository's .gitignore."
+                "Have them deleted, or add them to the project's `ignore`."
             )
         return Survey(suspects, untracked, nested)
 
     async def _untracked(self, git: Git) -> list[str]:
-        rules = (f"--exclude-from={file}" for file in self.ignores)
-        return await _names(git, "ls-files", "-z", "--others", *rules)
+        """Less what a new folder hides with a `.gitignore` that hides itself too, as a cache's."""
+        listing = ["ls-files", "-z", "--others", *(f"--exclude-from={f}" for f in self.ignores)]
+        names = await _names(git, *listing)
+        texts = await self._rules_of_new_folders(names)
+        file = self.index.with_name("ignores-of-new-folders")
+        while texts:
+            file.write_bytes(ignores.flattened(texts))
+            within = tuple(f"{folder}/" for folder in texts if len(texts) <= _MOST_PATHSPECS)
+            left = set(await _names(git, *listing, f"--exclude-from={file}", "--", *within))
+            ordinary = [folder for folder in texts if f"{folder}/.gitignore" in left]
+            if not ordinary:
+                return [n for n in names if n in left or not n.startswith(within or "")]
+            for folder in ordinary:
+                del texts[folder]
+        return names
+
+    async def _rules_of_new_folders(self, untracked: list[str]) -> dict[str, bytes]:
+        folders = [n.removesuffix("/.gitignore") for n in untracked if n.endswith("/.gitignore")]
+        if not folders:
+            return {}
+        git = self.repository.git.using(GIT_LITERAL_PATHSPECS="1")
+        within = folders if len(folders) <= _MOST_PATHSPECS else []
+        listing = ("ls-tree", "-r", "-d", "-z", "--name-only", self.layout.tree, "--", *within)
+        texts = {}
+        for folder in set(folders).difference(await _names(git, *listing)):
+            with contextlib.suppress(TooLarge):
+                found = files.read(self.path, f"{folder}/.gitignore", _MOST_RULE_BYTES)
+                if found and found[0] != trees.LINK:
+                    texts[folder] = found[1]
+        return texts
 
     async def _untracked_within(self, nested: list[str]) -> list[str]:
         """Git enters a folder that it tracks a file in, so a copy of the index pretends to."""
@@ -95,25 +154,51 @@ class Worktree:
         found = await self._untracked(git)
         return [name for name in found if not (name.endswith("/") and name[:-1] in nested)]
 
-    def _is_empty(self, name: str) -> bool:
-        return files.is_folder(self.path / name) and not any((self.path / name).iterdir())
+    def _is_in_place(self, submodule: str) -> bool:
+        path = self.path / submodule
+        return files.is_folder(path) and (submodule in self.filled or not any(path.iterdir()))
 
-    def _read(self, survey: Survey, draft: trees.Draft) -> None:
+    def _read(
+        self, survey: Survey, conversions: Mapping[str, attributes.Conversion], draft: trees.Draft
+    ) -> list[tuple[str, str, bytes]]:
+        """Hands back the text files with CRLF, since what they become depends on their blobs."""
         for name in survey.suspects:
             draft.remove(name)
-        room, tracked = MOST_BYTES, set(survey.suspects)
+        room, with_crlf = MOST_BYTES, []
         for name in (*survey.suspects, *survey.untracked):
-            if found := files.read(self.path, name, room):
+            conversion, old = conversions.get(name), survey.suspects.get(name)
+            if conversion == "lfs" and old and (same := self._with_same_content(old)):
+                draft.put(same)
+            elif found := files.read(self.path, name, room):
                 mode, data = found
                 room -= len(data)
-                if _can_be_stored(name, mode) and (data or name in tracked or not _is_stub(name)):
+                is_stub = not data and name not in survey.suspects and _is_stub(name)
+                if is_stub or not _can_be_stored(name, mode):
+                    continue
+                if mode == trees.LINK or conversion is None:
                     draft.add(name, mode, data)
+                elif conversion == "lfs":
+                    draft.add(name, mode, self.repository.lfs.add(data))
+                elif attributes.is_crlf_text(data):
+                    with_crlf.append((name, mode, data))
+                else:
+                    draft.add(name, mode, data)
+        return with_crlf
+
+    def _with_same_content(self, old: Entry) -> Entry | None:
+        """An LFS file that was only touched may be of any size."""
+        with files.opened(self.path, old.path) as found:
+            is_file = found and trees.LINK not in (found.mode, old.mode)
+            if found and is_file and lfs.is_content_of(found.file, found.size, old.oid):
+                return replace(old, mode=found.mode)
+        return None
 
 
 async def _names(git: Git, *arguments: str) -> list[str]:
     output = await git.attempt(*arguments)
-    # Git only warns about a folder that it cannot open, and goes on without its files.
-    if output.status or output.stderr:
+    # Git only warns about a folder that it cannot open, and goes on without its files. What it
+    # says of a checkout's attributes is of no account, since they are outranked.
+    if output.status or not all(map(_ABOUT_ATTRIBUTES.fullmatch, output.stderr.splitlines())):
         raise GitError(f"Some files of the checkout cannot be read. git said: {output.stderr}")
     return os.fsdecode(output.stdout).split("\0")[:-1]
 

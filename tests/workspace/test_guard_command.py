@@ -4,6 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from agent_runtime.cli.guard import app
+from agent_runtime.workspace.lfs import Pointer
+from tests.support.lfs import ATTRIBUTES
 from tests.support.repos import fake_secret, git, write
 
 CONFIG = """
@@ -80,3 +82,29 @@ def test_the_teams_patterns_and_the_configs_own_secrets_count(origin, check, tmp
     write(origin.clone, {"wallet-api/a": "ACME-123456", "wallet-api/b": own, "wallet-api/c": "x"})
     found = {v["path"]: v["rule"] for v in json.loads(check("--json").stdout)["violations"]}
     assert found == {"wallet-api/a": "secret", "wallet-api/b": "secret"}
+
+
+def test_it_ignores_what_the_runtime_does_but_nothing_that_is_committed(origin, check, tmp_path):
+    config = CONFIG.replace("[projects.pay]", '[projects.pay]\nignore = ["*.tmp"]')
+    write(tmp_path, {"simdeong.toml": config + 'reports = ["junit.xml"]\n'})
+    write(origin.clone, {".venv/.gitignore": "*", ".venv/a": "x", "a.tmp": "x", "junit.xml": "x"})
+    assert check().stdout == "Nothing changed.\n"
+    git(origin.clone, "add", "--force", ".venv/a", "a.tmp")
+    git(origin.clone, "commit", "-m", "Add")
+    found = [v["path"] for v in json.loads(check("--json").stdout)["violations"]]
+    assert found == [".venv/a", "a.tmp"]
+
+
+def test_lfs_files_are_judged_by_their_content(origin, check):
+    git(origin.clone, "switch", "main")
+    origin.commit({".gitattributes": ATTRIBUTES, "old.bin": Pointer.to(b"old").blob})
+    git(origin.clone, "switch", "-C", "work")
+    secret = Pointer.to(content := fake_secret().encode())
+    write(origin.clone, {"wallet-api/a.bin": secret.blob})
+    git(origin.clone, "add", "--all")
+    git(origin.clone, "commit", "-m", "Add")
+    write(origin.clone, {"old.bin": "old"})
+    (unread,) = json.loads(check("--json").stdout)["violations"]
+    assert (unread["rule"], "git lfs pull" in unread["reason"]) == ("lfs", True)
+    write(origin.clone, {secret.path_in(origin.clone / ".git/lfs"): content})
+    assert [v["rule"] for v in json.loads(check("--json").stdout)["violations"]] == ["secret"]

@@ -55,3 +55,20 @@ async def test_nothing_outside_the_checkout_is_reached(opened, tmp_path):
     assert (tmp_path / "outside/exclude").read_text() == "mine"
     with pytest.raises(Invalid, match="no path from the root"):
         await checkout.set_aside(["../outside"])
+
+
+async def test_no_negation_brings_it_back(opened, origin):
+    origin.commit({".gitignore": "!*/\n!*.js\n!*.py\n"})
+    checkout = await opened()
+    write(checkout.path, {"deps/a/keep.js": "x", "made.py": "x"})
+    await checkout.set_aside(["deps", "deps/a", "made.py", "kms-api"])
+    for _ in range(2):
+        assert await changed(checkout) == {}
+        git(checkout.path, "add", "--all")
+        assert git(checkout.path, "status", "-s", "-uall") + git(checkout.path, "diff") == ""
+        git(checkout.path, "commit", "--allow-empty", "-m", "Nothing")
+        assert git(checkout.path, "diff", "HEAD~", "HEAD") == ""
+        origin.commit({})
+        await opened()
+    await checkout.set_aside([])
+    assert git(checkout.path, "status", "-s") == "?? deps/\n?? made.py"

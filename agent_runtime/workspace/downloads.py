@@ -1,0 +1,140 @@
+"""Fetches what a tree only points to: its submodules' commits and its Git LFS objects."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import structlog
+from pydantic import BaseModel
+
+from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.workspace import lfs, submodules, trees
+from agent_runtime.workspace.repository import Repository
+from agent_runtime.workspace.trees import Entry, printable
+
+log = structlog.get_logger()
+
+RETRY_SECONDS = 60.0
+
+_NAMED = 5
+
+T = TypeVar("T")
+
+
+class Missing(BaseModel, frozen=True):
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Submodule:
+    path: str
+    repository: Repository
+    commit: str
+    tree: str
+    """Not the commit's, if its files were edited."""
+
+
+@dataclass
+class Downloads:
+    gitlinks: list[Entry]
+    submodules: list[Submodule] = field(default_factory=list)
+    """Those that could be fetched."""
+    missing: list[Missing] = field(default_factory=list)
+    """At any depth."""
+
+
+async def fetch(repository: Repository, base: str, tree: str) -> Downloads:
+    """Addresses are taken from `base` alone. What cannot be had is listed, and stops nothing."""
+    layout = await repository.layout(base)
+    gitlinks = layout.submodules
+    if tree != layout.tree:
+        gitlinks = await trees.entries(repository.git, tree, mode=trees.SUBMODULE)
+    found = Downloads(gitlinks)
+    if layout.attributes.has_lfs:
+        found.missing += await _large_files(repository, base, tree)
+    declared = await submodules.declared(repository, base) if gitlinks else {}
+    for link in gitlinks:
+        try:
+            if (module := declared.get(link.path)) is None:
+                raise Unavailable(".gitmodules has no address for it.")
+            if module.wanted:
+                await _add_submodule(found, repository, module, link)
+        except SimdeongError as error:
+            reason = f"the submodule is empty. {error}"
+            found.missing.append(Missing(path=printable(link.path), reason=reason))
+    return found
+
+
+def explain(missing: Iterable[Missing]) -> str:
+    """For people and for the agent. Empty if nothing is missing."""
+    paths: dict[str, list[str]] = {}
+    for each in missing:
+        paths.setdefault(each.reason, []).append(each.path)
+    lines = [f"{some_of(names)}: {reason}" for reason, names in paths.items()]
+    opening = "Some files could not be fetched. A later run tries again."
+    return "\n".join((opening, *lines[:_NAMED])) if lines else ""
+
+
+def some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+async def _add_submodule(
+    found: Downloads, parent: Repository, module: submodules.Declared, link: Entry
+) -> None:
+    edited = submodules.edited(parent, link)
+    commit = edited.pinned if edited else link.oid
+    fetching = partial(submodules.fetch, parent, module, commit)
+    repository = await _unless_just_failed(parent, (module, commit), fetching)
+    tree = edited.tree if edited else await repository.tree_of(commit)
+    inner = await fetch(repository, commit, tree)
+    found.submodules.append(Submodule(link.path, repository, commit, tree))
+    found.missing += [
+        Missing(path=f"{printable(link.path)}/{each.path}", reason=each.reason)
+        for each in inner.missing
+    ]
+
+
+async def _large_files(repository: Repository, base: str, tree: str) -> list[Missing]:
+    store, files = repository.lfs, await trees.entries(repository.git, tree, mode=r"100\d+")
+    wanted = await repository.lfs_pointers(base, files)
+
+    def absent() -> dict[str, lfs.Pointer]:
+        return {path: pointer for path, pointer in wanted.items() if not store.find(pointer)}
+
+    reason = "only the Git LFS pointer is here."
+    if needed := frozenset((await asyncio.to_thread(absent)).values()):
+        try:
+            await _unless_just_failed(repository, needed, partial(store.fetch, base, needed))
+        except SimdeongError as error:
+            reason += f" {error}"
+    if await repository.in_history(base):
+        changed = await trees.edits(repository.git, await repository.tree_of(base), tree)
+        ours = {edit.path for edit in changed}
+        public = [pointer for path, pointer in wanted.items() if path not in ours]
+        await asyncio.to_thread(store.share, public, repository.history.folder / "objects/lfs")
+    return [Missing(path=printable(p), reason=reason) for p in await asyncio.to_thread(absent)]
+
+
+async def _unless_just_failed(
+    repository: Repository, what: object, fetching: Callable[[], Awaitable[T]]
+) -> T:
+    """A server that is down must not hold up every turn, least of all if it is slow to say so."""
+    async with repository.downloading:
+        began, failures = time.monotonic(), repository.failed_downloads
+        for old in [key for key, (until, _) in failures.items() if until <= began]:
+            del failures[old]
+        if what in failures:
+            raise Unavailable(failures[what][1])
+        try:
+            return await fetching()
+        except SimdeongError as error:
+            log.warning("download failed", cause=str(error))
+            ended = time.monotonic()
+            failures[what] = ended + RETRY_SECONDS * max(1, (ended - began) / 5), str(error)
+            raise

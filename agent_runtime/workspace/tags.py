@@ -1,0 +1,61 @@
+"""The source's tags that name commits of the fetched branch."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping
+
+from agent_runtime.core.storage import write_whole
+from agent_runtime.workspace import git as plumbing
+from agent_runtime.workspace.git import Git
+
+_AT_ONCE = 1000
+
+
+class Tags:
+    def __init__(self, git: Git) -> None:
+        """`git` has the repository's objects, and no other refs than these."""
+        self._git, self._file = git, git.folder / "packed-refs"
+        self.packed = os.fsdecode(self._file.read_bytes()) if self._file.exists() else ""
+        """As a `packed-refs` file."""
+
+    async def follow(
+        self, listed: Mapping[str, str], history: Git, fetch: Callable[..., Awaitable[object]]
+    ) -> None:
+        """`listed` is from `git ls-remote`. `fetch` brings objects into the history by their ids.
+
+        A tag of any other commit is left out, since fetching it would bring that commit too.
+        """
+        names = [n for n in listed if re.fullmatch(r"refs/tags/[^\s^]+", n, re.ASCII)]
+        targets = {name: listed.get(f"{name}^{{}}", listed[name]) for name in names}
+        types = await _types(history, {*targets.values(), *(listed[name] for name in names)})
+        names = [name for name in names if types[targets[name]] == "commit"]
+        absent = sorted({listed[name] for name in names if types[listed[name]] == "missing"})
+        for start in range(0, len(absent), _AT_ONCE):
+            await fetch(*absent[start : start + _AT_ONCE])
+        if (packed := "".join(f"{listed[name]} {name}\n" for name in names)) != self.packed:
+            write_whole(self._file, os.fsencode(packed), durable=False)
+            self.packed = packed
+
+    async def stand_in(self, base: str, tree: str, message: str) -> tuple[str, dict[str, str]]:
+        """A commit of `tree` without `base`'s history, which `git describe` names after the same
+        tag. With it comes that tag's ref, if there is one."""
+        git = self._git.using(**plumbing.IDENTITY)
+        commit = await git.text("commit-tree", "-m", message, tree)
+        described = self.packed and await git.text("describe", "--tags", "--long", "--always", base)
+        if not (match := re.fullmatch(r"(.+)-(\d+)-g\w+", described)):
+            return commit, {}
+        name, distance = match[1], int(match[2])
+        tagger = "Simdeong <simdeong@localhost> 0 +0000"
+        text = f"object {commit}\ntype commit\ntag {name}\ntagger {tagger}\n\n{name}\n"
+        tag = await git.text("mktag", stdin=os.fsencode(text))
+        if distance:
+            commit = await git.text("commit-tree", "-m", message, "-p", commit, tree)
+        return commit, {f"refs/tags/{name}": tag}
+
+
+async def _types(git: Git, oids: set[str]) -> dict[str, str]:
+    if not oids:
+        return {}
+    form, asked = "--batch-check=%(objectname) %(objecttype)", "\n".join(oids).encode() + b"\n"
+    words = (await git.text("cat-file", form, stdin=asked)).split()
+    return dict(zip(words[::2], words[1::2], strict=True))
