@@ -43,7 +43,8 @@ def _why(t: Words, check: Json, rows: int) -> str:
         return ""
     width = 100 + 10 * rows
     cause = (check.get("cause") or "").splitlines()
-    shown = _start(cause, max(rows, 2), width)
+    # The last line can be the runtime's own, such as that only exit codes were compared.
+    shown = _start(cause[:-1], max(rows, 2), width) + _start(cause[-1:], 1, width)
     # Beside a new failure, the old ones are only counted.
     failures = check.get("failures") or []
     new = [test for test in failures if test["new"]]

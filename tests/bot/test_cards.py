@@ -127,6 +127,14 @@ def test_a_failing_check_names_its_new_failures_and_counts_the_old():
         assert "the end of the log" not in card.text
 
 
+def test_a_long_cause_keeps_its_start_and_its_last_line():
+    cause = "\n".join([*(f"error {n}" for n in range(30)), "Only exit codes were compared."])
+    check = {"command": "tsc", "status": "already_failing", "cause": cause}
+    text = approval_card(EN, approval("land", LAND | {"checks": [check]}), {}).text
+    assert "```\nerror 0\n" in text
+    assert "error 9 …\nOnly exit codes were compared.\n```" in text
+
+
 def test_checks_that_did_not_run_give_their_cause_once():
     left_out = [{"command": each, "status": "not_run", "cause": "No database."} for each in "ab"]
     tests = {"passed": 31, "failed": 0, "skipped": 0, "newly_failed": 0}

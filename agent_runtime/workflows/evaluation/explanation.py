@@ -90,14 +90,14 @@ def _tally(trial: Trial, newly_failed: int) -> Tally | None:
 def _failed(case: Case, new: bool, mask: Mask) -> FailedTest:
     message = case.message.strip()
     if _SAYS_NOTHING.fullmatch(message):
-        trace = causes.cause_of_output(_shown("".join(case.trace), mask))
+        trace = causes.cause_of_output(shorten(_shown("".join(case.trace), mask)))
         message = trace or message or case.type
     elif case.type.endswith(("Error", "Exception")):
         kind = case.type.rpartition(".")[2]
         message = message if kind in message else f"{kind}: {message}"
     return FailedTest(
         name=causes.clip(" ".join(_shown(case.title, mask).split())) or "(no name)",
-        message=causes.first_lines(_shown(message, mask), _MESSAGE_LINES),
+        message=causes.first_lines(shorten(_shown(message, mask)), _MESSAGE_LINES),
         new=new,
     )
 
