@@ -92,20 +92,25 @@ def renew_excludes(worktree: Worktree) -> None:
 
 async def negated(worktree: Worktree, paths: Collection[str]) -> list[str]:
     """The paths that a `!` in a `.gitignore` would show, whatever `info/exclude` says."""
-    rules, paths = worktree.layout.ignores, set(paths) - {ignores.EVERYTHING}
+    rules, paths = (
+        worktree.layout.ignores,
+        {p for p in paths if {".", ".git"}.isdisjoint(p.split("/"))},
+    )
     if not paths or b"\n!" not in b"\n" + rules:
         return []
     file = worktree.index.with_name("ignores-of-the-agent")
     file.write_bytes(ignores.literal(paths) + rules)
-    # Asking about a name inside a folder tells git that it is one.
-    asked = {f"./{p}/-" if files.is_folder(worktree.path / p) else f"./{p}": p for p in paths}
+    # Asking about a name inside a folder tells git that it is one. A path that is yet to be
+    # made may be either.
+    asked = {f"./{p}": p for p in paths if not files.is_folder(worktree.path / p)}
+    asked |= {f"./{p}/-": p for p in paths if not os.path.isfile(worktree.path / p)}  # noqa: PTH113
     git = worktree.repository.git.configured({"core.excludesFile": str(file)})
     names = os.fsencode("".join(f"{name}\0" for name in asked))
     output = await git.using(GIT_WORK_TREE=_empty_folder(worktree)).attempt(
         "check-ignore", "--no-index", "-z", "--stdin", stdin=names
     )
     ignored = set(os.fsdecode(output.stdout).split("\0"))
-    return sorted(path for name, path in asked.items() if name not in ignored)
+    return sorted({path for name, path in asked.items() if name not in ignored})
 
 
 async def _history(
@@ -146,13 +151,11 @@ async def _announce(worktree: Worktree, git: Git, added: list[str], hidden: list
     scratch = _empty_folder(worktree)
 
     def make_stand_ins() -> None:
-        folders = {name for name in hidden if files.is_folder(worktree.path / name)}
-        for name in (*added, *hidden):
-            if name in folders:  # The only kind of folder that an index can hold is a submodule.
-                plumbing.create(scratch / name / _GIT, "", {"HEAD": f"{trees.EMPTY_TREE}\n"})
-            else:
-                (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-                (scratch / name).touch()
+        for name in added:
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).touch()
+        for name in hidden:  # Only a submodule's entry can stand for a folder as well as a file.
+            plumbing.create(scratch / name / _GIT, "", {"HEAD": f"{trees.EMPTY_TREE}\n"})
 
     await asyncio.to_thread(make_stand_ins)
     git = git.using(GIT_WORK_TREE=scratch)

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 import os
-import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -23,12 +22,13 @@ from agent_runtime.workspace import (
     isolation,
     submodules,
     trees,
+    writing,
 )
 from agent_runtime.workspace.downloads import Downloads, Missing
 from agent_runtime.workspace.git import GitError
 from agent_runtime.workspace.layout import Layout
 from agent_runtime.workspace.repository import Repository
-from agent_runtime.workspace.worktree import Survey, Worktree
+from agent_runtime.workspace.worktree import Worktree
 
 PATIENCE_SECONDS = 10.0
 """How long git may look at a checkout before a pipe in it is suspected."""
@@ -179,7 +179,9 @@ class Checkout:
         if not state.missing:
             return True
         found = await downloads.fetch(self.repository, state.base, state.shown)
-        return _paths(found.missing) == _paths(state.missing)
+        if same := _paths(found.missing) == _paths(state.missing):
+            self._save(missing=tuple(found.missing))  # The reasons may be new.
+        return same
 
     async def _is_at(self, tree: str, settled: str | None) -> bool:
         with contextlib.suppress(SimdeongError):
@@ -237,7 +239,10 @@ class Checkout:
         if worktree.index.exists() and (arrived or old.attributes != layout.attributes.digest):
             # The same blobs now make other files. Git rewrites those whose times it does not know.
             await worktree.git.run("read-tree", await worktree.git.text("write-tree"))
-        await self._write(worktree, shown, None if clean else scope, untouched=untouched)
+        if clean:
+            await writing.clean(worktree, shown, untouched=untouched)
+        else:
+            await writing.update(worktree, shown, scope, self.state.set_aside)
         await self._fill_submodules(found)
         await self._install_git(worktree, base, start, shown, scope)
         if shown != layout.tree:
@@ -316,48 +321,6 @@ class Checkout:
         listing = await trees.entries(self.repository.git, whole)
         shown = await asyncio.to_thread(lambda: [e for e in listing if scope.shows(e.path)])
         return await trees.graft(self.repository.git, trees.EMPTY_TREE, shown)
-
-    async def _write(
-        self, worktree: Worktree, tree: str, mounted: Scope | None, *, untouched: bool
-    ) -> None:
-        """With `mounted`, ignored files stay, and so does whatever an engine may have mounted."""
-        parts = []
-        if mounted:
-            await asyncio.to_thread(files.tame, self.path)
-            parts = [*isolation.writable_parts(self.path, mounted), self.path / mounted.cwd]
-            await asyncio.to_thread(self._drop, await worktree.survey(), parts)
-            await self._rewrite(worktree, [part for part in parts if part.is_file()], tree)
-            parts += [self.path / name for name in self.state.set_aside]
-        elif not untouched:
-            tracked = set(os.fsdecode(await worktree.git.run("ls-files", "-z")).split("\0"))
-            await asyncio.to_thread(files.sweep, self.path, tracked, [".git"])
-        with isolation.pinned(parts):
-            await worktree.git.run("read-tree", "--reset", "-u", tree)
-
-    def _drop(self, survey: Survey, mounted: list[Path]) -> None:
-        names = [*survey.untracked, *(f"{folder}/.git" for folder in survey.nested)]
-        for path in (self.path / name for name in names):
-            if path not in mounted and files.is_direct(path.parent):
-                remove_tree(path)
-        with isolation.pinned(mounted):
-            for name in sorted(trees.folders(names), reverse=True):
-                with contextlib.suppress(OSError):
-                    (self.path / name).rmdir()
-
-    async def _rewrite(self, worktree: Worktree, mounted: list[Path], tree: str) -> None:
-        """Git would replace these files. Written in place and indexed, they are left alone."""
-        for path in filter(files.is_direct, mounted):
-            name = str(path.relative_to(self.path))
-            found = await worktree.git.attempt("cat-file", "--filters", f"{tree}:{name}")
-            git = worktree.git
-            if not found.status:
-                path.write_bytes(found.stdout)
-            if (await worktree.layout.attributes.conversions([name])).get(name) == "lfs":
-                # Git cannot make the pointer itself, and would try again for a file this new.
-                os.utime(path, (time.time() - 2,) * 2)
-                clean = {"filter.lfs.clean": 'git cat-file blob "$BLOB"'}
-                git = git.using(BLOB=f"{tree}:{name}").configured(clean)
-            await git.run("update-index", "--add", "--replace", "--", name)
 
 
 def kept_name(folder: Path) -> str:

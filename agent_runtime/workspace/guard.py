@@ -164,7 +164,11 @@ async def _contents(
     blobs = [edit.new for edit in edits if edit.new.has_content]
     sizes = await trees.sizes(git, blobs)
     if found := await lfs.pointers(git, blobs, sizes):
-        given = await repository.lfs_pointers(base, [b for b in blobs if b.path in found])
+        # The change's own attributes are not trusted, but here they can only have more judged.
+        small = [blob for blob in blobs if blob.path in found]
+        given = {
+            path for side in (base, tree) for path in await repository.lfs_pointers(side, small)
+        }
         found = {path: each for path, each in found.items() if path in given or store.find(each)}
         sizes = [found[b.path].size if b.path in found else sizes[i] for i, b in enumerate(blobs)]
     if excess := _too_large(blobs, sizes, limits):

@@ -94,7 +94,9 @@ class Repository:
     @cached_property
     def tags(self) -> Tags:
         plumbing.create(self.root / "tags", plumbing.CONFIG, {})
-        return Tags(Git(self.root / "tags").using(GIT_OBJECT_DIRECTORY=self.git.folder / "objects"))
+        objects, shallow = self.git.folder / "objects", self.git.folder / "shallow"
+        git = Git(self.root / "tags").using(GIT_OBJECT_DIRECTORY=objects, GIT_SHALLOW_FILE=shallow)
+        return Tags(git)
 
     @cached_property
     def lfs(self) -> lfs.Store:

@@ -41,8 +41,11 @@ class Tags:
         tag. With it comes that tag's ref, if there is one."""
         git = self._git.using(**plumbing.IDENTITY)
         commit = await git.text("commit-tree", "-m", message, tree)
-        described = self.packed and await git.text("describe", "--tags", "--long", "--always", base)
-        if not (match := re.fullmatch(r"(.+)-(\d+)-g\w+", described)):
+        asked = ("describe", "--tags", "--long", base)
+        described = os.fsdecode((await git.attempt(*asked)).stdout) if self.packed else ""
+        match = re.fullmatch(r"(.+)-(\d+)-g\w+\n", described)
+        # Git gives the name that is inside a tag, which need not be one that a ref can have.
+        if not (match and f" refs/tags/{match[1]}\n" in self.packed):
             return commit, {}
         name, distance = match[1], int(match[2])
         tagger = "Simdeong <simdeong@localhost> 0 +0000"

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -131,3 +132,19 @@ async def test_a_mounted_file_is_restored_in_place(opened, server, origin):
         await opened(**scope)
         assert mounted.read() == CONTENT
         assert os.fstat(mounted.fileno()).st_nlink == 1
+
+
+async def test_without_git_lfs_the_run_goes_on_and_says_so(opened, server, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    checkout = await opened()
+    assert "Install git-lfs" in checkout.warning
+    assert await changed(checkout) == {}
+
+
+async def test_a_pointer_is_judged_under_the_changes_own_new_rule(opened, judged):
+    checkout = await opened()
+    pointer = Pointer.to(b"nobody has this").blob
+    write(checkout.path, {NEW: pointer})
+    assert (await judged(checkout)).violations == []
+    write(checkout.path, {"wallet-api/.gitattributes": ATTRIBUTES})
+    assert [v.rule for v in (await judged(checkout)).violations] == ["lfs"]

@@ -60,8 +60,8 @@ async def test_nothing_outside_the_checkout_is_reached(opened, tmp_path):
 async def test_no_negation_brings_it_back(opened, origin):
     origin.commit({".gitignore": "!*/\n!*.js\n!*.py\n"})
     checkout = await opened()
+    await checkout.set_aside(["deps", "deps/a", "made.py", "kms-api", "tools/.git"])
     write(checkout.path, {"deps/a/keep.js": "x", "made.py": "x"})
-    await checkout.set_aside(["deps", "deps/a", "made.py", "kms-api"])
     for _ in range(2):
         assert await changed(checkout) == {}
         git(checkout.path, "add", "--all")

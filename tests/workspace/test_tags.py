@@ -51,3 +51,14 @@ async def test_a_sparse_checkout_has_the_nearest_tags_name_and_nothing_else(open
     assert "FEE" in objects
     assert "ROTATION" not in objects
     assert "Private" not in objects
+
+
+@pytest.mark.parametrize("isolation", ["checkout", "sparse"])
+async def test_a_shallow_source_has_its_tags(origin, tmp_path, checkouts, scope, isolation):
+    git(origin.path, "tag", "-am", "First", "v1.0", origin.commit({"a": "a"}))
+    origin.commit({"b": "b"})
+    git(tmp_path, "clone", "--depth=2", f"file://{origin.path}", "shallow")
+    repository = Repository(tmp_path / "other", str(tmp_path / "shallow"), "main", {})
+    scope = scope.model_copy(update={"isolation": isolation})
+    checkout = await checkouts.open(repository, "one", await repository.head(), None, scope)
+    assert git(checkout.path, "describe").startswith("v1.0-1-g")
