@@ -109,6 +109,9 @@ class Worktree:
                 f"{len(untracked):,} new files are too many to save. "
                 "Have them deleted, or add them to the project's `ignore`."
             )
+        for name in set(nested).intersection(self.submodules):
+            if not any(new.startswith(f"{name}/") and not _is_stub(new) for new in untracked):
+                suspects.pop(name, None)  # It holds only ignored files, and so is not deleted.
         return Survey(suspects, untracked, nested)
 
     async def _untracked(self, git: Git) -> list[str]:

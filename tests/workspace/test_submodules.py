@@ -92,6 +92,7 @@ async def test_an_unreachable_one_is_named_and_comes_later(opened, lib, judged, 
     away = lib.path.rename(lib.path.with_name("away"))
     checkout = await opened()
     assert f"{LIB}: the submodule is empty. Could not fetch from {lib.path}" in checkout.warning
+    write(checkout.path, {f"{LIB}/build/a.o": "x"})
     assert await changed(checkout) == {}
     write(checkout.path, {f"{LIB}/mine.py": "x"})
     judgement = await judged(checkout)
