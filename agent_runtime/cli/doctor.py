@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from dataclasses import asdict, replace
 from typing import Annotated
 
@@ -16,6 +17,9 @@ app = typer.Typer()
 @app.command()
 def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
+    run_checks: Annotated[
+        bool, typer.Option("--run-checks", help="Also run each worker's setup and checks.")
+    ] = False,
     config: ConfigPath = None,
 ) -> None:
     """Check the installation, and change nothing. The exit status is 1 if a check fails."""
@@ -31,6 +35,10 @@ def doctor(
         found += asyncio.run(projects.check(loaded))
         found += features.check(loaded)
         found += discord.check(loaded)
+        if run_checks:
+            from agent_runtime.cli.checks import environments
+
+            found += asyncio.run(environments.check(loaded, _announce))
         mask = Secrets(loaded.own_secrets).mask
         found = [replace(each, message=mask(each.message)) for each in found]
     failed = failures(found)
@@ -41,3 +49,7 @@ def doctor(
         print(as_text(found))
         print(f"\n{len(failed)} to fix." if failed else "\nNothing to fix.")
     raise typer.Exit(1 if failed else 0)
+
+
+def _announce(command: str) -> None:
+    print(f"Running {command}", file=sys.stderr)

@@ -35,11 +35,13 @@ class Copy:
         self._used = False
         self.path = checkout.path
 
-    async def set_up(self) -> None:
-        """What the worker's `setup` leaves is part of the clean state."""
+    async def set_up(self) -> list[str]:
+        """What the worker's `setup` leaves is part of the clean state. Gives the files it edited."""
         what = (self._checkout, self._worker, self._tree, self._watcher)
         installing = self._environments.install(*what, with_edits=True)
-        self._tree = await self._installed.enter_async_context(installing)
+        tree = await self._installed.enter_async_context(installing)
+        edited, self._tree = await self._changed(tree), tree
+        return edited
 
     async def run(self, command: str) -> Finished:
         """Commands share one container and its services, as the steps of a CI job do."""
@@ -73,7 +75,7 @@ class Copy:
         await self._settle()
         return View(self._placement.mounts(writable=False))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._container:
             await self._container.close()
         await self._installed.aclose()
@@ -84,13 +86,17 @@ class Copy:
             await self._container.close()
         await self.tidy()
 
-    async def tidy(self) -> None:
-        """Undoes what the last command did, but for ignored files such as a build's."""
-        if self._used:
-            state = self._checkout.state
-            await self._checkout.snapshot()
-            await self._checkout.show(state.key or "", state.base, self._tree, state.scope)
-            self._used = False
+    async def tidy(self) -> list[str]:
+        """Undoes what the last command did, but for ignored files such as a build's, and names it."""
+        if not self._used:
+            return []
+        state, changed = self._checkout.state, await self._changed(await self._checkout.snapshot())
+        await self._checkout.show(state.key or "", state.base, self._tree, state.scope)
+        self._used = False
+        return changed
+
+    async def _changed(self, tree: str) -> list[str]:
+        return [change.path for change in await self._checkout.repository.changes(self._tree, tree)]
 
 
 @asynccontextmanager
@@ -104,5 +110,5 @@ async def clean_copy(job: Job, worker: Worker, cwd: str, diff: Diff) -> AsyncIte
             job.repository, key, diff.base, diff.tree, Scope(cwd=cwd)
         )
         copy = Copy(runtime.environments, worker, checkout, watcher(job))
-        stack.push_async_callback(copy.close)
+        stack.push_async_callback(copy.aclose)
         yield copy

@@ -1,0 +1,189 @@
+"""`doctor --run-checks`: each worker's `setup` and checks on the branch's head, as a run has them.
+
+All of it happens in a folder of its own, so it can be done beside a running runtime.
+"""
+
+import asyncio
+import json
+import re
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from pathlib import Path
+
+from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
+from agent_runtime.core.config import Config, Worker
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.hosts import Address
+from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.storage import remove_tree
+from agent_runtime.engines.proxy import Traffic
+from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.environments.provider import Environments
+from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
+from agent_runtime.policy.scopes import Scope, scope_for
+from agent_runtime.workflows.evaluation import causes
+from agent_runtime.workflows.evaluation.checks import run_check
+from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.explanation import cause_of_trial
+from agent_runtime.workflows.evaluation.trials import Trial
+from agent_runtime.workspace.checkouts import Checkouts, copy_key
+from agent_runtime.workspace.repository import Repository
+
+# The first whose sign is in the output. `{key}` is where the worker is in the config.
+_REMEDIES = {
+    r"^The service `": "Correct {key}.services. One that never listens needs a `ready` command.",
+    r"Simdeong refused the connection": "If it needs that host, add it to {key}.{hosts}.",
+    r"Stopped at its limit|ran out of time": "Raise limits.check_seconds, or give it less to do.",
+    r"command not found|: not found$|No interpreter found": (
+        "Install that program on this machine, and start Simdeong with it on PATH. "
+        "If it is one of the project's dependencies, install it in {key}.setup."
+    ),
+    r"(?i)certificate.verify.failed|UnknownIssuer|self.signed cert|local issuer": (
+        "Name your CA's file in SSL_CERT_FILE, in .env or in Simdeong's environment."
+    ),
+    r"(?s)\AThe setup command.*\b(E?40[13]|Unauthorized)\b": "Name the registry's token in {key}.setup_secrets.",
+    r"(?i)name resolution|resolve host|ENOTFOUND|EAI_AGAIN|dns error|could not connect: |tunnel (failed|error)": (
+        "A host could not be reached. See that this machine reaches it, or set up a mirror."
+    ),
+    r"(?i)connection refused|ECONNREFUSED": (
+        "It may need a server, such as a database. Start that in {key}.services."
+    ),
+    r"Read-only file system": "Commands can write only to the checkout, ~ and /tmp.",
+    r"No module named|Cannot find (module|package)": "Install what is missing in {key}.setup.",
+    r"": "Run it in a fresh clone. If it fails there too, mend the branch; if not, {key}.{setting}.",
+}
+
+
+async def check(config: Config, starting: Callable[[str], None]) -> list[Finding]:
+    """`starting` is told each command, since they can take minutes."""
+    found: list[Finding] = []
+    folder = Path(tempfile.mkdtemp(dir=config.data_dir if config.data_dir.is_dir() else None))
+    try:
+        sandbox = Sandbox(config.sandbox == "required", config.private_paths, config.environment)
+        setup = Setup(config, sandbox, Secrets(config.own_secrets, config.secret_patterns))
+        checkouts = Checkouts(folder / "checkouts")
+        environments = Environments(folder / "environments", setup, checkouts)
+        for name, project in config.projects.items():
+            repository = Repository.of(folder / "repositories" / name, project, config.environment)
+            for each, worker in project.workers.items():
+                trying = _Rehearsal(environments, name, each, worker, starting)
+                if worker.setup or worker.checks:
+                    found += await trying.findings(repository, checkouts)
+    finally:
+        await asyncio.to_thread(remove_tree, folder)
+    return found
+
+
+class _Rehearsal:
+    def __init__(
+        self,
+        environments: Environments,
+        project: str,
+        name: str,
+        worker: Worker,
+        starting: Callable[[str], None],
+    ) -> None:
+        self._environments, self._config = environments, environments.setup.config
+        self._project, self._name, self._worker, self._starting = project, name, worker, starting
+        self._key = f"projects.{project}.workers.{name}"
+        self._reached: set[Address] = set()
+        self._built = False
+
+    async def findings(self, repository: Repository, checkouts: Checkouts) -> list[Finding]:
+        found, key = [], copy_key()
+        watcher = Watcher(Traffic(reached=self._reached.add), self._building)
+        try:
+            cwd = scope_for(self._config.projects[self._project], self._name).cwd
+            head = await repository.head()
+            if cwd != "." and not await repository.is_folder(head, cwd):
+                message = f"{self._name}: {cwd} is no folder on {repository.branch}."
+                return [failed("setup", message, f"Correct {self._key}.cwd.")]
+            checkout = await checkouts.open(repository, key, head, None, Scope(cwd=cwd))
+            async with aclosing(Copy(self._environments, self._worker, checkout, watcher)) as copy:
+                async for finding in self._steps(copy):
+                    found.append(finding)
+        except SetupFailed as error:
+            message = f"{self._name}: `{self._worker.setup}`\n{causes.cause_of_error(str(error))}"
+            found.append(failed("setup", message, self._remedy(str(error), "setup")))
+        except SimdeongError as error:
+            found.append(from_error("setup", f"{self._name}: {error}", "Mend that, and try again."))
+        finally:
+            await checkouts.release(key)
+        return found
+
+    async def _steps(self, copy: Copy) -> AsyncIterator[Finding]:
+        worker, name = self._worker, self._name
+        started = time.monotonic()
+        if edited := await copy.set_up():
+            message = f"{name}: setup changes {_listed(edited)}. Agents will not see that."
+            yield warning(
+                "setup", message, "Commit the result, or have setup keep to its lockfile."
+            )
+        if worker.setup:
+            for finding in self._of_setup(time.monotonic() - started):
+                yield finding
+        seconds, reported, litter = self._config.limits.check_seconds, False, []
+        for command in worker.checks:
+            self._starting(f"{name}: {command}")
+            started = time.monotonic()
+            trial = await run_check(
+                command, copy.run, copy.places(), worker.reports, seconds=seconds
+            )
+            yield self._of_check(trial, time.monotonic() - started)
+            reported |= trial.reported is not None or trial.failed
+            litter += await copy.tidy()
+        if worker.checks and worker.reports and not reported:
+            message = f"{name}: no check wrote a file that `reports` names."
+            yield warning("checks", message, f"Correct {self._key}.reports. It starts at the root.")
+        if litter:
+            message = f"{name}: the checks change {_listed(litter)}, and so will an agent's run."
+            remedy = f"Add new files to .gitignore, or to projects.{self._project}.ignore."
+            yield warning("checks", message, remedy)
+
+    def _building(self, command: str) -> None:
+        self._built = True
+        self._starting(f"{self._name}: {command}")
+
+    def _of_setup(self, seconds: float) -> Iterator[Finding]:
+        worker, name = self._worker, self._name
+        if not self._built:
+            yield ok("setup", f"{name} shares the environment of an earlier worker.")
+            return
+        lines = [f"{name}: `{worker.setup}` took {seconds:.1f} s."]
+        hosts = json.dumps(sorted(set(map(str, self._reached))))
+        if self._environments.setup.sandbox.enabled and worker.setup_network:
+            lines.append(
+                f"To pin what it reached, replace `setup_network` with:\nsetup_hosts = {hosts}"
+            )
+        elif self._reached:
+            lines.append(f"It reached {hosts}.")
+        yield ok("setup", "\n".join(lines))
+        if worker.setup_inputs is None:
+            message = f"{name}: setup runs again for every change to any file."
+            yield warning("setup", message, f"Name the files it reads in {self._key}.setup_inputs.")
+
+    def _of_check(self, trial: Trial, seconds: float) -> Finding:
+        about = f"{self._name}: `{trial.command}`"
+        if trial.failed or trial.skipped:
+            cause = cause_of_trial(trial, self._environments.setup.secrets.mask)
+            return failed(
+                "checks", f"{about} fails.\n{cause}", self._remedy(trial.output, "checks")
+            )
+        cases = trial.reported.cases if trial.reported else ()
+        passed = sum(case.outcome == "passed" for case in cases)
+        return ok(
+            "checks",
+            f"{about} passes in {seconds:.1f} s" + (f": {passed:,} tests." if cases else "."),
+        )
+
+    def _remedy(self, output: str, setting: str) -> str:
+        remedy = next(text for sign, text in _REMEDIES.items() if re.search(sign, output, re.M))
+        hosts = "setup_hosts" if setting == "setup" else "hosts"
+        return remedy.format(key=self._key, hosts=hosts, setting=setting)
+
+
+def _listed(paths: list[str]) -> str:
+    names = list(dict.fromkeys(paths))
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
