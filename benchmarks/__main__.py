@@ -5,7 +5,16 @@ import os
 import platform
 import sys
 
-NAMES = ("replies", "approvals", "workspace", "waiting", "scale", "crowd", "capacity")
+NAMES = (
+    "replies",
+    "approvals",
+    "workspace",
+    "environments",
+    "waiting",
+    "scale",
+    "crowd",
+    "capacity",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(NAMES)}.")

@@ -46,13 +46,13 @@ def up(config: ConfigPath = None) -> None:
     loaded = load_config(path)
     _claim(Storage(loaded.data_dir))
     command = (*_PYTHON, "-m", "agent_runtime", "--config", str(path.absolute()))
+    supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
     if not machine.uses_discord(loaded):
         print(f"Starting the runtime on {loaded.local_url}, without Discord. Ctrl-C stops it.")
         print("Ask for work from another terminal with `simdeong chat`.")
-        _become((*command, "runtime"), dict(os.environ))
+        _become((*supervisor, "--no-bot", *command), dict(os.environ))
     print(f"Starting the runtime on {loaded.local_url}, and the bot. Ctrl-C stops both.")
     paired = _pairing(loaded.local_url, loaded.data_dir)
-    supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
     _become((*supervisor, *command), {**os.environ, **paired})
 
 

@@ -1,6 +1,7 @@
 """Keeps the runtime and the bot running: `supervisor.py COMMAND...` runs each as `COMMAND... NAME`.
 
-`simdeong up` turns into this script, which imports nothing of the project's and so stays small.
+With `--no-bot` before the command, it runs the runtime alone. `simdeong up` turns into this script,
+which imports nothing of the project's and so stays small.
 """
 
 import ctypes
@@ -102,7 +103,10 @@ def main() -> int:
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         WATCHED.remove(signal.SIGHUP)
     signal.pthread_sigmask(signal.SIG_BLOCK, WATCHED)
-    children = [Child(name, sys.argv[1:]) for name in ("runtime", "bot")]
+    if sys.argv[1] == "--no-bot":
+        children = [Child("runtime", sys.argv[2:])]
+    else:
+        children = [Child(name, sys.argv[1:]) for name in ("runtime", "bot")]
     try:
         return supervise(children)
     finally:

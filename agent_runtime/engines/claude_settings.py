@@ -83,6 +83,8 @@ def environment(engine: EngineConfig, credential: Credential, home: str) -> dict
         f"CLAUDE_CODE_{kind}_FILE_DESCRIPTOR": "3",
         # Its own shell, which is not confined, reads a profile there: no command may write one.
         "HOME": "/nonexistent",
+        # No version manager's shim, which would obey the checkout's settings.
+        "PATH": "/usr/local/bin:/usr/bin:/bin",
         "CLAUDE_CONFIG_DIR": home,
         "CLAUDE_CODE_SHELL": "/bin/bash",
         "CLAUDE_CODE_SHELL_PREFIX": f"{home}/confine",

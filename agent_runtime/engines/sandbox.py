@@ -257,10 +257,9 @@ async def _start(
 
 
 def _readable(text: str) -> int:
-    reader, writer = os.pipe()
-    os.write(writer, text.encode())
-    os.close(writer)
-    return reader
+    descriptor = os.memfd_create("file")
+    os.pwrite(descriptor, text.encode(), 0)
+    return descriptor
 
 
 async def _read_all(pipe: BinaryIO) -> bytes:

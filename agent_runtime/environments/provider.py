@@ -26,12 +26,20 @@ class Environments:
 
     @contextlib.asynccontextmanager
     async def install(
-        self, checkout: Checkout, worker: Worker, tree: str, watcher: Watcher, *, with_edits: bool
+        self,
+        checkout: Checkout,
+        worker: Worker,
+        tree: str,
+        watcher: Watcher,
+        *,
+        with_edits: bool = False,
+        as_for: str | None = None,
     ) -> AsyncIterator[str]:
         """Into a checkout that shows `tree`. Gives the tree that it then shows.
 
         That is another one only `with_edits`, which a checkout whose files can land must not have:
         they are what `setup` does to tracked files. `Placement.mounts` has the environment.
+        With `as_for`, it gets the one that another tree needs.
         """
         placement, state = Placement(checkout), checkout.state
         if worker.setup is None:
@@ -40,11 +48,12 @@ class Environments:
                 await checkout.set_aside(())
             yield tree
             return
-        recipe = await self.recipes.of(checkout.repository, worker, state.scope, state.base, tree)
+        needs = as_for or tree
+        recipe = await self.recipes.of(checkout.repository, worker, state.scope, state.base, needs)
         if not self.setup.sandbox.enabled:
             yield await self._run_in_place(checkout, recipe, tree, watcher, with_edits)
             return
-        async with self._for_tree(recipe, tree, watcher) as environment:
+        async with self._for_tree(recipe, needs, watcher) as environment:
             if not placement.holds(environment.folder.name):
                 await placement.put(environment, tree, overlay=await self._can_overlay())
             if with_edits and environment.contents.edited:

@@ -159,9 +159,7 @@ def _ready_the_next(job: Job, launch_for: Callable[[str, View], Launch]) -> None
         async with AsyncExitStack() as stack:
             if worker and like.mode == "code":
                 what = (checkout, worker, tree, Watcher())
-                await stack.enter_async_context(
-                    runtime.environments.install(*what, with_edits=False)
-                )
+                await stack.enter_async_context(runtime.environments.install(*what))
             checkout.vouch_for(tree)
             view = worker_view(worker, scope.cwd, Placement(checkout).mounts(like.mode == "code"))
             seated = await runtime.engines.start(launch_for(spare_id, view))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import structlog
@@ -12,9 +12,9 @@ from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Cause
 from agent_runtime.conversations.store import Files
+from agent_runtime.core.causes import cause_of_error
 from agent_runtime.core.errors import Invalid, SimdeongError
 from agent_runtime.core.view import WORKSPACE, View
-from agent_runtime.engines.excerpt import shorten
 from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import SetupFailed
 from agent_runtime.environments.views import worker_view
@@ -32,7 +32,6 @@ from agent_runtime.workspace.repository import MergeConflict
 log = structlog.get_logger()
 
 _MARKER = re.compile(rb"(?m)^(<{7} yours|>{7} newer)\r?$")
-_FAILURE_BYTES = 1500
 
 
 class Workbench:
@@ -133,15 +132,19 @@ async def _install(bench: Workbench, installed: AsyncExitStack) -> None:
     """If `setup` fails, the agent still gets its turn where it may be the one to mend that."""
     job, files, placement = bench.job, bench.files, Placement(bench.checkout)
     runtime, before = job.runtime, placement.placed
-    what = (bench.checkout, job.worker, files.tree, watcher(job))
+    install = partial(
+        runtime.environments.install, bench.checkout, job.worker, files.tree, watcher(job)
+    )
     try:
-        await installed.enter_async_context(runtime.environments.install(*what, with_edits=False))
+        await installed.enter_async_context(install())
     except SetupFailed as failure:
-        if files.tree == await job.repository.tree_of(files.base):
-            raise SetupFailed(shorten(str(failure), _FAILURE_BYTES)) from None
-        said = shorten(str(failure), _FAILURE_BYTES)
-        note = f"Dependencies could not be installed with your unlanded edits. {said}"
+        cause, clean = cause_of_error(str(failure)), await job.repository.tree_of(files.base)
+        if files.tree == clean:
+            raise SetupFailed(cause) from None
+        note = f"Dependencies could not be installed with your unlanded edits. {cause}"
         await job.db.transact(notes.leave, job.conversation.id, note)
+        with suppress(SetupFailed):
+            await installed.enter_async_context(install(as_for=clean))
     if placement.placed != before:
         await runtime.engines.evict(job.conversation.id)
 

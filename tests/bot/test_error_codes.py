@@ -16,7 +16,7 @@ NEVER_IN_DISCORD = {
     # Of routes that the bot does not call: signed links, long polls and /readyz.
     *("bad_link", "expired_link", "too_many_waits", "stopping"),
     # The runtime handles these itself.
-    *("merge_conflict", "notion"),
+    *("merge_conflict", "notion", "service_failed"),
 }
 # These refuse no request. They end a run, whose result is headed by `result.<outcome>.<code>`.
 ENDINGS = {

@@ -13,6 +13,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
+from agent_runtime.core import causes
 from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address
@@ -23,7 +24,6 @@ from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.workflows.evaluation import causes
 from agent_runtime.workflows.evaluation.checks import run_check
 from agent_runtime.workflows.evaluation.copies import Copy
 from agent_runtime.workflows.evaluation.explanation import cause_of_trial
@@ -43,8 +43,10 @@ _REMEDIES = {
     r"(?i)certificate.verify.failed|UnknownIssuer|self.signed cert|local issuer": (
         "Name your CA's file in SSL_CERT_FILE, in .env or in Simdeong's environment."
     ),
-    r"(?s)\AThe setup command.*\b(E?40[13]|Unauthorized)\b": "Name the registry's token in {key}.setup_secrets.",
-    r"(?i)name resolution|resolve host|ENOTFOUND|EAI_AGAIN|dns error|could not connect: |tunnel (failed|error)": (
+    r"(?s)\AThe setup command.*\b(E?40[13]|Unauthorized)\b": (
+        "Name the registry's token in {key}.setup_secrets."
+    ),
+    r"(?i)name resolution|resolve host|ENOTFOUND|EAI_AGAIN|dns error|could not connect: ": (
         "A host could not be reached. See that this machine reaches it, or set up a mirror."
     ),
     r"(?i)connection refused|ECONNREFUSED": (
@@ -52,7 +54,10 @@ _REMEDIES = {
     ),
     r"Read-only file system": "Commands can write only to the checkout, ~ and /tmp.",
     r"No module named|Cannot find (module|package)": "Install what is missing in {key}.setup.",
-    r"": "Run it in a fresh clone. If it fails there too, mend the branch; if not, {key}.{setting}.",
+    r"": (
+        "Try it in a fresh clone on this machine. If it fails there too, mend the branch or the "
+        "toolchain's version. If not, compare {key}.{setting} and its `env` with your CI job."
+    ),
 }
 
 

@@ -36,7 +36,7 @@ class Copy:
         self.path = checkout.path
 
     async def set_up(self) -> list[str]:
-        """What the worker's `setup` leaves is part of the clean state. Gives the files it edited."""
+        """What the worker's `setup` leaves is part of the clean state. Names what it edited."""
         what = (self._checkout, self._worker, self._tree, self._watcher)
         installing = self._environments.install(*what, with_edits=True)
         tree = await self._installed.enter_async_context(installing)
@@ -87,7 +87,7 @@ class Copy:
         await self.tidy()
 
     async def tidy(self) -> list[str]:
-        """Undoes what the last command did, but for ignored files such as a build's, and names it."""
+        """Undoes and names what the last command changed, but for ignored files, as a build's."""
         if not self._used:
             return []
         state, changed = self._checkout.state, await self._changed(await self._checkout.snapshot())

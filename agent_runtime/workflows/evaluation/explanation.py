@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from textwrap import indent
 
+from agent_runtime.core import causes
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.runs.results import Check, FailedTest, Tally
-from agent_runtime.workflows.evaluation import causes
 from agent_runtime.workflows.evaluation.junit import Case
 from agent_runtime.workflows.evaluation.trials import Trial, split_failures, status
 

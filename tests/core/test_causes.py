@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agent_runtime.workflows.evaluation.causes import cause_of_output
+from agent_runtime.core.causes import cause_of_output
 
 SUITE = """
 import unittest
