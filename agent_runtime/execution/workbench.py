@@ -107,6 +107,11 @@ async def workbench(
     if checkout.fresh:
         await runtime.engines.evict(key)
         runtime.ready_a_checkout(job.run.project)
+    if checkout.warning:
+        job.show(checkout.warning)
+        job.log("notice", text=checkout.warning)
+        if checkout.fresh:
+            await job.db.transact(notes.leave, key, checkout.warning)
     if not writable:
         checkout.vouch_for(files.tree)
         yield bench

@@ -106,6 +106,9 @@ class _Rehearsal:
                 message = f"{self._name}: {cwd} is no folder on {repository.branch}."
                 return [failed("setup", message, f"Correct {self._key}.cwd.")]
             checkout = await checkouts.open(repository, key, head, None, Scope(cwd=cwd))
+            if checkout.warning:
+                remedy = "Check the address, and that this user can fetch from it."
+                found.append(warning("git", f"{self._name}: {checkout.warning}", remedy))
             async with aclosing(Copy(self._environments, self._worker, checkout, watcher)) as copy:
                 async for finding in self._steps(copy):
                     found.append(finding)
