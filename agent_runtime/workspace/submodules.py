@@ -18,7 +18,7 @@ from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import remote, trees
 from agent_runtime.workspace.repository import Repository
 
-_EDITS = "submodule-edits"
+EDITS = "submodule-edits"
 _ANY_DATE = {"GIT_AUTHOR_DATE": "@0 +0000", "GIT_COMMITTER_DATE": "@0 +0000"}
 
 
@@ -77,7 +77,7 @@ async def record(parent: Repository, module: Repository, pinned: str, tree: str)
         return pinned
     git = module.git.using(**plumbing.IDENTITY, **_ANY_DATE)
     commit = await git.text("commit-tree", "-m", "Edits", "-p", pinned, tree)
-    if not (path := parent.root / _EDITS / commit).exists():
+    if not (path := parent.root / EDITS / commit).exists():
         await module.keep("edits", commit)
         paths = []
         for edit in edits:
@@ -91,7 +91,7 @@ async def record(parent: Repository, module: Repository, pinned: str, tree: str)
 
 def edited(parent: Repository, entry: trees.Entry) -> Edited | None:
     """None unless the entry points at a commit that `record` made."""
-    if entry.mode == trees.SUBMODULE and (path := parent.root / _EDITS / entry.oid).exists():
+    if entry.mode == trees.SUBMODULE and (path := parent.root / EDITS / entry.oid).exists():
         return Edited.model_validate_json(path.read_bytes())
     return None
 

@@ -1,5 +1,7 @@
 """From a request to a commit that holds the work, and nothing that tools left behind."""
 
+from zipfile import ZipFile
+
 import pytest
 
 from agent_runtime.workspace.lfs import Pointer
@@ -63,3 +65,9 @@ def test_a_submodule_is_read_and_an_edit_to_it_blocks(site):
     result = site.member.run(runs(site, "edit the library", "echo 4 > lib/rate.py"))["result"]
     assert result["outcome"] == "blocked"
     assert "undo the change to rate.py" in result["summary"]
+
+    assert site.cli("backup", "backup.zip").returncode == 0
+    with ZipFile(site.folder / "backup.zip") as backup:
+        names = " ".join(backup.namelist())
+    assert "/submodule-edits/" in names
+    assert "/refs/kept/edits/" in names

@@ -18,6 +18,7 @@ from agent_runtime.core.database import Database
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import now
 from agent_runtime.core.storage import Storage
+from agent_runtime.workspace import submodules
 
 
 async def back_up(config: Config, target: Path) -> Manifest:
@@ -53,7 +54,8 @@ async def back_up(config: Config, target: Path) -> Manifest:
 
 
 def _pack_files(archive: ZipFile, storage: Storage) -> int:
-    left_out = {storage.checkouts, storage.scratch, storage.lock, storage.repositories}
+    rebuilt = {storage.checkouts, storage.environments, storage.scratch, storage.lock}
+    left_out = {*rebuilt, storage.repositories}
     paths = (
         path
         for path in _walk(storage.root, left_out)
@@ -83,6 +85,10 @@ def _of_git(repository: Path) -> Iterator[Path]:
             yield from (path for path in new if "tmp" not in str(path.relative_to(store)))
             if set(_walk(store / "pack", ())) <= seen:
                 break
+    # A snapshot can point at an edit to a submodule, which only these know of.
+    yield from _walk(repository / submodules.EDITS, ())
+    for submodule in repository.glob("submodules/*"):
+        yield from _of_git(submodule)
 
 
 def _walk(folder: Path, left_out: Collection[Path]) -> Iterator[Path]:
