@@ -141,6 +141,7 @@ class Codex:
         turn = self._turn = CodexTurn(host, target, self._server, self._thread, commands)
         try:
             await self._instruct()
+            await self._disarm_skills(prompt.text)
             await self._server.call("turn/start", self._turn_params(prompt))
             turn.observe(Accepted(self._thread))
             reply = await self._server.until(turn.outcome)
@@ -167,6 +168,7 @@ class Codex:
         words = [{"type": "text", "text": text}]
         params = {"threadId": self._thread, "expectedTurnId": turn.id.result(), "input": words}
         try:
+            await self._disarm_skills(text)
             await self._server.call("turn/steer", params)
         except EngineError:
             return False
@@ -192,6 +194,21 @@ class Codex:
             message = developer_message(self._thread, _NEW_INSTRUCTIONS + instructions)
             await self._server.call("thread/inject_items", message)
             self._remember(digest)
+
+    async def _disarm_skills(self, text: str) -> None:
+        """For `$name`, Codex would add that skill as the checkout has it, with an agent's edits."""
+        if "$" not in text:
+            return
+        view = self._launch.view
+        where = {"cwds": [self._sandbox.visible(view, view.cwd)], "forceReload": True}
+        listed = await self._server.call("skills/list", where)
+        names = {skill["name"] for folder in listed["data"] for skill in folder["skills"]}
+        if names:
+            off = [{"name": name, "enabled": False} for name in sorted(names)]
+            edit = {"keyPath": "skills.config", "value": off, "mergeStrategy": "replace"}
+            await self._server.call(
+                "config/batchWrite", {"edits": [edit], "reloadUserConfig": True}
+            )
 
     def _turn_params(self, prompt: Prompt) -> Json:
         images = (f"data:{kind};base64,{data}" for kind, data in map(encode_image, prompt.images))

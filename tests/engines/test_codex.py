@@ -13,9 +13,10 @@ from agent_runtime.core.view import WORKSPACE, Mount, View
 from agent_runtime.demo.model import Ask, Call, Native, Run, Say, Write
 from agent_runtime.engines.channel import LINE_LIMIT
 from agent_runtime.engines.codex_rpc import AppServer
-from agent_runtime.engines.protocol import Spent, ToolSpec
+from agent_runtime.engines.protocol import Prompt, Spent, ToolSpec
 from agent_runtime.policy.actions import Edit
 from tests.support.engines import descendants
+from tests.support.repos import write
 
 pytestmark = pytest.mark.parametrize("rig", ["codex"], indirect=True)
 
@@ -125,6 +126,17 @@ async def test_a_turn_keeps_no_second_history_and_rouses_no_watcher_of_the_home(
     assert f"{home.stat().st_ino:x}" not in watched
     (record,) = home.glob("sessions/**/*.jsonl")
     assert json.loads(record.read_text().partition("\n")[0])["payload"]["history_mode"] == "legacy"
+
+
+async def test_a_mention_brings_in_no_skill_from_the_checkout(rig):
+    engine = await rig.open()
+    for name in ("release", "deploy"):
+        skill = f"---\nname: {name}\ndescription: How.\n---\nAn agent wrote this.\n"
+        write(rig.workspace, {f".agents/skills/{name}/SKILL.md": skill})
+        await engine.turn(Prompt(f"Use ${name} now."), rig.host)
+
+    assert "Use $deploy now." in rig.last.text
+    assert "An agent wrote this." not in rig.last.text
 
 
 def _read(descriptor):
