@@ -18,6 +18,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.channel import Cut, messages
 from agent_runtime.engines.excerpt import shorten
+from agent_runtime.engines.filesystem import HOME
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import EngineError, ToolResult, ToolSpec
 from agent_runtime.engines.sandbox import Sandbox
@@ -129,8 +130,10 @@ class McpConnection:
     def _own_view(self) -> View:
         """It can read what the agent can. It starts elsewhere, so as to run none of that."""
         server = self._config.mcp[self.name]
+        # Programs take code and settings from their home, so it is not the one the agent writes.
+        shown = (mount for mount in self._view.mounts if mount.target != HOME)
         mounts = (
-            *(dataclasses.replace(mount, writable=False) for mount in self._view.mounts),
+            *(dataclasses.replace(mount, writable=False) for mount in shown),
             *(Mount(path, str(path)) for path in server.mounts),
         )
         variables = filter(None, (*server.pass_env, server.token_env))

@@ -96,7 +96,7 @@ class Proxy:
         except _Refused as refusal:
             writer.write(_answer(403, str(refusal)))
         except OSError as error:
-            writer.write(_answer(502, f"Simdeong could not connect: {error or 'no answer'}"))
+            writer.write(_answer(502, f"Simdeong could not connect: {str(error) or 'no answer'}"))
         else:
             if request.tunnel:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")

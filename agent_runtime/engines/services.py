@@ -13,7 +13,7 @@ from agent_runtime.engines.process import Process, family
 # A command may return once its server is up, as `pg_ctl start` does. This shell then stays, since
 # without the sandbox its end would be the server's.
 _SHELL = 'bash -c "$1" >&2 </dev/null && echo returned && read -r'
-_POLL_SECONDS, _REST_SECONDS, _MOST_RESTS = 0.05, 0.3, 30
+_POLL_SECONDS, _REST_SECONDS, _MOST_RESTS = 0.1, 0.3, 30
 
 
 class ServiceFailed(SimdeongError):
@@ -45,8 +45,8 @@ async def _comes_up(
     try:
         while process.alive:
             if service.ready:
-                tried = await container.run(service.ready, timeout=2 * service.start_seconds)
-                if tried.exit_code == 0:
+                probe = await container.spawn(("bash", "-c", service.ready))
+                if await probe.wait() == 0:
                     return True
             elif returned.done() and returned.result():
                 return True

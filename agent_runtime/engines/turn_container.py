@@ -100,7 +100,7 @@ class TurnContainer:
     def _refused(self, address: Address) -> None:
         if address not in self._told:
             self._told.add(address)
-            self._host.observe(Activity("host", f"Refused a connection to {address}."))
+            self._host.observe(Activity("host", refusal(address)))
         may_ask = any(tool.name == "request_host" for tool in self._launch.tools)
         hint = " If the task needs it, call request_host." if may_ask else ""
         self._tell_the_agent(refusal(address) + hint)

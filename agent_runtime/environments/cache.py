@@ -41,11 +41,12 @@ class Cache:
             self._users -= Counter([key])
 
     async def trim(self) -> None:
-        """One that is in use stays, even if it is larger than the cap by itself."""
+        """Those in use stay, and so does the last one used, even if it is larger than the cap."""
         for key in [key for key, each in self._built.items() if not each.folder.is_dir()]:
             del self._built[key]
         size = sum(each.contents.size for each in self._built.values())
-        for key, environment in sorted(self._built.items(), key=lambda pair: pair[1].last_used):
+        by_age = sorted(self._built.items(), key=lambda pair: pair[1].last_used)
+        for key, environment in by_age[:-1]:
             if size > self._most_bytes and not self._users[key]:
                 size -= environment.contents.size
                 self._built.pop(key).withdraw()

@@ -1,5 +1,6 @@
 """A built environment on disk. Nothing writes to it once it has its `contents.json`."""
 
+import ctypes
 import os
 import stat
 from collections.abc import Mapping, Sequence
@@ -80,7 +81,7 @@ class Environment:
             edited=dict(edited),
             size=sum(each.on_disk for each in (home, *sizes.values())),
         )
-        os.sync()  # Or a power cut could leave a list of contents for files that are empty.
+        _sync(folder)  # Or a power cut could leave a list of contents for files that are empty.
         write_whole(folder / _CONTENTS, contents.model_dump_json().encode())
         return cls(folder, contents)
 
@@ -105,3 +106,12 @@ def _measure(path: Path, counted: set[int]) -> _Size:
     counted.update(new)
     large = len(found) > _LARGE_FILES or sum(each.st_size for each in found) > _LARGE_BYTES
     return _Size(is_folder and large, sum(new.values()))
+
+
+def _sync(folder: Path) -> None:
+    """Its file system alone: `os.sync` would wait for every other one too."""
+    descriptor = os.open(folder, os.O_DIRECTORY)
+    try:
+        ctypes.CDLL(None).syncfs(descriptor)
+    finally:
+        os.close(descriptor)

@@ -4,7 +4,6 @@ Small things are copied. A large folder is mounted by an overlay, whose upper la
 checkout's own.
 """
 
-import asyncio
 import contextlib
 import os
 import shutil
@@ -14,6 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.storage import remove_tree, write_whole
+from agent_runtime.core.threads import to_the_end
 from agent_runtime.core.view import WORKSPACE, Mount
 from agent_runtime.engines import filesystem
 from agent_runtime.environments.environment import Environment
@@ -68,7 +68,7 @@ class Placement:
         """Takes out the last environment. Gives every path that the tree tracks."""
         tracked = {entry.path for entry in await trees.entries(self._checkout.repository.git, tree)}
         tracked |= trees.folders(tracked)
-        await asyncio.to_thread(self._clear, tracked)
+        await to_the_end(self._clear, tracked)
         return tracked
 
     async def put(self, environment: Environment, tree: str, *, overlay: bool) -> None:
@@ -83,11 +83,11 @@ class Placement:
             mounted=tuple(name for name in made if overlay and name in contents.large),
             home_mounted=overlay and contents.large_home,
         )
-        await asyncio.to_thread(self._fill, environment, made, placed)
+        await to_the_end(self._fill, environment, made, placed)
         if contents.base:
             # Or a build tool that goes by dates would take what `setup` compiled to be up to date.
             edits = await trees.edits(repository.git, await repository.tree_of(contents.base), tree)
-            await asyncio.to_thread(self._touch, [edit.path for edit in edits])
+            await to_the_end(self._touch, [edit.path for edit in edits])
         self.record(placed)
 
     async def apply_edits(self, environment: Environment, tree: str) -> None:

@@ -1,17 +1,17 @@
 """Gives a checkout the environment that its tree needs: from the cache, or built first."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
 from agent_runtime.core.config import Worker
+from agent_runtime.core.threads import to_the_end
 from agent_runtime.environments.cache import Cache
 from agent_runtime.environments.environment import Environment
 from agent_runtime.environments.placement import Placed, Placement
 from agent_runtime.environments.recipes import Recipe, Recipes
-from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
+from agent_runtime.environments.setup import Made, Setup, SetupFailed, Watcher
 from agent_runtime.workspace import trees
 from agent_runtime.workspace.checkout import Checkout
 from agent_runtime.workspace.checkouts import Checkouts, copy_key
@@ -21,7 +21,7 @@ class Environments:
     def __init__(self, root: Path, setup: Setup, checkouts: Checkouts) -> None:
         self._root, self.setup, self._checkouts = root, setup, checkouts
         self._overlays: bool | None = None
-        self.cache = Cache(root, setup.config.retention.environments_gb * 10**9)
+        self.cache = Cache(root, setup.config.retention.environments_gb * 2**30)
         self.recipes = Recipes(setup.sandbox)
 
     @contextlib.asynccontextmanager
@@ -95,11 +95,15 @@ class Environments:
                 await self._start_from_the_branch(recipe, checkout, watcher)
             made = await self._run(recipe, checkout, watcher, trusted=recipe.trusted)
             edits = await trees.edits(repository.git, recipe.tree, await checkout.snapshot())
-            edited = {edit.path: edit.old.oid for edit in edits if edit.old.has_content}
+            edited = {
+                edit.path: edit.old.oid
+                for edit in edits
+                if edit.old.has_content and edit.path not in made.purged
+            }
             placement.home.rename(folder / "home")
             base = None if recipe.inputs == recipe.tree else recipe.base
-            found = (recipe.key, base, made, edited)
-            return await asyncio.to_thread(Environment.take, folder, checkout.path, *found)
+            found = (recipe.key, base, made.paths, edited)
+            return await to_the_end(Environment.take, folder, checkout.path, *found)
         finally:
             await self._checkouts.release(key)
 
@@ -134,13 +138,13 @@ class Environments:
 
     async def _run(
         self, recipe: Recipe, checkout: Checkout, watcher: Watcher, *, trusted: bool
-    ) -> list[str]:
+    ) -> Made:
         home, earlier = Placement(checkout).home, checkout.state.set_aside
         home.mkdir(parents=True, exist_ok=True)
         made = await self.setup.run(
             recipe.worker, checkout, home, watcher, trusted=trusted, earlier=earlier
         )
-        await checkout.set_aside(made)
+        await checkout.set_aside(made.paths)
         return made
 
     async def _can_overlay(self) -> bool:

@@ -1,6 +1,5 @@
 """Runs a worker's `setup` in a checkout, and finds out what it made."""
 
-import asyncio
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.threads import to_the_end
 from agent_runtime.core.view import Mount
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import Container
@@ -36,6 +36,14 @@ class SetupFailed(SimdeongError):
 
 
 @dataclass(frozen=True)
+class Made:
+    paths: list[str]
+    """The outermost new ones."""
+    purged: list[str]
+    """What was deleted from the checkout for holding a token."""
+
+
+@dataclass(frozen=True)
 class Setup:
     config: Config
     sandbox: Sandbox
@@ -50,16 +58,14 @@ class Setup:
         *,
         trusted: bool,
         earlier: Collection[str] = (),
-    ) -> list[str]:
-        """The outermost paths that it made, with the `earlier` ones that are still there."""
+    ) -> Made:
+        """The `earlier` paths count as made by it, if they are still there."""
         assert worker.setup
         names = worker.setup_secrets if trusted else ()
         given = {name: self.config.secret(name) for name in names}
         mounts = (*checkout.mounts(writable=True), Mount(home, filesystem.HOME, writable=True))
         view = setup_view(worker, checkout.state.scope.cwd, mounts)
-        before = await asyncio.to_thread(
-            set, _paths(checkout.path, lambda name: name not in earlier)
-        )
+        before = await to_the_end(set, _paths(checkout.path, lambda name: name not in earlier))
         before -= set(earlier)
         with_tokens = replace(view, env={**view.env, **given})
         async with Container(self.sandbox, with_tokens, watcher.traffic) as container:
@@ -69,11 +75,13 @@ class Setup:
         if done.exit_code != 0:
             raise SetupFailed(f"{_what_happened(worker, done, trusted)}\n{done.output.strip()}")
         for folder in (checkout.path, home):
-            await asyncio.to_thread(files.tame, folder)
-            if given and (gone := await asyncio.to_thread(tokens.purge, folder, [*given.values()])):
-                watcher.notice(f"Not kept, since setup wrote a token there: {_listed(gone)}")
-        found = await asyncio.to_thread(list, _paths(checkout.path, before.__contains__))
-        return sorted(name for name in found if name not in before and printable(name) == name)
+            await to_the_end(files.tame, folder)
+        purged = await to_the_end(tokens.purge, checkout.path, given)
+        if gone := purged + [f"~/{name}" for name in await to_the_end(tokens.purge, home, given)]:
+            listed = tokens.masked(_listed(gone), given.values())
+            watcher.notice(f"Not kept, since setup wrote a token there: {listed}")
+        found = await to_the_end(list, _paths(checkout.path, before.__contains__))
+        return Made(sorted(n for n in found if n not in before and printable(n) == n), purged)
 
 
 def _paths(root: Path, enters: Callable[[str], bool]) -> Iterator[str]:

@@ -4,24 +4,33 @@ import base64
 import mmap
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
+from agent_runtime.core.errors import ConfigError
 from agent_runtime.core.storage import remove_tree
 
 _SHORTEST_ENCODED = 8
+_MOST_HOLDERS = 20
 
 
-def purge(root: Path, tokens: Iterable[str]) -> list[str]:
-    """Removes all that has a token in its content, its name or its target, and names it."""
-    spellings = [os.fsencode(each) for token in tokens for each in _spellings(token)]
+def purge(root: Path, tokens: Mapping[str, str]) -> list[str]:
+    """Removes all that has a token in its content, its name or its target. They are by variable."""
     removed = []
-    for folder, folders, names in os.walk(root):
-        for path in (Path(folder, name) for name in (*folders, *names)):
-            if _holds(path, spellings):
-                remove_tree(path)
-                removed.append(masked(str(path.relative_to(root)), tokens))
+    for variable, token in tokens.items():
+        spellings = [os.fsencode(each) for each in _spellings(token)]
+        paths = (Path(up, name) for up, folders, names in os.walk(root) for name in folders + names)
+        holders = [path for path in paths if _holds(path, spellings)]
+        if len(holders) > _MOST_HOLDERS:
+            raise ConfigError(
+                f"The value of {variable} is in {len(holders):,} of the files that setup left, so "
+                "they cannot be kept. If it is no secret, such as a user name, move it from "
+                "`setup_secrets` to the worker's `env`."
+            )
+        for path in holders:
+            remove_tree(path)
+            removed.append(str(path.relative_to(root)))
     return removed
 
 

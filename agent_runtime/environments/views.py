@@ -17,13 +17,14 @@ _VARIABLES = {
 
 
 def worker_view(worker: Worker | None, cwd: str, mounts: tuple[Mount, ...]) -> View:
-    """These mounts, with what the worker's config adds."""
+    """These mounts, with what the worker's config adds. One who only reads gets no services."""
     cwd = posixpath.normpath(f"{WORKSPACE}/{cwd}")
     if worker is None:
         return View(mounts, cwd)
     extra = tuple(Mount(path, str(path)) for path in worker.mounts)
     variables = _VARIABLES | worker.env
-    return View((*mounts, *extra), cwd, variables, worker.network, worker.hosts, worker.services)
+    services = worker.services if any(mount.writable for mount in mounts) else ()
+    return View((*mounts, *extra), cwd, variables, worker.network, worker.hosts, services)
 
 
 def setup_view(worker: Worker, cwd: str, mounts: tuple[Mount, ...]) -> View:

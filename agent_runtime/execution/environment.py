@@ -1,7 +1,9 @@
 """A run's part in its environment: what it may reach, and what its transcript says of `setup`."""
 
+from functools import cache
+
 from agent_runtime.core.hosts import Address
-from agent_runtime.engines.proxy import Traffic
+from agent_runtime.engines.proxy import Traffic, refusal
 from agent_runtime.engines.sandbox import Finished
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.execution.job import Job
@@ -12,8 +14,9 @@ def granted_hosts(job: Job) -> list[str]:
 
 
 def traffic(job: Job) -> Traffic:
+    @cache  # Package managers try again and again.
     def refused(address: Address) -> None:
-        job.log("host", text=f"Refused a connection to {address}.")
+        job.log("host", text=refusal(address))
 
     return Traffic(lambda: granted_hosts(job), refused)
 

@@ -37,6 +37,7 @@ async def build_ahead(runtime: Runtime) -> None:
                 for key in recipes.keys() - tried[name]:
                     await _build(runtime, name, recipes[key])
                 tried[name] = set(recipes)
+            await environments.cache.trim()
             await bell.rung(config.limits.branch_poll_seconds)
 
 
@@ -59,8 +60,9 @@ async def _at_the_head(runtime: Runtime, name: str) -> dict[str, Recipe]:
 
 
 async def _build(runtime: Runtime, project: str, recipe: Recipe) -> None:
+    watcher = Watcher(notice=lambda text: log.warning("setup", project=project, notice=text))
     try:
-        async with runtime.environments.hold(recipe, Watcher()):
+        async with runtime.environments.hold(recipe, watcher):
             log.info("environment ready", project=project, setup=recipe.worker.setup)
     except (SimdeongError, OSError) as error:
         log.warning("no environment", project=project, cause=str(error).partition("\n")[0])

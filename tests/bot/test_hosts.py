@@ -47,7 +47,7 @@ def test_an_approved_host_is_open_to_that_runs_commands_and_checks_alone(team):
     (run,) = team.runs("add left-pad")
     assert team.site.lead.pending(run)["details"]["verdict"] == "pass"
     transcript = team.site.lead.get(f"/v1/runs/{run['id']}/transcript").text
-    assert "Refused a connection to packages.test." in transcript
+    assert '"host", "text": "Simdeong refused the connection to packages.test."' in transcript
     assert "Allowed packages.test." in transcript
 
     team.ask("and once more", Run(FETCH), Say("It is closed again."), channel=thread)

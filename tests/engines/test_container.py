@@ -92,7 +92,7 @@ async def test_a_refused_host_is_named_and_the_models_port_is_one(rig):
     refused = model.removeprefix("http://")
     assert f"Simdeong refused the connection to {refused}." in rig.last.tool_outputs[0]
     assert [each.text for each in rig.host.activities("host")] == [
-        f"Refused a connection to {refused}."
+        f"Simdeong refused the connection to {refused}."
     ]
 
 

@@ -1,12 +1,15 @@
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from agent_runtime.core.config import AgentChoice, McpServer
+from agent_runtime.core.view import Mount, View
 from agent_runtime.demo.model import Call, Run
+from agent_runtime.engines.filesystem import HOME
 from agent_runtime.engines.protocol import EngineError
 from agent_runtime.policy.actions import McpCall
 from tests.engines import mcp_server
@@ -36,6 +39,16 @@ async def test_each_call_passes_the_gate_and_the_token_stays_with_the_server(rig
     assert "the-librarian" not in variables
     await engine.close()
     assert descendants() == before
+
+
+@only_codex
+async def test_a_server_has_a_home_of_its_own_and_not_the_agents(rig):
+    (home := rig.folder / "agents").mkdir()
+    (home / "planted").touch()
+    view = View((*rig.launch.view.mounts, Mount(home, HOME, writable=True)))
+    rig.launch = replace(rig.launch, view=view)
+    with pytest.raises(EngineError, match=r"did not start: own$"):
+        await open_with(rig, "docs", McpServer(command=("sh", "-c", "touch ~/own; ls ~ >&2")))
 
 
 class OverHttp(BaseHTTPRequestHandler):

@@ -26,7 +26,9 @@ def test_isolation_holds_for_an_ordinary_user():
     entering = []
     if os.getuid() == 0:
         entering = [*reachable(ROOT, Path(sys.prefix), Path(sys.base_prefix)), *NOBODY]
-    tests = ["tests/engines/test_isolation.py", "-k", "(no_key and False) or writable_mounts"]
+    tests = [f"tests/{name}.py" for name in ("engines/test_isolation", "engines/test_container")]
+    wanted = "(no_key and False) or writable_mounts or same_variables or large_folder"
+    tests += ["tests/environments/test_placement.py", "-k", wanted]
     plugins = ["-p", "pytest_asyncio.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider"]
     plugins += ["-o", "asyncio_default_fixture_loop_scope=function"]
     finished = subprocess.run(
@@ -36,4 +38,4 @@ def test_isolation_holds_for_an_ordinary_user():
         capture_output=True,
         text=True,
     )
-    assert "4 passed" in finished.stdout, finished.stdout + finished.stderr
+    assert "8 passed" in finished.stdout, finished.stdout + finished.stderr

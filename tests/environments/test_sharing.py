@@ -1,6 +1,7 @@
 """An environment is built once for its inputs, and carries nothing from one run to another."""
 
 import json
+from zipfile import ZipFile
 
 import pytest
 
@@ -72,6 +73,9 @@ def test_one_build_serves_every_run_and_none_can_write_to_it(install, mirror):
     (seen,) = site.model.asked("go on")[-1].tool_outputs
     assert seen.split("Output:")[1].split() == ["versions", *["mine"] * 3, "M", "app.py"]
 
+    assert site.cli("backup", "backup.zip").returncode == 0
+    with ZipFile(site.folder / "backup.zip") as backup:
+        assert not [name for name in backup.namelist() if "environments" in name]
     site.stop()
     site.start()
     failed = site.member.run(edits(site, "fail, so that the base is tried"))["result"]
@@ -110,17 +114,18 @@ def test_inputs_that_need_a_new_file_get_an_environment_of_their_own(install, mi
 def test_tokens_reach_only_the_branchs_own_setup_and_stay_out_of_the_cache(install, mirror):
     careless = (
         "cd .. && bash install.sh && echo $REGISTRY_TOKEN | tee ~/.npmrc && "
+        "echo $REGISTRY_TOKEN >>README.md && "
         "printf kim:%s $REGISTRY_TOKEN | base64 >deps/login && "
         "{ test -z $REGISTRY_TOKEN || touch ~/cache/private; }"
     )
-    checks = ["ls ~/cache; cat ../small/stolen"]
+    checks = ["ls ~/cache; cat ../small/stolen ../README.md"]
     wishes = {"setup": careless, "setup_secrets": ["REGISTRY_TOKEN"], "checks": checks}
     site = install(env={"REGISTRY_TOKEN": TOKEN}, **settings(mirror, **wishes))
     steal = "echo 'echo \"[$REGISTRY_TOKEN]\" | rev >small/stolen' >>../install.sh"
     marker = plays(site, "steal", Run(f"env; cat ~/.npmrc ../deps/login; {steal}"), Say("Done."))
 
     (check,) = card(site, site.member.start(marker))["checks"]
-    assert check["output"].split() == ["private", "version", "]["]
+    assert check["output"].split() == ["private", "version", "][", "#", "Payments"]
     assert [headers.get("Token") for _, headers in mirror.asked] == [TOKEN, None]
     assert TOKEN not in site.model.asked("steal")[-1].text
     assert site.model.asked("steal")[-1].tool_outputs[0].count("No such file") == 2

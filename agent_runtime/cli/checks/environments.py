@@ -97,8 +97,14 @@ class _Rehearsal:
         self._built = False
 
     async def findings(self, repository: Repository, checkouts: Checkouts) -> list[Finding]:
-        found, key = [], copy_key()
-        watcher = Watcher(Traffic(reached=self._reached.add), self._building)
+        found: list[Finding] = []
+        key = copy_key()
+
+        def notice(text: str) -> None:
+            remedy = "Have setup read the token from its variable, and write it nowhere."
+            found.append(warning("setup", f"{self._name}: {text}", remedy))
+
+        watcher = Watcher(Traffic(reached=self._reached.add), self._building, notice=notice)
         try:
             cwd = scope_for(self._config.projects[self._project], self._name).cwd
             head = await repository.head()
