@@ -52,17 +52,17 @@ def login_command(config: Config, name: EngineName) -> tuple[list[str], dict[str
     folder = config.data_dir / "engines" / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if name == "codex":
-        return CodexLogin(folder, _network(config)).command()
+        return CodexLogin(folder, _proxies(config)).command()
     terminal = {
         key: config.environment[key] for key in ("PATH", "TERM") if key in config.environment
     }
     home = {"HOME": str(folder), "CLAUDE_CONFIG_DIR": str(folder)}
-    environment = {**terminal, **_network(config), **claude_settings.QUIET, **home}
+    environment = {**terminal, **_proxies(config), **claude_settings.QUIET, **home}
     return [str(claude_settings.binary()), "setup-token"], environment
 
 
 async def _start(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
-    settings, environment = config.engine(launch.choice.engine), _network(config)
+    settings, environment = config.engine(launch.choice.engine), _proxies(config)
     try:
         launch.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if launch.choice.engine == "claude":
@@ -79,7 +79,7 @@ def _codex_login(config: Config) -> CodexLogin | None:
     settings = config.engine("codex")
     if settings.api_key_env or settings.base_url:
         return None
-    return CodexLogin(config.data_dir / "engines" / "codex", _network(config))
+    return CodexLogin(config.data_dir / "engines" / "codex", _proxies(config))
 
 
 def _claude_credential(config: Config) -> Credential:
@@ -96,8 +96,8 @@ def _claude_credential(config: Config) -> Credential:
     )
 
 
-def _network(config: Config) -> dict[str, str]:
-    """What an engine needs to get out of this machine."""
+def _proxies(config: Config) -> dict[str, str]:
+    """With the certificates by which a company's proxy is trusted."""
     return {
         **host_certificates.variables(config.environment),
         **Outbound(config.environment).variables,

@@ -16,10 +16,11 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from codex_cli_bin import bundled_package_dir
 
+from agent_runtime.core.config import Config
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address
 from agent_runtime.core.storage import remove_tree
@@ -79,6 +80,13 @@ class Sandbox:
         self._name = "sandbox"
         self.tools = HostTools(environment, self._hidden)
         self.outbound = Outbound(environment)
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """A secret is kept back even if its variable is one that names a mirror."""
+        secret = config.secret_variables
+        public = {name: value for name, value in config.environment.items() if name not in secret}
+        return cls(config.sandbox == "required", config.private_paths, public)
 
     def take_over(self, owner: Path) -> None:
         """Ends the sandboxes that an earlier holder of `owner` left, and names ours after it.

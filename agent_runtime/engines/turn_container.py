@@ -60,8 +60,12 @@ class TurnContainer:
         await asyncio.gather(starting, return_exceptions=True)
         (self._launch.home / "entry").unlink(missing_ok=True)
         await self._container.close()
+        if not (self._container.view.services and self._engine.alive):
+            return
         # A service finds the same empty places in each turn as it does for the checks.
-        for path in self._services_files if self._engine.alive else ():
+        engines_own = self._launch.choice.engine
+        loose = {path for path in self._listed("/tmp") if not path.name.startswith(engines_own)}
+        for path in loose | self._services_files:
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(remove_tree, path)
 
@@ -80,22 +84,19 @@ class TurnContainer:
             await self._start_services()
 
     async def _start_services(self) -> None:
-        before = self._loose_files()
+        before = self._listed(filesystem.HOME)
         try:
             await start_services(self._container)
         except ServiceFailed as failure:
             # The turn goes on: the agent may be the one who can mend it.
             self._host.observe(Activity("notice", str(failure)))
             self._tell_the_agent(str(failure))
-        self._services_files = self._loose_files() - before
+        self._services_files = self._listed(filesystem.HOME) - before
 
-    def _loose_files(self) -> set[Path]:
-        if not self._container.pid:
-            return set()
-        root = f"/proc/{self._engine.keeper}/root"
-        return {
-            path for folder in ("/tmp", filesystem.HOME) for path in Path(root + folder).glob("*")
-        }
+    def _listed(self, folder: str) -> set[Path]:
+        """What the sandbox has there, by paths that hold on the host."""
+        inside = Path(f"/proc/{self._engine.keeper}/root{folder}")
+        return set(inside.glob("*")) if self._container.pid else set()
 
     def _refused(self, address: Address) -> None:
         if address not in self._told:

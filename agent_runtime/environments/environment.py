@@ -3,7 +3,7 @@
 import ctypes
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -22,8 +22,8 @@ class Contents(BaseModel, frozen=True):
     key: str
     base: str | None
     """The commit whose files it was built beside. None if its key names the whole tree."""
-    made: tuple[str, ...]
-    """The outermost paths that `setup` added to the tree."""
+    made: dict[str, bool]
+    """The outermost paths that `setup` added to the tree, each with whether git would show it."""
     large: tuple[str, ...]
     """Those of them that are mounted, and not copied."""
     large_home: bool
@@ -60,7 +60,7 @@ class Environment:
         checkout: Path,
         key: str,
         base: str | None,
-        made: Sequence[str],
+        made: Mapping[str, bool],
         edited: Mapping[str, str],
     ) -> Self:
         """Moves the results of a `setup` out of its checkout. `folder` already has the home."""
@@ -75,7 +75,7 @@ class Environment:
         contents = Contents(
             key=key,
             base=base,
-            made=tuple(made),
+            made=dict(made),
             large=tuple(name for name in made if sizes[name].large),
             large_home=home.large,
             edited=dict(edited),

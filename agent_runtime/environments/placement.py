@@ -7,7 +7,7 @@ checkout's own.
 import contextlib
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -23,9 +23,12 @@ from agent_runtime.workspace.checkout import ENVIRONMENT, Checkout
 
 class Placed(BaseModel, frozen=True):
     name: str
+    base: str
     source: Path | None = None
     mounted: tuple[str, ...] = ()
     home_mounted: bool = False
+    unignored: tuple[str, ...] = ()
+    """What `setup` made that an agent could take for part of its change."""
 
 
 class Placement:
@@ -40,8 +43,12 @@ class Placement:
             return Placed.model_validate_json((self._folder / "placed.json").read_bytes())
         return None
 
-    def holds(self, name: str) -> bool:
-        return (placed := self.placed) is not None and placed.name == name
+    async def holds(self, name: str, tree: str) -> bool:
+        """Not if the branch has since come to track a path at which it was put."""
+        placed, state = self.placed, self._checkout.state
+        if placed is None or placed.name != name:
+            return False
+        return placed.base == state.base or (await self._tracked(tree)).isdisjoint(state.set_aside)
 
     def mounts(self, writable: bool) -> tuple[Mount, ...]:
         """The checkout's, with its environment."""
@@ -66,8 +73,7 @@ class Placement:
 
     async def clear(self, tree: str) -> set[str]:
         """Takes out the last environment. Gives every path that the tree tracks."""
-        tracked = {entry.path for entry in await trees.entries(self._checkout.repository.git, tree)}
-        tracked |= trees.folders(tracked)
+        tracked = await self._tracked(tree)
         await to_the_end(self._clear, tracked)
         return tracked
 
@@ -75,13 +81,15 @@ class Placement:
         """The checkout shows `tree`, and nothing has it mounted."""
         contents, repository = environment.contents, self._checkout.repository
         tracked = await self.clear(tree)
-        made = [name for name in contents.made if name not in tracked]
+        made = list(_untracked(environment.files, contents.made, tracked))
         await self._checkout.set_aside(made)
         placed = Placed(
             name=environment.folder.name,
+            base=self._checkout.state.base,
             source=environment.folder,
             mounted=tuple(name for name in made if overlay and name in contents.large),
             home_mounted=overlay and contents.large_home,
+            unignored=tuple(name for name in made if contents.made.get(name)),
         )
         await to_the_end(self._fill, environment, made, placed)
         if contents.base:
@@ -101,6 +109,10 @@ class Placement:
     def record(self, placed: Placed) -> None:
         write_whole(self._folder / "placed.json", placed.model_dump_json().encode(), durable=False)
 
+    async def _tracked(self, tree: str) -> set[str]:
+        paths = {entry.path for entry in await trees.entries(self._checkout.repository.git, tree)}
+        return paths | trees.folders(paths)
+
     def _layers(self, placed: Placed) -> dict[str, Path]:
         return {name: self._folder / str(index) for index, name in enumerate(placed.mounted)}
 
@@ -108,9 +120,10 @@ class Placement:
         (self._folder / "placed.json").unlink(missing_ok=True)
         remove_tree(self._folder)
         self.home.mkdir(parents=True)
-        for name in self._checkout.state.set_aside:
-            if name not in tracked and files.is_folder((self._checkout.path / name).parent):
-                remove_tree(self._checkout.path / name)
+        root = self._checkout.path
+        for name in list(_untracked(root, self._checkout.state.set_aside, tracked)):
+            if files.is_folder((root / name).parent):
+                remove_tree(root / name)
 
     def _fill(self, environment: Environment, made: Collection[str], placed: Placed) -> None:
         for name in made:
@@ -135,6 +148,16 @@ class Placement:
         for path in (self._checkout.path / name for name in names):
             if files.is_direct(path) and path.is_file():
                 os.utime(path)
+
+
+def _untracked(root: Path, names: Iterable[str], tracked: Collection[str]) -> Iterator[str]:
+    """Where the tree has since got a folder of that name, what is in it and is not the tree's."""
+    for name in names:
+        if name not in tracked:
+            yield name
+        elif files.is_folder(root / name):
+            inside = (f"{name}/{each.name}" for each in (root / name).iterdir())
+            yield from _untracked(root, inside, tracked)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -42,7 +42,7 @@ class Environments:
         With `as_for`, it gets the one that another tree needs.
         """
         placement, state = Placement(checkout), checkout.state
-        if worker.setup is None:
+        if not worker.setup:
             if placement.placed:
                 await placement.clear(tree)
                 await checkout.set_aside(())
@@ -54,7 +54,7 @@ class Environments:
             yield await self._run_in_place(checkout, recipe, tree, watcher, with_edits)
             return
         async with self._for_tree(recipe, needs, watcher) as environment:
-            if not placement.holds(environment.folder.name):
+            if not await placement.holds(environment.folder.name, tree):
                 await placement.put(environment, tree, overlay=await self._can_overlay())
             if with_edits and environment.contents.edited:
                 await placement.apply_edits(environment, tree)
@@ -123,27 +123,32 @@ class Environments:
     ) -> str:
         """Without the sandbox no two checkouts have one path, which installed files often hold."""
         placement, state = Placement(checkout), checkout.state
-        if placement.holds(recipe.key):
+        if await placement.holds(recipe.key, tree):
             return tree
         watcher.waiting(recipe.worker.setup or "")
         await placement.clear(tree)
         await checkout.set_aside(())
-        trusted = tree == await checkout.repository.tree_of(recipe.base)
-        await self._run(recipe, checkout, watcher, trusted=trusted)
-        placement.record(Placed(name=recipe.key))
+        restore = partial(checkout.show, state.key or "", state.base, tree, state.scope)
+        try:
+            # Any command could read the tokens here, so keeping them from `setup` guards nothing.
+            made = await self._run(recipe, checkout, watcher, trusted=True)
+        except BaseException:
+            await checkout.snapshot()
+            await restore()
+            raise
+        unignored = tuple(name for name, shown in made.paths.items() if shown)
+        placement.record(Placed(name=recipe.key, base=state.base, unignored=unignored))
         edited = await checkout.snapshot()
         if not with_edits:
-            await checkout.show(state.key or "", state.base, tree, state.scope)
+            await restore()
         return edited if with_edits else tree
 
     async def _run(
         self, recipe: Recipe, checkout: Checkout, watcher: Watcher, *, trusted: bool
     ) -> Made:
-        home, earlier = Placement(checkout).home, checkout.state.set_aside
+        home = Placement(checkout).home
         home.mkdir(parents=True, exist_ok=True)
-        made = await self.setup.run(
-            recipe.worker, checkout, home, watcher, trusted=trusted, earlier=earlier
-        )
+        made = await self.setup.run(recipe.worker, checkout, home, watcher, trusted=trusted)
         await checkout.set_aside(made.paths)
         return made
 

@@ -1,12 +1,12 @@
 """Runs a worker's `setup` in a checkout, and finds out what it made."""
 
-import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.hosts import Address
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.threads import to_the_end
 from agent_runtime.core.view import Mount
@@ -14,7 +14,7 @@ from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import Container
 from agent_runtime.engines.proxy import Traffic
 from agent_runtime.engines.sandbox import Finished, Sandbox
-from agent_runtime.environments import tokens
+from agent_runtime.environments import made, tokens
 from agent_runtime.environments.views import setup_view
 from agent_runtime.workspace import files
 from agent_runtime.workspace.checkout import Checkout
@@ -29,6 +29,8 @@ class Watcher:
     waiting: Callable[[str], object] = lambda command: None
     finished: Callable[[str, Finished], object] = lambda command, done: None
     notice: Callable[[str], object] = lambda text: None
+    reached: Callable[[Address], object] | None = None
+    """Told of each host that `setup` connects to."""
 
 
 class SetupFailed(SimdeongError):
@@ -37,8 +39,8 @@ class SetupFailed(SimdeongError):
 
 @dataclass(frozen=True)
 class Made:
-    paths: list[str]
-    """The outermost new ones."""
+    paths: dict[str, bool]
+    """The outermost new ones, each with whether git would show it."""
     purged: list[str]
     """What was deleted from the checkout for holding a token."""
 
@@ -57,18 +59,16 @@ class Setup:
         watcher: Watcher,
         *,
         trusted: bool,
-        earlier: Collection[str] = (),
     ) -> Made:
-        """The `earlier` paths count as made by it, if they are still there."""
         assert worker.setup
         names = worker.setup_secrets if trusted else ()
         given = {name: self.config.secret(name) for name in names}
         mounts = (*checkout.mounts(writable=True), Mount(home, filesystem.HOME, writable=True))
         view = setup_view(worker, checkout.state.scope.cwd, mounts)
-        before = await to_the_end(set, _paths(checkout.path, lambda name: name not in earlier))
-        before -= set(earlier)
+        before = await made.listing(checkout)
+        traffic = replace(watcher.traffic, reached=watcher.reached)
         with_tokens = replace(view, env={**view.env, **given})
-        async with Container(self.sandbox, with_tokens, watcher.traffic) as container:
+        async with Container(self.sandbox, with_tokens, traffic) as container:
             done = await container.run(worker.setup, timeout=self.config.limits.check_seconds)
         done = replace(done, output=self.secrets.mask(tokens.masked(done.output, given.values())))
         watcher.finished(worker.setup, done)
@@ -80,20 +80,7 @@ class Setup:
         if gone := purged + [f"~/{name}" for name in await to_the_end(tokens.purge, home, given)]:
             listed = tokens.masked(_listed(gone), given.values())
             watcher.notice(f"Not kept, since setup wrote a token there: {listed}")
-        found = await to_the_end(list, _paths(checkout.path, before.__contains__))
-        return Made(sorted(n for n in found if n not in before and printable(n) == n), purged)
-
-
-def _paths(root: Path, enters: Callable[[str], bool]) -> Iterator[str]:
-    waiting = [""]
-    while waiting:
-        prefix = waiting.pop()
-        with os.scandir(root / prefix) as listing:
-            for entry in listing:
-                if entry.name != ".git":
-                    yield (name := prefix + entry.name)
-                    if entry.is_dir(follow_symlinks=False) and enters(name):
-                        waiting.append(f"{name}/")
+        return Made(await made.since(before, checkout), purged)
 
 
 def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:

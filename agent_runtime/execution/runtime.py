@@ -76,9 +76,7 @@ class Runtime:
         self.storage = Storage(config.data_dir)
         self.db = Database(config.database)
         self.secrets = Secrets(config.own_secrets, config.secret_patterns)
-        self.sandbox = Sandbox(
-            config.sandbox == "required", config.private_paths, config.environment
-        )
+        self.sandbox = Sandbox.of(config)
         self.checkouts = Checkouts(self.storage.checkouts)
         setup = Setup(config, self.sandbox, self.secrets)
         self.environments = Environments(self.storage.environments, setup, self.checkouts)

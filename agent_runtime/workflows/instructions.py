@@ -5,11 +5,13 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from agent_runtime.core import hosts
 from agent_runtime.core.config import Worker
+from agent_runtime.environments.placement import Placement
 from agent_runtime.execution.workbench import Workbench
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workflows import guides, skills
 from agent_runtime.workflows.commit_files import CommitFiles, on_the_way
 
+_NAMED = 20
 _CACHED = 32
 _composed: dict[Hashable, str] = {}
 """What a commit says to a scope never changes. The least recently used comes first."""
@@ -51,7 +53,8 @@ _REQUEST_HOST = " If you need one, such as to add a dependency, call request_hos
 
 _SETUP = """\
 Dependencies are already installed, by `{setup}`. The checks install afresh from the manifests and \
-lockfiles as you leave them, so record a new dependency there."""
+lockfiles as you leave them, so record a new dependency there. What you install in any other way \
+may be gone in a later turn."""
 
 
 async def worker(bench: Workbench) -> str:
@@ -67,7 +70,7 @@ async def worker(bench: Workbench) -> str:
     return _paragraphs(
         _WORKER.format(worker=scope.worker, scope=rules, **_places(bench)),
         _other_workers(bench),
-        _SETUP.format(setup=config.setup) if config.setup else "",
+        _setup(bench),
         _network(bench, coding=True),
         _MANNER,
         await _from_the_repository(bench),
@@ -84,6 +87,13 @@ async def reader(bench: Workbench) -> str:
         _MANNER,
         await _from_the_repository(bench),
     )
+
+
+def _setup(bench: Workbench) -> str:
+    told = _SETUP.format(setup=bench.job.worker.setup) if bench.job.worker.setup else ""
+    if (placed := Placement(bench.checkout).placed) and placed.unignored:
+        told += f" Setup made {_joined(placed.unignored[:_NAMED])}: nothing there can land."
+    return told
 
 
 def _other_workers(bench: Workbench) -> str:

@@ -98,12 +98,12 @@ async def test_a_refused_host_is_named_and_the_models_port_is_one(rig):
 
 async def test_a_service_is_up_in_every_turn_and_one_that_fails_is_explained(rig):
     services = (
-        Service(command=f"mkdir /tmp/data ~/data && {SERVE}"),
+        Service(command=f"mkdir /tmp/data ~/data && test ! -e /tmp/later && {SERVE}"),
         Service(command="echo no licence; exit 3"),
     )
     engine = await rig.open(view=replace(rig.launch.view, services=services))
     for _ in range(2):
-        await rig.play(engine, Run("curl -sI localhost:8931 | head -1"))
+        await rig.play(engine, Run("touch /tmp/later; curl -sI localhost:8931 | head -1"))
         (output,) = rig.last.tool_outputs
         assert "200 OK" in output
         assert "exit 3` exited with 3.\nno licence" in output

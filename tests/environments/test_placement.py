@@ -24,11 +24,10 @@ WORKER = Worker(
 
 
 class Bench:
-    def __init__(self, folder):
+    def __init__(self, folder, worker=WORKER):
+        self.worker, self.origin = worker, make_origin(folder)
         self.sandbox = Sandbox(True, environment={"PATH": os.defpath})
-        self.repository = Repository(
-            folder / "repository", str(make_origin(folder).path), "main", {}
-        )
+        self.repository = Repository(folder / "repository", str(self.origin.path), "main", {})
         self.checkouts = Checkouts(folder / "checkouts")
         setup = Setup(Config(), self.sandbox, Secrets())
         self.environments = Environments(folder / "environments", setup, self.checkouts)
@@ -38,10 +37,11 @@ class Bench:
         checkout = await self.checkouts.open(self.repository, key, head, None, Scope())
         write(checkout.path, dict(files))
         tree = await checkout.snapshot()
-        async with self.environments.install(checkout, WORKER, tree, Watcher()):
-            view = worker_view(WORKER, ".", Placement(checkout).mounts(writable=True))
+        async with self.environments.install(checkout, self.worker, tree, Watcher()):
+            view = worker_view(self.worker, ".", Placement(checkout).mounts(writable=True))
             output = (await self.sandbox.run(view, command, timeout=60)).output
-        assert await checkout.snapshot() == tree
+        changes = await self.repository.changes(tree, await checkout.snapshot())
+        self.changed, self.placed = [each.path for each in changes], Placement(checkout).placed
         return output.strip()
 
 
@@ -54,6 +54,7 @@ async def test_a_large_folder_is_mounted_if_it_can_be_and_else_copied(tmp_path, 
 
     for key in ("one", "two"):
         assert (await bench.run(key, command)).split() == ["400", str(int(overlays))]
+        assert bench.changed == []
 
 
 async def never():
@@ -81,3 +82,27 @@ async def test_nothing_is_put_through_a_link_or_over_a_file_of_the_change(tmp_pa
         targets = [mount.target for mount in Placement(checkout).mounts(writable=True)]
     assert list(outside.iterdir()) == []
     assert not [target for target in targets if "wallet-api" in target]
+
+
+async def test_a_folder_that_only_holds_ignored_things_stays_open_to_work(tmp_path):
+    setup = "mkdir -p .husky/_ .yarn/x gen; echo '*' | tee .husky/_/.gitignore .yarn/x/a gen/a"
+    bench = Bench(tmp_path, WORKER.model_copy(update={"setup": setup}))
+    bench.origin.commit({".gitignore": ".yarn/*\n!.yarn/patches\n"})
+    await bench.run("one", "mkdir .yarn/patches; echo | tee .husky/hook .yarn/patches/p gen/b")
+
+    assert (bench.changed, bench.placed.unignored) == ([".husky/hook", ".yarn/patches/p"], ("gen",))
+
+
+async def test_a_folder_that_the_branch_comes_to_track_keeps_what_setup_put_there(tmp_path):
+    bench = Bench(tmp_path)
+    await bench.run("one", "true")
+    bench.origin.commit({"wallet-api/deps/7": "tracked", "wallet-api/deps/README": ""})
+
+    for key in ("one", "two"):
+        assert await bench.run(key, "cd wallet-api/deps; ls | wc -l; cat 7") == "401\ntracked"
+        assert bench.changed == []
+
+
+async def test_an_empty_setup_is_none(tmp_path):
+    bench = Bench(tmp_path, WORKER.model_copy(update={"setup": ""}))
+    assert (await bench.run("one", "ls wallet-api"), bench.placed) == ("app.py", None)

@@ -7,7 +7,7 @@ import pytest
 
 from agent_runtime.demo.model import Run, Say, Write
 from tests.support.repos import MONOREPO, fake_secret, git
-from tests.support.runtime import installed
+from tests.support.runtime import free_port, installed
 from tests.support.scripts import edits, plays, reply, runs
 from tests.support.waiting import eventually
 from tests.support.web import web_server
@@ -118,9 +118,10 @@ def test_tokens_reach_only_the_branchs_own_setup_and_stay_out_of_the_cache(insta
         "printf kim:%s $REGISTRY_TOKEN | base64 >deps/login && "
         "{ test -z $REGISTRY_TOKEN || touch ~/cache/private; }"
     )
+    secrets = {"REGISTRY_TOKEN": TOKEN, "PIP_INDEX_URL": f"https://mirror.test/{TOKEN}/simple"}
     checks = ["ls ~/cache; cat ../small/stolen ../README.md"]
-    wishes = {"setup": careless, "setup_secrets": ["REGISTRY_TOKEN"], "checks": checks}
-    site = install(env={"REGISTRY_TOKEN": TOKEN}, **settings(mirror, **wishes))
+    wishes = {"setup": careless, "setup_secrets": list(secrets), "checks": checks}
+    site = install(env=secrets, **settings(mirror, **wishes))
     steal = "echo 'echo \"[$REGISTRY_TOKEN]\" | rev >small/stolen' >>../install.sh"
     marker = plays(site, "steal", Run(f"env; cat ~/.npmrc ../deps/login; {steal}"), Say("Done."))
 
@@ -169,6 +170,31 @@ def test_a_sparse_workers_environment_holds_nothing_that_is_hidden_from_it(insta
 
     assert card(site, run)["checks"][0]["output"].split() == ["kms-api", "wallet-api"]
     assert site.model.asked("look")[-1].tool_outputs[0].split() == ["kms-api"]
+
+
+def test_the_base_is_tried_with_its_own_services_also_on_a_shared_loopback(install, mirror):
+    port = free_port()
+    fetch = f"curl -sf 127.0.0.1:{port}/app.py"
+    services = [{"command": f"python3 -m http.server {port} --bind 127.0.0.1", "ready": fetch}]
+    wishes = {"network": True, "services": services, "checks": [f"{fetch} | grep 1"]}
+    site = install(**settings(mirror, **wishes))
+
+    (check,) = site.member.run(edits(site, "break what is served"))["result"]["checks"]
+    assert check["status"] == "newly_failing"
+
+
+def test_without_the_sandbox_a_failed_setup_leaves_nothing_to_land(install, mirror):
+    setup = "touch litter && test $REGISTRY_TOKEN && grep -qv bad ../deps.lock"
+    wishes = settings(mirror, setup=setup, setup_secrets=["REGISTRY_TOKEN"], checks=["true"])
+    site = install(config={"sandbox": "off"}, env={"REGISTRY_TOKEN": TOKEN}, **wishes)
+    broken = site.member.run(edits(site, "break", "../deps.lock", "bad"))
+    assert broken["result"]["code"] == "evaluation_failed"
+
+    details = card(site, reply(site, broken, edits(site, "mend", "../deps.lock", "2")))
+    assert ([each["path"] for each in details["files"]], details["verdict"]) == (
+        ["deps.lock"],
+        "pass",
+    )
 
 
 def test_doctor_names_the_hosts_to_pin_and_a_remedy_for_each_failure(tmp_path, mirror):

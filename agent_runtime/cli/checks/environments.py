@@ -19,7 +19,6 @@ from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.storage import remove_tree
-from agent_runtime.engines.proxy import Traffic
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
@@ -66,7 +65,7 @@ async def check(config: Config, starting: Callable[[str], None]) -> list[Finding
     found: list[Finding] = []
     folder = Path(tempfile.mkdtemp(dir=config.data_dir if config.data_dir.is_dir() else None))
     try:
-        sandbox = Sandbox(config.sandbox == "required", config.private_paths, config.environment)
+        sandbox = Sandbox.of(config)
         setup = Setup(config, sandbox, Secrets(config.own_secrets, config.secret_patterns))
         checkouts = Checkouts(folder / "checkouts")
         environments = Environments(folder / "environments", setup, checkouts)
@@ -104,7 +103,7 @@ class _Rehearsal:
             remedy = "Have setup read the token from its variable, and write it nowhere."
             found.append(warning("setup", f"{self._name}: {text}", remedy))
 
-        watcher = Watcher(Traffic(reached=self._reached.add), self._building, notice=notice)
+        watcher = Watcher(waiting=self._building, notice=notice, reached=self._reached.add)
         try:
             cwd = scope_for(self._config.projects[self._project], self._name).cwd
             head = await repository.head()

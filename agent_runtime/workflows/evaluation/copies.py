@@ -29,7 +29,7 @@ class Copy:
         """The checkout is whole, and has just been opened."""
         self._environments, self._worker, self._watcher = environments, worker, watcher
         self._checkout, self._placement = checkout, Placement(checkout)
-        self._tree = checkout.state.shown
+        self._tree = self._as_it_would_land = checkout.state.shown
         self._installed = AsyncExitStack()
         self._container: Container | None = None
         self._used = False
@@ -72,18 +72,23 @@ class Copy:
         return worker_view(self._worker, self._checkout.state.scope.cwd, mounts)
 
     async def for_reading(self) -> View:
+        """Without what `setup` did to tracked files, so that `git diff` is the change."""
+        self._used |= self._tree != self._as_it_would_land
+        self._tree = self._as_it_would_land
         await self._settle()
         return View(self._placement.mounts(writable=False))
 
-    async def aclose(self) -> None:
+    async def stop_services(self) -> None:
         if self._container:
             await self._container.close()
+
+    async def aclose(self) -> None:
+        await self.stop_services()
         await self._installed.aclose()
 
     async def _settle(self) -> None:
         """An overlay's layer can be in one sandbox at a time."""
-        if self._container:
-            await self._container.close()
+        await self.stop_services()
         await self.tidy()
 
     async def tidy(self) -> list[str]:

@@ -74,6 +74,8 @@ async def _try(job: Job, worker: Worker, copy: Copy) -> list[Trial]:
         failure = Trial(worker.setup or "", None, str(error), is_error=True)
         return [failure, *(skipped(name, "The setup failed.") for name in left_out)]
     checks = await run_checks(job, copy, worker)
+    # On a shared loopback, they would answer for the base too.
+    await copy.stop_services()
     return checks + (await preview.walk(job, copy, worker.preview) if worker.preview else [])
 
 

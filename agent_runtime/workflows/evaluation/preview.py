@@ -23,7 +23,7 @@ from agent_runtime.engines.container import Container
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.proxy import Traffic
 from agent_runtime.engines.sandbox import PYTHON
-from agent_runtime.engines.services import start_services
+from agent_runtime.engines.services import ServiceFailed, start_services
 from agent_runtime.execution.agents import scratch
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Artifact, Finding
@@ -73,6 +73,8 @@ async def walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]:
     job.show(f"$ {preview.command}")
     try:
         trials = await _serve_and_walk(job, copy, preview)
+    except ServiceFailed as error:  # The change may be why, so this is compared with the base.
+        trials = [Trial(n, None, str(error), started=False, is_error=True) for n in names(preview)]
     except SimdeongError as error:
         trials = [skipped(name, str(error)) for name in names(preview)]
     for trial in trials:
@@ -103,11 +105,11 @@ async def _serve_and_walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]
         serving = replace(
             view,
             mounts=(*view.mounts, _RELAY, Mount(link, _LINK, writable=True)),
-            env={"PORT": str(preview.port), **view.env},
             network=False,
             hosts=(),
         )
-        serve = _relayed("offer", preview, "bash", "-c", preview.command)
+        port = f"PORT={view.env.get('PORT', preview.port)}"
+        serve = _relayed("offer", preview, "env", port, "bash", "-c", preview.command)
         async with Container(sandbox, serving, Traffic()) as container:
             await start_services(container)
             server = await container.spawn(serve, piped=True)

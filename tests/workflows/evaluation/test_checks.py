@@ -168,8 +168,9 @@ def test_a_committed_report_does_not_count_when_it_is_restored(install):
     checks = worker("echo '<testsuite/>' > junit.xml", "true", reports=["**/junit.xml"])
     site = install(project={"workers": {"wallet-api": checks}})
     red = "<testsuite><testcase name='a'><failure/></testcase></testsuite>"
-    site.model.on("commit a report", Write("junit.xml", red), Say("Done."))
-    assert statuses(card(site, site.member.run("commit a report"))) == ["passed", "passed"]
+    site.origin.commit({"wallet-api/junit.xml": red})
+    site.model.on("edit beside it", Write("app.py", "FEE = 2"), Say("Done."))
+    assert statuses(card(site, site.member.run("edit beside it"))) == ["passed", "passed"]
 
 
 def test_a_check_that_hangs_is_no_pass(install):

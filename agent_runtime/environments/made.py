@@ -1,0 +1,58 @@
+"""Finds out what a `setup` added to a checkout."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from agent_runtime.core.threads import to_the_end
+from agent_runtime.workspace import files
+from agent_runtime.workspace.checkout import Checkout
+from agent_runtime.workspace.trees import printable
+
+_FEW = 10
+
+
+async def listing(checkout: Checkout) -> set[str]:
+    """Taken before `setup`. What an earlier one made counts as this one's."""
+    earlier = set(checkout.state.set_aside)
+    return await to_the_end(set, _paths(checkout.path, lambda name: name not in earlier)) - earlier
+
+
+async def since(before: Collection[str], checkout: Checkout) -> dict[str, bool]:
+    """The outermost new paths, each with whether git would show it."""
+    root = checkout.path
+    found = await to_the_end(list, _paths(root, before.__contains__))
+    new = sorted(name for name in found if name not in before and printable(name) == name)
+    git = checkout.repository.git.using(
+        GIT_WORK_TREE=root, GIT_INDEX_FILE=checkout.folder / "index"
+    )
+    others = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
+    shown = _names(await git.run("ls-files", "-z", *others))
+    asked = os.fsencode("".join(f"./{name}\0" for name in new))
+    ignored = _names((await git.attempt("check-ignore", "-z", "--stdin", stdin=asked)).stdout)
+    made: dict[str, bool] = {}
+    for name in new:
+        # A folder that merely holds ignored things, as `.husky` and `.yarn` do, is open to work.
+        is_open = name not in shown and f"./{name}" not in ignored and files.is_folder(root / name)
+        inside = [each.name for each in (root / name).iterdir()] if is_open else []
+        if 0 < len(inside) <= _FEW and ".gitignore" not in inside:
+            made |= {f"{name}/{each}": False for each in inside if printable(each) == each}
+        else:
+            made[name] = name in shown
+    return made
+
+
+def _names(output: bytes) -> set[str]:
+    return {name.rstrip("/") for name in os.fsdecode(output).split("\0")}
+
+
+def _paths(root: Path, enters: Callable[[str], bool]) -> Iterator[str]:
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with os.scandir(root / prefix) as entries:
+            for entry in entries:
+                if entry.name != ".git":
+                    yield (name := prefix + entry.name)
+                    if entry.is_dir(follow_symlinks=False) and enters(name):
+                        waiting.append(f"{name}/")
