@@ -143,6 +143,8 @@ def _worded_as_is(lines: Iterable[str]) -> Iterator[str]:
 def _errors(lines: Sequence[str]) -> list[str]:
     found: list[str] = []
     previous = ""
+    # Cargo parts its reasons with empty lines.
+    lines = [line for line, after in pairwise([*lines, ""]) if line or after != "Caused by:"]
     # npm follows an error with the whole of the command's help.
     for line in takewhile(lambda line: not re.match(r"npm \S+ Usage:", line), lines):
         goes_on = previous and (_REASON.match(line) or previous.endswith(":"))

@@ -29,3 +29,5 @@ class View:
     hosts: tuple[str, ...] = ()
     """What commands can reach otherwise, through their container's proxy."""
     services: tuple[Service, ...] = ()
+    offline_env: Mapping[str, str] = field(default_factory=dict)
+    """Further variables, for as long as commands can reach no host."""

@@ -40,7 +40,7 @@ class Container:
     """Without the sandbox, it is only a list of processes that end together."""
 
     def __init__(self, sandbox: Sandbox, view: View, traffic: Traffic) -> None:
-        self.sandbox, self.view = sandbox, view
+        self.sandbox, self._view = sandbox, view
         self.pid: int | None = None
         """That of its process 1."""
         self._traffic = traffic
@@ -64,6 +64,13 @@ class Container:
             await self.close()
             raise
         return self
+
+    @property
+    def view(self) -> View:
+        """That of a command which starts now."""
+        view = self._view
+        online = view.network or view.hosts or self._traffic.granted() or not self.sandbox.enabled
+        return view if online else replace(view, env={**view.offline_env, **view.env})
 
     @property
     def alive(self) -> bool:
@@ -140,7 +147,7 @@ class Container:
             await self._proxy.serve(listener)
 
     def _use_proxy(self, variables: dict[str, str]) -> None:
-        self.view = replace(self.view, env={**variables, **self.view.env})
+        self._view = replace(self._view, env={**variables, **self._view.env})
 
     def _refuse(self, address: Address) -> None:
         if address in self._refused or len(self._refused) < _MOST_REFUSALS:

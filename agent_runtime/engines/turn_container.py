@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent_runtime.core.hosts import Address
-from agent_runtime.core.storage import remove_tree
+from agent_runtime.core.storage import remove_tree, write_whole
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import PROGRAMS, Container
 from agent_runtime.engines.process import Process
@@ -50,6 +50,7 @@ class TurnContainer:
     async def ready(self) -> None:
         self._starting = self._starting or asyncio.create_task(self._start())
         await asyncio.shield(self._starting)
+        self._write_entry()
 
     async def close(self) -> None:
         """Ends all that the turn started."""
@@ -73,15 +74,17 @@ class TurnContainer:
         container, home = self._container, self._launch.home
         (home / "notices").write_bytes(b"")
         await container.start(inside=self._engine, covering=(ENGINE_HOME, *self._private))
-        if container.pid:
+        if container.view.services:
+            await self._start_services()
+
+    def _write_entry(self) -> None:
+        """Before each command, since its variables depend on what people have granted."""
+        if (container := self._container).pid and container.alive:
             variables = container.sandbox.environment(container.view)
             variables["PATH"] += self._extra_path and f":{self._extra_path}"
             pairs = (f"{name}={value}" for name, value in variables.items())
-            (home / "entry").write_bytes(
-                os.fsencode("\0".join((_inner_pid(container.pid), *pairs)))
-            )
-        if container.view.services:
-            await self._start_services()
+            entry = os.fsencode("\0".join((_inner_pid(container.pid), *pairs)))
+            write_whole(self._launch.home / "entry", entry, durable=False)
 
     async def _start_services(self) -> None:
         before = self._listed(filesystem.HOME)

@@ -11,6 +11,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from agent_runtime.core.storage import write_whole
+from agent_runtime.environments.setup import Made
 
 # Copying this much takes about 30 ms. A copy can be removed and made again, as builds do with
 # their output, while a mounted folder can only be emptied.
@@ -30,6 +31,8 @@ class Contents(BaseModel, frozen=True):
     edited: dict[str, str]
     """The tracked files that it changed or deleted, each with the object id that it had before."""
     size: int
+    granted_hosts: tuple[str, ...]
+    """Those that it needed, and that the config does not allow."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,11 @@ class Environment:
         checkout: Path,
         key: str,
         base: str | None,
-        made: Mapping[str, bool],
+        result: Made,
         edited: Mapping[str, str],
     ) -> Self:
         """Moves the results of a `setup` out of its checkout. `folder` already has the home."""
-        counted: set[int] = set()
+        made, counted = result.paths, set[int]()
         sizes = {}
         for name in (*made, *edited):
             source, target = checkout / name, folder / "files" / name
@@ -75,7 +78,8 @@ class Environment:
         contents = Contents(
             key=key,
             base=base,
-            made=dict(made),
+            made=made,
+            granted_hosts=tuple(result.granted_hosts),
             large=tuple(name for name in made if sizes[name].large),
             large_home=home.large,
             edited=dict(edited),

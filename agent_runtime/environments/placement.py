@@ -29,6 +29,7 @@ class Placed(BaseModel, frozen=True):
     home_mounted: bool = False
     unignored: tuple[str, ...] = ()
     """What `setup` made that an agent could take for part of its change."""
+    granted_hosts: tuple[str, ...] = ()
 
 
 class Placement:
@@ -89,6 +90,7 @@ class Placement:
             source=environment.folder,
             mounted=tuple(name for name in made if overlay and name in contents.large),
             home_mounted=overlay and contents.large_home,
+            granted_hosts=contents.granted_hosts,
             unignored=tuple(name for name in made if contents.made.get(name)),
         )
         await to_the_end(self._fill, environment, made, placed)

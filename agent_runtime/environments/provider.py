@@ -102,7 +102,7 @@ class Environments:
             }
             placement.home.rename(folder / "home")
             base = None if recipe.inputs == recipe.tree else recipe.base
-            found = (recipe.key, base, made.paths, edited)
+            found = (recipe.key, base, made, edited)
             return await to_the_end(Environment.take, folder, checkout.path, *found)
         finally:
             await self._checkouts.release(key)

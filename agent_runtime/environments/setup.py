@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.hosts import Address
+from agent_runtime.core.hosts import Address, matching
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.threads import to_the_end
 from agent_runtime.core.view import Mount
@@ -43,6 +43,8 @@ class Made:
     """The outermost new ones, each with whether git would show it."""
     purged: list[str]
     """What was deleted from the checkout for holding a token."""
+    granted_hosts: list[str]
+    """Those that it reached only because people let this run."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ class Setup:
         mounts = (*checkout.mounts(writable=True), Mount(home, filesystem.HOME, writable=True))
         view = setup_view(worker, checkout.state.scope.cwd, mounts)
         before = await made.listing(checkout)
-        traffic = replace(watcher.traffic, reached=watcher.reached)
+        reached: set[Address] = set()
+        traffic = replace(
+            watcher.traffic, reached=watcher.reached or (None if view.network else reached.add)
+        )
         with_tokens = replace(view, env={**view.env, **given})
         async with Container(self.sandbox, with_tokens, traffic) as container:
             done = await container.run(worker.setup, timeout=self.config.limits.check_seconds)
@@ -80,7 +85,8 @@ class Setup:
         if gone := purged + [f"~/{name}" for name in await to_the_end(tokens.purge, home, given)]:
             listed = tokens.masked(_listed(gone), given.values())
             watcher.notice(f"Not kept, since setup wrote a token there: {listed}")
-        return Made(await made.since(before, checkout), purged)
+        granted = sorted({str(each) for each in reached if not matching(view.hosts, each)})
+        return Made(await made.since(before, checkout), purged, granted)
 
 
 def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:

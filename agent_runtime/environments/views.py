@@ -14,6 +14,8 @@ _VARIABLES = {
     "UV_COMPILE_BYTECODE": "1",
     "UV_LINK_MODE": "copy",
 }
+# `uv run` would build the project again, since its files have other dates than `setup` saw.
+_OFFLINE = {"UV_NO_SYNC": "1"}
 
 
 def worker_view(worker: Worker | None, cwd: str, mounts: tuple[Mount, ...]) -> View:
@@ -22,12 +24,18 @@ def worker_view(worker: Worker | None, cwd: str, mounts: tuple[Mount, ...]) -> V
     if worker is None:
         return View(mounts, cwd)
     extra = tuple(Mount(path, str(path)) for path in worker.mounts)
-    variables = _VARIABLES | worker.env
-    services = worker.services if any(mount.writable for mount in mounts) else ()
-    return View((*mounts, *extra), cwd, variables, worker.network, worker.hosts, services)
+    return View(
+        (*mounts, *extra),
+        cwd,
+        env=_VARIABLES | worker.env,
+        network=worker.network,
+        hosts=worker.hosts,
+        services=worker.services if any(mount.writable for mount in mounts) else (),
+        offline_env=_OFFLINE if worker.setup else {},
+    )
 
 
 def setup_view(worker: Worker, cwd: str, mounts: tuple[Mount, ...]) -> View:
     view = worker_view(worker, cwd, mounts)
     network, hosts = view.network or worker.setup_network, (*view.hosts, *worker.setup_hosts)
-    return replace(view, network=network, hosts=hosts, services=())
+    return replace(view, network=network, hosts=hosts, services=(), offline_env={})

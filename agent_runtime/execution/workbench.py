@@ -32,6 +32,11 @@ from agent_runtime.workspace.repository import MergeConflict
 log = structlog.get_logger()
 
 _MARKER = re.compile(rb"(?m)^(<{7} yours|>{7} newer)\r?$")
+_RECENT_RUNS = 20
+_WHAT_NEXT = (
+    "Nothing was changed. `simdeong doctor --run-checks` suggests a remedy. Or ask again here, and "
+    "the agent starts without its dependencies, so that it can mend the cause."
+)
 
 
 class Workbench:
@@ -144,14 +149,22 @@ async def _install(bench: Workbench, installed: AsyncExitStack) -> None:
         await installed.enter_async_context(install())
     except SetupFailed as failure:
         cause, clean = cause_of_error(str(failure)), await job.repository.tree_of(files.base)
-        if files.tree == clean:
-            raise SetupFailed(cause) from None
-        note = f"Dependencies could not be installed with your unlanded edits. {cause}"
+        if files.tree == clean and not await job.db.read(_was_told, job.conversation.id):
+            raise SetupFailed(f"{cause}\n\n{_WHAT_NEXT}") from None
+        edits = "" if files.tree == clean else " with your unlanded edits"
+        note = f"Dependencies could not be installed{edits}. {cause}"
         await job.db.transact(notes.leave, job.conversation.id, note)
-        with suppress(SetupFailed):
-            await installed.enter_async_context(install(as_for=clean))
+        if edits:
+            with suppress(SetupFailed):
+                await installed.enter_async_context(install(as_for=clean))
     if placement.placed != before:
         await runtime.engines.evict(job.conversation.id)
+
+
+def _was_told(conn: Connection, conversation_id: str) -> bool:
+    """Whoever asks again after a failed `setup` wants the agent to go on without it."""
+    ended = runs.latest(conn, [conversation_id], _RECENT_RUNS, state="finished", kind="code")
+    return any(run.result and run.result.code == SetupFailed.code for run in ended)
 
 
 async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:

@@ -65,7 +65,7 @@ def initialised(folder, files, *flags, url=False):
     [
         (
             {"pyproject.toml": '[dependency-groups]\ndev = ["pytest>=8"]', "uv.lock": ""},
-            "uv sync --frozen",
+            "uv sync --locked",
             f"uv run --no-sync {PYTEST}",
         ),
         (
@@ -75,7 +75,7 @@ def initialised(folder, files, *flags, url=False):
         ),
         (
             {"pyproject.toml": PROJECT, "uv.lock": ""},
-            "uv sync --frozen && uv pip install pytest",
+            "uv sync --locked && uv pip install pytest",
             f"uv run --no-sync {PYTEST}",
         ),
         (
@@ -383,3 +383,9 @@ def test_node_writes_its_report_where_reports_says(tmp_path):
     project, _ = initialised(tmp_path, files, "--worker", "web")
     status, report = run_check(tmp_path, project.workers["web"])
     assert (status, 'name="the fee"' in report) == (1, True)
+
+
+def test_behind_a_mirror_uv_takes_the_lockfile_as_it_is(tmp_path):
+    (tmp_path / ".env").write_text("UV_DEFAULT_INDEX=https://mirror.example.com/simple\n")
+    project, _ = initialised(tmp_path, {"pyproject.toml": PROJECT, "uv.lock": "", **TESTS})
+    assert "uv sync --frozen" in project.workers["origin"].setup

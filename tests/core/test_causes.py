@@ -41,6 +41,10 @@ SAMPLES = {
         "adds\n  panicked at src/lib.rs:1:19:\n  assertion `left == right` failed\n"
         "  left: 1\n  right: 2",
     ),
+    "cargo fetch": (
+        "error: failed to get `x`\n\nCaused by:\n  download failed\n\nCaused by:\n  no such host\n",
+        "error: failed to get `x`\nCaused by:\ndownload failed\nno such host",
+    ),
     "rustc": (
         "   Compiling x\nerror[E0308]: mismatched types\n --> src/lib.rs:2:12\n  |\n"
         "error: could not compile `x` (lib) due to 1 previous error\n",

@@ -26,18 +26,24 @@ LEDGER = {
 [project]
 name = "ledger"
 version = "1.0"
+description = ""
 requires-python = ">=3.11"
 dependencies = ["pg8000"]
 
 [dependency-groups]
 dev = ["pytest"]
+
+[build-system]
+requires = ["flit_core"]
+build-backend = "flit_core.buildapi"
 """,
+    "src/ledger.py": "",
     "test_ledger.py": """\
 from pg8000.native import Connection
 
-def test_the_database_is_new():
+def test_the_database_answers():
     database = Connection("postgres", host="localhost", database="ledger")
-    database.run("create table entries (amount int)")
+    database.run("create temporary table entries (amount int)")
     assert database.run("select count(*) from entries") == [[0]]
 """,
 }
@@ -102,13 +108,20 @@ def test_uv_and_postgres_with_a_new_dependency(install, tmp_path):
     services = [f"{database} && createdb -h localhost -U postgres ledger"]
     site = from_init(install, files, [tools, POSTGRES], payments={"services": services})
     test = Write("test_words.py", "import inflection\ndef test_it(): inflection.pluralize('cent')")
-    steps = (*adding("UV_HTTP_RETRIES=0 uv add inflection"), test, Run("uv run pytest -q"))
+    steps = (
+        Run("touch pyproject.toml; uv run pytest -q"),
+        *adding("UV_HTTP_RETRIES=0 uv add inflection"),
+        test,
+        Run("uv run pytest -q"),
+    )
     site.model.on("add inflection", *steps, Say("Added."))
 
     run = site.member.start("add inflection", worker="payments")
     kinds, card = approve_all(site, run)
     assert kinds[0] == "host"
-    assert "2 passed" in site.model.asked("add inflection")[-1].tool_outputs[-1]
+    before, *_, after = site.model.asked("add inflection")[-1].tool_outputs
+    assert "1 passed" in before
+    assert "2 passed" in after
     assert [(each["status"], each["tests"]["passed"]) for each in card["checks"]] == [("passed", 2)]
     assert committed(site, run) == ["pyproject.toml", "test_words.py", "uv.lock"]
 

@@ -5,7 +5,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from agent_runtime.demo.model import Run, Say, Write
+from agent_runtime.demo.model import Call, Run, Say, Write
 from tests.support.repos import MONOREPO, fake_secret, git
 from tests.support.runtime import free_port, installed
 from tests.support.scripts import edits, plays, reply, runs
@@ -195,6 +195,25 @@ def test_without_the_sandbox_a_failed_setup_leaves_nothing_to_land(install, mirr
         ["deps.lock"],
         "pass",
     )
+
+
+def test_after_a_failed_setup_an_agent_can_mend_it_and_the_card_names_the_host(install, mirror):
+    setup = "curl -sf http://packages.test/left-pad && grep -q 2 ../deps.lock"
+    site = install(
+        env={"HTTP_PROXY": mirror.url, "NO_PROXY": "127.0.0.1"},
+        **settings(mirror, setup=setup, checks=["true"]),
+    )
+    first = site.member.run("anything")
+    assert (first["result"]["code"], site.model.requests) == ("setup_failed", [])
+    assert "refused packages.test" in first["result"]["summary"]
+
+    ask = Call("request_host", {"hosts": ["packages.test"], "reason": "For setup."})
+    run = reply(site, first, plays(site, "mend it", ask, Write("../deps.lock", "2"), Say("Done.")))
+    site.lead.decide(site.lead.pending(run))
+    details = card(site, run)
+    assert "Dependencies could not be installed." in site.model.asked("mend it")[0].prompt
+    assert details["verdict"] == "pass"
+    assert details["findings"][0]["message"].startswith("Add packages.test to `setup_hosts`")
 
 
 def test_doctor_names_the_hosts_to_pin_and_a_remedy_for_each_failure(tmp_path, mirror):

@@ -45,11 +45,14 @@ _REMEDIES = {
     r"(?s)\AThe setup command.*\b(E?40[13]|Unauthorized)\b": (
         "Name the registry's token in {key}.setup_secrets."
     ),
-    r"(?i)name resolution|resolve host|ENOTFOUND|EAI_AGAIN|dns error|could not connect: ": (
+    r"(?i)name resolution|resolve host|ENOTFOUND|EAI_AGAIN|dns error|not connect: |response 502": (
         "A host could not be reached. See that this machine reaches it, or set up a mirror."
     ),
     r"(?i)connection refused|ECONNREFUSED": (
         "It may need a server, such as a database. Start that in {key}.services."
+    ),
+    r"(?i)lockfile.*(needs to be updated|not up to date)|in sync": (
+        "Lock again, and commit that. If uv objects only to your mirror, give it `--frozen`."
     ),
     r"Read-only file system": "Commands can write only to the checkout, ~ and /tmp.",
     r"No module named|Cannot find (module|package)": "Install what is missing in {key}.setup.",
@@ -188,7 +191,8 @@ class _Rehearsal:
         passed = sum(case.outcome == "passed" for case in cases)
         return ok(
             "checks",
-            f"{about} passes in {seconds:.1f} s" + (f": {passed:,} tests." if cases else "."),
+            f"{about} passes in {seconds:.1f} s"
+            + (f". Tests passed: {passed:,}." if cases else "."),
         )
 
     def _remedy(self, output: str, setting: str) -> str:

@@ -25,6 +25,7 @@ from agent_runtime.core.config.load import (
 )
 from agent_runtime.core.errors import ConfigError, Conflict, Invalid
 from agent_runtime.engines.launch import check_login
+from agent_runtime.engines.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def set_up(path: Path, flags: Flags) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         survey = _survey(flags, environment, scratch)
         project = flags.project or _name(survey.name)
-        source = Source(survey.files, survey.read, environment.get("PATH", os.defpath))
+        programs = environment.get("PATH", os.defpath)
+        source = Source(survey.files, survey.read, programs, uv_mirror=_has_uv_mirror(environment))
         folders = _workers(survey, project, flags)
         workers = {name: plan(source, folder) for name, folder in folders.items()}
     secrets, audience = {}, None
@@ -187,6 +189,12 @@ def _log_in(path: Path, flags: Flags) -> None:
             engine.log_in(config, path, name)
         else:
             print(f"Still to do: {error}")
+
+
+def _has_uv_mirror(environment: Mapping[str, str]) -> bool:
+    tools = Sandbox(True, environment=environment).tools
+    named = any(re.fullmatch(r"UV_\w*INDEX(_URL)?", name) for name in tools.variables)
+    return named or "index" in tools.files.get("/etc/uv/uv.toml", "")
 
 
 def _name(text: str) -> str:

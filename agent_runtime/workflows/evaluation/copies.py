@@ -58,6 +58,11 @@ class Copy:
         seconds = self._environments.setup.config.limits.check_seconds
         return await self._container.run(command, timeout=seconds)
 
+    @property
+    def granted_hosts(self) -> tuple[str, ...]:
+        """Those that its `setup` needed beyond the config's."""
+        return placed.granted_hosts if (placed := self._placement.placed) else ()
+
     def places(self) -> dict[str, Path]:
         """Where commands' files are on the host, by the folder that they see them in.
 

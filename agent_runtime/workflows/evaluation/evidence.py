@@ -45,6 +45,9 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
             for trial in trials
         ]
         findings = [each for trial in trials for each in _new(trial, on_base.get(trial.command))]
+        if hosts := ", ".join(copy.granted_hosts):
+            advice = f"Add {hosts} to `setup_hosts`, or later runs cannot install this."
+            findings.append(Finding(severity="warning", message=advice))
         shots = await preview.keep_screenshots(job, trials)
         opinion = None
         if job.project.review:

@@ -32,7 +32,15 @@ _PARSERS: Mapping[str, Callable[[str], object]] = {
 class Source:
     """Paths start at the repository's root, which is the folder `.`."""
 
-    def __init__(self, files: Iterable[str], read: Callable[[str], bytes], search_path: str):
+    def __init__(
+        self,
+        files: Iterable[str],
+        read: Callable[[str], bytes],
+        search_path: str,
+        *,
+        uv_mirror: bool = False,
+    ):
+        self.uv_mirror = uv_mirror
         self.files = frozenset(files)
         self.problems: dict[str, str] = {}
         """What is wrong with each file that could not be used in full."""

@@ -14,8 +14,10 @@ def recipe(source: Source, folder: str) -> Recipe | None:
     if not locked and ("uv" not in pyproject.table("tool") or source.has(root, "poetry.lock")):
         return None
     members = [each for each in source.folders_with(PYPROJECT) if _takes_in(source, root, each)]
-    # --locked would refuse a lockfile that was made against another mirror.
-    options = ["--frozen"] * locked + ["--all-packages"] * bool(members)
+    # --locked notices a stale lockfile, but would refuse one that was made without this mirror.
+    options = ["--frozen" if source.uv_mirror else "--locked"] * locked + ["--all-packages"] * bool(
+        members
+    )
     inputs = globs(root, "uv.lock", "uv.toml")
     inputs += globs(root, *(f"**/{name}" if members else name for name in BUILD_FILES))
     inputs += [pattern for each in upwards(root) for pattern in globs(each, ".python-version")]
