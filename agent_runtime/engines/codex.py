@@ -67,14 +67,7 @@ class Codex:
             Mount(bundled_package_dir(), _PROGRAM),
             Mount(launch.home, ENGINE_HOME, writable=True),
         )
-        view = View(
-            (
-                *launch.view.mounts,
-                *own,
-                *container.programs(),
-            ),
-            launch.view.cwd,
-        )
+        view = View((*launch.view.mounts, *own, *container.programs()), launch.view.cwd)
         home, program = sandbox.visible(view, ENGINE_HOME), sandbox.visible(view, _PROGRAM)
         chosen = codex_settings.settings(settings, sandbox, launch.view, home)
         if launch.words_only:

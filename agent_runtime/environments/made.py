@@ -20,12 +20,9 @@ async def listing(checkout: Checkout) -> set[str]:
 
 async def since(before: Collection[str], checkout: Checkout) -> dict[str, bool]:
     """The outermost new paths, each with whether git would show it."""
-    root = checkout.path
+    root, git = checkout.path, checkout.git
     found = await to_the_end(list, _paths(root, before.__contains__))
     new = sorted(name for name in found if name not in before and printable(name) == name)
-    git = checkout.repository.git.using(
-        GIT_WORK_TREE=root, GIT_INDEX_FILE=checkout.folder / "index"
-    )
     others = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
     shown = _names(await git.run("ls-files", "-z", *others))
     asked = os.fsencode("".join(f"./{name}\0" for name in new))

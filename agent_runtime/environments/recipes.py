@@ -88,17 +88,13 @@ class Recipes:
         if moved := _CHANGE_OF_FOLDER.fullmatch(command):
             cwd, command = posixpath.normpath(posixpath.join(cwd, moved[1])), moved[2]
         path = self._sandbox.environment(view)["PATH"]
+        toolchain = self._sandbox.tools.fingerprint(command, path)
         return _digest(
             [
-                *(
-                    str(repository.root),
-                    cwd,
-                    command,
-                    self._sandbox.tools.fingerprint(command, path),
-                ),
+                *(str(repository.root), cwd, command, toolchain),
                 *(sorted(view.env.items()), view.network, sorted(view.hosts), worker.setup_secrets),
                 [mount.target for mount in view.mounts],
-                sorted((*scope.writable, *scope.read_hints, *scope.propose_only)),
+                sorted(scope.sparse_entries or ()),
             ]
         )
 

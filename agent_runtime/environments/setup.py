@@ -1,6 +1,6 @@
 """Runs a worker's `setup` in a checkout, and finds out what it made."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from agent_runtime.environments import made, tokens
 from agent_runtime.environments.views import setup_view
 from agent_runtime.workspace import files
 from agent_runtime.workspace.checkout import Checkout
+from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.trees import printable
 
 
@@ -83,7 +84,7 @@ class Setup:
             await to_the_end(files.tame, folder)
         purged = await to_the_end(tokens.purge, checkout.path, given)
         if gone := purged + [f"~/{name}" for name in await to_the_end(tokens.purge, home, given)]:
-            listed = tokens.masked(_listed(gone), given.values())
+            listed = tokens.masked(some_of([printable(name) for name in gone]), given.values())
             watcher.notice(f"Not kept, since setup wrote a token there: {listed}")
         granted = sorted({str(each) for each in reached if not matching(view.hosts, each)})
         return Made(await made.since(before, checkout), purged, granted)
@@ -93,7 +94,7 @@ def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:
     how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
     words = [f"The setup command {how}."]
     if done.refused:
-        hosts = _listed([str(address) for address in done.refused])
+        hosts = some_of([str(address) for address in done.refused])
         words.append(f"It was refused {hosts}: allow that in the worker's `setup_hosts`.")
     elif not (worker.network or worker.setup_network or worker.hosts or worker.setup_hosts):
         words.append("If it downloads anything, set `setup_network = true`.")
@@ -103,7 +104,3 @@ def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:
             "dependency can be installed only once it is on the branch."
         )
     return " ".join(words)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(printable, names[:5])) + (" and more" if names[5:] else "")

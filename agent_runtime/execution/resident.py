@@ -152,10 +152,8 @@ def _ready_the_next(job: Job, launch_for: Callable[[str, View], Launch]) -> None
         await runtime.engines.evict(spare_id)
         scope, head = scope_for(job.project, like.worker), await job.repository.head()
         checkout = await runtime.checkouts.open(job.repository, spare_id, head, None, scope)
-        worker, tree = (
-            job.project.workers.get(like.worker or ""),
-            await job.repository.tree_of(head),
-        )
+        worker = job.project.workers.get(like.worker or "")
+        tree = await job.repository.tree_of(head)
         async with AsyncExitStack() as stack:
             if worker and like.mode == "code":
                 what = (checkout, worker, tree, Watcher())

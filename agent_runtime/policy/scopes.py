@@ -93,6 +93,13 @@ class Scope(BaseModel):
     def writable(self) -> tuple[str, ...]:
         return (*self.write_allowlist, *self.granted)
 
+    @property
+    def sparse_entries(self) -> frozenset[str] | None:
+        """What decides which paths exist. None if all do."""
+        if self.isolation != "sparse":
+            return None
+        return frozenset((*self.writable, *self.read_hints, *self.propose_only))
+
     def shows(self, path: str) -> bool:
         """Whether the path exists in a sparse checkout."""
         return any(_matches(entry, path) for entry in self.writable) or any(

@@ -25,7 +25,7 @@ from agent_runtime.workspace import (
     writing,
 )
 from agent_runtime.workspace.downloads import Downloads, Missing
-from agent_runtime.workspace.git import GitError
+from agent_runtime.workspace.git import Git, GitError
 from agent_runtime.workspace.layout import Layout
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.worktree import Worktree
@@ -74,7 +74,7 @@ class Checkout:
         self.repository = repository
         self.state = state
         self.fresh = False
-        """Whether the last `open` left no ignored files, so that a `setup` has to run."""
+        """Whether the last `open` left no ignored files, and so no environment."""
         self._lock = asyncio.Lock()
         self._settled: str | None = None
         """The last snapshot, unless the checkout has been opened since."""
@@ -83,6 +83,12 @@ class Checkout:
     def warning(self) -> str:
         """What it lacks and why, for people and for the agent. Empty if it is complete."""
         return downloads.explain(self.state.missing)
+
+    @property
+    def git(self) -> Git:
+        """For listing its files against the runtime's own index."""
+        index = self.folder / "index"
+        return self.repository.git.using(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=index)
 
     def mounts(self, writable: bool) -> tuple[Mount, ...]:
         history = self.repository.history.folder / "objects"
@@ -109,7 +115,7 @@ class Checkout:
             old, settled, self._settled = self.state, self._settled, None
             if tree is None or tree != settled:
                 tree = await self.repository.tree_of(tree or base)
-            same_view = _view(old.scope) == _view(scope)
+            same_view = old.scope.sparse_entries == scope.sparse_entries
             self.fresh = old.key is None or not same_view
             if old.key is None and old.ready:
                 settled = old.shown
@@ -336,10 +342,3 @@ def _below(folder: str, paths: Collection[str]) -> set[str]:
     if {ignores.EVERYTHING, folder, *trees.folders([folder])}.intersection(paths):
         return {ignores.EVERYTHING}
     return {path.removeprefix(f"{folder}/") for path in paths if path.startswith(f"{folder}/")}
-
-
-def _view(scope: Scope) -> frozenset[str] | None:
-    """What decides which paths exist."""
-    if scope.isolation != "sparse":
-        return None
-    return frozenset((*scope.writable, *scope.read_hints, *scope.propose_only))

@@ -241,9 +241,8 @@ class Checkouts:
 
 async def _has_extra_files(checkout: Checkout) -> bool:
     """Ignored ones too, unless `setup` made them."""
-    index = checkout.folder / "index"
-    git = checkout.repository.git.using(GIT_WORK_TREE=checkout.path, GIT_INDEX_FILE=index)
-    listing = await git.run("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+    others = ("--others", "--directory", "--no-empty-directory")
+    listing = await checkout.git.run("ls-files", "-z", *others)
     found = {name.rstrip("/") for name in os.fsdecode(listing).split("\0") if name}
     return not found.issubset(checkout.state.set_aside)
 

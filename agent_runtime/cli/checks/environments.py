@@ -28,6 +28,7 @@ from agent_runtime.workflows.evaluation.copies import Copy
 from agent_runtime.workflows.evaluation.explanation import cause_of_trial
 from agent_runtime.workflows.evaluation.trials import Trial
 from agent_runtime.workspace.checkouts import Checkouts, copy_key
+from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.repository import Repository
 
 # The first whose sign is in the output. `{key}` is where the worker is in the config.
@@ -133,7 +134,7 @@ class _Rehearsal:
         worker, name = self._worker, self._name
         started = time.monotonic()
         if edited := await copy.set_up():
-            message = f"{name}: setup changes {_listed(edited)}. Agents will not see that."
+            message = f"{name}: setup changes {some_of(edited)}. Agents will not see that."
             yield warning(
                 "setup", message, "Commit the result, or have setup keep to its lockfile."
             )
@@ -153,8 +154,8 @@ class _Rehearsal:
         if worker.checks and worker.reports and not reported:
             message = f"{name}: no check wrote a file that `reports` names."
             yield warning("checks", message, f"Correct {self._key}.reports. It starts at the root.")
-        if litter:
-            message = f"{name}: the checks change {_listed(litter)}, and so will an agent's run."
+        if litter := list(dict.fromkeys(litter)):
+            message = f"{name}: the checks change {some_of(litter)}, and so will an agent's run."
             remedy = f"Add new files to .gitignore, or to projects.{self._project}.ignore."
             yield warning("checks", message, remedy)
 
@@ -199,8 +200,3 @@ class _Rehearsal:
         remedy = next(text for sign, text in _REMEDIES.items() if re.search(sign, output, re.M))
         hosts = "setup_hosts" if setting == "setup" else "hosts"
         return remedy.format(key=self._key, hosts=hosts, setting=setting)
-
-
-def _listed(paths: list[str]) -> str:
-    names = list(dict.fromkeys(paths))
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
