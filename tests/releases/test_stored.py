@@ -1,0 +1,277 @@
+"""What a release stored opens whole, and its waiting runs finish. `stories.py` names them."""
+
+import json
+import tarfile
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from agent_runtime.demo import investigation as demo
+from agent_runtime.demo.model import Ask, Run
+from tests.api.test_webhooks import SECRET, Receiver
+from tests.conftest import BACKENDS, database_on
+from tests.releases import stories
+from tests.releases.comparing import missing
+from tests.releases.pinned import HERE, MADE_IN, RELEASES, answer
+from tests.support.repos import git
+from tests.support.runtime import Client, installed
+from tests.support.scripts import plays
+from tests.support.waiting import eventually
+
+# The file that each run's commit changes.
+LANDS = {
+    "land": "wallet-api/land.py",
+    "land of an override": "wallet-api/broken.py",
+    "land of a revert": "wallet-api/regret.py",
+    "land of an offer": "kms-api/accepted.py",
+    "land of a delegation": "wallet-api/delegated.py",
+    "land on a stack": "wallet-api/upper.py",
+    "land with one vote": "wallet-api/quorum.py",
+    "scope": "extra.md",
+    "scope after a steer": "steered.md",
+    "worker question": "wallet-api/picked.py",
+    "queued code": "wallet-api/code.py",
+    "queued grant": "granted.md",
+    "queued land": "wallet-api/queued_land.py",
+    "queued offer": "kms-api/taken.py",
+    "queued override": "wallet-api/broken.py",
+    "queued revert": "wallet-api/mistake.py",
+    "queued rollback": "wallet-api/denied.py",
+    "due run": "wallet-api/due.py",
+    "killed landing": "wallet-api/landing.py",
+}
+
+
+@contextmanager
+def upgraded(folder, release, source, backend, **limits):
+    """Today's runtime, on a release's config and on its data directory or its backup."""
+    with (
+        database_on(backend, folder) as url,
+        installed(folder, started=False, env={"HOOK": SECRET}) as site,
+        Receiver() as hook,
+        tarfile.open(HERE / release / "stored.tar.xz") as archive,
+    ):
+        archive.extractall(kept := folder / "release", filter="tar")
+        old = SimpleNamespace(**json.loads((kept / "record.json").read_text()))
+        site.origin.path.rename(folder / "unused.git")
+        (kept / "origin.git").rename(site.origin.path)
+        here = {key: site.config[key] for key in ("listen", "engines")}
+        site.config = old.config
+        site.configure(here | {"database_url": url, "webhooks": {"ci": {"url": hook.url}}})
+        site.configure({"limits": limits})
+        if source == "backup":
+            restored = site.cli("restore", kept / "backup.zip")
+            assert restored.returncode == 0, restored.stderr
+        else:
+            _move_in(kept / "data", site.data)
+        stories.script(site.model)
+        site.model.on(stories.REPAIR, Run("rm ../stray.md"))
+        threading.Thread(target=hook.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            site.start()
+            now = {path: answer(site.admin, path) for path in old.answers}
+            owed = stories.deliveries(site)
+            yield SimpleNamespace(
+                site=site, old=old, now=now, owed=owed, hook=hook, kept=kept, source=source
+            )
+        finally:
+            site.stop()
+            hook.shutdown()
+
+
+def _move_in(data, target):
+    """An upgrade leaves the data directory in its place. So must this seem to, for checkouts."""
+    data.rename(target)
+    for checkout in target.glob("runtime/checkouts/*"):
+        state, link = checkout / "state.json", checkout / "history"
+        state.write_text(state.read_text().replace(str(MADE_IN), str(target.parent)))
+        objects = target.parent / link.readlink().relative_to(MADE_IN)
+        link.unlink()
+        link.symlink_to(objects)
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def upgrade(request, release, tmp_path_factory):
+    """After people have said yes to everything. The way from SQLite to MariaDB is a backup."""
+    source = "data" if request.param == "sqlite" else "backup"
+    with upgraded(tmp_path_factory.mktemp("site"), release, source, request.param) as upgrade:
+        site, ids = upgrade.site, upgrade.old.ids
+        (question,) = site.member.items("/v1/questions", run_id=ids["worker question"])
+        site.member.ok(
+            "POST", f"/v1/questions/{question['id']}/answer", {"answers": ["wallet-api"]}
+        )
+        evidence = f"/v1/investigations/{ids['investigation']}/evidence"
+        site.member.ok("POST", evidence, {"evidence": demo.BUNDLES[2]})
+        site.member.ok("POST", f"/v1/runs/{ids['killed in a turn']}/resume")
+        due = f"/v1/schedules/{ids['due schedule']}"
+        ids["due run"] = eventually(lambda: site.member.ok("GET", due)["last_run_id"])
+        _approve_everything(site)
+        upgrade.run = lambda name: site.member.ok("GET", f"/v1/runs/{ids[name]}")
+        yield upgrade
+
+
+def _approve_everything(site):
+    while waiting := [run for run in stories.runs(site) if not run["result"]]:
+        for approval in site.lead.items("/v1/approvals", state="pending"):
+            site.lead.decide(approval).raise_for_status()
+        assert site.admin.wait(waiting[-1])["state"] in ("finished", "awaiting_approval")
+
+
+def opens_whole(upgrade):
+    site, old = upgrade.site, upgrade.old
+    assert list(missing(old.answers, upgrade.now)) == []
+    assert list(missing(old.deliveries, upgrade.owed)) == []
+    assert stories.events(site)[: len(old.events)] == old.events
+    with Client(site.url, old.token) as member:
+        assert member.items("/v1/search", q="regret")
+        page = httpx.get(site.url + httpx.URL(old.link).raw_path.decode(), trust_env=False)
+        assert "Make land.py" in page.text
+
+
+def test_all_that_was_stored_is_still_there(upgrade):
+    opens_whole(upgrade)
+
+
+def test_the_backup_restores_into_sqlite_too(release, tmp_path):
+    with upgraded(tmp_path, release, "backup", "sqlite", concurrent_runs=1) as upgrade:
+        opens_whole(upgrade)
+
+
+def test_each_waiting_change_lands_as_one_commit(upgrade):
+    origin = upgrade.site.origin
+    for name, path in LANDS.items():
+        result = upgrade.run(name)["result"]
+        assert result["outcome"] == "succeeded", (name, result["summary"])
+        assert origin.head(result["branch"]) == result["commit"], name
+        assert git(origin.path, "show", "--format=", "--name-only", result["commit"]) == path, name
+    pushed = upgrade.run("killed landing")["result"]["branch"]
+    assert git(origin.path, "rev-list", "--count", f"main..{pushed}") == "1"
+
+
+def test_commits_keep_their_titles_authors_and_parents(upgrade):
+    def message(name, parent=""):
+        commit = upgrade.run(name)["result"]["commit"] + parent
+        return git(upgrade.site.origin.path, "log", "-1", "--format=%B", commit)
+
+    assert message("land of a revert").startswith('Revert "Make regret.py"')
+    assert message("queued revert").startswith('Revert "Make mistake.py"')
+    assert message("queued rollback").startswith("Make denied.py")
+    assert message("land on a stack", "^").startswith("Make lower.py")
+    assert "token:admin" in message("scope after a steer")
+    assert "token:admin" in message("land with one vote")
+    assert upgrade.run("queued override")["result"]["verdict"] == "fail"
+    told = [each.prompt for each in upgrade.site.model.asked("Make code.py")]
+    assert "수수료 3원" in told[0]
+
+
+def test_a_repair_turn_that_was_used_stays_used(upgrade):
+    result = upgrade.run("scope after a repair")["result"]
+
+    assert (result["outcome"], result["changed_files"]) == ("blocked", ["stray.md"])
+
+
+def test_runs_that_change_no_code_finish(upgrade):
+    member, ids = upgrade.site.member, upgrade.old.ids
+
+    def artifact(name, path):
+        return member.get(f"/v1/runs/{ids[name]}/artifacts/{path}").text
+
+    assert upgrade.run("queued chat")["result"]["summary"] == "Fees are in won."
+    assert artifact("queued write", "b.md") == "made = True\n"
+    assert "Keep a memo short." in upgrade.site.model.asked("Make b.md")[0].text
+    assert "Round 1" in (report := artifact("queued consult", "consultation.md"))
+    assert "Round 2" not in report
+    talk = member.ok("GET", f"/v1/conversations/{upgrade.run('queued handoff')['conversation_id']}")
+    assert (talk["choice"]["effort"], len(talk["sessions"])) == ("low", 2)
+    for name, state in {
+        "investigation": "resolved",
+        "queued investigate": "awaiting_evidence",
+    }.items():
+        assert member.ok("GET", f"/v1/investigations/{ids[name]}")["state"] == state
+    assert member.ok("GET", f"/v1/approvals/{ids['external approval']}")["state"] == "approved"
+
+
+def test_leads_and_offers_still_start_work(upgrade):
+    site, ids = upgrade.site, upgrade.old.ids
+    for name in ("lead", "queued lead"):
+        report, task = site.member.items("/v1/runs", parent_id=ids[name])
+        assert site.model.asked(task["result"]["commit"])
+        assert report["result"]["summary"] == "Fees are in won."
+
+    (offer,) = upgrade.run("offer")["result"]["offers"]
+    taken = site.lead.land(site.member.ok("POST", f"/v1/offers/{offer['id']}/accept"))
+    assert site.origin.read("kms-api/offered.py", taken["commit"]) == "made = True"
+
+
+def test_runs_that_were_executing_end_as_crashed(upgrade):
+    site, ids = upgrade.site, upgrade.old.ids
+    for name in {name for name in ids if name.startswith("killed")} - {"killed landing"}:
+        result = upgrade.run(name)["result"]
+        assert (result["outcome"], result["code"]) == ("crashed", "runtime_stopped"), name
+    asked = site.member.items("/v1/approvals", run_id=ids["killed at a command"])
+    asked += site.member.items("/v1/questions", run_id=ids["killed at a question"])
+    assert [each["state"] for each in asked] == ["voided", "closed"]
+    assert "handoff_failed" in [event["data"].get("code") for event in stories.events(site)]
+
+    # The edits of a turn are only in its checkout, and a backup holds no checkouts.
+    (resumed,) = site.member.items(
+        "/v1/runs", conversation_id=upgrade.run("killed in a turn")["conversation_id"], limit=1
+    )
+    saved = ["wallet-api/half.py"] if upgrade.source == "data" else []
+    assert (resumed["result"]["outcome"], resumed["result"]["changed_files"]) == (
+        "succeeded",
+        saved,
+    )
+
+
+def test_webhooks_get_what_they_were_owed(upgrade):
+    owed = {each["id"]: each for each in upgrade.old.events if each["type"] == "run.finished"}
+
+    def received():
+        return {(event := json.loads(body))["id"]: event for _, body in upgrade.hook.got["/"]}
+
+    eventually(lambda: owed.keys() <= received().keys())
+    assert list(missing(owed, received())) == []
+
+
+def test_the_same_types_of_event_come_with_the_same_fields(upgrade):
+    def fields(events):
+        # Progress comes by the clock, so a quick run has none.
+        timed = "run.progress"
+        return {(e["type"], key) for e in events for key in ("", *e["data"]) if e["type"] != timed}
+
+    site, old = upgrade.site, upgrade.old.events
+    stories.without_agents(site)
+    asking = site.member.run(plays(site, "Unsure", Ask("Up?")), kind="chat")
+    site.member.ok("POST", f"/v1/runs/{asking['id']}/cancel")
+
+    assert fields(old) - fields(stories.events(site)[len(old) :]) == set()
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_an_export_opens_whole_and_goes_on(site, name):
+    with tarfile.open(HERE / name / "stored.tar.xz") as archive:
+        old, export = (archive.extractfile(each).read() for each in ("record.json", "export.zip"))
+    old = json.loads(old)
+    path = f"investigations/{old['ids']['investigation']}"
+    demo.script(site.model)
+
+    site.member.post(
+        "/v1/investigations/import?project=payments", content=export
+    ).raise_for_status()
+
+    now = answer(site.member, path)
+    for key in ("state", "symptom", "hypotheses", "requests", "verdicts", "bundles", "audit"):
+        assert list(missing(old["answers"][path][key], now[key], key)) == []
+    first = f"{path}/evidence/ev-001"
+    assert answer(site.member, first) == old["answers"][first]
+    site.member.ok("POST", f"/v1/{path}/evidence", {"evidence": demo.BUNDLES[2]})
+    assert site.member.ok("GET", f"/v1/{path}", wait=100)["state"] == "resolved"
