@@ -12,6 +12,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
+from unittest.mock import patch
 
 import typer
 from pydantic import BaseModel, TypeAdapter
@@ -22,7 +23,7 @@ import write_agents
 from agent_runtime.cli.main import app
 from agent_runtime.core.config import Config
 from agent_runtime.workflows.catalog import FEATURES
-from bot.app import _features, create_bot
+from bot.app import create_bot
 
 ENTRY_POINTS = ("agent_runtime", "agent_runtime.investigations.schemas", "bot")
 
@@ -138,8 +139,9 @@ def _signature(function):
 
 async def _discord():
     async with create_bot("http://127.0.0.1", "never used") as bot:
-        for feature in _features():
-            await bot.add_cog(feature(bot))
+        # Its start is cut short where it would first call Discord or the runtime.
+        with patch.object(bot.tree, "sync", side_effect=EOFError), suppress(EOFError):
+            await bot.setup_hook()
         found = {f"button {prefix}:": {} for prefix in bot._controls}
         for command in bot.tree.get_commands():
             found |= _slash_commands("/", command.to_dict(bot.tree))
