@@ -27,12 +27,24 @@ from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.execution.service import running
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, lifecycle
+from agent_runtime.runs.approval_details import ExternalDetails, LandDetails
 from agent_runtime.workflows.catalog import FEATURES
+from agent_runtime.workspace.trees import Change
 from benchmarks.rows import Row, Samples
 
 CYCLES, ROUNDS = 192, 9
 LEAD = Actor(id="token:lead", name="lead", roles=("lead",))
-DETAILS = {"summary": "Raise the fee.", "files": [{"path": "wallet-api/app.py"}]}
+CARD = LandDetails(
+    title="Raise the fee",
+    summary="Raise the fee.",
+    files=(Change(path="wallet-api/app.py", status="modified"),),
+    worker="wallet-api",
+    land="branch",
+    branch="main",
+    base="0" * 40,
+)
+DETAILS = CARD.model_dump(mode="json")
+EXTERNAL = ExternalDetails(title="Raise the fee")
 
 Cycle = Callable[[int], Awaitable[None]]
 
@@ -95,12 +107,12 @@ class Ours:
         """An approval with no run, as another bot asks for one and reads the answer."""
         db, config = self.runtime.db, self.runtime.config
         about: dict[str, Any] = {"project": "p", "requester": LEAD.person}
-        asked = await db.transact(approvals.request, config, "external", DETAILS, **about)
+        asked = await db.transact(approvals.request, config, EXTERNAL, **about)
         await db.transact(lifecycle.decide, config, LEAD, asked.id, "approve", None)
         await db.until(approvals.topic(asked.id), lambda conn: approvals.settled(conn, asked.id))
 
     async def _ask(self, job: Job) -> AwaitApproval:
-        return AwaitApproval("land", DETAILS, then="ask")
+        return AwaitApproval(CARD, then="ask")
 
     def _notice(self, _: object, __: Runtime, event: Event) -> None:
         if event.type == "approval.requested" and event.run_id:

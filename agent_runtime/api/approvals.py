@@ -18,6 +18,7 @@ from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import Input, Label
 from agent_runtime.policy import roles
 from agent_runtime.runs import approvals, lifecycle, repeats
+from agent_runtime.runs.approval_details import ExternalDetails
 from approval_store import Approval, AuditEntry, Decision, Kind, State
 from approval_store import tables as stored
 
@@ -46,14 +47,13 @@ async def request_approval(
 ) -> Approval:
     """Puts a question of your own to a project's approvers, in its first channel."""
     roles.require_runner(runtime.config, caller, asked.project)
-    details = runtime.masked({"title": asked.title, "details": asked.details})
+    details = runtime.masked(ExternalDetails(title=asked.title, details=asked.details))
 
     def create(conn: Connection) -> Approval:
         def ask() -> str:
             return approvals.request(
                 conn,
                 runtime.config,
-                "external",
                 details,
                 project=asked.project,
                 requester=caller.person,

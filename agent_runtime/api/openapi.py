@@ -16,10 +16,12 @@ from typing import Any
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from agent_runtime.api.problems import MEDIA_TYPE, Problem
 from agent_runtime.core.events import Event
+from agent_runtime.runs.approval_details import Details
 
 Json = dict[str, Any]
 
@@ -42,8 +44,14 @@ async def get_document(request: Request) -> JSONResponse:
 
 def document(app: FastAPI) -> Json:
     words = tomllib.loads(files(__package__).joinpath("openapi.toml").read_text("utf-8"))
+    # No route returns these types as such. As a webhook they get their schemas, and no path.
+    extra = APIRoute("/", lambda: None, response_model=Details)
     made = get_openapi(
-        title=app.title, version=app.version, description=words["description"], routes=app.routes
+        title=app.title,
+        version=app.version,
+        description=words["description"],
+        routes=app.routes,
+        webhooks=[extra],
     )
     operations = [(path, each) for path, item in made["paths"].items() for each in item.values()]
     for path, operation in operations:

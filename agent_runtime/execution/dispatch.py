@@ -92,7 +92,9 @@ class Dispatcher:
             except Exception:
                 log.exception("result not saved")
                 await self._commit(job, ending := _UNSAVED)
-            outcome = ending.outcome if isinstance(ending, Finish) else f"asks for {ending.kind}"
+            outcome = (
+                ending.outcome if isinstance(ending, Finish) else f"asks for {ending.details.kind}"
+            )
             log.info("step ended", project=job.run.project, step=job.run.step, outcome=outcome)
         finally:
             if job.runtime.jobs.get(job.run.id) is job:
@@ -169,7 +171,7 @@ async def expire_approvals(runtime: Runtime) -> None:
 def _masked(runtime: Runtime, ending: Ending) -> Ending:
     if isinstance(ending, Finish):
         return replace(ending, summary=runtime.masked(ending.summary))
-    return replace(ending, details=runtime.masked(dict(ending.details)))
+    return replace(ending, details=runtime.masked(ending.details))
 
 
 def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
@@ -185,7 +187,7 @@ def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
         lifecycle.supersede(conn, run)
     else:
         lifecycle.stop_asking(conn, run)
-        asked = ending.kind, ending.details, ending.binding
+        asked = ending.details, ending.binding
         lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
 
 

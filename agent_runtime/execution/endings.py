@@ -1,13 +1,12 @@
 """What a step returns. The dispatcher commits it, once the step's processes are gone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection
 
+from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome
-from approval_store import Kind
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,7 @@ class Finish:
 class AwaitApproval:
     """The run becomes only rows. If people approve, it is queued again, at the step `then`."""
 
-    kind: Kind
-    details: Mapping[str, Any]
+    details: Details
     then: str
     binding: str | None = None
 

@@ -31,8 +31,8 @@ from agent_runtime.policy import gate
 from agent_runtime.policy.actions import Action, Command, Edit
 from agent_runtime.runs import approvals, lifecycle, questions
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.approval_details import CommandDetails, Details
 from agent_runtime.runs.store import Run
-from approval_store import Kind
 
 _SIGNS = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
 _NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
@@ -90,13 +90,16 @@ class TurnHost:
         ruling = await asyncio.to_thread(gate.judge, action, self._job.project.gate, now())
         if ruling.decision == "allow":
             return Permission(True)
-        details = {**_describe(action), "rule": ruling.rule, "reason": ruling.reason}
+        cwd = action.cwd if isinstance(action, Command) else ""
+        details = CommandDetails(
+            command=_describe(action), cwd=cwd, rule=ruling.rule, reason=ruling.reason
+        )
         if ruling.decision == "ask" and self._attended:
             needed = f"It needs approval under the rule {ruling.rule}"
-            permission = await self.ask_leave("command", details, needed)
+            permission = await self.ask_leave(details, needed)
         else:
             permission = Permission(False, f"Denied by the rule {ruling.rule}. {ruling.reason}")
-        self._job.log("gate", **details, granted=permission.granted, text=permission.reason)
+        self._job.log("gate", **dict(details), granted=permission.granted, text=permission.reason)
         return permission
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
@@ -150,14 +153,16 @@ class TurnHost:
                 self.left_asking = True
                 raise
 
-    async def ask_leave(self, kind: Kind, details: Mapping[str, Any], needed: str) -> Permission:
+    async def ask_leave(self, details: Details, needed: str) -> Permission:
         """The turn waits for people's decision. A refusal starts with the words `needed`."""
         job = self._job
-        await job.runtime.secrets.learn("\n".join(map(str, details.values())))
+        await job.runtime.secrets.learn(
+            "\n".join(map(str, details.model_dump(mode="json").values()))
+        )
         shown = job.runtime.masked(details)
         with self._waiting_for_people():
             asked = await job.transact(
-                lambda conn, run: lifecycle.await_approval(conn, job.config, run, kind, shown)
+                lambda conn, run: lifecycle.await_approval(conn, job.config, run, shown)
             )
             topic = approvals.topic(asked.id)
             approval = await job.db.until(topic, lambda conn: approvals.settled(conn, asked.id))
@@ -170,10 +175,9 @@ class TurnHost:
         return Permission(False, f"{needed}. Nobody answered in time, so it is denied.")
 
 
-def _describe(action: Action) -> dict[str, str]:
+def _describe(action: Action) -> str:
     if isinstance(action, Command):
-        return {"command": action.text, "cwd": action.cwd}
+        return action.text
     if isinstance(action, Edit):
-        return {"command": "edit " + " ".join(action.paths), "cwd": ""}
-    arguments = json.dumps(action.arguments, ensure_ascii=False)
-    return {"command": f"{action.server}.{action.tool} {arguments}", "cwd": ""}
+        return "edit " + " ".join(action.paths)
+    return f"{action.server}.{action.tool} {json.dumps(action.arguments, ensure_ascii=False)}"

@@ -1,8 +1,6 @@
 """Approvals as the runtime uses them: with the project's quorum, and an event for each change."""
 
-from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
 
 from sqlalchemy import Connection
 
@@ -12,8 +10,9 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
+from agent_runtime.runs.approval_details import Details, LandDetails, details_of
 from agent_runtime.runs.store import Run
-from approval_store import Approval, Kind, Person
+from approval_store import Approval, Person
 from approval_store.tables import approvals
 
 OPENED = "approvals"
@@ -26,8 +25,7 @@ def topic(approval_id: str) -> str:
 def request(
     conn: Connection,
     config: Config,
-    kind: Kind,
-    details: Mapping[str, Any],
+    details: Details,
     *,
     project: str,
     requester: Person,
@@ -37,14 +35,14 @@ def request(
 ) -> Approval:
     limits = config.limits
     in_a_turn = {"command": limits.command_approval_seconds, "host": limits.question_seconds}
-    usual = in_a_turn.get(kind, limits.land_approval_seconds)
+    usual = in_a_turn.get(details.kind, limits.land_approval_seconds)
     approval = approval_store.create(
         conn,
         project=project,
         run_id=run.id if run else None,
-        kind=kind,
+        kind=details.kind,
         requester=requester,
-        details=details,
+        details=details.model_dump(mode="json"),
         now=now(),
         expires_at=now() + timedelta(seconds=seconds or usual),
         quorum=config.projects[project].quorum,
@@ -61,9 +59,14 @@ def get(conn: Connection, approval_id: str, *, locking: bool = False) -> Approva
     return approval
 
 
-def authors(approval: Approval) -> list[Person]:
+def authors(approval: Approval) -> tuple[Person, ...]:
     """Everyone who asked for what it is about. A change can be the work of several requests."""
-    return [Person(**each) for each in approval.details.get("authors", ())] or [approval.requester]
+    details = details_of(approval)
+    return (
+        details.authors
+        if isinstance(details, LandDetails) and details.authors
+        else (approval.requester,)
+    )
 
 
 def settled(conn: Connection, approval_id: str) -> Approval | None:

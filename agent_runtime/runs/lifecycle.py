@@ -1,6 +1,6 @@
 """How a run starts, waits, goes on and ends."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -12,9 +12,10 @@ from agent_runtime.core.schema import now
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, store
+from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome, Result
 from agent_runtime.runs.store import Run, runs
-from approval_store import Approval, Decision, Kind
+from approval_store import Approval, Decision
 
 LAND = "land"
 
@@ -87,14 +88,20 @@ def await_approval(
     conn: Connection,
     config: Config,
     run: Run,
-    kind: Kind,
-    details: Mapping[str, Any],
+    details: Details,
     binding: str | None = None,
     **changes: Any,
 ) -> Approval:
     run = store.update(conn, run, state="awaiting_approval", **changes)
-    who: dict[str, Any] = {"project": run.project, "requester": run.requester, "run": run}
-    return approvals.request(conn, config, kind, details, binding=binding, **who)
+    return approvals.request(
+        conn,
+        config,
+        details,
+        project=run.project,
+        requester=run.requester,
+        run=run,
+        binding=binding,
+    )
 
 
 def supersede(conn: Connection, run: Run) -> None:

@@ -86,6 +86,16 @@ class Artifact(Record):
     sha256: str
 
 
+class Evaluation(Record):
+    """The evaluator's part of a report."""
+
+    checks: tuple[Check, ...] = ()
+    verdict: Verdict | None = None
+    review: str | None = None
+    findings: tuple[Finding, ...] = ()
+    evidence: tuple[Artifact, ...] = ()
+
+
 class Usage(Record):
     input_tokens: int = 0
     cached_tokens: int = 0

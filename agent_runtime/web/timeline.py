@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 import approval_store
 from agent_runtime.core.events import events
 from agent_runtime.core.schema import Record
+from agent_runtime.runs.approval_details import CommandDetails, HostDetails, details_of
 from approval_store import Approval, AuditEntry
 from approval_store.tables import approvals, audit
 
@@ -48,9 +49,13 @@ def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
     approval, subject = asked.get(entry.subject), None
     reason = entry.details.get("reason")
     if approval and entry.action == "approval.requested":
-        hosts = ", ".join(approval.details.get("hosts", ()))
-        subject = approval.details.get("command") or hosts or (approval.binding or "")[:12]
-        reason = approval.details.get("reason") if hosts else reason
+        match details_of(approval):
+            case CommandDetails() as details:
+                subject = details.command
+            case HostDetails() as details:
+                subject, reason = ", ".join(details.hosts), details.reason
+            case _:
+                subject = (approval.binding or "")[:12]
     decision = entry.details.get("decision")
     return Moment(
         at=entry.at,

@@ -10,6 +10,7 @@ from agent_runtime.execution.workbench import Workbench, changed_paths
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.approval_details import ScopeDetails
 from agent_runtime.runs.results import Proposal, Violation
 from agent_runtime.runs.store import Diff
 from agent_runtime.workspace.guard import Judgement
@@ -80,8 +81,7 @@ def wanted_scope(job: Job) -> AwaitApproval | None:
     """The approval to wait for, if the requester or the agent has asked for extra paths."""
     if (wanted := job.memo.get("wanted")) is None:
         return None
-    details = {**wanted, "worker": job.run.worker}
-    return AwaitApproval("scope", details, then="code")
+    return AwaitApproval(ScopeDetails(**wanted, worker=job.run.worker), then="code")
 
 
 async def take_grant(job: Job) -> str:
@@ -90,7 +90,7 @@ async def take_grant(job: Job) -> str:
         return ""
     approval = await job.db.read(approvals.get, approval_id)
     assert (approval.kind, approval.state) == ("scope", "approved")
-    scope = job.scope.granting(approval.details["paths"])
+    scope = job.scope.granting(ScopeDetails.model_validate(approval.details).paths)
     del job.memo["wanted"]
     job.run = await job.transact(lambda conn, run: runs.update(conn, run, scope=scope))
     return f"Approved: in this run you may also change {', '.join(scope.granted)}. Carry on."

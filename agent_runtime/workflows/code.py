@@ -15,10 +15,10 @@ from agent_runtime.execution.resident import Resident, resident
 from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
 from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs.results import Evaluation
 from agent_runtime.runs.store import Run
 from agent_runtime.workflows import boundaries, hosts, instructions, prebuild, stacking
 from agent_runtime.workflows.evaluation import evaluate
-from agent_runtime.workflows.evaluation.evidence import Evaluation
 from agent_runtime.workflows.land import ask_to_land
 from agent_runtime.workspace.guard import Judgement
 

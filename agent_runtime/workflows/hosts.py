@@ -10,6 +10,7 @@ from agent_runtime.execution.environment import granted_hosts
 from agent_runtime.execution.host import calling
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Tool
+from agent_runtime.runs.approval_details import HostDetails
 
 _MOST_REQUESTS = 5
 
@@ -36,12 +37,9 @@ async def _request_host(job: Job, asked: MoreHosts) -> str:
     if (requests := job.memo.get("host_requests", 0)) >= _MOST_REQUESTS:
         raise TooMany(f"One run may ask for hosts {_MOST_REQUESTS} times. Say what is missing.")
     job.memo["host_requests"] = requests + 1
-    details = {
-        "hosts": wanted,
-        "reason": job.with_root_paths(asked.reason),
-        "worker": job.run.worker,
-    }
-    permission = await calling.get().ask_leave("host", details, "It needs approval")
+    reason = job.with_root_paths(asked.reason)
+    details = HostDetails(hosts=tuple(wanted), reason=reason, worker=job.run.worker)
+    permission = await calling.get().ask_leave(details, "It needs approval")
     names = ", ".join(wanted)
     job.log("host", text=f"Allowed {names}." if permission.granted else f"Not allowed: {names}.")
     if not permission.granted:

@@ -15,8 +15,9 @@ from agent_runtime.execution.runtime import Feature
 from agent_runtime.execution.workbench import judge
 from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.approval_details import LandDetails
 from agent_runtime.runs.lifecycle import LAND
-from agent_runtime.runs.results import Violation
+from agent_runtime.runs.results import Evaluation, Violation
 from agent_runtime.runs.store import Run
 from agent_runtime.workflows import stacking
 from agent_runtime.workspace import landing
@@ -26,7 +27,6 @@ from agent_runtime.workspace.landing import Landed, Landing
 from agent_runtime.workspace.repository import Change, MergeConflict
 from approval_store import Person
 
-_ON_THE_CARD = {"checks", "verdict", "review", "findings", "evidence", "offers"}
 _MOST_SUMMARIES = 30
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
 
@@ -46,20 +46,22 @@ async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
         for person in (run.requester, *run.memo.get("steered_by", ()))
     ]
     summaries = list(dict.fromkeys(run.report.summary for run in behind))
-    details = {
-        **job.report.model_dump(include=_ON_THE_CARD),
-        "title": job.memo.get("title") or behind[0].prompt[:200] or job.conversation.title,
-        "summary": "\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
-        "authors": list({person.id: person.model_dump() for person in people}.values()),
-        "files": [change.model_dump() for change in changes],
-        "worker": job.run.worker,
-        "land": job.project.land,
-        "branch": job.project.branch,
-        "base": job.diff.base,
-        "stacked_on": files.base if files and files.fork and files.base == job.diff.base else None,
-        "override": job.report.verdict == "fail",
-    }
-    return AwaitApproval("land", details, then=LAND, binding=job.diff.tree)
+    report = job.report
+    details = LandDetails(
+        title=job.memo.get("title") or behind[0].prompt[:200] or job.conversation.title,
+        summary="\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
+        authors=tuple({person.id: person for person in people}.values()),
+        files=tuple(changes),
+        offers=report.offers,
+        worker=job.run.worker,
+        land=job.project.land,
+        branch=job.project.branch,
+        base=job.diff.base,
+        stacked_on=files.base if files and files.fork and files.base == job.diff.base else None,
+        override=report.verdict == "fail",
+        **dict(Evaluation.model_validate(report)),
+    )
+    return AwaitApproval(details, then=LAND, binding=job.diff.tree)
 
 
 def unlanded(conn: Connection, run: Run) -> list[Run]:
@@ -139,12 +141,13 @@ async def _land(job: Job) -> Ending:
     onto = None
     if files and files.base == diff.base and job.project.land != "merge":
         onto, _ = await stacking.footing(job, files)
+    details = LandDetails.model_validate(approval.details)
     change = Landing(
         run_id=job.memo.get("pushed_as") or job.run.id,
         base=diff.base,
         tree=diff.tree,
-        title=approval.details["title"],
-        body=approval.details["summary"],
+        title=details.title,
+        body=details.summary,
         requester=", ".join(map(_credit, approvals.authors(approval))),
         approvers=[_credit(person) for person in approval.approvers],
         at=approval.settled_at,

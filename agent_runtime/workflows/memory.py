@@ -13,6 +13,13 @@ from agent_runtime.execution.runtime import Feature, Runtime, Tool
 from agent_runtime.memory import index, store
 from agent_runtime.memory.search import TOOL_DESCRIPTION, in_words, search
 from agent_runtime.memory.store import Entry, Kind
+from agent_runtime.runs.approval_details import (
+    CommandDetails,
+    ExternalDetails,
+    HostDetails,
+    LandDetails,
+    details_of,
+)
 from agent_runtime.runs.store import Run
 from approval_store import Approval
 
@@ -70,10 +77,16 @@ def _story(run: Run) -> str:
 
 
 def _decision(approval: Approval, run: Run | None) -> str:
-    details = approval.details
-    named = details.get("command") or details.get("title") or ", ".join(details.get("hosts", ()))
-    subject = named or (run.prompt if run else "")
-    subject = " ".join(str(subject)[:300].split())
+    match details_of(approval):
+        case (
+            CommandDetails(command=named) | LandDetails(title=named) | ExternalDetails(title=named)
+        ):
+            pass
+        case HostDetails(hosts=hosts):
+            named = ", ".join(hosts)
+        case _:
+            named = ""
+    subject = " ".join((named or (run.prompt if run else ""))[:300].split())
     votes = [
         f"{'Approved' if vote.decision == 'approve' else 'Denied'} by {vote.voter.name}"
         + (f": {vote.reason}" if vote.reason else "")

@@ -19,6 +19,7 @@ from agent_runtime.runs import lifecycle
 from agent_runtime.runs import store as runs
 from agent_runtime.workflows import moves
 from agent_runtime.workflows.notion import sync
+from tests.support.approvals import A_CHANGE
 from tests.support.idle_runtime import ADA, LEE, idle_runtime
 from tests.support.notion import PERSON, Fault, Workspace, words
 
@@ -102,7 +103,7 @@ async def test_the_page_is_rewritten_with_the_present_first(tmp_path, database_u
 
         await desk.hand_off("Old news.\n## Recent decisions\n1. Drop cents\n2. round half up.")
         run, config = await desk.ask("raise the fee"), desk.runtime.config
-        approval = await desk.db.transact(lifecycle.await_approval, config, run, "land", {})
+        approval = await desk.db.transact(lifecycle.await_approval, config, run, A_CHANGE)
         await desk.db.transact(lifecycle.decide, config, LEE, approval.id, "deny", f"No {TOKEN}")
         await desk.ask("try again")
         assert await desk.sync() is None

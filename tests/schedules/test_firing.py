@@ -14,6 +14,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.schedules import store
 from agent_runtime.tokens import store as tokens
 from agent_runtime.workflows.schedules import firing, moves
+from tests.support.approvals import A_CHANGE
 from tests.support.idle_runtime import ADA, idle_runtime
 from tests.support.runtime import CHANNEL, MEMBER_ROLE
 
@@ -90,7 +91,7 @@ async def test_firings_wait_as_one_behind_an_unfinished_run(bench):
 async def test_neither_making_nor_firing_supersedes_a_land_card(bench):
     code = {"kind": "code", "worker": "wallet-api"}
     theirs = await bench.runtime.ask("a person's change", **code)
-    await bench.db.transact(lifecycle.await_approval, bench.runtime.config, theirs, "land", {})
+    await bench.db.transact(lifecycle.await_approval, bench.runtime.config, theirs, A_CHANGE)
 
     made = await bench.schedule(conversation_id=theirs.conversation_id, **code)
     assert (await bench.tick(made, made.next_at)).waits_for == theirs.id

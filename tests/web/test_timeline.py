@@ -1,17 +1,20 @@
 from agent_runtime.core.pages import Window
 from agent_runtime.memory.search import in_words, search
 from agent_runtime.runs import lifecycle
+from agent_runtime.runs.approval_details import HostDetails
 from agent_runtime.web import timeline
 from tests.support.idle_runtime import LEE, idle_runtime
 
-ASKED = {"hosts": ["a.example", "b.example"], "reason": "To add a library.", "worker": "wallet-api"}
+ASKED = HostDetails(
+    hosts=("a.example", "b.example"), reason="To add a library.", worker="wallet-api"
+)
 
 
 async def test_a_request_for_hosts_is_on_record_by_their_names(tmp_path):
     async with idle_runtime(tmp_path) as runtime:
         db, config = runtime.db, runtime.config
         run = await runtime.ask("add it", kind="code", worker="wallet-api")
-        approval = await db.transact(lifecycle.await_approval, config, run, "host", ASKED)
+        approval = await db.transact(lifecycle.await_approval, config, run, ASKED)
         await db.transact(lifecycle.decide, config, LEE, approval.id, "approve", None)
 
         moments = await db.read(timeline.of_run, run.id)

@@ -2,9 +2,10 @@
 
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Feature
+from agent_runtime.runs.results import Evaluation
 from agent_runtime.runs.store import Diff
 from agent_runtime.workflows.evaluation import feedback, override, verify
-from agent_runtime.workflows.evaluation.evidence import Evaluation, gather
+from agent_runtime.workflows.evaluation.evidence import gather
 
 
 async def evaluate(job: Job, diff: Diff) -> str | None:

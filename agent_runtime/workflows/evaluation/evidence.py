@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import ConfigError, SimdeongError
-from agent_runtime.core.schema import Record
 from agent_runtime.execution.job import Job
-from agent_runtime.runs.results import Artifact, Check, Finding, Verdict
+from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
 from agent_runtime.runs.store import Diff, Run
 from agent_runtime.workflows.evaluation import preview
 from agent_runtime.workflows.evaluation.checks import run_checks
@@ -15,16 +14,6 @@ from agent_runtime.workflows.evaluation.copies import Copy, clean_copy
 from agent_runtime.workflows.evaluation.explanation import explain
 from agent_runtime.workflows.evaluation.review import Review, review
 from agent_runtime.workflows.evaluation.trials import Trial, skipped
-
-
-class Evaluation(Record):
-    """The evaluator's part of a report."""
-
-    checks: tuple[Check, ...] = ()
-    verdict: Verdict | None = None
-    review: str | None = None
-    findings: tuple[Finding, ...] = ()
-    evidence: tuple[Artifact, ...] = ()
 
 
 async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:

@@ -1,8 +1,7 @@
 """An evaluation in words for an agent."""
 
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.results import Finding
-from agent_runtime.workflows.evaluation.evidence import Evaluation
+from agent_runtime.runs.results import Evaluation, Finding
 from agent_runtime.workflows.evaluation.explanation import in_words
 
 _OPENING = "Your change failed its evaluation, on a clean copy without your ignored files."

@@ -21,9 +21,8 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import repeats
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.results import Report
+from agent_runtime.runs.results import Evaluation, Report
 from agent_runtime.runs.store import Run
-from agent_runtime.workflows.evaluation.evidence import Evaluation
 from agent_runtime.workflows.land import ask_to_land, refusal
 from approval_store import AuditEntry
 
