@@ -10,7 +10,7 @@ from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation, Pin, conversations
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import DiscordOrigin
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows import handoff, moves
 
 router = APIRouter(tags=["conversations"])

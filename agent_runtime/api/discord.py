@@ -24,7 +24,7 @@ from agent_runtime.policy import roles
 from agent_runtime.runs import approvals, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.web.links import run_link
 from approval_store import Approval
 

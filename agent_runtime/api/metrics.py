@@ -9,7 +9,8 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Table, func, selec
 
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries.store import STUCK_AFTER, deliveries
-from agent_runtime.runs.store import UNFINISHED, runs
+from agent_runtime.runs.run import UNFINISHED
+from agent_runtime.runs.store import runs
 from approval_store.tables import approvals
 
 

@@ -12,7 +12,8 @@ from agent_runtime.core.pages import Page
 from agent_runtime.deliveries import store as deliveries
 from agent_runtime.policy import roles
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.runs.store import UNFINISHED, runs
+from agent_runtime.runs.run import UNFINISHED
+from agent_runtime.runs.store import runs
 
 router = APIRouter(tags=["projects"])
 

@@ -24,7 +24,8 @@ from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import MAX_PROMPT, RunRequest
 from agent_runtime.policy import roles
 from agent_runtime.runs import repeats, store
-from agent_runtime.runs.store import Kind, Run, State, runs
+from agent_runtime.runs.run import Kind, Run, State
+from agent_runtime.runs.store import runs
 from agent_runtime.workflows import moves
 from agent_runtime.workflows.investigate import replies
 

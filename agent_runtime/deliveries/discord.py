@@ -8,7 +8,7 @@ from agent_runtime.conversations.store import Place
 from agent_runtime.core.config import Config
 from agent_runtime.core.events import Event
 from agent_runtime.deliveries import store
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 DISCORD = "discord"
 

@@ -20,7 +20,7 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 _QUEUED = select(func.count()).select_from(runs.runs).filter_by(state="queued")
 _ONLY_FOR = {
@@ -109,7 +109,7 @@ def enqueue(
         state="awaiting_input" if plan.choose_worker else "queued",
         prompt=shown,
         unmasked_prompt=None if shown == prompt else prompt,
-        options=plan.options,
+        options=plan.options.stored(),
         requester=actor.person,
         roles=actor.roles,
         scope=plan.scope,

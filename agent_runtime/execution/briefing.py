@@ -7,7 +7,7 @@ from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 DECISIONS = "## Recent decisions"
 

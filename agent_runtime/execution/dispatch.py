@@ -21,7 +21,7 @@ from agent_runtime.execution.job import Job, disk_failure
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import approvals, lifecycle
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 log = structlog.get_logger()
 

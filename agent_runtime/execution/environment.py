@@ -9,16 +9,12 @@ from agent_runtime.environments.setup import Watcher
 from agent_runtime.execution.job import Job
 
 
-def granted_hosts(job: Job) -> list[str]:
-    return list(job.memo.get("hosts", ()))
-
-
 def traffic(job: Job) -> Traffic:
     @cache  # Package managers try again and again.
     def refused(address: Address) -> None:
         job.log("host", text=refusal(address))
 
-    return Traffic(lambda: granted_hosts(job), refused)
+    return Traffic(lambda: job.memo.hosts, refused)
 
 
 def watcher(job: Job) -> Watcher:

@@ -24,7 +24,6 @@ from agent_runtime.engines.protocol import (
 )
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Finish
-from agent_runtime.execution.environment import granted_hosts
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Tool
 from agent_runtime.policy import gate
@@ -32,7 +31,7 @@ from agent_runtime.policy.actions import Action, Command, Edit
 from agent_runtime.runs import approvals, lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import CommandDetails, Details
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 _SIGNS = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
 _NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
@@ -65,7 +64,7 @@ class TurnHost:
 
     @property
     def granted_hosts(self) -> Sequence[str]:
-        return granted_hosts(self._job) if self._attended else ()
+        return self._job.memo.hosts if self._attended else ()
 
     def observe(self, event: EngineEvent) -> None:
         self.stall.restart()

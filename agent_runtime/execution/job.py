@@ -5,14 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Project, Worker
-from agent_runtime.core.errors import ConfigError, Unavailable
+from agent_runtime.core.errors import ConfigError, Conflict, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.engines.protocol import Engine, Spent
 from agent_runtime.execution import file_paths, transcript
@@ -20,13 +20,16 @@ from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs import offers
+from agent_runtime.runs import approvals, offers
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.results import Offer, Usage
-from agent_runtime.runs.store import Diff, Run
+from agent_runtime.runs.approval_details import LandDetails, ScopeDetails, details_of
+from agent_runtime.runs.results import Offer, ReportUpdate, Usage, checked_update
+from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workspace.repository import Repository
+from approval_store import Approval, Person
 
 T = TypeVar("T")
+D = TypeVar("D", LandDetails, ScopeDetails)
 
 _AGENTS_OWN = frozenset({"summary", "proposals", "review", "findings"})
 """The parts of a report that an agent worded."""
@@ -41,7 +44,7 @@ class Job:
     def __init__(self, runtime: Runtime, run: Run, conversation: Conversation) -> None:
         self.runtime, self.config, self.db = runtime, runtime.config, runtime.db
         self.run, self.conversation = run, conversation
-        self.report, self.diff, self.memo = run.report, run.diff, dict(run.memo)
+        self.report, self.diff, self.memo = run.report, run.diff, run.memo.model_copy()
         self.engine: Engine | None = None
         """The conversation's engine while it is in a turn, so that people can steer it."""
         self.session_fill: tuple[str, float, int] | None = None
@@ -89,8 +92,26 @@ class Job:
             if self.work:
                 self.work.cancel()
 
-    def tell(self, **found: Any) -> None:
-        """Adds to the run's report."""
+    async def approval(self, expected: type[D]) -> tuple[Approval, D]:
+        """The approval that released the run into this step, and what people approved."""
+        approval = await self.db.read(approvals.get, self.memo.approval or "")
+        if approval.state != "approved" or not isinstance(
+            details := details_of(approval), expected
+        ):
+            raise Conflict(f"This step needs a {expected.kind} approval, and has none.")
+        return approval, details
+
+    async def steer(self, person: Person, text: str) -> bool:
+        """Adds a person's words to the turn in progress. False if there is none."""
+        if not (self.engine and await self.engine.steer(text)):
+            return False
+        self.memo.steered_by += (person,)
+        self.log("steer", by=person.name, text=text)
+        self.show(f"↪ {text}")
+        return True
+
+    def update_report(self, **fields: Unpack[ReportUpdate]) -> None:
+        found = checked_update(fields)
         found |= {name: self.with_root_paths(found[name]) for name in _AGENTS_OWN & found.keys()}
         self.report = self.report.model_copy(update=self.runtime.masked(found))
 
@@ -142,7 +163,7 @@ class Job:
         else:
             unpriced = -self._unpriced.pop(model, 0)
         costs = [each for each in (was.cost_usd, cost) if each is not None]
-        self.tell(
+        self.update_report(
             usage=Usage(
                 input_tokens=was.input_tokens + spent.input_tokens,
                 cached_tokens=was.cached_tokens + spent.cached_tokens,
@@ -158,16 +179,16 @@ class Job:
         offer = Offer(id=new_id("ofr"), worker=worker, task=task, paths=paths)
         offer = self.runtime.masked(self.with_root_paths(offer))
         await self.db.transact(offers.add, offer, self.run.id, diff)
-        self.tell(offers=(*self.report.offers, offer))
+        self.update_report(offers=(*self.report.offers, offer))
 
     async def transact(self, work: Callable[[Connection, Run], T]) -> T:
         """Saves what the job has so far, and does `work` on the run in the same transaction."""
         seconds = round(time.monotonic() - self._started, 3)
-        self.tell(usage=self.report.usage.model_copy(update={"seconds": seconds}))
+        self.update_report(usage=self.report.usage.model_copy(update={"seconds": seconds}))
         state = {
             "report": self.report,
             "diff": self.diff,
-            "memo": dict(self.memo),
+            "memo": self.memo.model_copy(),
             "progress": self._progress,
         }
 

@@ -1,12 +1,12 @@
 """What a caller may ask for, and what the runtime makes of it."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.store import Kind
+from agent_runtime.runs.run import Kind, Memo, Options
 
 MAX_PROMPT = 200_000
 
@@ -73,7 +73,7 @@ class Plan:
     kind: Kind
     step: str
     scope: Scope | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    memo: dict[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=Options)
+    memo: Memo = field(default_factory=Memo)
     choose_worker: tuple[str, ...] = ()
     """If set, a person must pick one of these before the run is queued."""

@@ -27,7 +27,7 @@ from agent_runtime.execution.transcript import read as read_transcript
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs.lifecycle import LAND
 from agent_runtime.runs.results import Artifact
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.workspace.checkouts import Checkouts
 from agent_runtime.workspace.repository import Repository
 

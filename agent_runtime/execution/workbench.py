@@ -23,7 +23,7 @@ from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Diff, Run
+from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workspace import guard, landing
 from agent_runtime.workspace.checkouts import Checkout
 from agent_runtime.workspace.guard import Judgement, Violation
@@ -63,7 +63,9 @@ class Workbench:
         job.diff = Diff(base=self.files.base, tree=tree)
         job.defer(partial(_record, run=job.run, cause=cause, files=self.files))
         if cause == "interrupted":
-            job.tell(changed_files=await changed_paths(job.runtime, job.run.project, job.diff))
+            job.update_report(
+                changed_files=await changed_paths(job.runtime, job.run.project, job.diff)
+            )
         if changed:
             await job.save()
 
@@ -125,7 +127,7 @@ async def workbench(
     async with AsyncExitStack() as installed:
         await _install(bench, installed)
         # Saved as the engine takes its prompt: from then on, the checkout holds this run's work.
-        job.memo["files"] = files.model_dump()
+        job.memo.files = files
         try:
             yield bench
         except BaseException:
@@ -135,7 +137,7 @@ async def workbench(
                 log.warning("no last snapshot", cause=str(error))
             raise
         finally:
-            del job.memo["files"]
+            job.memo.files = None
 
 
 async def _install(bench: Workbench, installed: AsyncExitStack) -> None:
@@ -180,11 +182,11 @@ async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str
 async def salvage(runtime: Runtime, run: Run) -> None:
     """Snapshots the checkout of a run whose runtime died under it."""
     repository = runtime.repositories.get(run.project)
-    if repository is None or "files" not in run.memo:
+    if repository is None or run.memo.files is None:
         return
     try:
         if checkout := await runtime.checkouts.reopen(repository, run.conversation_id):
-            files = Files.model_validate({**run.memo["files"], "tree": await checkout.snapshot()})
+            files = run.memo.files.model_copy(update={"tree": await checkout.snapshot()})
             await repository.keep(run.conversation_id, files.base, files.tree)
             await runtime.db.transact(_record, run, "interrupted", files)
             diff = Diff(base=files.base, tree=files.tree)

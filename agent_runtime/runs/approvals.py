@@ -11,7 +11,7 @@ from agent_runtime.core.errors import NotFound
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from approval_store import Approval, Person
 from approval_store.tables import approvals
 

@@ -14,7 +14,8 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, store
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome, Result
-from agent_runtime.runs.store import Run, runs
+from agent_runtime.runs.run import Run
+from agent_runtime.runs.store import runs
 from approval_store import Approval, Decision
 
 LAND = "land"
@@ -154,7 +155,9 @@ def _follow(conn: Connection, approval: Approval) -> None:
     elif not run.parked or approval.kind in ("command", "host"):
         return
     elif approval.state == "approved":
-        store.update(conn, run, state="queued", memo={**run.memo, "approval": approval.id})
+        memo = run.memo.model_copy()
+        memo.approval = approval.id
+        store.update(conn, run, state="queued", memo=memo)
     elif denial := approval.denial:
         because = f": {denial.reason}" if denial.reason else "."
         finish(conn, run, "denied", f"Denied by {denial.voter.name}{because}", approval.kind)

@@ -5,7 +5,7 @@ from sqlalchemy import Column, Connection, select
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.schema import Id, Json, LongText, Word, table
 from agent_runtime.runs.results import Offer
-from agent_runtime.runs.store import Diff
+from agent_runtime.runs.run import Diff
 
 offers = table(
     "offers",

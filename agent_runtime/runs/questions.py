@@ -10,7 +10,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Invalid, NotFound
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
 from agent_runtime.core.signals import ring
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from approval_store import Person
 
 Kind = Literal["worker", "agent"]

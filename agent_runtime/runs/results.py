@@ -1,6 +1,10 @@
 """What a run found out, and how it ended."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import ConfigDict, TypeAdapter, with_config
+from typing_extensions import TypedDict
 
 from agent_runtime.core.schema import Record
 
@@ -124,6 +128,35 @@ class Report(Record):
     evidence: tuple[Artifact, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     usage: Usage = Usage()
+
+
+@with_config(ConfigDict(extra="forbid", defer_build=True))
+class ReportUpdate(TypedDict, total=False):
+    """The fields of `Report`, as keyword arguments that mypy can check."""
+
+    summary: str
+    changed_files: Sequence[str]
+    commit: str | None
+    branch: str | None
+    url: str | None
+    violations: Sequence[Violation]
+    proposals: Sequence[Proposal]
+    offers: Sequence[Offer]
+    checks: Sequence[Check]
+    verdict: Verdict | None
+    review: str | None
+    findings: Sequence[Finding]
+    evidence: Sequence[Artifact]
+    artifacts: Sequence[Artifact]
+    usage: Usage
+
+
+_UPDATE = TypeAdapter(ReportUpdate)
+
+
+def checked_update(fields: ReportUpdate) -> dict[str, Any]:
+    """Raises for an unknown name or a wrong value, before the report is stored unreadable."""
+    return dict(_UPDATE.validate_python(fields))
 
 
 class Result(Report):

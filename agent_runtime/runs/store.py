@@ -1,28 +1,16 @@
 """A run's row, and its transitions. Each is a conditional update with an event."""
 
 from collections.abc import Collection
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field
 from sqlalchemy import Boolean, Column, ColumnElement, Connection, Index, bindparam, literal, select
 
-from agent_runtime.attachments.store import Attachment
-from agent_runtime.conversations.store import Place
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, NotFound
 from agent_runtime.core.pages import scan
-from agent_runtime.core.schema import Id, Instant, Json, LongText, Record, Serial, Word, table
+from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
 from agent_runtime.core.signals import ring
-from agent_runtime.policy.roles import Actor
-from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.results import Report, Result
-from approval_store import Person
-
-Kind = Literal["chat", "code", "write", "consult", "investigate", "handoff"]
-State = Literal["queued", "running", "awaiting_approval", "awaiting_input", "finished"]
-
-UNFINISHED = ("queued", "running", "awaiting_approval", "awaiting_input")
+from agent_runtime.runs.run import UNFINISHED, Run
 
 QUEUE = "queue"
 """Rung whenever a run may have become ready to start."""
@@ -79,57 +67,6 @@ _SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
     runs.c.supersedes, runs.c.id != bindparam("run")
 )
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"), runs.c.state == bindparam("was"))
-
-
-class Diff(Record):
-    base: str
-    tree: str
-
-
-class Run(Record):
-    id: str
-    conversation_id: str
-    parent_id: str | None = None
-    project: str
-    kind: Kind
-    worker: str | None = None
-    state: State = "queued"
-    prompt: str
-    attachments: tuple[Attachment, ...] = ()
-    options: dict[str, Any] = {}
-    """What its kind adds to a request, such as a write run's `topic` and `paths`."""
-    requester: Person
-    scope: Scope | None = None
-    progress: tuple[str, ...] = ()
-    result: Result | None = None
-    created_at: datetime
-    finished_at: datetime | None = None
-
-    unmasked_prompt: str | None = Field(None, exclude=True)
-    roles: tuple[str, ...] = Field(exclude=True)
-    place: Place | None = Field(None, exclude=True)
-    step: str = Field(exclude=True)
-    """What to execute when it next leaves the queue."""
-    held: bool = Field(False, exclude=True)
-    """A job has it. A run that waits and is not held is only rows."""
-    supersedes: bool = Field(True, exclude=True)
-    memo: dict[str, Any] = Field({}, exclude=True)
-    """What one step leaves for the next."""
-    diff: Diff | None = Field(None, exclude=True)
-    report: Report = Field(Report(), exclude=True)
-
-    @property
-    def actor(self) -> Actor:
-        return Actor(id=self.requester.id, name=self.requester.name, roles=self.roles)
-
-    @property
-    def words(self) -> str:
-        """The request as it was written, for the agent alone."""
-        return self.unmasked_prompt or self.prompt
-
-    @property
-    def parked(self) -> bool:
-        return self.state in ("awaiting_approval", "awaiting_input") and not self.held
 
 
 def topic(run_id: str) -> str:

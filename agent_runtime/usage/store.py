@@ -5,7 +5,7 @@ from datetime import date
 from sqlalchemy import BigInteger, Column, Connection, Double, bindparam, func, select
 
 from agent_runtime.core.schema import Id, Key, Record, Word, table
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from approval_store import Person
 
 usage_days = table(

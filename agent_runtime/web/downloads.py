@@ -17,8 +17,9 @@ from agent_runtime.core.storage import Storage
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Artifact
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.web import links
+from agent_runtime.workflows.write import WriteOptions
 from write_agents import media_type
 
 router = APIRouter()
@@ -63,7 +64,8 @@ async def all_files(storage: Storage, request: Request, run: Run) -> Response:
     key = hashlib.sha256("".join(file.model_dump_json() for file in files).encode()).hexdigest()
     if not (archive := storage.blob(key)).exists():
         await asyncio.to_thread(_pack, sources, archive, storage.scratch)
-    return _served(request, archive, f"{run.options.get('topic', run.id)}.zip", key)
+    name = WriteOptions.of(run).topic if run.kind == "write" else run.id
+    return _served(request, archive, f"{name}.zip", key)
 
 
 def _files_of(run: Run) -> Sequence[Artifact]:

@@ -11,7 +11,7 @@ from itsdangerous import BadData, URLSafeSerializer
 from agent_runtime.core.errors import Forbidden
 from agent_runtime.core.storage import write_whole
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 
 def link(runtime: Runtime, page: str, *subject: str, expires: int | None = None) -> str:

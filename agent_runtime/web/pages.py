@@ -14,7 +14,7 @@ from agent_runtime.core.errors import NotFound, SimdeongError
 from agent_runtime.core.pages import Window, each, page
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.web import diffs, links, live, rendering, timeline
 
 router = APIRouter(include_in_schema=False)

@@ -8,11 +8,10 @@ from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Tool
 from agent_runtime.execution.workbench import Workbench, changed_paths
 from agent_runtime.policy.scopes import scope_for
-from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import ScopeDetails
 from agent_runtime.runs.results import Proposal, Violation
-from agent_runtime.runs.store import Diff
+from agent_runtime.runs.run import Diff, WantedPaths
 from agent_runtime.workspace.guard import Judgement
 
 _LISTED = 20
@@ -37,7 +36,7 @@ def repair_prompt(judgement: Judgement) -> str:
 async def block(bench: Workbench, judgement: Judgement) -> Finish:
     job, files = bench.job, bench.files
     everything = Diff(base=files.base, tree=files.tree)
-    job.tell(
+    job.update_report(
         changed_files=await changed_paths(job.runtime, job.run.project, everything),
         violations=[Violation.model_validate(each) for each in judgement.violations],
     )
@@ -52,7 +51,9 @@ async def split_off_proposals(bench: Workbench, judgement: Judgement) -> None:
     job, base = bench.job, bench.files.base
     for proposal in judgement.proposals:
         paths = tuple(proposal.paths)
-        job.tell(proposals=(*job.report.proposals, Proposal(owner=proposal.owner, paths=paths)))
+        job.update_report(
+            proposals=(*job.report.proposals, Proposal(owner=proposal.owner, paths=paths))
+        )
         if proposal.owner:
             await job.repository.keep(job.conversation.id, proposal.tree)
             task = (
@@ -73,25 +74,25 @@ async def take_proposals(job: Job) -> Diff | None:
         here = [job.conversation.id]
         for earlier in await job.db.read(runs.latest, here, 1, state="finished", kind="code"):
             if earlier.result and earlier.result.outcome == "superseded":
-                job.tell(proposals=earlier.report.proposals, offers=earlier.report.offers)
-    return Diff(**edits) if (edits := job.memo.get("proposal")) else None
+                job.update_report(proposals=earlier.report.proposals, offers=earlier.report.offers)
+    return job.memo.proposal
 
 
 def wanted_scope(job: Job) -> AwaitApproval | None:
     """The approval to wait for, if the requester or the agent has asked for extra paths."""
-    if (wanted := job.memo.get("wanted")) is None:
+    if (wanted := job.memo.wanted) is None:
         return None
-    return AwaitApproval(ScopeDetails(**wanted, worker=job.run.worker), then="code")
+    details = ScopeDetails(paths=wanted.paths, reason=wanted.reason, worker=job.run.worker)
+    return AwaitApproval(details, then="code")
 
 
 async def take_grant(job: Job) -> str:
     """Widens the run's scope by what people have just approved. Gives words for the agent."""
-    if (approval_id := job.memo.pop("approval", None)) is None:
+    if job.memo.approval is None:
         return ""
-    approval = await job.db.read(approvals.get, approval_id)
-    assert (approval.kind, approval.state) == ("scope", "approved")
-    scope = job.scope.granting(ScopeDetails.model_validate(approval.details).paths)
-    del job.memo["wanted"]
+    _, details = await job.approval(ScopeDetails)
+    scope = job.scope.granting(details.paths)
+    job.memo.wanted = job.memo.approval = None
     job.run = await job.transact(lambda conn, run: runs.update(conn, run, scope=scope))
     return f"Approved: in this run you may also change {', '.join(scope.granted)}. Carry on."
 
@@ -107,7 +108,7 @@ async def _propose_handoff(job: Job, asked: HandOff) -> str:
     if len(job.report.proposals) >= _MOST_PROPOSALS:
         raise Invalid(f"A run can make {_MOST_PROPOSALS} proposals.")
     paths = tuple(asked.paths)
-    job.tell(proposals=(*job.report.proposals, Proposal(owner=asked.owner, paths=paths)))
+    job.update_report(proposals=(*job.report.proposals, Proposal(owner=asked.owner, paths=paths)))
     await job.offer(asked.owner, asked.message, paths)
     return f"Recorded. A person can start {asked.owner} on it with one click."
 
@@ -121,7 +122,7 @@ async def _request_scope(job: Job, asked: MorePaths) -> str:
     if job.run.kind != "code":
         raise Forbidden("This run only reads.")
     job.scope.granting(asked.paths)
-    job.memo["wanted"] = job.with_root_paths(asked).model_dump()
+    job.memo.wanted = WantedPaths.model_validate(job.with_root_paths(asked))
     return "People will be asked. End your turn now. If they approve, you will be told to go on."
 
 

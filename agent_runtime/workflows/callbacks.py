@@ -10,7 +10,7 @@ from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows.chat import read_only
 
 _FACTS = {"outcome", "changed_files", "commit", "branch", "url", "violations", "proposals"}

@@ -12,6 +12,7 @@ from agent_runtime.execution.runtime import Feature
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.workflows import instructions
+from agent_runtime.workflows.options import ChatOptions
 
 
 async def chat(job: Job) -> Ending:
@@ -21,7 +22,7 @@ async def chat(job: Job) -> Ending:
     async with workbench(job, seat, writable=False) as bench:
         told = await instructions.reader(bench)
         async with resident(job, choice, bench.view(writable=False), told) as agent:
-            job.tell(summary=await agent.take_request())
+            job.update_report(summary=await agent.take_request())
     return Finish("succeeded")
 
 
@@ -36,7 +37,7 @@ def configured_agent(config: Config, project: Project, worker: str | None) -> Ag
 def read_only(config: Config, conversation: Conversation, *, leading: bool) -> Plan:
     scope = scope_for(config.projects[conversation.project], conversation.worker)
     scope = scope.model_copy(update={"write_allowlist": (), "propose_only": ()})
-    return Plan("chat", "chat", scope, {"lead": True} if leading else {})
+    return Plan("chat", "chat", scope, ChatOptions(lead=leading))
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:

@@ -16,10 +16,11 @@ from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.results import Evaluation
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Memo, Run, WantedPaths
 from agent_runtime.workflows import boundaries, hosts, instructions, prebuild, stacking
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.land import ask_to_land
+from agent_runtime.workflows.options import NewChange
 from agent_runtime.workspace.guard import Judgement
 
 
@@ -35,7 +36,7 @@ async def code(job: Job) -> Ending:
         workbench(job, scope, writable=True, proposal=proposal) as bench,
         resident(job, worker, bench.view(writable=True), await instructions.worker(bench)) as agent,
     ):
-        _heard(job, await (agent.turn(granted) if job.memo.get("begun") else agent.take_request()))
+        _heard(job, await (agent.turn(granted) if job.memo.begun else agent.take_request()))
         first = judgement = await _guarded(bench, agent)
         if ending := await _short_of_a_card(bench, judgement):
             return ending
@@ -58,10 +59,10 @@ async def code(job: Job) -> Ending:
 async def _guarded(bench: Workbench, agent: Resident) -> Judgement:
     """The diff guard's judgement of the files, after the run's one repair turn if it is due."""
     job, judgement = bench.job, await bench.judge()
-    spent = job.memo.get("repaired") or boundaries.wanted_scope(job)
+    spent = job.memo.repaired or boundaries.wanted_scope(job)
     if spent or not boundaries.repairable(judgement):
         return judgement
-    job.memo["repaired"] = True
+    job.memo.repaired = True
     _heard(job, await agent.turn(boundaries.repair_prompt(judgement)))
     return await bench.judge()
 
@@ -76,24 +77,25 @@ async def _short_of_a_card(bench: Workbench, judgement: Judgement) -> Ending | N
     job.diff = bench.diff_of(judgement)
     already_denied = bench.at_start.denied and judgement.tree == bench.at_start.tree
     if already_denied or not judgement.changes:
-        job.tell(changed_files=(), **dict(Evaluation()))
+        job.update_report(changed_files=(), **dict(Evaluation()))
         await boundaries.split_off_proposals(bench, judgement)
         return Finish("succeeded")
-    job.tell(changed_files=[change.path for change in judgement.changes])
+    job.update_report(changed_files=[change.path for change in judgement.changes])
     return None
 
 
 def _heard(job: Job, said: str) -> None:
-    job.memo |= {"begun": True, "proposal": None}
-    job.tell(summary=f"{job.report.summary}\n\n{said}".strip())
+    job.memo.begun, job.memo.proposal = True, None
+    job.update_report(summary=f"{job.report.summary}\n\n{said}".strip())
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
     project = config.projects[conversation.project]
-    options = {"extra_paths": request.extra_paths} if request.extra_paths else {}
+    options, memo = NewChange(extra_paths=request.extra_paths), Memo()
     scope = scope_for(project, conversation.worker)
     scope.granting(request.extra_paths)  # A bad path is refused now, before anyone is asked.
-    memo = {"wanted": {"paths": request.extra_paths, "reason": request.prompt}} if options else {}
+    if request.extra_paths:
+        memo.wanted = WantedPaths(paths=request.extra_paths, reason=request.prompt)
     if conversation.worker:
         return Plan("code", "code", scope, options, memo)
     if not project.workers:
@@ -119,9 +121,9 @@ def _keep_agent_informed(conn: Connection, runtime: Runtime, event: Event) -> No
     if event.type != "run.finished" or run.kind != "code" or run.result is None:
         return
     outcome, note = run.result.outcome, None
-    if outcome == "superseded" and not run.memo.get("begun"):
+    if outcome == "superseded" and not run.memo.begun:
         note = f"An earlier message, which you have not seen yet:\n{run.words}"
-    elif outcome in ("denied", "blocked") and run.memo.get("begun"):
+    elif outcome in ("denied", "blocked") and run.memo.begun:
         undone = "Changes outside your scope are undone. " * (outcome == "blocked")
         note = f"Nothing of your last turn landed. {undone}{run.result.summary}"
     elif run.result.commit:

@@ -25,6 +25,7 @@ from agent_runtime.execution.runtime import Feature
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.run import Options
 from agent_runtime.workflows.chat import configured_agent
 from write_agents import File
 
@@ -59,6 +60,10 @@ Give the final version. Move to `disputed` whatever you do not hold, and correct
 positions are put. Leave theirs as they are."""
 
 
+class ConsultOptions(Options):
+    rounds: int
+
+
 async def consult(job: Job) -> Ending:
     job.runtime.secrets.warm()
     first, second = choices = _advisers(job)
@@ -81,19 +86,20 @@ async def consult(job: Job) -> Ending:
     file = File.of(_PATH, content)
     topic = f"consult-{job.conversation.id}"
     artifacts = await asyncio.to_thread(shelf.deliver, job.runtime.storage, topic, [file])
-    job.tell(summary=minutes.summary(), artifacts=artifacts)
+    job.update_report(summary=minutes.summary(), artifacts=artifacts)
     return Finish("succeeded")
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
-    return Plan("consult", "consult", None, {"rounds": request.rounds or config.consult.rounds})
+    options = ConsultOptions(rounds=request.rounds or config.consult.rounds)
+    return Plan("consult", "consult", None, options)
 
 
 async def _discuss(
     job: Job, a: Agent, b: Agent, question: str, images: Sequence[Path]
 ) -> list[list[str]]:
     """In the first round neither hears the other, so that neither is anchored."""
-    count = job.run.options["rounds"]
+    count = ConsultOptions.of(job.run).rounds
     job.show(f"💬 1/{count}")
     rounds = [await _together(a.turn(question, images), b.turn(question, images))]
     for number in range(2, count + 1):

@@ -9,7 +9,6 @@ from agent_runtime.conversations import sessions
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation
-from agent_runtime.core.config import EngineName
 from agent_runtime.core.errors import ConfigError, Conflict, Invalid
 from agent_runtime.core.events import Event
 from agent_runtime.core.view import Mount, View
@@ -26,7 +25,7 @@ from agent_runtime.execution.runtime import Feature, Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Memo, Options, Run
 from agent_runtime.workflows.chat import configured_agent
 
 _ASK = f"""\
@@ -37,21 +36,26 @@ Your scope and the pinned facts are passed on separately. Use no tools."""
 _LONGEST = 24_000
 
 
+class HandoffOptions(Options, Choice):
+    """The engine, model and effort that the new session is to use, if they change."""
+
+
 async def hand_off(job: Job) -> Ending:
     conversation = job.conversation
     old = await job.db.transact(_mark, conversation.id, "handing_off")
     assert old
     summary = job.runtime.secrets.mask(await _sum_up(job, old))[:_LONGEST]
     now, _, decisions = summary.partition(DECISIONS)
-    engine: EngineName = job.run.options.get("engine") or old.engine
+    options = HandoffOptions.of(job.run)
+    engine = options.engine or old.engine
 
     def take_over(conn: Connection) -> None:
         current = conversations.get(conn, conversation.id)
         told = briefing.compose(conn, job.config, current, now, decisions)
         sessions.start(conn, current, engine, briefing=told, predecessor="handed_off")
-        if job.run.options:
+        if changes := options.stored():
             kept = current.choice if engine == old.engine else Choice()
-            chosen = kept.model_copy(update=job.run.options)
+            chosen = kept.model_copy(update=changes)
             conversations.update(conn, conversation.id, choice=chosen)
         percent = round(old.usage_ratio * 100)
         conversations.announce(conn, current, "handed_off", engine=engine, percent=percent)
@@ -68,7 +72,7 @@ def request(
     if session is None or session.thread is None or _under_way(conn, conversation.id):
         raise Conflict("This session is new, or already handing off.", code="nothing_to_hand_off")
     _require_login(runtime, choice)
-    plan = Plan("handoff", "handoff", None, choice.model_dump(exclude_none=True), {"asked": True})
+    plan = Plan("handoff", "handoff", None, HandoffOptions(**dict(choice)), Memo(asked=True))
     return enqueue(conn, runtime, actor, conversation, plan, "", by_runtime=True)
 
 
@@ -138,7 +142,7 @@ def _between_turns(conn: Connection, runtime: Runtime, event: Event) -> None:
     if run.kind == "handoff":
         # However it ended, even in a crash, the live session is usable again.
         _mark(conn, run.conversation_id, "active")
-        if run.result and run.result.outcome != "succeeded" and run.memo.get("asked"):
+        if run.result and run.result.outcome != "succeeded" and run.memo.asked:
             conversation = conversations.get(conn, run.conversation_id)
             conversations.announce(conn, conversation, "handoff_failed", cause=run.result.summary)
         return

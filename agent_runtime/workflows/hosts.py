@@ -6,7 +6,6 @@ from agent_runtime.core import hosts
 from agent_runtime.core.config.projects import Host
 from agent_runtime.core.errors import Forbidden, Invalid, TooMany
 from agent_runtime.engines.outbound import is_own_name
-from agent_runtime.execution.environment import granted_hosts
 from agent_runtime.execution.host import calling
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Tool
@@ -27,16 +26,16 @@ class MoreHosts(BaseModel):
 async def _request_host(job: Job, asked: MoreHosts) -> str:
     if job.run.kind != "code":
         raise Forbidden("This run only reads.")
-    worker, granted = job.worker, granted_hosts(job)
+    worker, granted = job.worker, job.memo.hosts
     wanted = [each for each in dict.fromkeys(asked.hosts) if each not in (*granted, *worker.hosts)]
     if worker.network or not wanted:
         return "Your commands can reach that already."
     for name, _ in map(hosts.split, wanted):
         if name.startswith("*") or is_own_name(name):
             raise Invalid(f"{name} cannot be asked for. Name each host, and none of this machine.")
-    if (requests := job.memo.get("host_requests", 0)) >= _MOST_REQUESTS:
+    if job.memo.host_requests >= _MOST_REQUESTS:
         raise TooMany(f"One run may ask for hosts {_MOST_REQUESTS} times. Say what is missing.")
-    job.memo["host_requests"] = requests + 1
+    job.memo.host_requests += 1
     reason = job.with_root_paths(asked.reason)
     details = HostDetails(hosts=tuple(wanted), reason=reason, worker=job.run.worker)
     permission = await calling.get().ask_leave(details, "It needs approval")
@@ -44,7 +43,7 @@ async def _request_host(job: Job, asked: MoreHosts) -> str:
     job.log("host", text=f"Allowed {names}." if permission.granted else f"Not allowed: {names}.")
     if not permission.granted:
         raise Forbidden(f"{permission.reason} Go on without it, or say what is missing.")
-    job.memo["hosts"] = [*granted_hosts(job), *wanted]
+    job.memo.hosts += tuple(wanted)
     await job.save()
     return f"Approved: in this run, commands can reach {names}. Run yours again."
 

@@ -18,7 +18,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import LandDetails
 from agent_runtime.runs.lifecycle import LAND
 from agent_runtime.runs.results import Evaluation, Violation
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows import stacking
 from agent_runtime.workspace import landing
 from agent_runtime.workspace.git import GitError
@@ -40,15 +40,11 @@ async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
     assert job.diff
     this = job.run.model_copy(update={"report": job.report, "memo": job.memo, "diff": job.diff})
     behind, files = await job.db.read(_makers, this), job.conversation.files
-    people = [
-        Person.model_validate(person)
-        for run in behind
-        for person in (run.requester, *run.memo.get("steered_by", ()))
-    ]
+    people = [person for run in behind for person in (run.requester, *run.memo.steered_by)]
     summaries = list(dict.fromkeys(run.report.summary for run in behind))
     report = job.report
     details = LandDetails(
-        title=job.memo.get("title") or behind[0].prompt[:200] or job.conversation.title,
+        title=job.memo.title or behind[0].prompt[:200] or job.conversation.title,
         summary="\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
         authors=tuple({person.id: person for person in people}.values()),
         files=tuple(changes),
@@ -96,7 +92,9 @@ def refusal(job: Job, judgement: Judgement) -> Finish | None:
         for proposal in judgement.proposals
         for path in proposal.paths
     ]
-    job.tell(changed_files=[change.path for change in judgement.changes], violations=refused)
+    job.update_report(
+        changed_files=[change.path for change in judgement.changes], violations=refused
+    )
     paths = ", ".join(each.path for each in refused[:20])
     return Finish("blocked", f"The diff guard blocked this change: {paths}.") if refused else None
 
@@ -127,11 +125,11 @@ async def _persistently(job: Job) -> Ending:
 
 
 async def _land(job: Job) -> Ending:
-    approval = await job.db.read(approvals.get, job.memo["approval"])
+    approval, details = await job.approval(LandDetails)
     diff, files = job.diff, job.conversation.files
     assert diff
     assert approval.settled_at
-    if (approval.kind, approval.state, approval.binding) != ("land", "approved", diff.tree):
+    if approval.binding != diff.tree:
         return Finish("failed", "The approval is not for this tree, so nothing landed.")
 
     async def guard_again(base: str, tree: str) -> None:
@@ -141,9 +139,8 @@ async def _land(job: Job) -> Ending:
     onto = None
     if files and files.base == diff.base and job.project.land != "merge":
         onto, _ = await stacking.footing(job, files)
-    details = LandDetails.model_validate(approval.details)
     change = Landing(
-        run_id=job.memo.get("pushed_as") or job.run.id,
+        run_id=job.memo.pushed_as or job.run.id,
         base=diff.base,
         tree=diff.tree,
         title=details.title,
@@ -166,11 +163,11 @@ async def _land(job: Job) -> Ending:
     except _NoLongerAllowed as why:
         return Finish("blocked", f"{moved} the change was judged again. {why}")
 
-    job.tell(commit=landed.commit, branch=landed.branch, url=landed.url)
-    job.memo["pushed_as"] = change.run_id  # So a resumed run finds this push, and makes no second.
+    job.update_report(commit=landed.commit, branch=landed.branch, url=landed.url)
+    job.memo.pushed_as = change.run_id
     await _go_on_from(job, landed, files.fork if files and onto else None)
     if job.project.land == "pull_request" and not landed.url:
-        job.tell(url=await landing.open_pull_request(job.repository, job.project, change))
+        job.update_report(url=await landing.open_pull_request(job.repository, job.project, change))
     if job.report.verdict and await job.repository.tree_of(landed.commit) != diff.tree:
         # First, since a card shows only the start of a summary.
         caveat = (

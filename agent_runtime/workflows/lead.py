@@ -11,8 +11,9 @@ from agent_runtime.execution.requests import MAX_PROMPT, Callback, RunRequest
 from agent_runtime.execution.runtime import Feature, Tool
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.tokens import store as tokens
+from agent_runtime.workflows.options import is_lead
 
 MOST_CHILDREN = 12
 """For one request of a person, over all the turns that follow from it."""
@@ -89,7 +90,7 @@ def _first(conn: Connection, run: Run) -> Run:
 
 
 def _require_lead(job: Job) -> None:
-    if not job.run.options.get("lead"):
+    if not is_lead(job.run):
         raise Forbidden("This run only answers a question. It cannot hand work on.")
 
 

@@ -20,7 +20,7 @@ from agent_runtime.runs.approval_details import (
     LandDetails,
     details_of,
 )
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from approval_store import Approval
 
 LONGEST_PART = 24_000

@@ -25,11 +25,16 @@ from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import lifecycle, offers, questions, repeats
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
-from agent_runtime.runs.store import Diff, Run
+from agent_runtime.runs.run import Diff, Memo, Options, Run, WantedPaths
 from agent_runtime.workflows.evaluation.override import offer_again
+from agent_runtime.workflows.options import Revert, Rollback, code_options, is_lead
 
 _STOP_SECONDS = 20
 _MOST_PINS = 50
+
+
+class KeptOptions(Options, extra="allow"):
+    """An earlier run's options, of whatever kind, passed on unchanged."""
 
 
 async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
@@ -64,11 +69,8 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
 async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
     roles.require_runner(runtime.config, actor, run.project)
     job = runtime.jobs.get(run.id)
-    if not (job and job.engine and await job.engine.steer(text)):
+    if not (job and await job.steer(actor.person, text)):
         raise Conflict("No turn is in progress. Send it as a reply instead.", code="not_running")
-    job.memo["steered_by"] = [*job.memo.get("steered_by", ()), actor.person.model_dump()]
-    job.log("steer", by=actor.name, text=text)
-    job.show(f"↪ {text}")
 
 
 def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
@@ -80,12 +82,13 @@ def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
 
     def again() -> str:
         conversation = conversations.get(conn, run.conversation_id)
-        by_agent = not {"reverts", "restores"} & set(run.options)
-        if run.step == lifecycle.LAND and not (ended.code == "conflict" and by_agent):
-            return offer_again(conn, runtime, actor, run, run.options, run.parent_id).id
+        options = code_options(run)
+        by_agent = not isinstance(options, Revert | Rollback)
+        if options and run.step == lifecycle.LAND and not (ended.code == "conflict" and by_agent):
+            return offer_again(conn, runtime, actor, run, options, run.parent_id).id
         note = f"An earlier try at the next request ended early: {ended.summary}"
         notes.leave(conn, conversation.id, f"{note}\nGo on from the files as they are.")
-        plan = Plan(run.kind, run.kind, run.scope, run.options)
+        plan = Plan(run.kind, run.kind, run.scope, KeptOptions.of(run))
         if run.kind == "code":
             plan = replace(plan, scope=scope_for(project, run.worker), memo=_still_needed(run))
         kept: dict[str, Any] = {"attachments": run.attachments, "parent_id": run.parent_id}
@@ -96,12 +99,12 @@ def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     return runs.get(conn, repeats.once(conn, "resume", run.id, "", again))
 
 
-def _still_needed(run: Run) -> dict[str, Any]:
+def _still_needed(run: Run) -> Memo:
     """A proposal that was never taken up, and extra paths, which people approved for one run."""
     assert run.scope
-    paths = [*run.scope.granted, *run.memo.get("wanted", {}).get("paths", ())]
-    wanted = {"wanted": {"paths": paths, "reason": run.prompt}} if paths else {}
-    return {"proposal": run.memo.get("proposal"), **wanted}
+    paths = (*run.scope.granted, *(run.memo.wanted.paths if run.memo.wanted else ()))
+    wanted = WantedPaths(paths=paths, reason=run.prompt) if paths else None
+    return Memo(proposal=run.memo.proposal, wanted=wanted)
 
 
 def answer(
@@ -130,10 +133,10 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
         known = conversations.get(conn, source.conversation_id)
         conversation = routing.child_of(conn, actor, known, "code", offer.worker)
         scope = scope_for(project, offer.worker)
-        memo = _to_take_up(offer.diff, offer.paths, scope, source) if offer.diff else {}
+        memo = _to_take_up(offer.diff, offer.paths, scope, source) if offer.diff else Memo()
         plan = Plan("code", "code", scope, memo=memo)
         run = enqueue(conn, runtime, actor, conversation, plan, offer.task, parent_id=source.id)
-        if source.options.get("lead"):
+        if is_lead(source):
             receipts.expect(
                 conn, Receipt(run_id=run.id, conversation_id=known.id, resume_required=True)
             )
@@ -142,13 +145,13 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
     return runs.get(conn, repeats.once(conn, "accept", offer.id, "", start))
 
 
-def _to_take_up(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> dict[str, Any]:
+def _to_take_up(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> Memo:
     """A `handoffOwner` need not be able to write what it is handed. People are then asked first."""
-    memo: dict[str, Any] = {"proposal": edits.model_dump()}
+    memo = Memo(proposal=edits)
     if beyond := [path for path in paths if scope.judge(path).access != "write"]:
         scope.granting(beyond)  # A bad path is refused now, before anyone is asked.
         reason = f"{source.worker} proposed edits there, which {scope.worker} may not write."
-        memo["wanted"] = {"paths": beyond, "reason": reason}
+        memo.wanted = WantedPaths(paths=tuple(beyond), reason=reason)
     return memo
 
 

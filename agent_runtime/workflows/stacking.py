@@ -47,4 +47,4 @@ async def leave_deleted_branches(job: Job) -> None:
 
     await job.db.transact(leave)
     job.conversation = job.conversation.model_copy(update={"files": moved})
-    job.tell(summary=f"{job.report.summary}\n\n{told}".strip())
+    job.update_report(summary=f"{job.report.summary}\n\n{told}".strip())

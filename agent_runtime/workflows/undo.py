@@ -19,19 +19,22 @@ from agent_runtime.execution.workbench import judge, workbench
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Diff, Run
+from agent_runtime.runs.run import Diff, Memo, Run
 from agent_runtime.workflows import boundaries
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.evaluation.override import audit, scope_again
 from agent_runtime.workflows.land import ask_to_land, refusal
+from agent_runtime.workflows.options import Revert, Rollback, code_options
 from agent_runtime.workspace.repository import Change, MergeConflict, Repository
 
 
 def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot: Snapshot) -> Run:
     source = runs.get(conn, snapshot.run_id)
     project = roles.require_runner(runtime.config, actor, source.project)
-    memo = {"begun": True, "title": source.memo.get("title") or source.prompt}
-    plan = Plan("code", "rollback", scope_again(project, source), {"restores": snapshot.id}, memo)
+    memo = Memo(begun=True, title=source.memo.title or source.prompt)
+    plan = Plan(
+        "code", "rollback", scope_again(project, source), Rollback(restores=snapshot.id), memo
+    )
     prompt = f"Roll the files back to how they were after this request: {_subject(source)}"
     conversation = conversations.get(conn, snapshot.conversation_id)
     run = enqueue(conn, runtime, actor, conversation, plan, prompt)
@@ -40,7 +43,7 @@ def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot:
 
 
 async def rollback(job: Job) -> Ending:
-    snapshot = await job.db.read(snapshots.get, job.run.options["restores"])
+    snapshot = await job.db.read(snapshots.get, Rollback.of(job.run).restores)
     try:
         files, conflict = await _on_the_head(job, snapshot), None
     except MergeConflict as error:
@@ -68,7 +71,7 @@ async def rollback(job: Job) -> Ending:
         await boundaries.split_off_proposals(bench, judgement)
     if not judgement.changes:
         return Finish("succeeded", "The files are restored. They hold nothing to land.")
-    job.tell(summary=f"The files are restored to snapshot {snapshot.id}.")
+    job.update_report(summary=f"The files are restored to snapshot {snapshot.id}.")
     return await _offer(job, judgement.changes)
 
 
@@ -94,11 +97,11 @@ async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
     diff = await _reverse(runtime.repositories[landed.project], landed, commit)
     title = f'Revert "{_subject(landed)[:60]}"'
     scope = scope_again(project, landed)
-    plan = Plan("code", "revert", scope, {"reverts": landed.id}, {"title": title})
+    plan = Plan("code", "revert", scope, Revert(reverts=landed.id), Memo(title=title))
 
     def start(conn: Connection) -> Run:
         for earlier in runs.find(conn, parent_id=landed.id):
-            if "reverts" in earlier.options and earlier.result is None:
+            if isinstance(code_options(earlier), Revert) and earlier.result is None:
                 return earlier
         # In a conversation of its own, it and the work that goes on in the thread leave each
         # other's files and cards alone.
@@ -116,9 +119,9 @@ async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
 
 async def revert(job: Job) -> Ending:
     assert job.diff
-    landed = await job.db.read(runs.get, job.run.options["reverts"])
+    landed = await job.db.read(runs.get, Revert.of(job.run).reverts)
     await job.repository.keep(job.conversation.id, job.diff.base, job.diff.tree)
-    job.tell(summary=f"This reverts commit {landed.report.commit}.")
+    job.update_report(summary=f"This reverts commit {landed.report.commit}.")
     judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
     return refusal(job, judgement) or await _offer(job, judgement.changes)
 
@@ -155,7 +158,7 @@ async def _without(repository: Repository, commit: str, tree: str) -> str:
 async def _offer(job: Job, changes: Sequence[Change]) -> Ending:
     """No worker is here to fix a failure, so the first one counts."""
     assert job.diff
-    job.tell(changed_files=[change.path for change in changes])
+    job.update_report(changed_files=[change.path for change in changes])
     if await evaluate(job, job.diff):
         summary = f"{job.report.summary} The change did not pass its evaluation. Its diff is kept."
         return Finish("failed", summary, "evaluation_failed")
@@ -163,13 +166,17 @@ async def _offer(job: Job, changes: Sequence[Change]) -> Ending:
 
 
 def _subject(run: Run) -> str:
-    return " ".join((run.memo.get("title") or run.prompt)[:200].split())
+    return " ".join((run.memo.title or run.prompt)[:200].split())
 
 
 def _tell_the_author(conn: Connection, runtime: Runtime, event: Event) -> None:
     run: Run = event.subject
-    if event.type == "run.finished" and "reverts" in run.options and run.report.commit:
-        landed = runs.get(conn, run.options["reverts"])
+    if (
+        event.type == "run.finished"
+        and run.report.commit
+        and isinstance(options := code_options(run), Revert)
+    ):
+        landed = runs.get(conn, options.reverts)
         note = f"People reverted your commit {landed.report.commit}, with {run.report.commit}."
         notes.leave(conn, landed.conversation_id, note)
 

@@ -24,15 +24,23 @@ from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Violation
+from agent_runtime.runs.run import Memo, Options
 from agent_runtime.workflows.chat import configured_agent
 from write_agents import Collection, Declaration, DeclarationError
 
 _RUNS_RECALLED = 100
 
 
+class WriteOptions(Options):
+    topic: str
+    paths: tuple[str, ...]
+    preset: str | None
+
+
 async def write(job: Job) -> Ending:
-    declared = Declaration(job.run.options["topic"], tuple(job.run.options["paths"]))
-    preset = _preset(job.config, job.run.options.get("preset"))
+    options = WriteOptions.of(job.run)
+    declared = Declaration(options.topic, options.paths)
+    preset = _preset(job.config, options.preset)
     most = job.config.artifacts.max_bytes
     job.runtime.secrets.warm()
     folder = job.runtime.storage.folder(job.conversation.id, "staging")
@@ -64,26 +72,23 @@ async def write(job: Job) -> Ending:
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
     """Each of topic and paths is the request's, else its preset's, else the last declaration's."""
     earlier = runs.latest(conn, [conversation.id], 1, kind="write")
-    last: dict[str, Any] = earlier[0].options if earlier else {}
+    last = WriteOptions.of(earlier[0]) if earlier else None
     # Naming the same preset again must not undo what was declared since.
     preset = _preset(config, request.preset)
-    fresh = preset if request.preset != last.get("preset") else Writer()
-    topic = _first(request.topic, fresh.topic, last.get("topic"))
+    fresh = Writer() if last and request.preset == last.preset else preset
+    topic = _first(request.topic, fresh.topic, last and last.topic)
     if topic is None:
         raise Invalid("topic: name one. It is the folder of the files.", code="topic_required")
-    if unicodedata.normalize("NFC", topic) != last.get("topic"):
-        last = {}
-    paths = _first(request.paths, fresh.paths, last.get("paths"), preset.paths)
+    if last and unicodedata.normalize("NFC", topic) != last.topic:
+        last = None
+    paths = _first(request.paths, fresh.paths, last and last.paths, preset.paths)
     try:
         declared = write_agents.declare(topic, paths, config.artifacts.extensions)
     except DeclarationError as error:
         raise Invalid(str(error), code=f"bad_{error.field}") from None
-    options = {
-        "topic": declared.topic,
-        "paths": declared.paths,
-        "preset": request.preset or last.get("preset"),
-    }
-    return Plan("write", "write", None, options, {"new_request": True})
+    name = request.preset or (last.preset if last else None)
+    options = WriteOptions(topic=declared.topic, paths=declared.paths, preset=name)
+    return Plan("write", "write", None, options, Memo(new_request=True))
 
 
 async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
@@ -98,12 +103,12 @@ async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
     newest = {
         file.path: file
         for run in reversed(earlier)
-        if run.options["topic"] == declared.topic
+        if WriteOptions.of(run).topic == declared.topic
         for file in run.report.artifacts
         if file.path in declared.paths
     }
     files = await asyncio.to_thread(shelf.fetch, job.runtime.storage, newest.values())
-    if "new_request" not in job.memo and earlier and earlier[0].options == job.run.options:
+    if not job.memo.new_request and earlier and earlier[0].options == job.run.options:
         most = job.config.artifacts.max_bytes
         drafts = await asyncio.to_thread(write_agents.collect, declared, folder, most)
         files = list({file.path: file for file in (*files, *drafts.files)}.values())
@@ -115,7 +120,7 @@ async def _deliver(job: Job, declared: Declaration, made: Collection, said: str)
     leaks = await asyncio.to_thread(shelf.leaks, job.runtime.secrets, made.files)
     dropped = [Violation(**vars(found)) for found in (*made.problems, *made.violations)]
     # Only after the scan can a secret that the agent repeats in its answer be masked.
-    job.tell(summary=said, violations=(*leaks, *dropped))
+    job.update_report(summary=said, violations=(*leaks, *dropped))
     if leaks:
         names = ", ".join(leak.path for leak in leaks)
         why = f"Nothing was delivered, because a secret was found in {names}."
@@ -127,7 +132,9 @@ async def _deliver(job: Job, declared: Declaration, made: Collection, said: str)
         why = f"Nothing was delivered. Even after a repair, these were unusable: {faults}."
         return Finish("failed", why, "unusable_artifact")
     storage = job.runtime.storage
-    job.tell(artifacts=await asyncio.to_thread(shelf.deliver, storage, declared.topic, made.files))
+    job.update_report(
+        artifacts=await asyncio.to_thread(shelf.deliver, storage, declared.topic, made.files)
+    )
     return Finish("succeeded")
 
 

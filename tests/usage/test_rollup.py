@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from agent_runtime.core.config.budgets import Budget
 from agent_runtime.core.errors import TooMany
 from agent_runtime.runs.results import Report, Usage
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.usage import budgets, report, store
 from approval_store import Person
 

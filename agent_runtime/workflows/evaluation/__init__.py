@@ -3,7 +3,7 @@
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Feature
 from agent_runtime.runs.results import Evaluation
-from agent_runtime.runs.store import Diff
+from agent_runtime.runs.run import Diff
 from agent_runtime.workflows.evaluation import feedback, override, verify
 from agent_runtime.workflows.evaluation.evidence import gather
 
@@ -11,9 +11,9 @@ from agent_runtime.workflows.evaluation.evidence import gather
 async def evaluate(job: Job, diff: Diff) -> str | None:
     """Puts its evidence in the job's report. If the change fails, gives words for the worker."""
     # A run that is stopped halfway must not show the evidence of an earlier tree.
-    job.tell(**dict(Evaluation()))
+    job.update_report(**dict(Evaluation()))
     found = await gather(job, job.run, diff)
-    job.tell(**dict(found))
+    job.update_report(**dict(found))
     return feedback.for_worker(found, job.scope) if found.verdict == "fail" else None
 
 

@@ -17,7 +17,7 @@ from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.environment import watcher
 from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.store import Diff
+from agent_runtime.runs.run import Diff
 from agent_runtime.workspace.checkout import Checkout
 from agent_runtime.workspace.checkouts import copy_key
 

@@ -7,7 +7,7 @@ from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import ConfigError, SimdeongError
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
-from agent_runtime.runs.store import Diff, Run
+from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.evaluation import preview
 from agent_runtime.workflows.evaluation.checks import run_checks
 from agent_runtime.workflows.evaluation.copies import Copy, clean_copy

@@ -22,8 +22,9 @@ from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import repeats
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Evaluation, Report
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Memo, Run
 from agent_runtime.workflows.land import ask_to_land, refusal
+from agent_runtime.workflows.options import CodeOptions, Override
 from approval_store import AuditEntry
 
 STEP = "override"
@@ -38,7 +39,7 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
         )
 
     def start() -> str:
-        run = offer_again(conn, runtime, actor, failed, {"overrides": failed.id}, failed.id)
+        run = offer_again(conn, runtime, actor, failed, Override(overrides=failed.id), failed.id)
         audit(conn, run, "run.override", failed.id)
         return run.id
 
@@ -50,13 +51,13 @@ def offer_again(
     runtime: Runtime,
     actor: Actor,
     ended: Run,
-    options: dict[str, Any],
+    options: CodeOptions,
     parent_id: str | None,
 ) -> Run:
     """A run that puts an ended one's diff and evidence on a new card. No agent takes part."""
     scope = scope_again(runtime.config.projects[ended.project], ended)
-    memo = {name: ended.memo.get(name) for name in ("title", "pushed_as")}
-    plan = Plan("code", STEP, scope, options, {"begun": True, **memo})
+    memo = Memo(begun=True, title=ended.memo.title, pushed_as=ended.memo.pushed_as)
+    plan = Plan("code", STEP, scope, options, memo)
     told = ended.report.model_dump(
         include={"summary", "proposals", "offers", *Evaluation.model_fields}
     )

@@ -20,7 +20,7 @@ from agent_runtime.execution.agents import fresh_agent
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
-from agent_runtime.runs.store import Diff, Run
+from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.evaluation.copies import Copy
 from agent_runtime.workflows.evaluation.explanation import in_words
 from agent_runtime.workflows.land import unlanded

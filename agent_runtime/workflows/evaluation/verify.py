@@ -10,6 +10,7 @@ from agent_runtime.policy import roles
 from agent_runtime.runs import store as runs
 from agent_runtime.workflows.evaluation import feedback
 from agent_runtime.workflows.evaluation.evidence import gather
+from agent_runtime.workflows.options import is_lead
 
 # Each is a whole evaluation, with a paid review, and the stall clock stands still meanwhile.
 _MOST_CALLS = 5
@@ -20,7 +21,7 @@ class Verification(BaseModel):
 
 
 async def _verify(job: Job, asked: Verification) -> str:
-    if not job.run.options.get("lead"):
+    if not is_lead(job.run):
         raise Forbidden("This run only answers a question. It cannot verify another.")
     roles.require_runner(job.config, job.run.actor, job.run.project)
     for guard in job.runtime.guards:
@@ -38,11 +39,11 @@ async def _verify(job: Job, asked: Verification) -> str:
         raise Conflict("The diff guard refuses this run's change, so it is not evaluated.")
     if not judgement.changes:
         raise Conflict("This run changed no code.")
-    if (calls := job.memo.get("verified", 0)) >= _MOST_CALLS:
+    if job.memo.verified >= _MOST_CALLS:
         raise TooMany(f"One run may verify {_MOST_CALLS} times. Report what you have found.")
-    job.memo["verified"] = calls + 1
+    job.memo.verified += 1
     evaluation = await gather(job, run, run.diff.model_copy(update={"tree": judgement.tree}))
-    job.tell(**dict(evaluation))
+    job.update_report(**dict(evaluation))
     return feedback.in_full(evaluation)
 
 

@@ -25,12 +25,16 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle
 from agent_runtime.runs.results import Artifact, Report
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Options, Run
 from agent_runtime.workflows.investigate import thread
 from agent_runtime.workflows.investigate.evidence import author, plain_piece
 from write_agents import File
 
 Plain = Literal["retried", "taken_over", "escalated", "abandoned", "reopened"]
+
+
+class TurnOptions(Options):
+    investigation_id: str
 
 
 def begin(
@@ -194,7 +198,9 @@ def _add_run(
     conn: Connection, runtime: Runtime, actor: Actor, investigation: Investigation, **fields: Any
 ) -> Run:
     conversation = conversations.get(conn, investigation.conversation_id)
-    plan = Plan("investigate", "investigate", options={"investigation_id": investigation.id})
+    plan = Plan(
+        "investigate", "investigate", options=TurnOptions(investigation_id=investigation.id)
+    )
     return enqueue(conn, runtime, actor, conversation, plan, investigation.title, **fields)
 
 

@@ -27,7 +27,7 @@ from agent_runtime.investigations.documents import (
     Hypothesis,
     Verdict,
 )
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows.chat import configured_agent
 from agent_runtime.workflows.investigate import moves, prompts
 from agent_runtime.workflows.investigate.answers import Finding, Hypotheses
@@ -38,7 +38,7 @@ _OVERTAKEN = Finish("superseded", "The investigation moved on during this turn."
 
 
 async def take_turn(job: Job) -> Ending:
-    own_id = job.run.options["investigation_id"]
+    own_id = moves.TurnOptions.of(job.run).investigation_id
     seen = await job.db.read(store.load, own_id)
     if seen.state not in THINKING:
         return _OVERTAKEN
@@ -47,7 +47,9 @@ async def take_turn(job: Job) -> Ending:
         return _OVERTAKEN
     if case.state == "resolved":
         storage = job.runtime.storage
-        job.tell(artifacts=await asyncio.to_thread(moves.deliver_report, storage, own_id, case))
+        job.update_report(
+            artifacts=await asyncio.to_thread(moves.deliver_report, storage, own_id, case)
+        )
     if isinstance(documents[0], Verdict):
         return Finish("succeeded", documents[0].summary)
     stated = (f"- {each.statement}" for each in documents if isinstance(each, Hypothesis))

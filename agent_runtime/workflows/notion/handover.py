@@ -16,7 +16,7 @@ from agent_runtime.memory.store import Entry
 from agent_runtime.memory.words import fold
 from agent_runtime.notion.blocks import clipped
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 
 _MOST_DECISIONS = 50
 _SUMMARIES = 10

@@ -17,7 +17,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.store import Run
+from agent_runtime.runs.run import Run
 from agent_runtime.schedules import store, timing
 from agent_runtime.schedules.store import Schedule
 from agent_runtime.tokens import store as tokens

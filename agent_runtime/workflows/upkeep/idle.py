@@ -17,6 +17,7 @@ from agent_runtime.core.storage import remove_tree
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.offers import offers
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows.upkeep import scheduled
 
 log = structlog.get_logger()
@@ -122,7 +123,7 @@ def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, 
     return project, trees
 
 
-def _needed(conn: Connection, key: str, own: Collection[runs.Run]) -> set[str]:
+def _needed(conn: Connection, key: str, own: Collection[Run]) -> set[str]:
     """Its present files, landed or not, and what it landed or offered to another worker."""
     files = conversations.get(conn, key).files
     offered = select(offers.c.diff).where(offers.c.run_id.in_([run.id for run in own]))

@@ -1,0 +1,128 @@
+"""Everything that a run carries."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+
+from agent_runtime.attachments.store import Attachment
+from agent_runtime.conversations.store import Files, Place
+from agent_runtime.core.schema import Record
+from agent_runtime.policy.roles import Actor
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs.results import Report, Result
+from approval_store import Person
+
+Kind = Literal["chat", "code", "write", "consult", "investigate", "handoff"]
+State = Literal["queued", "running", "awaiting_approval", "awaiting_input", "finished"]
+
+UNFINISHED = ("queued", "running", "awaiting_approval", "awaiting_input")
+
+
+class Diff(Record):
+    base: str
+    tree: str
+
+
+class WantedPaths(Record):
+    paths: tuple[str, ...]
+    reason: str
+
+
+class Memo(BaseModel):
+    """A run's private state, for its later steps and for runs that continue its work.
+
+    A step assigns to `job.memo`, which is saved with the job. The field names are stored.
+    """
+
+    model_config = ConfigDict(extra="forbid", validate_assignment=True)
+
+    approval: str | None = None
+    """The id of the approval that released the run into its present step. See `Job.approval`."""
+    begun: bool = False
+    """The agent has been given the request, so it must not be sent again."""
+    new_request: bool = False
+    """A write run that starts without the drafts of an earlier try."""
+    asked: bool = False
+    """A session hand-off that a person asked for, so its failure is announced."""
+    files: Files | None = None
+    """Set while the agent can write: the starting point for a snapshot after a crash."""
+    proposal: Diff | None = None
+    """Another worker's proposed edits, to apply before the first turn."""
+    wanted: WantedPaths | None = None
+    """Paths outside the scope that are requested and not yet approved."""
+    repaired: bool = False
+    """The one turn for repairing a diff guard violation has been used."""
+    steered_by: tuple[Person, ...] = ()
+    """People who added words to a turn. They count as authors of the change."""
+    hosts: tuple[str, ...] = ()
+    """Hosts that people allowed this run to reach."""
+    host_requests: int = 0
+    verified: int = 0
+    """How often the lead has called `verify_run`."""
+    title: str | None = None
+    """The change's title, where it does not come from the request."""
+    pushed_as: str | None = None
+    """The run id in the commit that was pushed, so that a resumed run does not push a second."""
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if value}
+
+
+class Options(Record):
+    """The type of `Run.options`. Each kind of run declares its own subclass, beside its step."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @classmethod
+    def of(cls, run: "Run") -> Self:
+        return cls.model_validate(run.options)
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Run(Record):
+    id: str
+    conversation_id: str
+    parent_id: str | None = None
+    project: str
+    kind: Kind
+    worker: str | None = None
+    state: State = "queued"
+    prompt: str
+    attachments: tuple[Attachment, ...] = ()
+    options: dict[str, Any] = {}
+    """What its kind adds to a request, such as a write run's `topic` and `paths`."""
+    requester: Person
+    scope: Scope | None = None
+    progress: tuple[str, ...] = ()
+    result: Result | None = None
+    created_at: datetime
+    finished_at: datetime | None = None
+
+    unmasked_prompt: str | None = Field(None, exclude=True)
+    roles: tuple[str, ...] = Field(exclude=True)
+    place: Place | None = Field(None, exclude=True)
+    step: str = Field(exclude=True)
+    """What to execute when it next leaves the queue."""
+    held: bool = Field(False, exclude=True)
+    """A job has it. A run that waits and is not held is only rows."""
+    supersedes: bool = Field(True, exclude=True)
+    memo: Memo = Field(default_factory=Memo, exclude=True)
+    diff: Diff | None = Field(None, exclude=True)
+    report: Report = Field(Report(), exclude=True)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(id=self.requester.id, name=self.requester.name, roles=self.roles)
+
+    @property
+    def words(self) -> str:
+        """The request as it was written, for the agent alone."""
+        return self.unmasked_prompt or self.prompt
+
+    @property
+    def parked(self) -> bool:
+        return self.state in ("awaiting_approval", "awaiting_input") and not self.held
