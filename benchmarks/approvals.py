@@ -21,13 +21,15 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import AwaitApproval
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, lifecycle
 from agent_runtime.runs.approval_details import ExternalDetails, LandDetails
+from agent_runtime.runs.run import Options
 from agent_runtime.workflows.catalog import FEATURES
 from agent_runtime.workspace.trees import Change
 from benchmarks.rows import Row, Samples
@@ -70,6 +72,10 @@ def langgraph_cycle(saver: SqliteSaver | AsyncSqliteSaver) -> Cycle:
     return cycle
 
 
+class Lane(Options):
+    number: int
+
+
 class Ours:
     """Runs whose one step asks for approval again, under the real dispatcher and all features.
 
@@ -87,14 +93,15 @@ class Ours:
             "roles": {"lead": {"can": ["run", "approve"]}},
             "projects": {"p": {"repo": "unused"}},
         }
-        asking = Feature(steps={"ask": self._ask}, reactions=[self._notice])
-        self.runtime = Runtime(Config.model_validate(settings), (*FEATURES, asking))
+        asking = Feature(steps=[Step("ask", self._ask)], reactions=[self._notice])
+        self.features = (*FEATURES, asking)
+        self.runtime = Runtime(Config.model_validate(settings), self.features)
 
     async def begin(self) -> None:
         for lane in range(len(self._asked)):
             seat = {"project": "p", "mode": "code", "title": ""}
             home = await self.runtime.db.transact(conversations.create, LEAD.person, **seat)
-            plan = Plan("code", "ask", options={"lane": lane})
+            plan = Plan("code", "ask", options=Lane(number=lane))
             await self.runtime.db.transact(enqueue, self.runtime, LEAD, home, plan, "")
             self._pending.append(await self._asked[lane].get())
 
@@ -118,7 +125,7 @@ class Ours:
         if event.type == "approval.requested" and event.run_id:
             approval, run = event.subject
             self._loop.call_soon_threadsafe(
-                self._asked[run.options["lane"]].put_nowait, approval.id
+                self._asked[Lane.of(run).number].put_nowait, approval.id
             )
 
 
@@ -138,7 +145,7 @@ async def compare(lanes: int) -> list[Row]:
     async with contextlib.AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         ours = Ours(Path(folder, "data"), lanes)
-        await stack.enter_async_context(running(ours.runtime))
+        await stack.enter_async_context(running(ours.runtime, ours.features))
         await ours.begin()
         plain = stack.enter_context(SqliteSaver.from_conn_string(f"{folder}/plain"))
         awaited = await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(f"{folder}/a"))

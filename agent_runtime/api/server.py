@@ -15,6 +15,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import ConfigError
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
+from agent_runtime.workflows.catalog import FEATURES
 
 log = structlog.get_logger()
 
@@ -46,7 +47,7 @@ async def serve(runtime: Runtime) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    async with running(runtime):
+    async with running(runtime, FEATURES):
         with _listening(runtime.config) as listener:
             gc.freeze()  # What start-up made stays for good, so no collection need walk it again.
             log.info("runtime ready", url=runtime.config.local_url)

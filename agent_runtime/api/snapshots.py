@@ -22,8 +22,7 @@ from agent_runtime.policy import roles
 from agent_runtime.runs import repeats
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Run
-from agent_runtime.workflows import undo
-from agent_runtime.workflows.evaluation import override
+from agent_runtime.workflows.landing import override, undo
 
 router = APIRouter(tags=["snapshots"])
 

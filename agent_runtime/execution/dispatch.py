@@ -1,7 +1,7 @@
 """Takes runs from the queue, executes their steps, and sees that each ends exactly once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from agent_runtime.core.signals import ring
 from agent_runtime.engines.protocol import EngineCrashed
 from agent_runtime.execution import workbench
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job, disk_failure
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import approvals, lifecycle
@@ -33,8 +34,10 @@ _SHUTDOWN_SECONDS = 20
 
 
 class Dispatcher:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, features: Sequence[Feature]) -> None:
         self._runtime = runtime
+        self._steps = {step.name: step for each in features for step in each.steps}
+        self._tools = [tool for each in features for tool in each.tools]
         self._tasks: set[asyncio.Task[None]] = set()
         self._unsure: set[str] = set()
         """Conversations whose last ending may or may not be saved. Nothing starts there yet."""
@@ -47,7 +50,7 @@ class Dispatcher:
             await runtime.db.transact(ring, runs.QUEUE)
             while True:
                 for run, conversation in await claims.next():
-                    runtime.jobs[run.id] = job = Job(runtime, run, conversation)
+                    runtime.jobs[run.id] = job = Job(runtime, run, conversation, self._tools)
                     task = asyncio.create_task(self._see_through(job))
                     self._tasks.add(task)
                     task.add_done_callback(self._tasks.discard)
@@ -60,7 +63,7 @@ class Dispatcher:
             if run.id not in runtime.jobs:
                 await workbench.salvage(runtime, run)
                 try:
-                    await runtime.db.transact(_abandon, run.id)
+                    await runtime.db.transact(_abandon, runtime, run.id)
                 except Unavailable:
                     raise
                 except Exception:  # One run must not keep all the others from starting.
@@ -68,7 +71,7 @@ class Dispatcher:
 
     async def stop(self) -> None:
         for job in self._runtime.jobs.values():
-            if job.run.step != lifecycle.LAND:
+            if self._runtime.rules_for(job.run).cancel_refusal is None:
                 job.abort(_STOPPED)
         if self._tasks:
             _, late = await asyncio.wait(self._tasks, timeout=_SHUTDOWN_SECONDS)
@@ -77,13 +80,14 @@ class Dispatcher:
 
     def _claim(self, conn: Connection) -> list[tuple[Run, Conversation]]:
         slots = self._runtime.config.limits.concurrent_runs
-        claimed = lifecycle.claim(conn, slots, self._unsure.copy())
+        slotless = {name for name, step in self._steps.items() if not step.takes_slot}
+        claimed = lifecycle.claim(conn, slots, slotless, self._unsure.copy())
         return [(run, conversations.get(conn, run.conversation_id)) for run in claimed]
 
     async def _see_through(self, job: Job) -> None:
         structlog.contextvars.bind_contextvars(run_id=job.run.id)
         try:
-            ending = await execute(job)
+            ending = await execute(job, self._steps)
             await job.scrub()
             if isinstance(ending, AwaitApproval):
                 await job.runtime.engines.evict(job.conversation.id)
@@ -127,14 +131,14 @@ async def _persistently(write: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(pause := min(pause * 2, 5))
 
 
-async def execute(job: Job) -> Ending:
+async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
     """Runs the job's step here. Whatever goes wrong becomes an ending."""
     progress = asyncio.create_task(job.publish_progress())
     try:
         with job.clock.running():
             if job.aborted:
                 return job.aborted
-            job.work = asyncio.ensure_future(job.runtime.steps[job.run.step](job))
+            job.work = asyncio.ensure_future(steps[job.run.step].execute(job))
             return await job.work
     except asyncio.CancelledError:
         if job.aborted is None:
@@ -161,7 +165,7 @@ async def expire_approvals(runtime: Runtime) -> None:
         while True:
             due = await runtime.db.read(approval_store.next_expiry)
             if due and due <= now():
-                await runtime.db.transact(lifecycle.expire_approvals)
+                await runtime.db.transact(lifecycle.expire_approvals, runtime.is_resumable)
             else:
                 # The wall clock can jump, as it does when a machine wakes from sleep.
                 await bell.rung(min((due - now()).total_seconds(), 60) if due else None)
@@ -180,9 +184,7 @@ def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
     if isinstance(ending, AwaitApproval) and job.aborted:
         ending = job.aborted
     if isinstance(ending, Finish):
-        if ending.also:
-            ending.also(conn)
-        lifecycle.finish(conn, run, ending.outcome, ending.summary, ending.code)
+        job.runtime.finish(conn, run, ending)
     elif runs.has_successor(conn, run):
         lifecycle.supersede(conn, run)
     else:
@@ -191,10 +193,9 @@ def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
         lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
 
 
-def _abandon(conn: Connection, run_id: str) -> None:
+def _abandon(conn: Connection, runtime: Runtime, run_id: str) -> None:
     run = runs.get(conn, run_id)
-    if run.held and run.step == lifecycle.LAND:
-        # Landing finds its own earlier push, so it is safe to do again.
+    if run.held and runtime.rules_for(run).after_crash == "requeue":
         runs.update(conn, run, state="queued", held=False)
     elif run.held:
-        lifecycle.finish(conn, run, _STOPPED.outcome, _STOPPED.summary, _STOPPED.code)
+        runtime.finish(conn, run, _STOPPED)

@@ -24,8 +24,7 @@ from agent_runtime.engines.protocol import (
 )
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Finish
-from agent_runtime.execution.job import Job
-from agent_runtime.execution.runtime import Tool
+from agent_runtime.execution.job import Job, Tool
 from agent_runtime.policy import gate
 from agent_runtime.policy.actions import Action, Command, Edit
 from agent_runtime.runs import approvals, lifecycle, questions

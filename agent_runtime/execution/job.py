@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack
 
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import sessions
-from agent_runtime.conversations.store import Conversation
+from agent_runtime.conversations.store import Conversation, Mode
 from agent_runtime.core.config import Project, Worker
 from agent_runtime.core.errors import ConfigError, Conflict, Unavailable
 from agent_runtime.core.schema import new_id
@@ -40,10 +42,25 @@ _PROGRESS_SECONDS = (0.5, 2.0)
 """Before the first save of progress, and between later ones. Discord edits no faster."""
 
 
+@dataclass(frozen=True)
+class Tool:
+    """Something an agent can call. A `SimdeongError` from `call` goes back to it as a refusal."""
+
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    call: Callable[["Job", Any], Awaitable[str]]
+    modes: tuple[Mode, ...]
+    """The conversations that have it. An engine fixes a thread's tools when the thread starts."""
+
+
 class Job:
-    def __init__(self, runtime: Runtime, run: Run, conversation: Conversation) -> None:
+    def __init__(
+        self, runtime: Runtime, run: Run, conversation: Conversation, tools: Sequence[Tool] = ()
+    ) -> None:
         self.runtime, self.config, self.db = runtime, runtime.config, runtime.db
         self.run, self.conversation = run, conversation
+        self.tools = [tool for tool in tools if conversation.mode in tool.modes]
         self.report, self.diff, self.memo = run.report, run.diff, run.memo.model_copy()
         self.engine: Engine | None = None
         """The conversation's engine while it is in a turn, so that people can steer it."""

@@ -25,9 +25,8 @@ from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap
 from agent_runtime.execution.host import TurnHost
-from agent_runtime.execution.job import Job
+from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.pool import Seated
-from agent_runtime.execution.runtime import Tool
 from agent_runtime.execution.spares import Seat
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import lifecycle
@@ -104,7 +103,7 @@ async def resident(
     """Resumes the conversation's session, or says so if it cannot and briefs a fresh one."""
     runtime, conversation = job.runtime, job.conversation
     choice = conversation.choice.over(configured)
-    tools = [tool for tool in runtime.tools if conversation.mode in tool.modes]
+    tools = job.tools
     specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in tools)
 
     def launch_for(conversation_id: str, seen: View) -> Launch:

@@ -1,77 +1,80 @@
-"""The parts that every workflow shares, and the ways in which a feature plugs into them."""
+"""The services that every workflow shares, and the rules that features have registered."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Protocol
 
 import structlog
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from agent_runtime.conversations.store import Conversation, Mode
+from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.database import Database
-from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.errors import Conflict, SimdeongError
 from agent_runtime.core.events import Event
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup
-from agent_runtime.execution.endings import Ending
+from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.pool import EnginePool
 from agent_runtime.execution.requests import Plan, RunRequest
 from agent_runtime.execution.spares import Spares
 from agent_runtime.execution.transcript import read as read_transcript
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs.lifecycle import LAND
+from agent_runtime.runs import lifecycle
 from agent_runtime.runs.results import Artifact
 from agent_runtime.runs.run import Run
 from agent_runtime.workspace.checkouts import Checkouts
 from agent_runtime.workspace.repository import Repository
-
-if TYPE_CHECKING:
-    from agent_runtime.execution.job import Job
+from approval_store import Person
 
 log = structlog.get_logger()
 
 # A team's pattern for long numbers would otherwise cut into hashes and ids.
 _OUR_NAMES = frozenset({"id", "base", "branch", "commit", "sha256"})
 
-Step = Callable[["Job"], Awaitable[Ending]]
+Guard = Callable[[Connection, Config, Actor, str], None]
+"""Called with the project's name before each new run. It raises to refuse the run."""
+Resume = Callable[[Connection, "Runtime", Actor, Run], Run]
 
 
-@dataclass(frozen=True)
-class Tool:
-    """Something an agent can call. A `SimdeongError` from `call` goes back to it as a refusal."""
+@dataclass(frozen=True, kw_only=True)
+class StepRules:
+    """How the queue and the dispatcher treat a run that is at this step."""
 
-    name: str
-    description: str
-    arguments: type[BaseModel]
-    call: Callable[["Job", Any], Awaitable[str]]
-    modes: tuple[Mode, ...]
-    """The conversations that have it. An engine fixes a thread's tools when the thread starts."""
+    takes_slot: bool = True
+    """It counts against `limits.concurrent_runs`."""
+    cancel_refusal: Callable[[], Conflict] | None = None
+    """If set, the started step cannot be cancelled: people get this error, and a shutdown waits."""
+    after_crash: Literal["end", "requeue"] = "end"
+    """`end` finishes the run as `crashed`. Choose `requeue` only if the step is safe to repeat."""
+    resume: Resume | None = None
+    """Starts a run that continues one which was cut short here. Without it, none is resumable."""
+    diff_is_guarded: bool = False
+    """The run's diff has passed the diff guard, so it is served whole, with binary files."""
 
 
-@dataclass(frozen=True)
-class Feature:
-    plans: Mapping[str, Callable[[Connection, Config, Conversation, RunRequest], Plan]] = field(
-        default_factory=dict
-    )
-    """By kind: checks a request, and fixes what its run may do."""
-    steps: Mapping[str, Step] = field(default_factory=dict)
-    tools: Sequence[Tool] = ()
-    guards: Sequence[Callable[[Connection, Config, Actor, str], None]] = ()
-    """Called with the project before each new run. They raise to refuse it."""
-    reactions: Sequence[Callable[[Connection, "Runtime", Event], None]] = ()
-    """Called for every event, inside its transaction."""
-    loops: Sequence[Callable[["Runtime"], Awaitable[None]]] = ()
-    """Run in the background while the runtime does, and again after an error."""
+class ActiveJob(Protocol):
+    """What code outside a step may do with a `Job`."""
+
+    run: Run
+    conversation: Conversation
+
+    def abort(self, ending: Finish) -> None: ...
+
+    async def steer(self, person: Person, text: str) -> bool: ...
+
+
+class Installable(Protocol):
+    def install(self, runtime: "Runtime") -> None: ...
 
 
 class Runtime:
-    def __init__(self, config: Config, features: Sequence[Feature]) -> None:
+    def __init__(self, config: Config, features: Sequence[Installable]) -> None:
         self.config = config
         self.storage = Storage(config.data_dir)
         self.db = Database(config.database)
@@ -86,16 +89,29 @@ class Runtime:
             name: Repository.of(self.storage.repositories / name, project, config.environment)
             for name, project in config.projects.items()
         }
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, ActiveJob] = {}
         """The runs that are being executed, by id."""
 
-        self.plans = {kind: plan for each in features for kind, plan in each.plans.items()}
-        self.steps = {name: step for each in features for name, step in each.steps.items()}
-        self.tools = [tool for each in features for tool in each.tools]
-        self.guards = [guard for each in features for guard in each.guards]
-        self.loops = [loop for each in features for loop in each.loops]
-        self._reactions = [reaction for each in features for reaction in each.reactions]
+        self.plans: dict[str, Callable[[Connection, Config, Conversation, RunRequest], Plan]] = {}
+        self.steps: dict[str, StepRules] = {}
+        self.guards: list[Guard] = []
+        self.reactions: list[Callable[[Connection, Runtime, Event], None]] = []
+        for feature in features:
+            feature.install(self)
         self.db.reactions.append(self._react)
+
+    def rules_for(self, run: Run) -> StepRules:
+        """A step that no feature has any more gets the defaults, so that its run can still end."""
+        return self.steps.get(run.step) or StepRules()
+
+    def is_resumable(self, run: Run) -> bool:
+        return self.rules_for(run).resume is not None
+
+    def finish(self, conn: Connection, run: Run, ending: Finish) -> Run:
+        if ending.also:
+            ending.also(conn)
+        resumable = self.is_resumable(run)
+        return lifecycle.finish(conn, run, ending.outcome, ending.summary, ending.code, resumable)
 
     def masked(self, value: Any) -> Any:
         """A copy of a record, or of plain data, with the secrets in its strings masked."""
@@ -117,7 +133,7 @@ class Runtime:
         if run.diff is None:
             return b""
         # A patch that has not passed the guard may be huge, or hide a secret in a binary file.
-        passed = run.step == LAND
+        passed = self.rules_for(run).diff_is_guarded
         raw = await self.repositories[run.project].patch(
             run.diff.base,
             run.diff.tree,
@@ -142,7 +158,7 @@ class Runtime:
         self.spares.later(f"checkout:{project}", prepare)
 
     def _react(self, conn: Connection, event: Event) -> None:
-        for reaction in self._reactions:
+        for reaction in self.reactions:
             try:
                 reaction(conn, self, event)
             except SimdeongError as refusal:

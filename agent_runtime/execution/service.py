@@ -2,7 +2,7 @@
 
 import asyncio
 import fcntl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 
@@ -12,6 +12,7 @@ from agent_runtime.core import migrate
 from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
 from agent_runtime.core.storage import Storage, remove_tree, write_whole
 from agent_runtime.execution.dispatch import Dispatcher, expire_approvals
+from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.tokens import store as tokens
@@ -20,7 +21,7 @@ log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def running(runtime: Runtime) -> AsyncIterator[None]:
+async def running(runtime: Runtime, features: Sequence[Feature]) -> AsyncIterator[None]:
     for name, project in runtime.config.projects.items():
         for worker in project.workers:
             try:
@@ -37,15 +38,15 @@ async def running(runtime: Runtime) -> AsyncIterator[None]:
         await runtime.db.connected(migrate.upgrade)
         await _pair_bot(runtime)
 
-        dispatcher = Dispatcher(runtime)
+        dispatcher = Dispatcher(runtime, features)
         stack.push_async_callback(runtime.engines.close)
         stack.push_async_callback(runtime.spares.close)
         stack.push_async_callback(dispatcher.stop)
         for name, project in runtime.config.projects.items():
             if project.workers:
                 runtime.ready_a_checkout(name)
-        loops = [partial(loop, runtime) for loop in (expire_approvals, *runtime.loops)]
-        tasks = [asyncio.create_task(_kept_alive(loop)) for loop in loops]
+        loops = [expire_approvals, *(loop for each in features for loop in each.loops)]
+        tasks = [asyncio.create_task(_kept_alive(partial(loop, runtime))) for loop in loops]
         tasks.append(asyncio.create_task(_kept_alive(dispatcher.serve)))
         try:
             yield

@@ -1,6 +1,6 @@
 """How a run starts, waits, goes on and ends."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -18,8 +18,6 @@ from agent_runtime.runs.run import Run
 from agent_runtime.runs.store import runs
 from approval_store import Approval, Decision
 
-LAND = "land"
-
 _RESUMABLE = ("failed", "timed_out", "stalled", "crashed", "cancelled", "expired")
 # A hand-off goes first, so that no further turn fills the old context.
 _QUEUED = (
@@ -30,19 +28,23 @@ _QUEUED = (
 _HELD = select(runs.c.conversation_id, runs.c.step).filter_by(held=True)
 
 
-def claim(conn: Connection, slots: int, passing_over: Collection[str]) -> list[Run]:
-    """Starts the first queued run of each conversation that has none held, while slots last."""
+def claim(
+    conn: Connection, slots: int, slotless: Collection[str], passing_over: Collection[str]
+) -> list[Run]:
+    """Starts the first queued run of each conversation that has none held, while slots last.
+
+    A run at one of the `slotless` steps needs no slot.
+    """
     if not (queued := conn.execute(_QUEUED).all()):
         return []
     held = conn.execute(_HELD).all()
-    slots -= sum(row.step != LAND for row in held)
+    slots -= sum(row.step not in slotless for row in held)
     claimed, taken = [], {*passing_over, *(row.conversation_id for row in held)}
     for row in queued:
         if row.conversation_id in taken:
             continue
         taken.add(row.conversation_id)
-        # Landing starts no engine, so an approved change never waits behind other people's work.
-        if row.step != LAND:
+        if row.step not in slotless:
             if slots <= 0:
                 continue
             slots -= 1
@@ -56,6 +58,7 @@ def finish(
     outcome: Outcome,
     summary: str | None = None,
     code: str | None = None,
+    step_can_resume: bool = False,
 ) -> Run:
     """The only way to a result. The first caller wins, and later ones change nothing."""
     if run.state == "finished":
@@ -65,7 +68,7 @@ def finish(
         **dict(run.report) | {"summary": run.report.summary if summary is None else summary},
         outcome=outcome,
         code=code,
-        resumable=outcome in _RESUMABLE and run.step in ("chat", "code", "write", LAND),
+        resumable=outcome in _RESUMABLE and step_can_resume,
         overridable=code == "evaluation_failed",
     )
     return store.update(conn, run, state="finished", held=False, result=result, finished_at=now())
@@ -136,30 +139,33 @@ def decide(
         raise Conflict(str(error), code="settled", state=error.state) from None
     except approval_store.AlreadyVoted as error:
         raise Conflict(str(error), code="already_voted") from None
-    _follow(conn, approval)
+    if run := _announce(conn, approval):
+        _follow_decision(conn, run, approval)
     return approval
 
 
-def expire_approvals(conn: Connection) -> None:
+def expire_approvals(conn: Connection, can_resume: Callable[[Run], bool]) -> None:
     for approval in approval_store.expire_due(conn, now()):
-        _follow(conn, approval)
+        if run := _announce(conn, approval):
+            summary = "Nobody decided in time. The files are kept."
+            finish(conn, run, "expired", summary, approval.kind, can_resume(run))
 
 
-def _follow(conn: Connection, approval: Approval) -> None:
+def _announce(conn: Connection, approval: Approval) -> Run | None:
+    """Wakes a turn that waits for the approval. Returns its run, if that is parked until now."""
     run = store.get(conn, approval.run_id) if approval.run_id else None
     approvals.announce(conn, approval, run)
     if run is None or approval.state == "pending":
-        return
-    if run.held:
-        carry_on(conn, run)
-    elif not run.parked or approval.kind in ("command", "host"):
-        return
-    elif approval.state == "approved":
+        return None
+    carry_on(conn, run)
+    return run if run.parked and approval.kind not in ("command", "host") else None
+
+
+def _follow_decision(conn: Connection, run: Run, approval: Approval) -> None:
+    if approval.state == "approved":
         memo = run.memo.model_copy()
         memo.approval = approval.id
         store.update(conn, run, state="queued", memo=memo)
     elif denial := approval.denial:
         because = f": {denial.reason}" if denial.reason else "."
         finish(conn, run, "denied", f"Denied by {denial.voter.name}{because}", approval.kind)
-    else:
-        finish(conn, run, "expired", "Nobody decided in time. The files are kept.", approval.kind)

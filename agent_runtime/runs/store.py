@@ -107,6 +107,22 @@ def latest(
     return [Run.model_validate(row) for row in rows]
 
 
+def unlanded(conn: Connection, run: Run) -> list[Run]:
+    """The conversation's code runs since it last landed, oldest first, and then this one."""
+    seq = runs.c.seq
+    before = seq < select(seq).filter_by(id=run.id).scalar_subquery()
+    here = {"conversation_id": run.conversation_id, "project": run.project}
+    newest_first = select(runs).where(before).filter_by(**here).order_by(seq.desc())
+    since = []
+    with conn.execute(newest_first) as rows:
+        for earlier in (Run.model_validate(row) for row in rows if row.kind == "code"):
+            # A push of this very change, which got no pull request, is no earlier landing.
+            if earlier.report.commit and earlier.diff != run.diff:
+                break
+            since.append(earlier)
+    return [*reversed(since), run]
+
+
 def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
     """Changes the run, provided that it is still in the state in which the caller saw it."""
     if not conn.execute(_UPDATE, {"run": run.id, "was": run.state, **changes}).rowcount:

@@ -4,8 +4,7 @@ from pydantic import BaseModel, Field
 
 from agent_runtime.core.errors import Forbidden, Invalid
 from agent_runtime.execution.endings import AwaitApproval, Finish
-from agent_runtime.execution.job import Job
-from agent_runtime.execution.runtime import Tool
+from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.workbench import Workbench, changed_paths
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs

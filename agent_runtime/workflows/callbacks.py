@@ -8,7 +8,8 @@ from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.chat import read_only

@@ -1,7 +1,7 @@
 """Every feature that the runtime is made of."""
 
 from agent_runtime.deliveries import discord
-from agent_runtime.execution.runtime import Feature
+from agent_runtime.execution.feature import Feature
 from agent_runtime.workflows import (
     callbacks,
     chat,
@@ -10,31 +10,29 @@ from agent_runtime.workflows import (
     evaluation,
     handoff,
     investigate,
-    land,
     lead,
     memory,
     notion,
     schedules,
     skills,
-    undo,
     upkeep,
     usage,
     webhooks,
     write,
 )
+from agent_runtime.workflows.landing import feature as landing
 
 FEATURES = (
     Feature(reactions=[lambda conn, runtime, event: discord.react(conn, runtime.config, event)]),
     code.FEATURE,
     evaluation.FEATURE,
-    land.FEATURE,
     chat.FEATURE,
     lead.FEATURE,
     handoff.FEATURE,
     callbacks.FEATURE,
     write.FEATURE,
     consult.FEATURE,
-    undo.FEATURE,
+    landing.FEATURE,
     webhooks.FEATURE,
     schedules.FEATURE,
     memory.FEATURE,

@@ -5,14 +5,15 @@ from sqlalchemy import Connection
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import AgentChoice, Config, Project
 from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunRequest
 from agent_runtime.execution.resident import resident
-from agent_runtime.execution.runtime import Feature
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.workflows import instructions
 from agent_runtime.workflows.options import ChatOptions
+from agent_runtime.workflows.resuming import ask_again
 
 
 async def chat(job: Job) -> Ending:
@@ -46,4 +47,4 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
     )
 
 
-FEATURE = Feature(plans={"chat": plan, "lead": plan}, steps={"chat": chat})
+FEATURE = Feature(plans={"chat": plan, "lead": plan}, steps=[Step("chat", chat, resume=ask_again)])

@@ -9,18 +9,21 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.events import Event
 from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunRequest
 from agent_runtime.execution.resident import Resident, resident
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.results import Evaluation
 from agent_runtime.runs.run import Memo, Run, WantedPaths
-from agent_runtime.workflows import boundaries, hosts, instructions, prebuild, stacking
+from agent_runtime.workflows import boundaries, hosts, instructions, prebuild
 from agent_runtime.workflows.evaluation import evaluate
-from agent_runtime.workflows.land import ask_to_land
+from agent_runtime.workflows.landing import stacking
+from agent_runtime.workflows.landing.card import ask_to_land
 from agent_runtime.workflows.options import NewChange
+from agent_runtime.workflows.resuming import ask_again
 from agent_runtime.workspace.guard import Judgement
 
 
@@ -139,7 +142,7 @@ def _keep_agent_informed(conn: Connection, runtime: Runtime, event: Event) -> No
 
 FEATURE = Feature(
     plans={"code": plan},
-    steps={"code": code},
+    steps=[Step("code", code, resume=ask_again)],
     tools=(*boundaries.TOOLS, hosts.TOOL),
     reactions=[_keep_agent_informed, prebuild.note_landing],
     loops=[prebuild.build_ahead],

@@ -19,9 +19,9 @@ from agent_runtime.engines.launch import check_login
 from agent_runtime.execution import briefing
 from agent_runtime.execution.agents import Agent, Unusable, fresh_agent
 from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunRequest
-from agent_runtime.execution.runtime import Feature
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
@@ -171,4 +171,4 @@ def _name(config: Config, choice: AgentChoice) -> str:
     return f"{choice.engine} ({model})" if model else choice.engine
 
 
-FEATURE = Feature(plans={"consult": plan}, steps={"consult": consult})
+FEATURE = Feature(plans={"consult": plan}, steps=[Step("consult", consult)])

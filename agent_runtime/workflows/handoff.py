@@ -19,9 +19,10 @@ from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.agents import Agent, scratch
 from agent_runtime.execution.briefing import DECISIONS
 from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
@@ -156,4 +157,4 @@ def _between_turns(conn: Connection, runtime: Runtime, event: Event) -> None:
         enqueue(conn, runtime, run.actor, conversation, plan, "", by_runtime=True)
 
 
-FEATURE = Feature(steps={"handoff": hand_off}, reactions=[_between_turns])
+FEATURE = Feature(steps=[Step("handoff", hand_off)], reactions=[_between_turns])

@@ -6,9 +6,9 @@ from sqlalchemy import Connection
 from agent_runtime.core.errors import Forbidden, TooMany
 from agent_runtime.core.schema import now
 from agent_runtime.execution.admission import submit
-from agent_runtime.execution.job import Job
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.requests import MAX_PROMPT, Callback, RunRequest
-from agent_runtime.execution.runtime import Feature, Tool
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run

@@ -7,9 +7,10 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Place
 from agent_runtime.core.events import Event
 from agent_runtime.core.pages import Window
-from agent_runtime.execution.job import Job
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.routing import title_of
-from agent_runtime.execution.runtime import Feature, Runtime, Tool
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.memory import index, store
 from agent_runtime.memory.search import TOOL_DESCRIPTION, in_words, search
 from agent_runtime.memory.store import Entry, Kind

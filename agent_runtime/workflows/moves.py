@@ -1,8 +1,6 @@
 """What people can do to a run or a conversation, beside starting and deciding."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 from sqlalchemy import Connection
 
@@ -25,16 +23,11 @@ from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import lifecycle, offers, questions, repeats
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
-from agent_runtime.runs.run import Diff, Memo, Options, Run, WantedPaths
-from agent_runtime.workflows.evaluation.override import offer_again
-from agent_runtime.workflows.options import Revert, Rollback, code_options, is_lead
+from agent_runtime.runs.run import Diff, Memo, Run, WantedPaths
+from agent_runtime.workflows.options import is_lead
 
 _STOP_SECONDS = 20
 _MOST_PINS = 50
-
-
-class KeptOptions(Options, extra="allow"):
-    """An earlier run's options, of whatever kind, passed on unchanged."""
 
 
 async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
@@ -45,14 +38,11 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
 
     def stop_unless_held(conn: Connection) -> Run:
         current = runs.get(conn, run.id)
-        if current.held and current.step == lifecycle.LAND:
-            raise Conflict(
-                "This change is approved and landing. Revert it afterwards if need be.",
-                code="landing",
-            )
+        if current.held and (refusal := runtime.rules_for(current).cancel_refusal):
+            raise refusal()
         if current.held:
             return current
-        return lifecycle.finish(conn, current, stopped.outcome, stopped.summary)
+        return runtime.finish(conn, current, stopped)
 
     def over(conn: Connection) -> bool | None:
         return None if runs.get(conn, run.id).held else True
@@ -75,36 +65,13 @@ async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
 
 def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     """A new run that goes on from the old one's files. Asking twice gives the same one."""
-    project = roles.require_runner(runtime.config, actor, run.project)
-    if not (run.result and run.result.resumable) or (run.kind == "code" and run.worker is None):
+    roles.require_runner(runtime.config, actor, run.project)
+    again = runtime.rules_for(run).resume
+    without_worker = run.kind == "code" and run.worker is None
+    if not (again and run.result and run.result.resumable) or without_worker:
         raise Conflict("Only work that was cut short can be resumed.", code="not_resumable")
-    ended = run.result
-
-    def again() -> str:
-        conversation = conversations.get(conn, run.conversation_id)
-        options = code_options(run)
-        by_agent = not isinstance(options, Revert | Rollback)
-        if options and run.step == lifecycle.LAND and not (ended.code == "conflict" and by_agent):
-            return offer_again(conn, runtime, actor, run, options, run.parent_id).id
-        note = f"An earlier try at the next request ended early: {ended.summary}"
-        notes.leave(conn, conversation.id, f"{note}\nGo on from the files as they are.")
-        plan = Plan(run.kind, run.kind, run.scope, KeptOptions.of(run))
-        if run.kind == "code":
-            plan = replace(plan, scope=scope_for(project, run.worker), memo=_still_needed(run))
-        kept: dict[str, Any] = {"attachments": run.attachments, "parent_id": run.parent_id}
-        successor = enqueue(conn, runtime, actor, conversation, plan, run.words, **kept)
-        receipts.pass_on(conn, run.id, successor.id)
-        return successor.id
-
-    return runs.get(conn, repeats.once(conn, "resume", run.id, "", again))
-
-
-def _still_needed(run: Run) -> Memo:
-    """A proposal that was never taken up, and extra paths, which people approved for one run."""
-    assert run.scope
-    paths = (*run.scope.granted, *(run.memo.wanted.paths if run.memo.wanted else ()))
-    wanted = WantedPaths(paths=paths, reason=run.prompt) if paths else None
-    return Memo(proposal=run.memo.proposal, wanted=wanted)
+    made = repeats.once(conn, "resume", run.id, "", lambda: again(conn, runtime, actor, run).id)
+    return runs.get(conn, made)
 
 
 def answer(

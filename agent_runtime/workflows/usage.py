@@ -6,7 +6,8 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.config.budgets import Budget
 from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.roles import Actor
 from agent_runtime.usage import budgets, store
 

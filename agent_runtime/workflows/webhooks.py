@@ -12,7 +12,8 @@ from agent_runtime.core.errors import ConfigError
 from agent_runtime.core.events import Event
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.deliveries import store
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.runtime import Runtime
 
 log = structlog.get_logger()
 

@@ -16,16 +16,17 @@ from agent_runtime.core.config.writers import Writer
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.view import Mount, View
 from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunRequest
 from agent_runtime.execution.resident import resident
-from agent_runtime.execution.runtime import Feature
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Violation
 from agent_runtime.runs.run import Memo, Options
 from agent_runtime.workflows.chat import configured_agent
+from agent_runtime.workflows.resuming import ask_again
 from write_agents import Collection, Declaration, DeclarationError
 
 _RUNS_RECALLED = 100
@@ -157,4 +158,4 @@ def _first(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-FEATURE = Feature(plans={"write": plan}, steps={"write": write})
+FEATURE = Feature(plans={"write": plan}, steps=[Step("write", write, resume=ask_again)])

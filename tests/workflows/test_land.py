@@ -4,7 +4,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.demo.model import Run
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as run_store
-from agent_runtime.workflows.land import ask_to_land
+from agent_runtime.workflows.landing.card import ask_to_land
 from tests.support.github import PULL, github
 from tests.support.idle_runtime import LEE, idle_runtime
 from tests.support.repos import git

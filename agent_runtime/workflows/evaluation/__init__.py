@@ -1,10 +1,10 @@
 """The evaluator: evidence about a change, gathered before anyone is asked to land it."""
 
+from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.runtime import Feature
 from agent_runtime.runs.results import Evaluation
 from agent_runtime.runs.run import Diff
-from agent_runtime.workflows.evaluation import feedback, override, verify
+from agent_runtime.workflows.evaluation import feedback, verify
 from agent_runtime.workflows.evaluation.evidence import gather
 
 
@@ -17,4 +17,4 @@ async def evaluate(job: Job, diff: Diff) -> str | None:
     return feedback.for_worker(found, job.scope) if found.verdict == "fail" else None
 
 
-FEATURE = Feature(steps={override.STEP: override.override}, tools=[verify.TOOL])
+FEATURE = Feature(tools=[verify.TOOL])

@@ -21,9 +21,9 @@ from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
+from agent_runtime.runs.store import unlanded
 from agent_runtime.workflows.evaluation.copies import Copy
 from agent_runtime.workflows.evaluation.explanation import in_words
-from agent_runtime.workflows.land import unlanded
 
 _PATCH_BYTES = 120_000
 _REQUESTS, _REQUEST_BYTES = 20, 16_000

@@ -3,11 +3,11 @@
 `moves` has what people do, `turn` what the agent does, and `thread` what Discord is shown.
 """
 
-from agent_runtime.execution.runtime import Feature
+from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.workflows.investigate import replies, thread, turn
 
 FEATURE = Feature(
     plans={"investigate": replies.refuse_run},
-    steps={"investigate": turn.take_turn},
+    steps=[Step("investigate", turn.take_turn)],
     reactions=[turn.note_failure, thread.show_move],
 )

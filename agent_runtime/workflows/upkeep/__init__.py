@@ -4,7 +4,8 @@ import asyncio
 from datetime import datetime, timedelta
 
 from agent_runtime.core.schema import now
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.workflows.upkeep import disk, idle, records
 
 _DAY = timedelta(days=1)

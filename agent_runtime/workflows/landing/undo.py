@@ -14,7 +14,7 @@ from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.runtime import Feature, Runtime
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.workbench import judge, workbench
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -22,8 +22,8 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Memo, Run
 from agent_runtime.workflows import boundaries
 from agent_runtime.workflows.evaluation import evaluate
-from agent_runtime.workflows.evaluation.override import audit, scope_again
-from agent_runtime.workflows.land import ask_to_land, refusal
+from agent_runtime.workflows.landing.card import ask_to_land, refusal
+from agent_runtime.workflows.landing.override import audit, scope_again
 from agent_runtime.workflows.options import Revert, Rollback, code_options
 from agent_runtime.workspace.repository import Change, MergeConflict, Repository
 
@@ -169,7 +169,7 @@ def _subject(run: Run) -> str:
     return " ".join((run.memo.title or run.prompt)[:200].split())
 
 
-def _tell_the_author(conn: Connection, runtime: Runtime, event: Event) -> None:
+def tell_agent_of_revert(conn: Connection, runtime: Runtime, event: Event) -> None:
     run: Run = event.subject
     if (
         event.type == "run.finished"
@@ -179,6 +179,3 @@ def _tell_the_author(conn: Connection, runtime: Runtime, event: Event) -> None:
         landed = runs.get(conn, options.reverts)
         note = f"People reverted your commit {landed.report.commit}, with {run.report.commit}."
         notes.leave(conn, landed.conversation_id, note)
-
-
-FEATURE = Feature(steps={"rollback": rollback, "revert": revert}, reactions=[_tell_the_author])

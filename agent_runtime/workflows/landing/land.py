@@ -1,102 +1,38 @@
-"""The land card, and what follows a yes: one commit of exactly the approved tree."""
+"""The step after a land approval: one commit of exactly the approved tree."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
-from agent_runtime.core.errors import SimdeongError, Unavailable
-from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
+from agent_runtime.core.errors import Conflict, SimdeongError, Unavailable
+from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.feature import Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.runtime import Feature
+from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.workbench import judge
+from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals
-from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import LandDetails
-from agent_runtime.runs.lifecycle import LAND
-from agent_runtime.runs.results import Evaluation, Violation
 from agent_runtime.runs.run import Run
-from agent_runtime.workflows import stacking
+from agent_runtime.workflows.landing import stacking
+from agent_runtime.workflows.landing.card import refusal
+from agent_runtime.workflows.landing.override import offer_again
+from agent_runtime.workflows.options import Revert, Rollback, code_options
+from agent_runtime.workflows.resuming import ask_again
 from agent_runtime.workspace import landing
 from agent_runtime.workspace.git import GitError
-from agent_runtime.workspace.guard import Judgement
 from agent_runtime.workspace.landing import Landed, Landing
-from agent_runtime.workspace.repository import Change, MergeConflict
+from agent_runtime.workspace.repository import MergeConflict
 from approval_store import Person
 
-_MOST_SUMMARIES = 30
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
 
 
 class _NoLongerAllowed(Exception):
     pass
-
-
-async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
-    """Offers `job.diff`. It can be the work of several runs, and the card speaks for them all."""
-    assert job.diff
-    this = job.run.model_copy(update={"report": job.report, "memo": job.memo, "diff": job.diff})
-    behind, files = await job.db.read(_makers, this), job.conversation.files
-    people = [person for run in behind for person in (run.requester, *run.memo.steered_by)]
-    summaries = list(dict.fromkeys(run.report.summary for run in behind))
-    report = job.report
-    details = LandDetails(
-        title=job.memo.title or behind[0].prompt[:200] or job.conversation.title,
-        summary="\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
-        authors=tuple({person.id: person for person in people}.values()),
-        files=tuple(changes),
-        offers=report.offers,
-        worker=job.run.worker,
-        land=job.project.land,
-        branch=job.project.branch,
-        base=job.diff.base,
-        stacked_on=files.base if files and files.fork and files.base == job.diff.base else None,
-        override=report.verdict == "fail",
-        **dict(Evaluation.model_validate(report)),
-    )
-    return AwaitApproval(details, then=LAND, binding=job.diff.tree)
-
-
-def unlanded(conn: Connection, run: Run) -> list[Run]:
-    """The conversation's code runs since it last landed, oldest first, and then this one."""
-    seq = runs.runs.c.seq
-    before = seq < select(seq).filter_by(id=run.id).scalar_subquery()
-    here = {"conversation_id": run.conversation_id, "project": run.project}
-    newest_first = select(runs.runs).where(before).filter_by(**here).order_by(seq.desc())
-    since = []
-    with conn.execute(newest_first) as rows:
-        for earlier in (Run.model_validate(row) for row in rows if row.kind == "code"):
-            # A push of this very change, which got no pull request, is no earlier landing.
-            if earlier.report.commit and earlier.diff != run.diff:
-                break
-            since.append(earlier)
-    return [*reversed(since), run]
-
-
-def _makers(conn: Connection, run: Run) -> list[Run]:
-    """The unlanded runs that changed the files, and then this one."""
-    found: list[Run] = []
-    for each in unlanded(conn, run)[:-1]:
-        if each.report.changed_files and not (found and found[-1].diff == each.diff):
-            found.append(each)
-    return [*found, run]
-
-
-def refusal(job: Job, judgement: Judgement) -> Finish | None:
-    """Blocks a change that must land whole, unless all of it is writable."""
-    refused = [Violation.model_validate(each) for each in judgement.violations] + [
-        Violation(path=path, reason="It is propose-only.", owner=proposal.owner)
-        for proposal in judgement.proposals
-        for path in proposal.paths
-    ]
-    job.update_report(
-        changed_files=[change.path for change in judgement.changes], violations=refused
-    )
-    paths = ", ".join(each.path for each in refused[:20])
-    return Finish("blocked", f"The diff guard blocked this change: {paths}.") if refused else None
 
 
 async def land(job: Job) -> Ending:
@@ -197,4 +133,25 @@ def _credit(person: Person) -> str:
     return f"{person.name} ({person.id})"
 
 
-FEATURE = Feature(steps={LAND: land})
+def _resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
+    """A conflict goes back to the agent that made the change. Anything else gets a new card."""
+    options = code_options(run)
+    assert options is not None
+    if run.result and run.result.code == "conflict" and not isinstance(options, Revert | Rollback):
+        return ask_again(conn, runtime, actor, run)
+    return offer_again(conn, runtime, actor, run, options, run.parent_id)
+
+
+STEP = Step(
+    "land",
+    land,
+    # It starts no engine, so an approved change never waits behind other people's work.
+    takes_slot=False,
+    cancel_refusal=lambda: Conflict(
+        "This change is approved and landing. Revert it afterwards if need be.", code="landing"
+    ),
+    # A second try finds the first one's push.
+    after_crash="requeue",
+    resume=_resume,
+    diff_is_guarded=True,
+)

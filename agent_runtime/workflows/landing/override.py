@@ -23,11 +23,9 @@ from agent_runtime.runs import repeats
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Evaluation, Report
 from agent_runtime.runs.run import Memo, Run
-from agent_runtime.workflows.land import ask_to_land, refusal
+from agent_runtime.workflows.landing.card import ask_to_land, refusal
 from agent_runtime.workflows.options import CodeOptions, Override
 from approval_store import AuditEntry
-
-STEP = "override"
 
 
 def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Run:
@@ -43,7 +41,7 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
         audit(conn, run, "run.override", failed.id)
         return run.id
 
-    return runs.get(conn, repeats.once(conn, STEP, failed.id, "", start))
+    return runs.get(conn, repeats.once(conn, "override", failed.id, "", start))
 
 
 def offer_again(
@@ -57,7 +55,7 @@ def offer_again(
     """A run that puts an ended one's diff and evidence on a new card. No agent takes part."""
     scope = scope_again(runtime.config.projects[ended.project], ended)
     memo = Memo(begun=True, title=ended.memo.title, pushed_as=ended.memo.pushed_as)
-    plan = Plan("code", STEP, scope, options, memo)
+    plan = Plan("code", "override", scope, options, memo)
     told = ended.report.model_dump(
         include={"summary", "proposals", "offers", *Evaluation.model_fields}
     )

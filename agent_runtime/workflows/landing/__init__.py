@@ -1,0 +1,1 @@
+"""From a finished change to a commit on the team's repository, and back again."""

@@ -1,0 +1,51 @@
+"""How an agent continues the work of a run that was cut short. Steps name these as `resume`."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from agent_runtime.callbacks import receipts
+from agent_runtime.conversations import notes
+from agent_runtime.conversations import store as conversations
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy.roles import Actor
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs.run import Memo, Options, Run, WantedPaths
+
+
+class _KeptOptions(Options, extra="allow"):
+    """An earlier run's options, of whatever kind, passed on unchanged."""
+
+
+def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
+    """Queues the same request, at the step that has its kind's name."""
+    assert run.result
+    conversation = conversations.get(conn, run.conversation_id)
+    note = f"An earlier try at the next request ended early: {run.result.summary}"
+    notes.leave(conn, conversation.id, f"{note}\nGo on from the files as they are.")
+    plan = Plan(run.kind, run.kind, run.scope, _KeptOptions.of(run))
+    if run.kind == "code":
+        scope = scope_for(runtime.config.projects[run.project], run.worker)
+        plan = replace(plan, scope=scope, memo=_still_needed(run))
+    successor = enqueue(
+        conn,
+        runtime,
+        actor,
+        conversation,
+        plan,
+        run.words,
+        attachments=run.attachments,
+        parent_id=run.parent_id,
+    )
+    receipts.pass_on(conn, run.id, successor.id)
+    return successor
+
+
+def _still_needed(run: Run) -> Memo:
+    """A proposal that was never applied, and extra paths, which people approved for one run."""
+    assert run.scope
+    paths = (*run.scope.granted, *(run.memo.wanted.paths if run.memo.wanted else ()))
+    wanted = WantedPaths(paths=paths, reason=run.prompt) if paths else None
+    return Memo(proposal=run.memo.proposal, wanted=wanted)
