@@ -1,15 +1,16 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Response
 from pydantic import ConfigDict
 from sqlalchemy import Connection
 
 from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
+from agent_runtime.api.openapi import gives
 from agent_runtime.conversations import sessions, store
 from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation, Pin, conversations
 from agent_runtime.core.pages import Page, each, page
-from agent_runtime.execution.requests import DiscordOrigin
+from agent_runtime.execution.requests import DiscordOrigin, Input
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows import handoff, moves
 
@@ -23,6 +24,11 @@ class WithSessions(Conversation):
 
 class NewChoice(Choice):
     model_config = ConfigDict(extra="forbid")
+
+
+class Stop(Input):
+    everything: bool = False
+    """Also empties the queue."""
 
 
 def with_sessions(conn: Connection, conversation_id: str) -> WithSessions:
@@ -54,6 +60,27 @@ async def choose_model(
     """Sets engine, model or effort from the next run on. `null` returns to the config's."""
     await runtime.db.transact(handoff.choose, runtime, caller, conversation.id, choice)
     return await runtime.db.read(with_sessions, conversation.id)
+
+
+@router.get("/conversations/{conversation_id}/queue")
+async def get_queue(runtime: TheRuntime, conversation: VisibleConversation) -> Page[Run]:
+    """Its unfinished runs and its children's, on one page: the started ones, then the queued."""
+    return Page(items=await runtime.db.read(moves.queue, conversation.id))
+
+
+@router.post("/conversations/{conversation_id}/stop")
+async def stop_conversation(
+    runtime: TheRuntime, caller: Caller, conversation: VisibleConversation, stop: Stop | None = None
+) -> Page[Run]:
+    """Cancels the started runs of its queue, or else the first queued one, and gives those."""
+    everything = stop is not None and stop.everything
+    return Page(items=await moves.stop(runtime, caller, conversation.id, everything))
+
+
+@router.get("/conversations/{conversation_id}/diff", **gives("text/x-diff"))
+async def get_latest_diff(runtime: TheRuntime, conversation: VisibleConversation) -> Response:
+    """The latest change made here or in a child. Empty if there is none."""
+    return Response(await moves.latest_patch(runtime, conversation.id), media_type="text/x-diff")
 
 
 @router.post("/conversations/{conversation_id}/handoff", status_code=201)

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import Connection, select
 
 from agent_runtime.api.access import (
     Caller,
     IdempotencyKey,
     Paging,
+    Projects,
     TheRuntime,
     VisibleConversation,
     VisibleRun,
@@ -17,7 +18,7 @@ from agent_runtime.api.openapi import gives
 from agent_runtime.conversations import snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
-from agent_runtime.core.pages import Page, each, page
+from agent_runtime.core.pages import Page
 from agent_runtime.policy import roles
 from agent_runtime.runs import repeats
 from agent_runtime.runs import store as runs
@@ -45,14 +46,16 @@ VisibleSnapshot = Annotated[Snapshot, Depends(_snapshot)]
 
 @router.get("/conversations/{conversation_id}/snapshots")
 async def list_snapshots(
-    runtime: TheRuntime, conversation: VisibleConversation, window: Paging
+    runtime: TheRuntime,
+    conversation: VisibleConversation,
+    window: Paging,
+    changed: Annotated[bool, Query(description="Leaves out turns that changed no file.")] = False,
 ) -> Page[Listed]:
     """Newest first, with those of the conversation's children."""
 
     def listed(conn: Connection) -> Page[Listed]:
-        table, of = snapshots.snapshots, runs.runs.c
-        here = conversations.family(conn, conversation.id)
-        found = page(conn, table, window, each(Snapshot), conversation_id=here)
+        here, of = conversations.family(conn, conversation.id), runs.runs.c
+        found = snapshots.newest(conn, here, window, only_changed=changed)
         query = select(of.id, of.worker, of.prompt).where(
             of.id.in_({s.run_id for s in found.items})
         )
@@ -89,6 +92,25 @@ async def restore_snapshot(
         return runs.get(conn, repeats.once(conn, caller.id, idempotency_key, snapshot.id, start))
 
     return await runtime.db.transact(create)
+
+
+@router.get("/changes")
+async def list_changes(
+    runtime: TheRuntime, projects: Projects, window: Paging, conversation_id: str | None = None
+) -> Page[Run]:
+    """The runs that landed a commit, newest first. A conversation includes its children."""
+
+    def listed(conn: Connection) -> Page[Run]:
+        family = None if conversation_id is None else conversations.family(conn, conversation_id)
+        return runs.landed(conn, window, conversation_id=family, project=projects)
+
+    return await runtime.db.read(listed)
+
+
+@router.get("/changes/{change}")
+async def get_change(runtime: TheRuntime, projects: Projects, change: str) -> Run:
+    """The run that landed it, by its id or 7 or more characters of its commit. 409 if ambiguous."""
+    return await runtime.db.read(undo.find_change, projects, change)
 
 
 @router.post("/runs/{run_id}/revert", status_code=201)

@@ -8,6 +8,7 @@ from sqlalchemy import Column, Connection, Index, select
 
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Id, Instant, Record, Serial, Word, new_id, now, table
 
 Cause = Literal["turn", "interrupted"]
@@ -27,6 +28,15 @@ snapshots = table(
 )
 
 _INSERT = snapshots.insert()
+_EARLIER = snapshots.alias()
+_CHANGED = snapshots.c.tree.is_distinct_from(
+    select(_EARLIER.c.tree)
+    .where(_EARLIER.c.conversation_id == snapshots.c.conversation_id)
+    .where(_EARLIER.c.seq < snapshots.c.seq)
+    .order_by(_EARLIER.c.seq.desc())
+    .limit(1)
+    .scalar_subquery()
+)
 
 
 class Snapshot(Record):
@@ -54,3 +64,11 @@ def get(conn: Connection, snapshot_id: str) -> Snapshot:
     if (row := conn.execute(select(snapshots).filter_by(id=snapshot_id)).first()) is None:
         raise NotFound("There is no such snapshot in your projects.")
     return Snapshot.model_validate(row)
+
+
+def newest(
+    conn: Connection, conversation_ids: list[str], window: Window, *, only_changed: bool
+) -> Page[Snapshot]:
+    """`only_changed` leaves out each one that has the files of its conversation's previous one."""
+    where = [_CHANGED] if only_changed else []
+    return page(conn, snapshots, window, each(Snapshot), *where, conversation_id=conversation_ids)

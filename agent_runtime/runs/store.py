@@ -3,11 +3,21 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Boolean, Column, ColumnElement, Connection, Index, bindparam, literal, select
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    bindparam,
+    literal,
+    select,
+    type_coerce,
+)
 
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, NotFound
-from agent_runtime.core.pages import scan
+from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
 from agent_runtime.core.signals import ring
 from agent_runtime.runs.run import UNFINISHED, Run
@@ -91,6 +101,28 @@ def find(conn: Connection, /, *where: ColumnElement[bool], **equal: object) -> l
 
 def unfinished(conn: Connection, conversation_id: str) -> list[Run]:
     return [Run.model_validate(row) for row in conn.execute(_UNFINISHED, {"id": conversation_id})]
+
+
+def in_line(conn: Connection, conversation_ids: Collection[str]) -> list[Run]:
+    """The unfinished runs but hand-offs: those at work, those that wait for people, the queue."""
+    order = ("running", "awaiting_approval", "awaiting_input", "queued")
+    here = runs.c.conversation_id.in_(conversation_ids)
+    found = find(conn, here, runs.c.state.in_(order), runs.c.kind != "handoff")
+    return sorted(found, key=lambda run: order.index(run.state))
+
+
+def landed(conn: Connection, window: Window, /, **equal: object) -> Page[Run]:
+    """The runs whose result has a commit, newest first."""
+    return page(conn, runs, window, each(Run), _has_commit(""), **equal, kind="code")
+
+
+def with_commit(conn: Connection, projects: list[str], prefix: str, **equal: object) -> list[Run]:
+    return find(conn, _has_commit(prefix), runs.c.project.in_(projects), kind="code", **equal)
+
+
+def _has_commit(prefix: str) -> ColumnElement[bool]:
+    # Quotes inside a JSON string are escaped, so no summary can imitate the key.
+    return type_coerce(runs.c.result, LongText).contains(f'"commit":"{prefix}', autoescape=True)
 
 
 def has_successor(conn: Connection, run: Run) -> bool:

@@ -1,6 +1,7 @@
 """What people can do to a run or a conversation, beside starting and deciding."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
@@ -54,6 +55,29 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
         # It may have reached its land card just before the job heard of this.
         return await runtime.db.transact(stop_unless_held)
     return run
+
+
+def queue(conn: Connection, conversation_id: str) -> list[Run]:
+    return runs.in_line(conn, conversations.family(conn, conversation_id))
+
+
+async def stop(runtime: Runtime, actor: Actor, conversation_id: str, everything: bool) -> list[Run]:
+    """Cancels the runs that have started, or else the next in the queue, or `everything`."""
+    line = await runtime.db.read(queue, conversation_id)
+    started = [run for run in line if run.state != "queued"]
+    # The last in line goes first, so that none of them starts in between.
+    stopping = line[::-1] if everything else started or line[:1]
+    return [await cancel(runtime, actor, run) for run in stopping]
+
+
+async def latest_patch(runtime: Runtime, conversation_id: str) -> bytes:
+    """The patch of the newest code run that changed something, and whose files are still kept."""
+    family = await runtime.db.read(conversations.family, conversation_id)
+    for run in await runtime.db.read(runs.latest, family, 50, kind="code"):
+        with suppress(NotFound):
+            if patch := await runtime.patch(run):
+                return patch
+    return b""
 
 
 async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:

@@ -5,6 +5,9 @@ import threading
 import pytest
 
 from agent_runtime.demo.model import Hold, Run, Say, Write
+from agent_runtime.runs.store import runs
+from tests.support.api import refused
+from tests.support.databases import plain_engine
 from tests.support.github import PULL, github
 from tests.support.repos import git
 from tests.support.runtime import WORKERS
@@ -63,6 +66,48 @@ def test_rollback_replaces_the_card_and_tells_the_agent(site):
     assert site.outsider.post(f"/v1/snapshots/{older['id']}/restore").status_code == 404
 
 
+def test_turns_that_changed_nothing_can_be_left_out_of_snapshots_and_of_the_diff(site):
+    first = write(site, "fold.py", "a")
+    turns = [first, *(write(site, "fold.py", content, first) for content in "aba")]
+    path = f"/v1/conversations/{first['conversation_id']}"
+
+    newest = site.member.ok("GET", f"{path}/snapshots", changed=True, limit=2)
+    rest = site.member.items(f"{path}/snapshots", changed=True, cursor=newest["next_cursor"])
+
+    assert len(snapshots(site, first)) == 4
+    assert [each["run_id"] for each in newest["items"] + rest] == [
+        turns[n]["id"] for n in (3, 2, 0)
+    ]
+    assert "\n+a\n" in site.lead.get(f"{path}/diff").text
+    refused(site.outsider.get(f"{path}/diff"), 404)
+
+
+def test_a_change_is_found_by_its_run_or_by_the_start_of_its_commit(site):
+    first, second = write(site, "found.py", "1"), write(site, "twin.py", "1")
+    refused(site.member.get(f"/v1/changes/{first['id']}"), 404)
+    commit, twin = site.lead.land(first)["commit"], site.lead.land(second)
+
+    assert [run["id"] for run in site.member.items("/v1/changes", limit=2)] == [
+        second["id"],
+        first["id"],
+    ]
+    (here,) = site.member.items("/v1/changes", conversation_id=first["conversation_id"])
+    for name in (first["id"], commit, commit[:7].upper()):
+        assert site.lead.ok("GET", f"/v1/changes/{name}") == here
+    for name in (commit[:6], commit[1:9], "%25" * 7, "_" * 7):
+        refused(site.member.get(f"/v1/changes/{name}"), 404)
+    refused(site.member.get(f"/v1/changes/{commit}?project=merging"), 404)
+    assert site.outsider.items("/v1/changes") == []
+    refused(site.outsider.get(f"/v1/changes/{commit}"), 404)
+
+    # Git cannot be asked for two commits that start alike, so the second one's is rewritten.
+    twin |= {"commit": commit[:7].ljust(40, "0"), "summary": f'"commit":"{commit}"'}
+    with plain_engine(site.database_url).begin() as conn:
+        conn.execute(runs.update().filter_by(id=second["id"]).values(result=twin))
+    refused(site.member.get(f"/v1/changes/{commit[:7]}"), 409, "ambiguous_commit")
+    assert site.member.ok("GET", f"/v1/changes/{commit}") == here
+
+
 def test_rollback_waits_its_turn_and_is_evaluated(site):
     site.model.on("failed its evaluation", Write("mood.py", "fine\n"), Say("Mended."))
     first, gate = write(site, "mood.py", "BROKEN", project="merging"), threading.Event()
@@ -112,9 +157,7 @@ def test_a_branch_can_be_reverted_once_it_is_squashed_in(site, edited_since):
     name = f"squashed_{edited_since}.py"
     run = write(site, name, "1")
     branch = site.lead.land(run)["branch"]
-    refused = revert(site, run)
-    assert (refused.status_code, refused.json()["code"]) == (409, "not_on_branch")
-    assert branch in refused.json()["detail"]
+    assert branch in refused(revert(site, run), 409, "not_on_branch")
 
     site.origin.commit({f"wallet-api/{name}": "2\n" if edited_since else "1\n"})
     answer = revert(site, run).json()

@@ -1,5 +1,6 @@
 """Going back: rollback restores a conversation's files, and revert undoes a landed commit."""
 
+import re
 from collections.abc import Sequence
 
 from sqlalchemy import Connection
@@ -8,7 +9,7 @@ from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.conversations.store import Files
-from agent_runtime.core.errors import Conflict
+from agent_runtime.core.errors import Conflict, NotFound
 from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
@@ -87,6 +88,24 @@ async def _on_the_head(job: Job, snapshot: Snapshot) -> Files:
         if run.report.commit:
             tree = await _without(repository, run.report.commit, tree)
     return Files(base=head, tree=await repository.reapply(snapshot.base, snapshot.tree, tree))
+
+
+def find_change(conn: Connection, projects: list[str], name: str) -> Run:
+    """The run that landed a change, by its id or by the start of the commit's hash."""
+    if re.fullmatch("[0-9a-fA-F]{7,64}", name):
+        found = runs.with_commit(conn, projects, name.lower())
+    else:
+        found = runs.with_commit(conn, projects, "", id=name)
+    if not found:
+        raise NotFound(
+            "There is no such landed change in your projects. "
+            "Give its run's id, or at least 7 characters of its commit."
+        )
+    if len({run.result.commit for run in found if run.result}) > 1:
+        raise Conflict(
+            f"Several landed commits start with {name}. Give more of it.", code="ambiguous_commit"
+        )
+    return found[-1]
 
 
 async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
