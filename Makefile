@@ -4,7 +4,7 @@ VENV ?= .venv
 JOBS ?= $(shell echo $$(($$(nproc) + 1)))
 BIN := $(VENV)/bin
 
-.PHONY: demo run extras test lint bench chaos lock
+.PHONY: demo run extras test lint bench chaos models lock
 
 demo: $(VENV)/.base
 	@$(BIN)/simdeong demo $(ARGS)
@@ -31,6 +31,10 @@ bench: $(VENV)/.bench
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.fuzz
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# The bot's types, after a change to the API. A test fails while they are out of date.
+models: $(VENV)/.dev
+	$(BIN)/python -m tests.support.bot_models
 
 # Needs uv. The lock holds versions alone, so it works with any package index.
 lock:

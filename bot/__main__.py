@@ -85,7 +85,7 @@ def _runtime_token(env: Mapping[str, str]) -> str | Path:
 
 async def _connect(bot: Simdeong, token: str) -> None:
     try:
-        await patiently(partial(bot.runtime.get, "/v1/discord/places"))
+        await patiently(partial(bot.runtime.download, "/v1/discord/places"))
     except Refusal as refusal:
         if refusal.status >= 500:
             raise

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import importlib
+import inspect
 import logging
 import pkgutil
 from pathlib import Path
@@ -10,9 +11,9 @@ from typing import Any
 
 import discord
 from discord import app_commands
-from discord.ext import commands
 
 from bot import cogs
+from bot.client import Client
 from bot.courier import Courier
 from bot.feature import Answer, Feature, Handler, Hook, Renderer
 from bot.replies import Mistake, reply_error
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 _ROUTED = (discord.InteractionType.component, discord.InteractionType.modal_submit)
 
 
-class Simdeong(commands.Bot):
+class Simdeong(Client):
     def __init__(self, runtime: Runtime, proxy: str | None) -> None:
         super().__init__(
             command_prefix=(),
@@ -47,7 +48,7 @@ class Simdeong(commands.Bot):
         self._controls: dict[str, tuple[Handler, Answer]] = {}
         self._courier: asyncio.Task[None] | None = None
 
-    def register(self, hook: Hook, method: Any) -> None:
+    def _register(self, hook: Hook, method: Any) -> None:
         assert isinstance(self.tree, Tree)
         match hook.kind:
             case "command":
@@ -63,7 +64,10 @@ class Simdeong(commands.Bot):
 
     async def setup_hook(self) -> None:
         for feature in _features():
-            await self.add_cog(feature(self))
+            await self.add_cog(cog := feature(self))
+            for name, function in inspect.getmembers(feature, inspect.isfunction):
+                if hook := getattr(function, "hook", None):
+                    self._register(hook, getattr(cog, name))
         await self.tree.set_translator(Translator())
         await patiently(self.tree.sync, tries=5)
         courier = Courier(self, self.runtime, self.threads, self.renderers)

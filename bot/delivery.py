@@ -3,8 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from bot.runtime import Json
+from msgspec import convert
+
+from bot.models import Approval, Approvers, Parcel, Question, Run
 from bot.strings import Words
 
 
@@ -21,33 +24,34 @@ class Delivery:
     title: str
     words: Words
     link: str | None
-    # Each is empty where the delivery has none.
-    payload: Json
-    run: Json
-    approval: Json
-    question: Json
-    approvers: Json
+    # Its shape depends on `kind`: a renderer converts it to the record that it expects.
+    payload: dict[str, Any]
+    run: Run | None
+    approval: Approval | None
+    question: Question | None
+    approvers: Approvers | None
 
     @classmethod
-    def parse(cls, item: Json) -> "Delivery":
-        place = item["place"]
+    def parse(cls, item: object) -> "Delivery":
+        parcel = convert(item, Parcel)
+        place = parcel.place
         return cls(
-            id=item["id"],
-            revision=item["revision"],
-            kind=item["kind"],
-            attempts=item["attempts"],
-            message_id=int(item["message_id"]) if item.get("message_id") else None,
-            created_at=datetime.fromisoformat(item["created_at"]),
-            channel_id=int(place["channel_id"]),
-            thread_id=int(place["thread_id"]) if place.get("thread_id") else None,
-            title=place.get("title") or "",
-            words=Words.of(place.get("locale")),
-            link=item.get("link"),
-            payload=item.get("payload") or {},
-            run=item.get("run") or {},
-            approval=item.get("approval") or {},
-            question=item.get("question") or {},
-            approvers=item.get("approvers") or {},
+            id=parcel.id,
+            revision=parcel.revision,
+            kind=parcel.kind,
+            attempts=parcel.attempts,
+            message_id=int(parcel.message_id) if parcel.message_id else None,
+            created_at=parcel.created_at,
+            channel_id=int(place.channel_id),
+            thread_id=int(place.thread_id) if place.thread_id else None,
+            title=place.title,
+            words=Words.of(place.locale),
+            link=parcel.link,
+            payload=parcel.payload,
+            run=parcel.run,
+            approval=parcel.approval,
+            question=parcel.question,
+            approvers=parcel.approvers,
         )
 
     @property

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from bot.card import MAX_FILE_BYTES, MAX_FILES, MAX_UPLOAD_BYTES, Upload
 from bot.cards.result import Outputs
-from bot.runtime import Json, Refusal, Runtime
+from bot.models import Artifact, Link
+from bot.runtime import Refusal, Runtime
 
 
 async def patch_of(runtime: Runtime, run_id: str) -> bytes:
@@ -19,12 +20,12 @@ def patch_file(patch: bytes) -> list[Upload]:
 
 
 async def outputs_of(
-    runtime: Runtime, run_id: str, artifacts: Sequence[Json], room: int = MAX_UPLOAD_BYTES
+    runtime: Runtime, run_id: str, artifacts: Sequence[Artifact], room: int = MAX_UPLOAD_BYTES
 ) -> Outputs:
     files: list[Upload] = []
     links = {}
     for artifact in artifacts:
-        path, size = artifact["path"], artifact.get("size", 0)
+        path, size = artifact.path, artifact.size
         # One place stays free, for the patch or for an answer that is too long.
         if size <= min(room, MAX_FILE_BYTES) and len(files) < MAX_FILES - 1:
             data = await _if_kept(runtime, f"/v1/runs/{run_id}/artifacts/{quote(path)}")
@@ -32,7 +33,8 @@ async def outputs_of(
                 files.append(Upload(PurePosixPath(path).name, data))
                 room -= len(data)
         else:
-            links[path] = (await runtime.get(f"/v1/runs/{run_id}/artifact-link", path=path))["url"]
+            link = await runtime.get(Link, f"/v1/runs/{run_id}/artifact-link", path=path)
+            links[path] = link.url
     return Outputs(files, links)
 
 

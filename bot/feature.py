@@ -1,21 +1,18 @@
 """What a cog is made with. Each module in bot/cogs/ defines a `Feature`, and is found at start."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import discord
 from discord.ext import commands
 
 from bot.card import Card
+from bot.client import Client
 from bot.delivery import Delivery
 from bot.replies import Mistake, reply_error
 from bot.runtime import Refusal, Runtime, Unreachable
-
-if TYPE_CHECKING:
-    from bot.app import Simdeong
 
 # How an interaction is acknowledged before its method runs. "modal" leaves that to the method,
 # because a modal has to be the first response.
@@ -75,17 +72,12 @@ def renders(kind: str) -> Hook:
 
 
 class Feature(commands.Cog):
-    def __init__(self, bot: "Simdeong") -> None:
+    def __init__(self, bot: Client) -> None:
         self.bot = bot
 
     def runtime(self, interaction: discord.Interaction) -> Runtime:
         """The API, with the rights of the person who acted."""
         return self.bot.runtime.acting_for(interaction.user)
-
-    async def cog_load(self) -> None:
-        for name, function in inspect.getmembers(type(self), inspect.isfunction):
-            if hook := getattr(function, "hook", None):
-                self.bot.register(hook, getattr(self, name))
 
 
 def chosen(interaction: discord.Interaction) -> str:

@@ -7,12 +7,13 @@ from functools import partial
 
 import discord
 
-from bot.app import Simdeong
+from bot.client import Client
 from bot.launch import destination, open_thread, upload
 from bot.mentions import from_person, is_aside, mentions_bot, replied_to, text_of
+from bot.models import DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
 from bot.replies import Mistake, explain
 from bot.retries import PASSING, patiently
-from bot.runtime import Json, Refusal, Runtime
+from bot.runtime import Refusal, Runtime
 from bot.strings import Words, locale_for
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def is_request(message: discord.Message) -> bool:
     return in_thread and not is_aside(message) and bool(text_of(message) or message.attachments)
 
 
-async def take(bot: Simdeong, message: discord.Message) -> None:
+async def take(bot: Client, message: discord.Message) -> None:
     """Submit the message, for as long as it takes to get an answer, or say why it was refused."""
     assert message.guild
     locale = locale_for(message.content, message.guild.preferred_locale)
@@ -58,13 +59,13 @@ async def take(bot: Simdeong, message: discord.Message) -> None:
 
 
 async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
-    path, body = f"/v1/discord/places/{place_id}/cursor", {"message_id": str(message_id)}
+    path, body = f"/v1/discord/places/{place_id}/cursor", MoveCursorBody(message_id=str(message_id))
     # A cursor that stays behind only has some messages read again.
     with contextlib.suppress(Refusal):
-        await patiently(partial(runtime.put, path, body))
+        await patiently(partial(runtime.request, "PUT", path, body))
 
 
-async def _submit(bot: Simdeong, message: discord.Message, locale: str) -> Json:
+async def _submit(bot: Client, message: discord.Message, locale: str) -> DiscordOrigin:
     runtime = bot.runtime.acting_for(await _member(message))
     prompt, files = text_of(message), list(message.attachments)
     title = prompt or (files[0].filename if files else "")
@@ -80,12 +81,10 @@ async def _submit(bot: Simdeong, message: discord.Message, locale: str) -> Json:
         raise Mistake("intake.empty")
     where = destination(message.channel, message.id, title, locale)
     if not mentions_bot(message):
-        where["existing_only"] = True
+        where.existing_only = True
         if files:
             await _require_conversation(bot.runtime, message.channel.id)
-    body: Json = {"prompt": prompt, "discord": where}
-    if files:
-        body["attachments"] = await upload(runtime, files)
+    body = RunRequest(prompt=prompt, discord=where, attachments=await upload(runtime, files))
     await runtime.post("/v1/runs", body, key=message.id)
     return where
 
@@ -103,7 +102,7 @@ async def _member(message: discord.Message) -> discord.Member:
 
 async def _require_conversation(runtime: Runtime, thread_id: int) -> None:
     """Files that people share in their own threads are none of the runtime's business."""
-    if not (await runtime.get(f"/v1/discord/places/{thread_id}")).get("conversation"):
+    if not (await runtime.get(Whereabouts, f"/v1/discord/places/{thread_id}")).conversation:
         raise Refusal(404, "unknown_thread", "This thread is not a conversation.")
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import discord
 
-from bot.app import Simdeong
+from bot.client import Client
+from bot.models import Attachment, DiscordOrigin, RunRequest, ScheduleRequest
 from bot.replies import Mistake
 from bot.retries import PASSING
-from bot.runtime import Json, Runtime
+from bot.runtime import Runtime
 from bot.strings import locale_for
 from bot.text.markup import quote
 from bot.threads import thread_name
@@ -22,48 +23,45 @@ MAX_DOWNLOAD_BYTES = 25 * 2**20
 
 async def start_run(
     interaction: discord.Interaction,
-    prompt: str,
+    request: RunRequest | ScheduleRequest,
     *,
     title: str | None = None,
     files: Sequence[discord.Attachment | None] = (),
-    route: str = "/v1/runs",
-    **fields: Any,
-) -> Json:
-    """Submit a run for a command declared `answer="public"`, and show it in a thread.
+) -> None:
+    """Submit the request of a command declared `answer="public"`, and show it in a thread.
 
-    `fields` (kind, worker, …) join the request unless they are None. In a channel, the command's
-    answer becomes the first message of a new thread; in a thread, the run joins its conversation.
+    In a channel, the command's answer becomes the first message of a new thread; in a thread, the
+    run joins its conversation.
     """
     bot = interaction.client
-    assert isinstance(bot, Simdeong)
+    assert isinstance(bot, Client)
     runtime = bot.runtime.acting_for(interaction.user)
-    title = title or prompt
-    where = await destination_of(interaction, title, prompt)
-    body = {"prompt": prompt, "discord": where}
-    body |= {name: value for name, value in fields.items() if value is not None}
-    if attachments := await upload(runtime, [file for file in files if file]):
-        body["attachments"] = attachments
-    run = await runtime.post(route, body, key=interaction.id)
-    await announce(interaction, title, where)
-    return run
+    title = title or request.prompt
+    request.discord = await destination_of(interaction, title, request.prompt)
+    request.attachments = await upload(runtime, [file for file in files if file])
+    route = "/v1/runs" if isinstance(request, RunRequest) else "/v1/schedules"
+    await runtime.post(route, request, key=interaction.id)
+    await announce(interaction, title, request.discord)
 
 
-async def destination_of(interaction: discord.Interaction, title: str, prompt: str) -> Json:
+async def destination_of(
+    interaction: discord.Interaction, title: str, prompt: str
+) -> DiscordOrigin:
     """A public command's answer stands in for the message that made the request."""
     anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
     return destination(interaction.channel, anchor, title, locale_for(prompt, interaction.locale))
 
 
-async def announce(interaction: discord.Interaction, text: str, where: Json) -> None:
+async def announce(interaction: discord.Interaction, text: str, where: DiscordOrigin) -> None:
     """Show what was asked in the command's answer, and open the thread from it."""
-    assert isinstance(interaction.client, Simdeong)
+    assert isinstance(interaction.client, Client)
     # The work exists now: a later error must not take its thread's message away.
     interaction.extras["public"] = False
     await interaction.edit_original_response(content=quote(text, 900, 12) or thread_name(text))
     await open_thread(interaction.client, where)
 
 
-def destination(channel: Any, message_id: int, title: str, locale: str) -> Json:
+def destination(channel: Any, message_id: int, title: str, locale: str) -> DiscordOrigin:
     """The `discord` field of a request that was made by this message.
 
     The runtime moves a cursor to `message_id`. A message that starts its thread goes without one,
@@ -71,25 +69,23 @@ def destination(channel: Any, message_id: int, title: str, locale: str) -> Json:
     """
     in_thread = isinstance(channel, discord.Thread)
     thread_id = channel.id if in_thread else message_id
-    return {
-        "channel_id": str(channel.parent_id if in_thread else channel.id),
-        "thread_id": str(thread_id),
-        "message_id": None if message_id == thread_id else str(message_id),
-        "guild_id": str(channel.guild.id),
-        "title": thread_name(channel.name if in_thread else title),
-        "locale": locale,
-    }
+    return DiscordOrigin(
+        channel_id=str(channel.parent_id if in_thread else channel.id),
+        thread_id=str(thread_id),
+        message_id=None if message_id == thread_id else str(message_id),
+        guild_id=str(channel.guild.id),
+        title=thread_name(channel.name if in_thread else title),
+        locale=locale,
+    )
 
 
-async def open_thread(bot: Simdeong, where: Json) -> None:
+async def open_thread(bot: Client, where: DiscordOrigin) -> None:
     """If this fails, the run's first delivery tries again, or answers in the channel."""
-    if where["message_id"] is None:
+    if where.message_id is None:
         try:
-            await bot.threads.open(
-                int(where["channel_id"]), int(where["thread_id"]), where["title"]
-            )
+            await bot.threads.open(int(where.channel_id), int(where.thread_id), where.title)
         except (discord.HTTPException, *PASSING) as error:
-            log.warning("Could not open a thread in channel %s: %s", where["channel_id"], error)
+            log.warning("Could not open a thread in channel %s: %s", where.channel_id, error)
 
 
 async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[str]:
@@ -97,7 +93,8 @@ async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[
     ids = []
     for file in files:
         data = await content_of(file)
-        ids.append((await runtime.post("/v1/attachments", data, name=file.filename))["id"])
+        stored = await runtime.post_for(Attachment, "/v1/attachments", data, name=file.filename)
+        ids.append(stored.id)
     return ids
 
 

@@ -3,13 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import discord
 import httpx
+from msgspec import Struct, convert, json, to_builtins
 
-Json = dict[str, Any]
+from bot.models import Problem
+
+T = TypeVar("T")
+
+
+class Page(Struct):
+    """A page of any list, before its items are given their type."""
+
+    items: list[object]
+    next_cursor: str | None = None
 
 
 class Refusal(Exception):
@@ -64,40 +74,39 @@ class Runtime:
         }
         return replace(self, person=person)
 
-    async def get(self, path: str, /, **query: Any) -> Json:
-        return _json(await self.request("GET", path, query=query))
+    async def get(self, record: type[T], path: str, /, **query: Any) -> T:
+        return json.decode(await self.download(path, **query), type=record)
 
-    async def items(self, path: str, /, **query: Any) -> list[Json]:
+    async def items(self, record: type[T], path: str, /, **query: Any) -> list[T]:
         """Every item of a list, through all its pages."""
-        page = await self.get(path, **query)
-        found: list[Json] = page["items"]
-        while page.get("next_cursor"):
-            page = await self.get(path, **query, cursor=page["next_cursor"])
-            found += page["items"]
-        return found
+        page = await self.get(Page, path, **query)
+        found = page.items
+        while page.next_cursor:
+            page = await self.get(Page, path, **query, cursor=page.next_cursor)
+            found += page.items
+        return [convert(item, record) for item in found]
 
     async def download(self, path: str, /, **query: Any) -> bytes:
         return (await self.request("GET", path, query=query)).content
 
-    async def post(
-        self, path: str, body: Json | bytes | None = None, /, *, key: object = None, **query: Any
-    ) -> Json:
+    async def post(self, path: str, body: Struct | None = None, /, *, key: object = None) -> None:
         """`key` is the idempotency key: the id of the message or interaction behind the request."""
-        return _json(await self.request("POST", path, body, query=query, key=key))
+        await self.request("POST", path, body, key=key)
 
-    async def put(self, path: str, body: Json) -> Json:
-        return _json(await self.request("PUT", path, body))
-
-    async def patch(self, path: str, body: Json) -> Json:
-        return _json(await self.request("PATCH", path, body))
+    async def post_for(
+        self, record: type[T], path: str, body: Struct | bytes | None = None, /, **query: Any
+    ) -> T:
+        """Posts, and reads the answer as a `record`."""
+        response = await self.request("POST", path, body, query=query)
+        return json.decode(response.content, type=record)
 
     async def request(
         self,
         method: str,
         path: str,
-        body: Json | bytes | None = None,
+        body: Struct | bytes | None = None,
         *,
-        query: Json | None = None,
+        query: Mapping[str, Any] | None = None,
         key: object = None,
     ) -> httpx.Response:
         request = self.http.build_request(
@@ -106,7 +115,7 @@ class Runtime:
             params={name: value for name, value in (query or {}).items() if value is not None},
             headers={**self.person, **({"Idempotency-Key": str(key)} if key else {})},
             content=body if isinstance(body, bytes) else None,
-            json=None if isinstance(body, bytes) else body,
+            json=None if isinstance(body, bytes) else to_builtins(body),
         )
         if not self.token.value:
             self.token.reload()
@@ -132,15 +141,11 @@ def segment(text: str) -> str:
     return quote(text, safe="").replace(".", "%2E")
 
 
-def _json(response: httpx.Response) -> Json:
-    return response.json() if response.content else {}
-
-
 def _error(response: httpx.Response) -> Refusal | Unreachable:
     try:
-        problem = response.json()
-        return Refusal(response.status_code, problem["code"], problem["detail"])
-    except (ValueError, KeyError, TypeError):
+        problem = json.decode(response.content, type=Problem)
+        return Refusal(response.status_code, problem.code, problem.detail)
+    except ValueError:
         # No problem document: this is a proxy's page, or a crash.
         if response.status_code in (502, 503, 504):
             return Unreachable(f"{response.url} answered {response.status_code}")

@@ -21,7 +21,9 @@ from pydantic import BaseModel
 
 from agent_runtime.api.problems import MEDIA_TYPE, Problem
 from agent_runtime.core.events import Event
+from agent_runtime.deliveries.payloads import Payload
 from agent_runtime.runs.approval_details import Details
+from agent_runtime.workflows.write import WriteOptions
 
 Json = dict[str, Any]
 
@@ -45,7 +47,7 @@ async def get_document(request: Request) -> JSONResponse:
 def document(app: FastAPI) -> Json:
     words = tomllib.loads(files(__package__).joinpath("openapi.toml").read_text("utf-8"))
     # No route returns these types as such. As a webhook they get their schemas, and no path.
-    extra = APIRoute("/", lambda: None, response_model=Details)
+    extra = APIRoute("/", lambda: None, response_model=Details | Payload | WriteOptions)
     made = get_openapi(
         title=app.title,
         version=app.version,

@@ -1,5 +1,6 @@
 """Which events Discord hears of, and where."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import Connection
@@ -22,7 +23,7 @@ def show(
     project: str,
     kind: str,
     subject: str,
-    payload: dict[str, Any],
+    payload: Mapping[str, Any],
     delay: float = 0,
 ) -> None:
     """Owes Discord one message for this `kind` and `subject`. Showing it again edits it."""

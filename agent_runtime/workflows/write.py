@@ -33,6 +33,8 @@ _RUNS_RECALLED = 100
 
 
 class WriteOptions(Options):
+    """The `options` of a `write` run."""
+
     topic: str
     paths: tuple[str, ...]
     preset: str | None

@@ -1,14 +1,26 @@
 """An investigation's cards, made for a phone: short lines, and a block for each command."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from discord import ButtonStyle, ui
 
 from bot.card import Card, Control, Upload, button, menu
 from bot.cards.parts import discord_id, dotted, fitted, lines, listed, when, who
-from bot.runtime import Json
+from bot.models import (
+    Assessment,
+    Entry,
+    EvidenceBundle,
+    FollowUpRequest,
+    InvestigationsCheck,
+    Overview,
+    Verdict,
+    Weighed,
+)
 from bot.strings import Words
 from bot.text.markup import code, fence, plain, quote, visible
+
+Document = TypeVar("Document", EvidenceBundle, Weighed, Verdict)
 
 _CLOSED = ("resolved", "escalated", "abandoned")
 _STANDINGS = {"open": "❔", "confirmed": "✅", "refuted": "❌"}
@@ -17,141 +29,139 @@ _PRIORITIES = {"high": "🔴", "medium": "🟡", "low": "⚪"}
 _EFFECTS = {"supports": "▲", "weakens": "▽", "refutes": "✕"}
 
 
-def move_card(t: Words, case: Json, entry: Json, files: Sequence[Upload]) -> Card:
+def move_card(t: Words, case: Overview, entry: Entry, files: Sequence[Upload]) -> Card:
     """What the thread is told of one entry of the audit trail."""
-    action, by = entry["action"], who(entry["by"])
+    action, by = entry.action, who(entry.by)
     match action:
         case "opened":
             return Card(t("investigation.opened"), [_submit(t, case)])
         case "submitted":
-            (bundle,) = _added(case, entry, "bundles")
-            names = [f"{item['id']} {code(item['name'], 30)}" for item in bundle["items"]]
+            (bundle,) = _added(entry, case.bundles)
+            names = [f"{item.id} {code(item.name, 30)}" for item in bundle.items]
             head = t("investigation.submitted", who=by)
             return Card(lines(head, listed(t, names, lambda name: f"-# {name}", 10)))
         case "hypothesized":
-            return _for_owner(case, _hypotheses(t, _added(case, entry, "hypotheses")))
+            return _for_owner(case, _hypotheses(t, _added(entry, case.hypotheses)))
         case "verified":
-            (verdict,) = _added(case, entry, "verdicts")
-            if verdict["outcome"] == "refuted":
+            (verdict,) = _added(entry, case.verdicts)
+            if verdict.outcome == "refuted":
                 return Card(_verdict(t, case, verdict))
-            again = [_reopen(t, case)] if verdict["outcome"] == "confirmed" else []
+            again = [_reopen(t, case)] if verdict.outcome == "confirmed" else []
             return _for_owner(case, _verdict(t, case, verdict), again, files)
         case "turn_failed":
-            text = lines(t("investigation.turn_failed"), quote(entry["note"], 600))
+            text = lines(t("investigation.turn_failed"), quote(entry.note, 600))
             return _for_owner(case, text, [_retry(t, case)])
         case "taken_over" | "imported":
             return brief_card(t, case, t(f"investigation.{action}", who=by))
-    text = lines(t(f"investigation.{action}", who=by), quote(entry["note"], 600))
+    text = lines(t(f"investigation.{action}", who=by), quote(entry.note, 600))
     if action == "escalated":
         return Card(brief_card(t, case, text).text, _moves(t, case), files)
     return Card(text, [_reopen(t, case)] if action == "abandoned" else [], files)
 
 
-def checklist_card(t: Words, case: Json, entry: Json) -> Card:
-    def errand(check: Json) -> str:
-        tests = ", ".join(map(_label, check["tests"]))
-        minutes = t("investigation.minutes", count=check["minutes"])
+def checklist_card(t: Words, case: Overview, entry: Entry) -> Card:
+    def errand(check: InvestigationsCheck) -> str:
+        tests = ", ".join(map(_label, check.tests))
+        minutes = t("investigation.minutes", count=check.minutes)
         return lines(
-            f"{_PRIORITIES[check['priority']]} **{_number(check['id'])}.** "
-            + plain(check["action"], 1000),
+            f"{_PRIORITIES[check.priority]} **{_number(check.id)}.** " + plain(check.action, 1000),
             # Whole, and with nothing hidden: someone will run it on a live system.
-            check["command"] and fence(_runnable(check["command"]), "sh"),
-            check["query"] and fence(_runnable(check["query"]), "sql"),
-            f"-# {dotted(plain(check['purpose'], 300), tests, minutes)}",
+            check.command and fence(_runnable(check.command), "sh"),
+            check.query and fence(_runnable(check.query), "sql"),
+            f"-# {dotted(plain(check.purpose, 300), tests, minutes)}",
         )
 
-    checks = _request(case, entry)["checks"]
-    minutes = t("investigation.minutes", count=sum(check["minutes"] for check in checks))
+    checks = _request(case, entry).checks
+    minutes = t("investigation.minutes", count=sum(check.minutes for check in checks))
     return Card("\n\n".join([t("investigation.checklist", time=minutes), *map(errand, checks)]))
 
 
-def tracker_card(t: Words, case: Json, entry: Json) -> Card:
-    checks, marks = _request(case, entry)["checks"], case["marks"]
+def tracker_card(t: Words, case: Overview, entry: Entry) -> Card:
+    checks, marks = _request(case, entry).checks, case.marks
     boxes = "  ".join(
-        f"{_MARKS[marks.get(check['id'], 'open')]}\u00a0{_number(check['id'])}" for check in checks
+        f"{_MARKS[marks.get(check.id, 'open')]}\u00a0{_number(check.id)}" for check in checks
     )
-    if any(later["state"] != "awaiting_evidence" for later in case["audit"][entry["number"] :]):
+    if any(later.state != "awaiting_evidence" for later in case.audit[entry.number :]):
         return Card(boxes)
     menus = []
     for mark in ("done", "impossible", "open"):
         options = [
-            (check["id"], f"{_number(check['id'])}. {check['action']}", "")
+            (check.id, f"{_number(check.id)}. {check.action}", "")
             for check in checks
-            if marks.get(check["id"], "open") != mark
+            if marks.get(check.id, "open") != mark
         ]
         if options:
             menus.append(_any_of(t(f"investigation.mark.{mark}"), f"inv-{mark}", case, options))
     return Card(lines(boxes, t("investigation.collect")), [*menus, *_moves(t, case)])
 
 
-def batch_card(t: Words, case: Json, batch: str, fate: str) -> Card:
+def batch_card(t: Words, case: Overview, batch: str, fate: str | None) -> Card:
     """The receipt for one message. Once it has left the draft, it says only that."""
-    pieces = [piece for piece in case["draft"] if piece["batch"] == batch]
+    pieces = [piece for piece in case.draft if piece.batch == batch]
     if not pieces:
         gone = t("investigation.discarded" if fate == "discarded" else "investigation.sent")
         return Card(f"-# {gone}", edit_only=True)
-    names = ", ".join(code(piece["name"], 30) for piece in pieces[:11])
-    kept = t("investigation.kept", names=names, total=len(case["draft"]))
-    discard = button(t("investigation.discard"), f"inv-discard:{case['id']}:{batch}")
+    names = ", ".join(code(piece.name, 30) for piece in pieces[:11])
+    kept = t("investigation.kept", names=names, total=len(case.draft))
+    discard = button(t("investigation.discard"), f"inv-discard:{case.id}:{batch}")
     return Card(f"-# {kept}", [_submit(t, case), discard])
 
 
-def brief_card(t: Words, case: Json, heading: str | None = None) -> Card:
+def brief_card(t: Words, case: Overview, heading: str | None = None) -> Card:
     """One screen for someone who comes in cold: what is wrong, what is known, what is next."""
-    suspects = [each for each in case["hypotheses"] if each["round"] == case["round"]]
-    ruled_out = [h for h in case["hypotheses"] if h["status"] == "refuted" and h not in suspects]
-    asked = case["requests"][-1]["checks"] if case["state"] == "awaiting_evidence" else []
-    waiting = [check for check in asked if case["marks"].get(check["id"], "open") == "open"]
-    state = "failed" if case["failure"] else case["state"]
-    items = sum(len(bundle["items"]) for bundle in case["bundles"])
-    counts = t("investigation.counts", round=case["round"], items=items, draft=len(case["draft"]))
+    suspects = [each for each in case.hypotheses if each.round == case.round]
+    ruled_out = [h for h in case.hypotheses if h.status == "refuted" and h not in suspects]
+    asked = case.requests[-1].checks if case.state == "awaiting_evidence" else []
+    waiting = [check for check in asked if case.marks.get(check.id, "open") == "open"]
+    state = "failed" if case.failure else case.state
+    items = sum(len(bundle.items) for bundle in case.bundles)
+    counts = t("investigation.counts", round=case.round, items=items, draft=len(case.draft))
 
     def body(rows: int) -> str:
         width = 40 + 8 * rows
 
-        def errand(check: Json) -> str:
-            return f"⬜ **{_number(check['id'])}.** {plain(check['action'], width)}"
+        def errand(check: InvestigationsCheck) -> str:
+            return f"⬜ **{_number(check.id)}.** {plain(check.action, width)}"
 
         return lines(
             heading,
-            quote(case["symptom"], 2 * width, 3),
+            quote(case.symptom, 2 * width, 3),
             *(_standing(each, each, width) for each in suspects),
             listed(t, ruled_out[::-1], lambda each: _standing(each, each, width), min(rows, 3)),
-            plain(case["verdicts"][-1]["summary"], 2 * width) if case["verdicts"] else None,
+            plain(case.verdicts[-1].summary, 2 * width) if case.verdicts else None,
             t(f"investigation.state.{state}"),
             listed(t, waiting, errand, min(rows, 5)),
-            f"-# {dotted(who(case['owner']), counts, when(case['updated_at']))}",
+            f"-# {dotted(who(case.owner), counts, when(case.updated_at))}",
         )
 
     return Card(fitted(body, 1400), _moves(t, case))
 
 
-def _hypotheses(t: Words, hypotheses: Sequence[Json]) -> str:
-    def block(each: Json) -> str:
+def _hypotheses(t: Words, hypotheses: Sequence[Weighed]) -> str:
+    def block(each: Weighed) -> str:
         seen = (
-            f"-# {_EFFECTS[observation['effect']]} {plain(observation['if_seen'], 200)}"
-            for observation in each["observations"]
+            f"-# {_EFFECTS[observation.effect]} {plain(observation.if_seen, 200)}"
+            for observation in each.observations
         )
-        title = f"**{_label(each['id'])} · {each['confidence']:.0%}** "
-        return lines(title + plain(each["statement"], 400), quote(each["reasoning"]), *seen)
+        title = f"**{_label(each.id)} · {each.confidence:.0%}** "
+        return lines(title + plain(each.statement, 400), quote(each.reasoning), *seen)
 
-    title = t("investigation.hypotheses", round=hypotheses[0]["round"])
+    title = t("investigation.hypotheses", round=hypotheses[0].round)
     return "\n\n".join([title, *map(block, hypotheses), f"-# {t('investigation.legend')}"])
 
 
-def _verdict(t: Words, case: Json, verdict: Json) -> str:
-    stated = {each["id"]: each for each in case["hypotheses"]}
-    names = {item["id"]: item["name"] for bundle in case["bundles"] for item in bundle["items"]}
-    cited = ", ".join(f"{each} {code(names[each], 30)}" for each in verdict["evidence"][:10])
+def _verdict(t: Words, case: Overview, verdict: Verdict) -> str:
+    stated = {each.id: each for each in case.hypotheses}
+    names = {item.id: item.name for bundle in case.bundles for item in bundle.items}
+    cited = ", ".join(f"{each} {code(names[each], 30)}" for each in verdict.evidence[:10])
     weighed = (
-        lines(_standing(stated[each["hypothesis"]], each, 200), f"-# {plain(each['reason'], 300)}")
-        for each in verdict["assessments"]
+        lines(_standing(stated[each.hypothesis], each, 200), f"-# {plain(each.reason, 300)}")
+        for each in verdict.assessments
     )
-    title = t(f"investigation.verdict.{verdict['outcome']}")
-    parts = [lines(title, quote(verdict["summary"], 1200, 12)), lines(*weighed)]
-    if verdict["outcome"] == "confirmed":
-        rollback = verdict["rollback"]
-        plan = {"fix": verdict["fix"], "undo": rollback["steps"], "triggers": rollback["triggers"]}
+    title = t(f"investigation.verdict.{verdict.outcome}")
+    parts = [lines(title, quote(verdict.summary, 1200, 12)), lines(*weighed)]
+    if verdict.outcome == "confirmed" and (rollback := verdict.rollback):
+        plan = {"fix": verdict.fix, "undo": rollback.steps, "triggers": rollback.triggers}
         parts += [
             lines(t(f"investigation.{name}"), *map(_step, steps)) for name, steps in plan.items()
         ]
@@ -163,54 +173,55 @@ def _step(step: str) -> str:
     return fence(_runnable(step)) if "\n" in step else f"- {plain(step, 4000)}"
 
 
-def _standing(hypothesis: Json, weighed: Json, width: int) -> str:
-    title = f"**{_label(hypothesis['id'])} · {weighed['confidence']:.0%}**"
-    return f"{_STANDINGS[weighed['status']]} {title} {plain(hypothesis['statement'], width)}"
+def _standing(hypothesis: Weighed, weighed: Weighed | Assessment, width: int) -> str:
+    title = f"**{_label(hypothesis.id)} · {weighed.confidence:.0%}**"
+    return f"{_STANDINGS[weighed.status]} {title} {plain(hypothesis.statement, width)}"
 
 
 def _for_owner(
-    case: Json, text: str, controls: Sequence[Control] = (), files: Sequence[Upload] = ()
+    case: Overview, text: str, controls: Sequence[Control] = (), files: Sequence[Upload] = ()
 ) -> Card:
     """The agent is done, and it is the owner's turn."""
-    user = discord_id(case["owner"])
+    user = discord_id(case.owner)
     return Card(lines(text, user and f"-# <@{user}>"), controls, files, [user] if user else [])
 
 
-def _moves(t: Words, case: Json) -> list[Control]:
-    take_over = button(t("investigation.take_over"), f"inv-take:{case['id']}")
-    if case["state"] in _CLOSED:
+def _moves(t: Words, case: Overview) -> list[Control]:
+    take_over = button(t("investigation.take_over"), f"inv-take:{case.id}")
+    if case.state in _CLOSED:
         return [_reopen(t, case), take_over]
-    return [_retry(t, case) if case["failure"] else _submit(t, case), take_over]
+    return [_retry(t, case) if case.failure else _submit(t, case), take_over]
 
 
-def _submit(t: Words, case: Json) -> Control:
-    return button(t("investigation.submit"), f"inv-submit:{case['id']}", ButtonStyle.primary)
+def _submit(t: Words, case: Overview) -> Control:
+    return button(t("investigation.submit"), f"inv-submit:{case.id}", ButtonStyle.primary)
 
 
-def _retry(t: Words, case: Json) -> Control:
-    return button(t("investigation.retry"), f"inv-retry:{case['id']}", ButtonStyle.primary)
+def _retry(t: Words, case: Overview) -> Control:
+    return button(t("investigation.retry"), f"inv-retry:{case.id}", ButtonStyle.primary)
 
 
-def _reopen(t: Words, case: Json) -> Control:
-    return button(t("investigation.reopen"), f"inv-reopen:{case['id']}")
+def _reopen(t: Words, case: Overview) -> Control:
+    return button(t("investigation.reopen"), f"inv-reopen:{case.id}")
 
 
-def _any_of(label: str, verb: str, case: Json, options: Sequence[tuple[str, str, str]]) -> Control:
-    control = menu(label, f"{verb}:{case['id']}", options)
+def _any_of(
+    label: str, verb: str, case: Overview, options: Sequence[tuple[str, str, str]]
+) -> Control:
+    control = menu(label, f"{verb}:{case.id}", options)
     assert isinstance(control, ui.Select)
     control.max_values = len(options)
     return control
 
 
-def _added(case: Json, entry: Json, kind: str) -> list[Json]:
-    return [each for each in case[kind] if each["id"] in entry["documents"]]
+def _added(entry: Entry, documents: Sequence[Document]) -> list[Document]:
+    return [each for each in documents if each.id in entry.documents]
 
 
-def _request(case: Json, entry: Json) -> Json:
+def _request(case: Overview, entry: Entry) -> FollowUpRequest:
     """The one that was open just after this entry."""
-    made = {name for each in case["audit"][: entry["number"]] for name in each["documents"]}
-    request: Json = [each for each in case["requests"] if each["id"] in made][-1]
-    return request
+    made = {name for each in case.audit[: entry.number] for name in each.documents}
+    return [each for each in case.requests if each.id in made][-1]
 
 
 def _runnable(command: str) -> str:

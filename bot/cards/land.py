@@ -5,7 +5,7 @@ import re
 from bot.cards import parts
 from bot.cards.checks import check_lines
 from bot.cards.parts import dotted, lines, listed
-from bot.runtime import Json
+from bot.models import Change, LandDetails, Offer
 from bot.strings import Words
 from bot.text.markup import code, fence, length, quote, visible
 
@@ -13,21 +13,21 @@ from bot.text.markup import code, fence, length, quote, visible
 _SMALL_LINES, _SMALL_LENGTH = 16, 700
 
 
-def land_body(t: Words, details: Json, patch: str, rows: int) -> str:
-    files = details["files"]
-    added, removed = (sum(file.get(side) or 0 for file in files) for side in ("added", "removed"))
-    target = t(f"approval.land.{details['land']}", branch=code(details["branch"], 40))
-    below = details.get("stacked_on")
+def land_body(t: Words, details: LandDetails, patch: str, rows: int) -> str:
+    files = details.files
+    added, removed = sum(file.added for file in files), sum(file.removed for file in files)
+    target = t(f"approval.land.{details.land}", branch=code(details.branch, 40))
+    below = details.stacked_on
 
-    def offer(found: Json) -> str:
-        left = t("approval.left", worker=code(found["worker"], 40))
-        return lines(left, quote(found["task"], 20 + 10 * rows, 1))
+    def offer(found: Offer) -> str:
+        left = t("approval.left", worker=code(found.worker, 40))
+        return lines(left, quote(found.task, 20 + 10 * rows, 1))
 
     return lines(
-        quote(details.get("summary") or "", 80 + 25 * rows, 1 + rows // 3),
-        check_lines(t, details.get("checks") or [], rows) or t("approval.no_checks"),
+        quote(details.summary, 80 + 25 * rows, 1 + rows // 3),
+        check_lines(t, details.checks, rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
-        listed(t, details.get("offers") or [], offer, rows),
+        listed(t, details.offers, offer, rows),
         dotted(t("approval.files", count=len(files), added=added, removed=removed), target),
         below and t("approval.stacked", commit=code(below[:8])),
         listed(t, files, lambda file: _file(t, file), rows),
@@ -35,10 +35,10 @@ def land_body(t: Words, details: Json, patch: str, rows: int) -> str:
     )
 
 
-def _file(t: Words, file: Json) -> str:
-    counts = t("approval.binary") if file.get("binary") else f"+{file['added']} −{file['removed']}"
-    status = f"approval.file.{file['status']}"
-    return f"📄 {code(file['path'], 70)} " + dotted(counts, t(status) if status in t else None)
+def _file(t: Words, file: Change) -> str:
+    counts = t("approval.binary") if file.binary else f"+{file.added} −{file.removed}"
+    status = f"approval.file.{file.status}"
+    return f"📄 {code(file.path, 70)} " + dotted(counts, t(status) if status in t else None)
 
 
 def _small_diff(patch: str, file_count: int) -> str | None:

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import TypeVar
 
 from discord import ButtonStyle
+from msgspec import convert
 
 from bot.card import CARD_LIMIT, Control, button
-from bot.runtime import Json
+from bot.models import Author, Finding, LandDetails, Offer, Person, Result, Run, WriteOptions
 from bot.strings import Words
 from bot.text.markup import code, length, plain, quote
 
@@ -44,27 +45,29 @@ def listed(t: Words, items: Sequence[T], line: Callable[[T], str], rows: int) ->
     return lines(*map(line, items[:rows]), t("card.more", count=more) if more > 0 else None)
 
 
-def discord_id(person: Json | None) -> str | None:
-    kind, _, name = (person or {}).get("id", "").partition(":")
+def discord_id(person: Person | Author) -> str | None:
+    kind, _, name = person.id.partition(":")
     return name if kind == "discord" else None
 
 
-def who(person: Json) -> str:
+def who(person: Person | Author) -> str:
     """A mention, which no nickname can imitate. It pings only if the card asks for that."""
-    return f"<@{user}>" if (user := discord_id(person)) else code(person["name"], 40)
+    return f"<@{user}>" if (user := discord_id(person)) else code(person.name, 40)
 
 
-def when(instant: str) -> str:
+def when(instant: datetime) -> str:
     """Discord shows this as "in 3 days", in the reader's language, and keeps it current."""
-    return f"<t:{int(datetime.fromisoformat(instant).timestamp())}:R>"
+    return f"<t:{int(instant.timestamp())}:R>"
 
 
-def delegated(run: Json) -> str | None:
+def delegated(run: Run | None) -> str | None:
     """Child runs share their parent's thread, so each message says whose task it is about."""
-    if not run.get("parent_id") or run["kind"] == "chat":
+    if not run or not run.parent_id or run.kind == "chat":
         return None
-    owner = run.get("worker") or run["options"].get("topic")
-    return f"-# ↳ {dotted(owner and code(owner, 40), plain(run['prompt'], 60))}"
+    owner = run.worker or (
+        convert(run.options, WriteOptions).topic if run.kind == "write" else None
+    )
+    return f"-# ↳ {dotted(owner and code(owner, 40), plain(run.prompt, 60))}"
 
 
 def amount(number: float) -> str:
@@ -74,29 +77,27 @@ def amount(number: float) -> str:
     return f"{number:.0f}"
 
 
-def offer_buttons(t: Words, report: Json, style: ButtonStyle) -> list[Control]:
+def offer_buttons(t: Words, offers: Sequence[Offer], style: ButtonStyle) -> list[Control]:
     return [
-        button(t("result.accept", worker=offer["worker"]), f"offer:{offer['id']}", style)
-        for offer in (report.get("offers") or [])[:20]
+        button(t("result.accept", worker=offer.worker), f"offer:{offer.id}", style)
+        for offer in offers[:20]
     ]
 
 
-def review(t: Words, report: Json, rows: int) -> str:
-    def line(finding: Json) -> str:
-        spot = ":".join(str(part) for part in (finding.get("file"), finding.get("line")) if part)
-        parts = (_SEVERITIES[finding["severity"]], spot and code(spot, 50))
-        return " ".join([">", *filter(None, parts), plain(finding["message"], 140)])
+def review(t: Words, report: Result | LandDetails, rows: int) -> str:
+    def line(finding: Finding) -> str:
+        spot = ":".join(str(part) for part in (finding.file, finding.line) if part)
+        parts = (_SEVERITIES[finding.severity], spot and code(spot, 50))
+        return " ".join([">", *filter(None, parts), plain(finding.message, 140)])
 
-    verdict = report.get("verdict")
-    reviewed = report.get("review") or report.get("findings")
-    failing = any(check["status"] == "newly_failing" for check in report.get("checks") or [])
+    verdict = report.verdict
+    reviewed = report.review or report.findings
+    failing = any(check.status == "newly_failing" for check in report.checks)
     obvious = not reviewed and (verdict == "pass" or failing)
-    findings = sorted(
-        report.get("findings") or [], key=lambda each: list(_SEVERITIES).index(each["severity"])
-    )
+    findings = sorted(report.findings, key=lambda each: list(_SEVERITIES).index(each.severity))
     return lines(
         t(f"card.verdict.{verdict}") if verdict and not obvious else None,
         listed(t, findings, line, min(rows, 4)),
         # A reviewer that is content has nothing to add.
-        quote(report.get("review") or "", 25 * rows, 2) if verdict != "pass" and rows > 1 else None,
+        quote(report.review or "", 25 * rows, 2) if verdict != "pass" and rows > 1 else None,
     )

@@ -1,10 +1,12 @@
 """A question for the people in a thread: a menu where it has options, else a form."""
 
+from collections.abc import Sequence
+
 from discord import ButtonStyle, ui
 
 from bot.card import Card, Control, button, menu, modal, text_field
 from bot.cards.parts import discord_id, fitted, lines, listed
-from bot.runtime import Json
+from bot.models import Person, Question, RunsItem
 from bot.strings import Words
 from bot.text.markup import plain, quote
 
@@ -12,28 +14,28 @@ from bot.text.markup import plain, quote
 MAX_FIELDS = 5
 
 
-def question_card(t: Words, question: Json, run: Json, described: dict[str, str]) -> Card:
+def question_card(
+    t: Words, question: Question, requester: Person, described: dict[str, str]
+) -> Card:
     """`described` gives some options a line of explanation."""
-    items, pending = question["items"], question["state"] == "pending"
-    answers = question.get("answers") or [None] * len(items)
-    user = discord_id(run.get("requester")) if pending else None
+    items, pending = question.items, question.state == "pending"
+    answers: Sequence[str | None] = question.answers or [None] * len(items)
+    user = discord_id(requester) if pending else None
 
     def body(rows: int) -> str:
-        def entry(pair: tuple[Json, str | None]) -> str:
+        def entry(pair: tuple[RunsItem, str | None]) -> str:
             item, answer = pair
-            options = " / ".join(item.get("options") or []) if len(items) > 1 and pending else ""
+            options = " / ".join(item.options) if len(items) > 1 and pending else ""
             return lines(
-                quote(item["text"], 100 + 120 * rows, 2 + rows)
-                if question["kind"] == "agent"
-                else None,
+                quote(item.text, 100 + 120 * rows, 2 + rows) if question.kind == "agent" else None,
                 options and f"-# › {plain(options, 30 * rows + 30)}",
                 answer and f"↳ {plain(answer, 30 * rows + 30)}",
             )
 
         return lines(
-            t(f"question.{question['kind']}"),
+            t(f"question.{question.kind}"),
             listed(t, list(zip(items, answers, strict=True)), entry, max(rows, 1)),
-            f"-# {t('question.closed')}" if question["state"] == "closed" else None,
+            f"-# {t('question.closed')}" if question.state == "closed" else None,
             user and f"-# <@{user}>",
         )
 
@@ -41,22 +43,22 @@ def question_card(t: Words, question: Json, run: Json, described: dict[str, str]
     return Card(fitted(body), controls, ping_users=[user] if user else [])
 
 
-def _controls(t: Words, question: Json, described: dict[str, str]) -> list[Control]:
-    items = question["items"]
-    options = items[0].get("options") or [] if len(items) == 1 else []
+def _controls(t: Words, question: Question, described: dict[str, str]) -> list[Control]:
+    items = question.items
+    options = items[0].options if len(items) == 1 else []
     # An option can be longer than a menu's value may be, so the value is its position.
     entries = [(str(at), option, described.get(option, "")) for at, option in enumerate(options)]
-    controls = [menu(t("question.choose"), f"pick:{question['id']}", entries)] if options else []
-    if question["kind"] == "agent" or len(options) > 25:
+    controls = [menu(t("question.choose"), f"pick:{question.id}", entries)] if options else []
+    if question.kind == "agent" or len(options) > 25:
         label = t("question.other" if options else "question.answer")
         style = ButtonStyle.secondary if options else ButtonStyle.primary
-        controls.append(button(label, f"write:{question['id']}", style))
+        controls.append(button(label, f"write:{question.id}", style))
     return controls
 
 
-def answer_form(t: Words, question: Json) -> ui.Modal:
+def answer_form(t: Words, question: Question) -> ui.Modal:
     fields = [
-        text_field(item["text"] or "–", str(at), hint=" / ".join(item.get("options") or []))
-        for at, item in enumerate(question["items"][:MAX_FIELDS])
+        text_field(item.text or "–", str(at), hint=" / ".join(item.options))
+        for at, item in enumerate(question.items[:MAX_FIELDS])
     ]
-    return modal(t("question.answer"), f"answer:{question['id']}", fields)
+    return modal(t("question.answer"), f"answer:{question.id}", fields)

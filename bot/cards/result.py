@@ -10,7 +10,7 @@ from bot.card import Card, Control, Upload, button, link_button
 from bot.cards import parts
 from bot.cards.checks import check_lines
 from bot.cards.parts import amount, dotted, fitted, lines, listed
-from bot.runtime import Json
+from bot.models import Offer, Result, Run, Usage, Violation
 from bot.strings import Words
 from bot.text.markup import code, excerpt, fence, plain, quote
 from bot.text.prose import prose
@@ -30,14 +30,16 @@ class Outputs:
     links: Mapping[str, str] = field(default_factory=dict)
 
 
-def result_card(t: Words, run: Json, link: str | None, outputs: Outputs) -> Card:
-    result = run["result"]
-    if result["outcome"] == "superseded":
-        offered = fitted(lambda rows: _facts(t, {"offers": result.get("offers")}, rows), 1200)
-        buttons = parts.offer_buttons(t, result, ButtonStyle.primary)
+def result_card(t: Words, run: Run, link: str | None, outputs: Outputs) -> Card:
+    result = run.result
+    assert result
+    if result.outcome == "superseded":
+        only_offers = Result(outcome=result.outcome, offers=result.offers)
+        offered = fitted(lambda rows: _facts(t, only_offers, rows), 1200)
+        buttons = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
         return Card(lines(f"-# {t('result.superseded')}", offered), buttons)
-    files, summary = list(outputs.files), result.get("summary") or ""
-    is_answer = result["outcome"] == "succeeded" and not result.get("commit")
+    files, summary = list(outputs.files), result.summary
+    is_answer = result.outcome == "succeeded" and not result.commit
     task = parts.delegated(run)
     if is_answer:
         answer, cut = prose(summary), len(summary) > _LONGEST_ANSWER
@@ -49,77 +51,71 @@ def result_card(t: Words, run: Json, link: str | None, outputs: Outputs) -> Card
     else:
         report = fitted(lambda rows: _report(t, result, rows), 1500)
         body = lines(_headline(t, result), task, report, _outputs(t, outputs))
-    usage = result.get("usage") or {}
-    quiet = is_answer and usage.get("seconds", 0) < _PING_AFTER_SECONDS
-    user = None if quiet or result["outcome"] == "cancelled" else parts.discord_id(run["requester"])
+    quiet = is_answer and result.usage.seconds < _PING_AFTER_SECONDS
+    user = None if quiet or result.outcome == "cancelled" else parts.discord_id(run.requester)
     footer = dotted(
         user and f"<@{user}>",
-        code(run["worker"]) if run.get("worker") and not task else None,
-        t("result.unchanged") if is_answer and run["kind"] == "code" else None,
-        *_spent(t, usage),
+        code(run.worker) if run.worker and not task else None,
+        t("result.unchanged") if is_answer and run.kind == "code" else None,
+        *_spent(t, result.usage),
     )
     return Card(
         lines(body, footer and f"-# {footer}"),
-        _controls(t, run, None if is_answer and not result.get("artifacts") else link),
+        _controls(t, run, result, None if is_answer and not result.artifacts else link),
         files,
         ping_users=[user] if user else [],
     )
 
 
-def _headline(t: Words, result: Json) -> str:
+def _headline(t: Words, result: Result) -> str:
     """In the reader's language, which the runtime's own summary is not."""
-    cause = f"result.{result['outcome']}.{result.get('code')}"
-    if not result.get("commit"):
-        return t(cause if cause in t else f"result.{result['outcome']}")
-    commit, branch = code(result["commit"][:8]), result.get("branch") and code(result["branch"])
-    if result.get("code") == "no_pull_request":
+    cause = f"result.{result.outcome}.{result.code}"
+    if not result.commit:
+        return t(cause if cause in t else f"result.{result.outcome}")
+    commit, branch = code(result.commit[:8]), result.branch and code(result.branch)
+    if result.code == "no_pull_request":
         return dotted(t(cause), commit, branch)
-    title = "result.pull_request" if result.get("url") else "result.landed"
+    title = "result.pull_request" if result.url else "result.landed"
     return dotted(t(title, commit=commit), branch)
 
 
-def _report(t: Words, result: Json, rows: int) -> str:
-    commit, changed = result.get("commit"), result.get("changed_files") or []
+def _report(t: Words, result: Result, rows: int) -> str:
+    commit, changed = result.commit, result.changed_files
     # Such a summary only repeats the violations, or the checks and the review, listed below.
-    cause = (result["outcome"], result.get("code"))
+    cause = (result.outcome, result.code)
     repeats = cause == ("failed", "evaluation_failed") or (
-        cause == ("blocked", None) and result.get("violations")
+        cause == ("blocked", None) and result.violations
     )
     return lines(
-        None if repeats else quote(result.get("summary") or "", 100 + 70 * rows, 2 + rows),
+        None if repeats else quote(result.summary, 100 + 70 * rows, 2 + rows),
         listed(t, changed, lambda path: f"📄 {code(path)}", min(rows, 5)) if commit else None,
         _facts(t, result, rows),
-        None if commit else check_lines(t, result.get("checks") or [], rows),
+        None if commit else check_lines(t, result.checks, rows),
         None if commit else parts.review(t, result, rows),
     )
 
 
-def _facts(t: Words, result: Json, rows: int) -> str:
-    def violation(found: Json) -> str:
-        rule = found.get("rule") or ""
+def _facts(t: Words, result: Result, rows: int) -> str:
+    def violation(found: Violation) -> str:
+        rule = found.rule or ""
         known = f"result.violation.{rule.partition(':')[0]}"
-        reason = t(known) if known in t else plain(found["reason"], 160)
+        reason = t(known) if known in t else plain(found.reason, 160)
         source = dotted(
             rule and t("result.rule", rule=code(rule, 50)),
-            found.get("owner") and t("result.owner", owner=code(found["owner"], 40)),
+            found.owner and t("result.owner", owner=code(found.owner, 40)),
         )
-        return lines(f"⛔ {code(found['path'])} {reason}", source and f"-# {source}")
+        return lines(f"⛔ {code(found.path)} {reason}", source and f"-# {source}")
 
-    def offer(found: Json) -> str:
-        paths = [code(path, 50) for path in found.get("paths") or []]
-        title = t("result.offer", worker=code(found["worker"], 40))
+    def offer(found: Offer) -> str:
+        paths = [code(path, 50) for path in found.paths]
+        title = t("result.offer", worker=code(found.worker, 40))
         more = t("card.more", count=len(paths) - 2) if len(paths) > 2 else None
-        return lines(dotted(title, *paths[:2], more), quote(found["task"], 40 + 20 * rows, 2))
+        return lines(dotted(title, *paths[:2], more), quote(found.task, 40 + 20 * rows, 2))
 
-    unowned = [
-        path
-        for proposal in result.get("proposals") or []
-        if not proposal.get("owner")
-        for path in proposal["paths"]
-    ]
+    unowned = [path for each in result.proposals if not each.owner for path in each.paths]
     return lines(
-        listed(t, result.get("violations") or [], violation, max(rows, 1)),
-        listed(t, result.get("offers") or [], offer, rows),
+        listed(t, result.violations, violation, max(rows, 1)),
+        listed(t, result.offers, offer, rows),
         listed(t, unowned, lambda path: t("result.proposal", path=code(path)), rows),
     )
 
@@ -133,28 +129,25 @@ def _outputs(t: Words, outputs: Outputs) -> str:
     return lines(*links)
 
 
-def _spent(t: Words, usage: Json) -> list[str]:
-    minutes, seconds = divmod(round(usage.get("seconds", 0)), 60)
-    tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+def _spent(t: Words, usage: Usage) -> list[str]:
+    minutes, seconds = divmod(round(usage.seconds), 60)
+    tokens = usage.input_tokens + usage.output_tokens
     spent = []
     if minutes or seconds:
         spent.append(t("result.minutes" if minutes else "result.seconds", m=minutes, s=seconds))
     if tokens:
         spent.append(t("result.tokens", tokens=amount(tokens)))
-    if cost := usage.get("cost_usd"):
+    if cost := usage.cost_usd:
         spent.append(f"${cost:.2f}")
     return spent
 
 
-def _controls(t: Words, run: Json, link: str | None) -> list[Control]:
-    result = run["result"]
-    controls = parts.offer_buttons(t, result, ButtonStyle.primary)
-    if result.get("resumable"):
-        controls.append(button(t("result.resume"), f"resume:{run['id']}", ButtonStyle.primary))
-    if result.get("overridable"):
-        controls.append(button(t("result.override"), f"override:{run['id']}"))
+def _controls(t: Words, run: Run, result: Result, link: str | None) -> list[Control]:
+    controls = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
+    if result.resumable:
+        controls.append(button(t("result.resume"), f"resume:{run.id}", ButtonStyle.primary))
+    if result.overridable:
+        controls.append(button(t("result.override"), f"override:{run.id}"))
     return (
-        controls
-        + link_button(t("result.open"), result.get("url"))
-        + link_button(t("card.details"), link)
+        controls + link_button(t("result.open"), result.url) + link_button(t("card.details"), link)
     )

@@ -2,19 +2,19 @@
 
 from bot.card import Card, button, link_button
 from bot.cards.parts import delegated, dotted, lines
-from bot.runtime import Json
+from bot.models import Run
 from bot.strings import Words
 from bot.text.markup import code, fence, one_line
 
 
-def status_card(t: Words, run: Json, link: str | None) -> Card:
+def status_card(t: Words, run: Run, link: str | None) -> Card:
     task = delegated(run)
-    worker = code(run["worker"]) if run.get("worker") else None
-    if run["state"] == "finished":
+    worker = code(run.worker) if run.worker else None
+    if run.state == "finished":
         return Card(f"-# {dotted(t('status.finished'), worker)}", edit_only=True)
-    progress = run.get("progress") or [] if run["state"] == "running" else []
+    progress = run.progress if run.state == "running" else []
     steps = "\n".join(one_line(step, 120) for step in progress[-5:])
-    state = dotted(t(f"status.{run['state']}"), None if task else worker)
+    state = dotted(t(f"status.{run.state}"), None if task else worker)
     text = lines(state, task, steps and fence(steps))
-    stop = button(t("status.stop"), f"stop:{run['id']}")
+    stop = button(t("status.stop"), f"stop:{run.id}")
     return Card(text, [stop, *link_button(t("card.details"), link)])

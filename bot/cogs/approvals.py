@@ -5,15 +5,16 @@ from dataclasses import replace
 import discord
 
 from bot.card import MAX_FILE_BYTES, MAX_UPLOAD_BYTES, Card, menu, modal, text_field
-from bot.cards.approval import approval_card, subject
+from bot.cards.approval import approval_card, details_of, subject, worker_of
 from bot.cards.parts import delegated, dotted, lines, listed, when, who
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, chosen, command, filled, handles, renders
 from bot.links import page_link
+from bot.models import Approval, Approvers, Ballot, LandDetails
 from bot.places import place_of
 from bot.replies import Mistake, reply, words
-from bot.runtime import Json, Runtime, segment
+from bot.runtime import Runtime, segment
 from bot.strings import Words
 from bot.text.markup import code, plain
 
@@ -21,14 +22,15 @@ from bot.text.markup import code, plain
 class Approvals(Feature):
     @renders("approval")
     async def render(self, delivery: Delivery) -> Card:
+        assert delivery.approval
         t, approval, task = delivery.words, delivery.approval, delegated(delivery.run)
         card = await _card(self.bot.runtime, t, approval, delivery.approvers, delivery.link, task)
         # A card that someone deleted comes back only while it still needs a decision.
-        return replace(card, edit_only=bool(delivery.message_id) and approval["state"] != "pending")
+        return replace(card, edit_only=bool(delivery.message_id) and approval.state != "pending")
 
     @handles("approve")
     async def approve(self, interaction: discord.Interaction, approval_id: str) -> None:
-        await self._decide(interaction, approval_id, {"decision": "approve"})
+        await self._decide(interaction, approval_id, Ballot(decision="approve"))
 
     @handles("deny", answer="modal")
     async def ask_why(self, interaction: discord.Interaction, approval_id: str) -> None:
@@ -41,58 +43,62 @@ class Approvals(Feature):
     @handles("denial")
     async def deny(self, interaction: discord.Interaction, approval_id: str) -> None:
         reason = filled(interaction).get("reason", "").strip() or None
-        await self._decide(interaction, approval_id, {"decision": "deny", "reason": reason})
+        await self._decide(interaction, approval_id, Ballot(decision="deny", reason=reason))
 
-    async def _decide(self, interaction: discord.Interaction, approval_id: str, vote: Json) -> None:
+    async def _decide(
+        self, interaction: discord.Interaction, approval_id: str, vote: Ballot
+    ) -> None:
         path = f"/v1/approvals/{segment(approval_id)}/decision"
-        approval = await self.runtime(interaction).post(path, vote)
+        approval = await self.runtime(interaction).post_for(Approval, path, vote)
         # The runtime sends the public card again. A private copy is ours to bring up to date.
         if interaction.message and interaction.message.flags.ephemeral:
-            card = approval_card(words(interaction), approval, {})
+            card = approval_card(words(interaction), approval, None)
             await interaction.edit_original_response(content=card.text, view=card.view())
 
     @command("team approvals")
     async def waiting(self, interaction: discord.Interaction) -> None:
         place, t = await place_of(interaction), words(interaction)
-        project = place.project["name"]
-        pending = await place.runtime.items("/v1/approvals", project=project, state="pending")
+        project = place.project.name
+        pending = await place.runtime.items(
+            Approval, "/v1/approvals", project=project, state="pending"
+        )
         if not pending:
             raise Mistake("approval.none")
 
-        def line(approval: Json) -> str:
-            expiry = t("approval.expires", when=when(approval["expires_at"]))
-            worker = approval["details"].get("worker")
-            facts = dotted(worker and code(worker, 40), who(approval["requester"]), expiry)
+        def line(approval: Approval) -> str:
+            expiry = t("approval.expires", when=when(approval.expires_at))
+            worker = worker_of(details_of(approval))
+            facts = dotted(worker and code(worker, 40), who(approval.requester), expiry)
             return lines(f"**{kind(approval)}** {plain(subject(approval), 60)}", f"-# {facts}")
 
-        def kind(approval: Json) -> str:
-            return t(f"approval.kind.{approval['kind']}")
+        def kind(approval: Approval) -> str:
+            return t(f"approval.kind.{approval.kind}")
 
-        options = [(each["id"], subject(each), kind(each)) for each in pending]
+        options = [(each.id, subject(each), kind(each)) for each in pending]
         text = lines(t("approval.waiting", count=len(pending)), listed(t, pending, line, 10))
         await reply(interaction, Card(text, [menu(t("approval.open"), "approval:", options)]))
 
     @handles("approval")
     async def show(self, interaction: discord.Interaction, _: str) -> None:
         runtime = self.runtime(interaction)
-        approval = await runtime.get(f"/v1/approvals/{segment(chosen(interaction))}")
-        run_id = approval["run_id"]
+        approval = await runtime.get(Approval, f"/v1/approvals/{segment(chosen(interaction))}")
+        run_id = approval.run_id
         link = await page_link(runtime, f"/v1/runs/{run_id}") if run_id else None
-        await reply(interaction, await _card(runtime, words(interaction), approval, {}, link))
+        await reply(interaction, await _card(runtime, words(interaction), approval, None, link))
 
 
 async def _card(
     runtime: Runtime,
     t: Words,
-    approval: Json,
-    approvers: Json,
+    approval: Approval,
+    approvers: Approvers | None,
     link: str | None,
     task: str | None = None,
 ) -> Card:
-    if approval["kind"] != "land" or approval["state"] != "pending":
+    run_id, details = approval.run_id, details_of(approval)
+    if not (run_id and isinstance(details, LandDetails) and approval.state == "pending"):
         return approval_card(t, approval, approvers, link, task=task)
-    run_id, evidence = approval["run_id"], approval["details"].get("evidence") or []
     patch = await patch_of(runtime, run_id)
-    shots = await outputs_of(runtime, run_id, evidence, MAX_UPLOAD_BYTES - MAX_FILE_BYTES)
+    shots = await outputs_of(runtime, run_id, details.evidence, MAX_UPLOAD_BYTES - MAX_FILE_BYTES)
     files = [*patch_file(patch), *shots.files]
     return approval_card(t, approval, approvers, link, patch.decode(errors="replace"), files, task)

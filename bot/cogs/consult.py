@@ -5,6 +5,7 @@ from discord import app_commands
 
 from bot.feature import Feature, command
 from bot.launch import start_run
+from bot.models import RunRequest
 
 
 class Consult(Feature):
@@ -16,4 +17,5 @@ class Consult(Feature):
         rounds: app_commands.Range[int, 1, 5] | None = None,
         file: discord.Attachment | None = None,
     ) -> None:
-        await start_run(interaction, question, files=[file], kind="consult", rounds=rounds)
+        request = RunRequest(kind="consult", prompt=question, rounds=rounds)
+        await start_run(interaction, request, files=[file])

@@ -7,9 +7,10 @@ from discord import app_commands
 
 from bot.cards.parts import lines, who
 from bot.feature import Feature, command
-from bot.places import choices, conversation_here, place_of
+from bot.models import AddPinBody, NewChoice, Pin, WithSessions
+from bot.places import choices, place_if_known, place_of
 from bot.replies import Mistake, reply, words
-from bot.runtime import Json, segment
+from bot.runtime import segment
 from bot.strings import Words
 from bot.text.markup import plain
 
@@ -17,8 +18,9 @@ from bot.text.markup import plain
 async def _pin_choices(
     interaction: discord.Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
-    conversation = await conversation_here(interaction) or {}
-    return choices(((pin["id"], pin["text"]) for pin in conversation.get("pins", ())), typed)
+    place = await place_if_known(interaction)
+    pins = place.conversation.pins if place and place.conversation else []
+    return choices(((pin.id, pin.text) for pin in pins), typed)
 
 
 class Continuity(Feature):
@@ -28,16 +30,16 @@ class Continuity(Feature):
         place = await place_of(interaction)
         path = f"/v1/conversations/{place.conversation_id}"
         if remove:
-            pins = (await place.runtime.get(path))["pins"]
-            by_number = {str(number): pin["id"] for number, pin in enumerate(pins, 1)}
+            pins = (await place.runtime.get(WithSessions, path)).pins
+            by_number = {str(number): pin.id for number, pin in enumerate(pins, 1)}
             if (pin_id := by_number.get(remove, remove)) not in by_number.values():
                 raise Mistake("pin.unknown")
         # A replacement that is refused must not cost the old fact.
         if fact.strip():
-            await place.runtime.post(f"{path}/pins", {"text": fact})
+            await place.runtime.post(f"{path}/pins", AddPinBody(text=fact))
         if remove:
             await place.runtime.request("DELETE", f"{path}/pins/{segment(pin_id)}")
-        pins = (await place.runtime.get(path))["pins"]
+        pins = (await place.runtime.get(WithSessions, path)).pins
         await reply(interaction, _listed(words(interaction), pins))
 
     @command("thread handoff")
@@ -46,15 +48,14 @@ class Continuity(Feature):
     ) -> None:
         place = await place_of(interaction)
         path = f"/v1/conversations/{place.conversation_id}/handoff"
-        await place.runtime.post(path, {"engine": engine})
+        await place.runtime.post(path, NewChoice(engine=engine))
         await reply(interaction, words(interaction)("handoff.started"))
 
 
-def _listed(t: Words, pins: list[Json]) -> str:
+def _listed(t: Words, pins: list[Pin]) -> str:
     if not pins:
         return t("pin.none")
     rows = (
-        f"{number}. {plain(pin['text'], 300)} · {who(pin['by'])}"
-        for number, pin in enumerate(pins, 1)
+        f"{number}. {plain(pin.text, 300)} · {who(pin.by)}" for number, pin in enumerate(pins, 1)
     )
     return lines(t("pin.heading"), *rows)

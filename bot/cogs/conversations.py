@@ -5,14 +5,16 @@ from typing import Literal
 
 import discord
 from discord import app_commands
+from msgspec import UNSET, UnsetType
 
 from bot.cards.parts import dotted, lines
 from bot.feature import Feature, command
 from bot.launch import destination
-from bot.places import choices, conversation_here, place_of
+from bot.models import ForkConversationBody, NewChoice, WithSessions
+from bot.places import choices, place_if_known, place_of
 from bot.replies import Mistake, reply, words
 from bot.retries import patiently
-from bot.runtime import Json, Refusal, Unreachable
+from bot.runtime import Refusal, Unreachable
 from bot.strings import Words
 from bot.text.markup import code
 from bot.threads import thread_name
@@ -29,9 +31,9 @@ async def _model_choices(
     interaction: discord.Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
     """The models that this thread has used. Any other name can be typed."""
-    if (conversation := await conversation_here(interaction)) is None:
+    if (place := await place_if_known(interaction)) is None:
         return []
-    used = [session.get("model") for session in conversation.get("sessions", [])]
+    used = [each.model for each in place.conversation.sessions] if place.conversation else []
     return choices(((name, name) for name in dict.fromkeys([DEFAULT, *used]) if name), typed)
 
 
@@ -47,7 +49,7 @@ class Conversations(Feature):
         thread, first = await _new_thread(here, name, intro, since=interaction.id)
         where = destination(thread, first.id, name, str(interaction.locale))
         try:
-            await place.runtime.post(path, {"discord": where})
+            await place.runtime.post(path, ForkConversationBody(discord=where))
         except (Refusal, Unreachable):
             await first.edit(content=t("thread.not_forked"))
             raise
@@ -64,21 +66,27 @@ class Conversations(Feature):
     ) -> None:
         place = await place_of(interaction)
         path = f"/v1/conversations/{place.conversation_id}"
-        asked = {"engine": engine, "model": model, "effort": effort}
-        if changes := {key: None if new == DEFAULT else new for key, new in asked.items() if new}:
-            await place.runtime.patch(path, changes)
-        await reply(interaction, model_lines(words(interaction), await place.runtime.get(path)))
+        if engine or model or effort:
+            choice = NewChoice(engine=_change(engine), model=_change(model), effort=_change(effort))
+            await place.runtime.request("PATCH", path, choice)
+        conversation = await place.runtime.get(WithSessions, path)
+        await reply(interaction, model_lines(words(interaction), conversation))
 
 
-def model_lines(t: Words, conversation: Json) -> str:
-    choice = conversation.get("choice") or {}
-    picked = [code(choice[key]) for key in ("engine", "model", "effort") if choice.get(key)]
+def _change(typed: str | None) -> str | UnsetType | None:
+    """An option that was left out stays as it is. Null returns to the config's."""
+    return None if typed == DEFAULT else typed or UNSET
+
+
+def model_lines(t: Words, conversation: WithSessions) -> str:
+    choice = conversation.choice
+    picked = [code(each) for each in (choice.engine, choice.model, choice.effort) if each]
     text = t("thread.choice", choice=dotted(*picked)) if picked else t("thread.no_choice")
-    if not conversation["sessions"]:
+    if not conversation.sessions:
         return text
-    session = conversation["sessions"][-1]
-    model = code(session.get("model") or session["engine"])
-    return lines(text, t("thread.session", model=model, fill=f"{session['usage_ratio']:.0%}"))
+    session = conversation.sessions[-1]
+    model = code(session.model or session.engine)
+    return lines(text, t("thread.session", model=model, fill=f"{session.usage_ratio:.0%}"))
 
 
 async def _new_thread(

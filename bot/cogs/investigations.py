@@ -1,18 +1,29 @@
 """/investigate, the /investigation commands, and the buttons of an investigation's cards."""
 
-import json
 from typing import Any
 
 import discord
+from msgspec import Struct, convert, json
+from msgspec.structs import replace
 
 from bot.card import MAX_FILE_BYTES, Card, Upload, modal, text_field
 from bot.cards.investigation import batch_card, brief_card, checklist_card, move_card, tracker_card
 from bot.delivery import Delivery
 from bot.feature import Feature, command, filled, handles, renders
 from bot.launch import announce, content_of, destination_of, upload
+from bot.models import (
+    DiscordOrigin,
+    Evidence,
+    Intake,
+    Investigation,
+    InvestigationPayload,
+    Marks,
+    Overview,
+    Reason,
+)
 from bot.places import place_of
 from bot.replies import Mistake, reply, words
-from bot.runtime import Json, segment
+from bot.runtime import segment
 
 _ROUTE = "/v1/investigations"
 
@@ -20,18 +31,18 @@ _ROUTE = "/v1/investigations"
 class Investigations(Feature):
     @renders("investigation")
     async def render(self, delivery: Delivery) -> Card:
-        t, payload = delivery.words, delivery.payload
-        path = f"{_ROUTE}/{payload['investigation_id']}"
-        case = await self.bot.runtime.get(path)
-        if payload["card"] == "batch":
-            return batch_card(t, case, payload["about"], payload["fate"])
-        entry = case["audit"][payload["about"] - 1]
-        if payload["card"] == "checklist":
+        t, payload = delivery.words, convert(delivery.payload, InvestigationPayload)
+        path = f"{_ROUTE}/{payload.investigation_id}"
+        case = await self.bot.runtime.get(Overview, path)
+        if payload.card == "batch":
+            return batch_card(t, case, str(payload.about), payload.fate)
+        entry = case.audit[int(payload.about) - 1]
+        if payload.card == "checklist":
             return checklist_card(t, case, entry)
-        if payload["card"] == "tracker":
+        if payload.card == "tracker":
             return tracker_card(t, case, entry)
         files = []
-        if entry["state"] in ("resolved", "escalated", "abandoned"):
+        if entry.state in ("resolved", "escalated", "abandoned"):
             files = [Upload("report.md", await self.bot.runtime.download(f"{path}/report"))]
         return move_card(t, case, entry, files)
 
@@ -42,20 +53,23 @@ class Investigations(Feature):
         runtime = self.runtime(interaction)
         where = await _destination(interaction, symptom)
         attachments = await upload(runtime, [file] if file else [])
-        body = {"symptom": symptom, "attachments": attachments, "discord": where}
-        await _announce(interaction, await runtime.post(_ROUTE, body), where)
+        body = Intake(symptom=symptom, attachments=attachments, discord=where)
+        await _announce(interaction, await runtime.post_for(Overview, _ROUTE, body), where)
 
     @command("investigation import", answer="public")
     async def import_(self, interaction: discord.Interaction, file: discord.Attachment) -> None:
         where = await _destination(interaction, file.filename)
-        case = await self.runtime(interaction).post(
-            f"{_ROUTE}/import", await content_of(file), discord=json.dumps(where)
+        case = await self.runtime(interaction).post_for(
+            Overview,
+            f"{_ROUTE}/import",
+            await content_of(file),
+            discord=json.encode(where).decode(),
         )
         await _announce(interaction, case, where)
 
     @command("investigation brief")
     async def brief(self, interaction: discord.Interaction) -> None:
-        case = await self.runtime(interaction).get(f"{_ROUTE}/{await _here(interaction)}")
+        case = await self.runtime(interaction).get(Overview, f"{_ROUTE}/{await _here(interaction)}")
         await reply(interaction, brief_card(words(interaction), case))
 
     @command("investigation export")
@@ -80,24 +94,24 @@ class Investigations(Feature):
         await self._command(interaction, "reopen", reason)
 
     async def _command(self, interaction: discord.Interaction, move: str, reason: str) -> None:
-        await self._move(interaction, await _here(interaction), move, {"reason": reason})
+        await self._move(interaction, await _here(interaction), move, Reason(reason=reason))
         await reply(interaction, words(interaction)("investigation.done"))
 
     @handles("inv-submit")
     async def submit_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        await self._move(interaction, target, "evidence", {})
+        await self._move(interaction, target, "evidence", Evidence())
 
     @handles("inv-retry")
     async def retry_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        await self._move(interaction, target, "retry", {})
+        await self._move(interaction, target, "retry", Reason())
 
     @handles("inv-take")
     async def take_over_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        case = await self.runtime(interaction).get(f"{_ROUTE}/{segment(target)}")
-        if case["owner"]["id"] == f"discord:{interaction.user.id}":
+        case = await self.runtime(interaction).get(Overview, f"{_ROUTE}/{segment(target)}")
+        if case.owner.id == f"discord:{interaction.user.id}":
             await reply(interaction, brief_card(words(interaction), case))
         else:
-            await self._move(interaction, target, "take-over", {})
+            await self._move(interaction, target, "take-over", Reason())
 
     @handles("inv-reopen", answer="modal")
     async def reopen_clicked(self, interaction: discord.Interaction, target: str) -> None:
@@ -109,7 +123,7 @@ class Investigations(Feature):
     @handles("inv-reason")
     async def reason_given(self, interaction: discord.Interaction, target: str) -> None:
         reason = filled(interaction).get("reason", "")
-        await self._move(interaction, target, "reopen", {"reason": reason})
+        await self._move(interaction, target, "reopen", Reason(reason=reason))
 
     @handles("inv-discard")
     async def discard_clicked(self, interaction: discord.Interaction, target: str) -> None:
@@ -131,26 +145,28 @@ class Investigations(Feature):
     async def _mark(self, interaction: discord.Interaction, target: str, mark: str) -> None:
         data: Any = interaction.data
         marks = dict.fromkeys(data["values"], mark)
-        await self._move(interaction, target, "checks", {"marks": marks})
+        await self._move(interaction, target, "checks", Marks(marks=marks))
 
     async def _move(
-        self, interaction: discord.Interaction, investigation: str, move: str, body: Json
+        self, interaction: discord.Interaction, investigation: str, move: str, body: Struct
     ) -> None:
         await self.runtime(interaction).post(f"{_ROUTE}/{segment(investigation)}/{move}", body)
 
 
-async def _destination(interaction: discord.Interaction, text: str) -> Json:
+async def _destination(interaction: discord.Interaction, text: str) -> DiscordOrigin:
     """Without a title, so that the thread is named after the symptom once that is masked."""
-    return await destination_of(interaction, text, text) | {"title": ""}
+    return replace(await destination_of(interaction, text, text), title="")
 
 
-async def _announce(interaction: discord.Interaction, case: Json, where: Json) -> None:
-    await announce(interaction, case["symptom"], where | {"title": case["title"]})
+async def _announce(interaction: discord.Interaction, case: Overview, where: DiscordOrigin) -> None:
+    await announce(interaction, case.symptom, replace(where, title=case.title))
 
 
 async def _here(interaction: discord.Interaction) -> str:
     place = await place_of(interaction)
-    if place.conversation is None or place.conversation["mode"] != "investigate":
+    if place.conversation is None or place.conversation.mode != "investigate":
         raise Mistake("investigation.not_here")
-    (found,) = await place.runtime.items(_ROUTE, conversation_id=place.conversation_id)
-    return str(found["id"])
+    (found,) = await place.runtime.items(
+        Investigation, _ROUTE, conversation_id=place.conversation_id
+    )
+    return found.id

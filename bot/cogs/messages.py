@@ -7,12 +7,12 @@ from functools import partial
 import discord
 
 from bot import intake
-from bot.app import Simdeong
+from bot.client import Client
 from bot.feature import Feature
 from bot.lanes import Lanes
 from bot.mentions import mentions_bot
+from bot.models import Watched
 from bot.retries import patiently
-from bot.runtime import Json
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ Readable = discord.TextChannel | discord.Thread
 
 
 class Messages(Feature):
-    def __init__(self, bot: Simdeong) -> None:
+    def __init__(self, bot: Client) -> None:
         super().__init__(bot)
         self._lanes = Lanes()
         # A channel's cursor also stands for its threads that the runtime has not heard of. So it
@@ -61,32 +61,34 @@ class Messages(Feature):
 
     async def _catch_up(self, only: discord.Guild | None) -> None:
         try:
-            places = await patiently(partial(self.bot.runtime.items, "/v1/discord/places"))
-            known = {int(place["id"]) for place in places}
+            places = await patiently(partial(self.bot.runtime.items, Watched, "/v1/discord/places"))
+            known = {int(place.id) for place in places}
             for place in places:
                 # An archived thread is not in the cache. A message would have reopened it.
-                channel = self.bot.get_channel(int(place["id"]))
+                channel = self.bot.get_channel(int(place.id))
                 if isinstance(channel, Readable | discord.ForumChannel):
                     if only in (None, channel.guild):
                         self._plan(channel, place, known)
-                elif not place["is_thread"] and only is None:
-                    log.warning("Cannot see channel %(id)s of project %(project)s", place)
+                elif not place.is_thread and only is None:
+                    log.warning("Cannot see channel %s of project %s", place.id, place.project)
         finally:
             self._live.set()
 
-    def _plan(self, channel: Readable | discord.ForumChannel, place: Json, known: set[int]) -> None:
+    def _plan(
+        self, channel: Readable | discord.ForumChannel, place: Watched, known: set[int]
+    ) -> None:
         # A mention can also be waiting in a thread that the runtime has not heard of yet.
         threads = [] if isinstance(channel, discord.Thread) else channel.threads
         sources = [channel, *(thread for thread in threads if thread.id not in known)]
         newest = max(source.last_message_id or source.id for source in sources)
         # On a first start, what people said before is not a request.
-        cursor = int(place["cursor"] or (channel.id if place["is_thread"] else newest))
+        cursor = int(place.cursor or (channel.id if place.is_thread else newest))
         reads = [
             self._lanes.add(source.id, partial(self._read, source, cursor))
             for source in sources
             if isinstance(source, Readable) and (source.last_message_id or source.id) > cursor
         ]
-        if reads or not place["cursor"]:
+        if reads or not place.cursor:
             self._remember(channel.id, reads, newest)
 
     def _remember(self, place_id: int, work: list[asyncio.Task[None]], cursor: int | None) -> None:

@@ -8,8 +8,9 @@ from bot.card import Card
 from bot.cards.question import answer_form, question_card
 from bot.delivery import Delivery
 from bot.feature import Feature, chosen, filled, handles, renders
+from bot.models import Answers, Question, Whereabouts
 from bot.replies import Mistake, words
-from bot.runtime import Json, Unreachable, segment
+from bot.runtime import Unreachable, segment
 
 # The form needs the question, and must still open within Discord's three seconds.
 _FORM_SECONDS = 2
@@ -18,16 +19,18 @@ _FORM_SECONDS = 2
 class Questions(Feature):
     @renders("question")
     async def render(self, delivery: Delivery) -> Card:
+        assert delivery.question
+        assert delivery.run
         described = {}
-        if delivery.question["kind"] == "worker" and delivery.question["state"] == "pending":
-            place = await self.bot.runtime.get(f"/v1/discord/places/{delivery.channel_id}")
-            workers = place["project"]["workers"]
-            described = {worker["name"]: worker.get("description") or "" for worker in workers}
-        return question_card(delivery.words, delivery.question, delivery.run, described)
+        if delivery.question.kind == "worker" and delivery.question.state == "pending":
+            path = f"/v1/discord/places/{delivery.channel_id}"
+            project = (await self.bot.runtime.get(Whereabouts, path)).project
+            described = {worker.name: worker.description for worker in project.workers}
+        return question_card(delivery.words, delivery.question, delivery.run.requester, described)
 
     @handles("pick")
     async def pick(self, interaction: discord.Interaction, question_id: str) -> None:
-        options = (await self._question(interaction, question_id))["items"][0]["options"]
+        options = (await self._question(interaction, question_id)).items[0].options
         answer = {str(at): option for at, option in enumerate(options)}.get(chosen(interaction))
         if answer is None:
             raise Mistake("error.unknown_control")
@@ -44,14 +47,15 @@ class Questions(Feature):
 
     @handles("answer")
     async def submit_form(self, interaction: discord.Interaction, question_id: str) -> None:
-        items = (await self._question(interaction, question_id))["items"]
+        items = (await self._question(interaction, question_id)).items
         values = filled(interaction)
         answers = [values.get(str(at), "") for at in range(len(items))]
         await self._answer(interaction, question_id, answers)
 
-    async def _question(self, interaction: discord.Interaction, question_id: str) -> Json:
-        question = await self.runtime(interaction).get(f"/v1/questions/{segment(question_id)}")
-        if question["state"] != "pending":
+    async def _question(self, interaction: discord.Interaction, question_id: str) -> Question:
+        path = f"/v1/questions/{segment(question_id)}"
+        question = await self.runtime(interaction).get(Question, path)
+        if question.state != "pending":
             raise Mistake("question.over")
         return question
 
@@ -59,4 +63,4 @@ class Questions(Feature):
         self, interaction: discord.Interaction, question_id: str, answers: list[str]
     ) -> None:
         path = f"/v1/questions/{segment(question_id)}/answer"
-        await self.runtime(interaction).post(path, {"answers": answers})
+        await self.runtime(interaction).post(path, Answers(answers=answers))

@@ -6,6 +6,7 @@ from discord import app_commands
 from bot.feature import Feature, command, message_menu
 from bot.launch import start_run
 from bot.mentions import text_of
+from bot.models import RunRequest
 from bot.places import worker_choices
 from bot.replies import Mistake
 
@@ -22,9 +23,8 @@ class Requests(Feature):
         extra_paths: str = "",
     ) -> None:
         paths = [path.strip() for path in extra_paths.split(",") if path.strip()]
-        await start_run(
-            interaction, task, files=[file], kind="code", worker=worker, extra_paths=paths or None
-        )
+        request = RunRequest(kind="code", prompt=task, worker=worker, extra_paths=paths)
+        await start_run(interaction, request, files=[file])
 
     @command("ask", answer="public")
     async def ask(
@@ -33,7 +33,7 @@ class Requests(Feature):
         question: str,
         file: discord.Attachment | None = None,
     ) -> None:
-        await start_run(interaction, question, files=[file], kind="chat")
+        await start_run(interaction, RunRequest(kind="chat", prompt=question), files=[file])
 
     @message_menu("menu.send", answer="public")
     async def send(self, interaction: discord.Interaction, message: discord.Message) -> None:
@@ -41,4 +41,6 @@ class Requests(Feature):
         if not text and not message.attachments:
             raise Mistake("error.nothing_to_send")
         title = text or message.attachments[0].filename
-        await start_run(interaction, text, title=title, files=message.attachments)
+        await start_run(
+            interaction, RunRequest(prompt=text), title=title, files=message.attachments
+        )

@@ -8,26 +8,30 @@ from bot.cards.parts import dotted, lines, listed, who
 from bot.cards.result import result_card
 from bot.cards.status import status_card
 from bot.delivery import Delivery
-from bot.downloads import outputs_of, patch_file, patch_of
+from bot.downloads import outputs_of, patch_file
 from bot.feature import Feature, command, handles, renders
+from bot.models import Run, RunPage, SteerRunBody, Stop
 from bot.places import Place, place_of
 from bot.replies import Mistake, reply, words
-from bot.runtime import Json, segment
+from bot.runtime import segment
 from bot.text.markup import code, excerpt, fence, plain, quote, visible
 
 
 class Runs(Feature):
     @renders("status")
     async def status(self, delivery: Delivery) -> Card:
+        assert delivery.run
         return status_card(delivery.words, delivery.run, delivery.link)
 
     @renders("result")
     async def result(self, delivery: Delivery) -> Card:
-        run, result = delivery.run, delivery.run["result"]
+        assert delivery.run
+        assert delivery.run.result
+        run, result = delivery.run, delivery.run.result
         # The screenshots of a change that landed are on its card already.
-        evidence = result.get("evidence") or [] if result["outcome"] == "failed" else []
-        wanted = [*(result.get("artifacts") or []), *evidence]
-        outputs = await outputs_of(self.bot.runtime, run["id"], wanted)
+        evidence = result.evidence if result.outcome == "failed" else []
+        wanted = [*result.artifacts, *evidence]
+        outputs = await outputs_of(self.bot.runtime, run.id, wanted)
         return result_card(delivery.words, run, delivery.link, outputs)
 
     @handles("stop")
@@ -63,55 +67,49 @@ class Runs(Feature):
     @command("run stop")
     async def stop(self, interaction: discord.Interaction, everything: bool = False) -> None:
         place = await place_of(interaction)
-        runs = await _unfinished(place)
-        started = [run for run in runs if run["state"] != "queued"]
-        # The last in line goes first, so that none of them starts in between.
-        for run in (stopping := runs[::-1] if everything else started or runs[:1]):
-            await place.runtime.post(f"/v1/runs/{run['id']}/cancel")
-        await reply(interaction, words(interaction)("run.stopping", count=len(stopping)))
+        path = f"/v1/conversations/{place.conversation_id}/stop"
+        stopped = await place.runtime.post_for(RunPage, path, Stop(everything=everything))
+        if not stopped.items:
+            raise Mistake("run.idle")
+        await reply(interaction, words(interaction)("run.stopping", count=len(stopped.items)))
 
     @command("run steer", answer="public")
     async def steer(
         self, interaction: discord.Interaction, text: app_commands.Range[str, 1]
     ) -> None:
         place = await place_of(interaction)
-        running = await place.runs("running")
+        running = [run for run in await _queue(place) if run.state == "running"]
         if not running:
             raise Mistake("run.idle")
-        await place.runtime.post(f"/v1/runs/{running[0]['id']}/steer", {"text": text})
+        await place.runtime.post(f"/v1/runs/{running[-1].id}/steer", SteerRunBody(text=text))
         await reply(interaction, lines(words(interaction)("run.steered"), quote(text, 900, 12)))
 
     @command("run queue")
     async def queue(self, interaction: discord.Interaction) -> None:
         t = words(interaction)
 
-        def line(run: Json) -> str:
-            worker = run.get("worker") and code(run["worker"])
-            state = t(f"status.{run['state']}")
-            return dotted(state, worker, who(run["requester"]), plain(run["prompt"], 70))
+        def line(run: Run) -> str:
+            worker = run.worker and code(run.worker)
+            state = t(f"status.{run.state}")
+            return dotted(state, worker, who(run.requester), plain(run.prompt, 70))
 
-        await reply(
-            interaction, listed(t, await _unfinished(await place_of(interaction)), line, 15)
-        )
+        await reply(interaction, listed(t, await _queue(await place_of(interaction)), line, 15))
 
     @command("run diff")
     async def diff(self, interaction: discord.Interaction) -> None:
         place, t = await place_of(interaction), words(interaction)
-        for run in await place.runs():
-            if run["kind"] == "code" and (patch := await patch_of(place.runtime, run["id"])):
-                text = patch[:8000].decode(errors="replace").replace("\t", "    ").rstrip("\n")
-                start, cut = excerpt(visible(text), 1500, 40)
-                files = patch_file(patch)
-                note = t("run.diff_cut" if files else "run.diff_too_large") if cut else None
-                await reply(interaction, Card(lines(fence(start, "diff"), note), files=files))
-                return
-        raise Mistake("run.no_diff")
+        patch = await place.runtime.download(f"/v1/conversations/{place.conversation_id}/diff")
+        if not patch:
+            raise Mistake("run.no_diff")
+        text = patch[:8000].decode(errors="replace").replace("\t", "    ").rstrip("\n")
+        start, cut = excerpt(visible(text), 1500, 40)
+        files = patch_file(patch)
+        note = t("run.diff_cut" if files else "run.diff_too_large") if cut else None
+        await reply(interaction, Card(lines(fence(start, "diff"), note), files=files))
 
 
-async def _unfinished(place: Place) -> list[Json]:
-    """In the order in which they run."""
-    states = ("running", "awaiting_approval", "awaiting_input", "queued")
-    runs = {run["id"]: run for state in states for run in reversed(await place.runs(state))}
+async def _queue(place: Place) -> list[Run]:
+    runs = await place.runtime.items(Run, f"/v1/conversations/{place.conversation_id}/queue")
     if not runs:
         raise Mistake("run.idle")
-    return list(runs.values())
+    return runs

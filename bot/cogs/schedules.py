@@ -8,15 +8,25 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import discord
 from discord import app_commands
+from msgspec import convert
 
 from bot.card import Card
 from bot.cards.parts import discord_id, dotted, lines, when, who
 from bot.delivery import Delivery
 from bot.feature import Feature, command, renders
 from bot.launch import start_run
+from bot.models import (
+    RollCall,
+    RollCallPayload,
+    RunRequest,
+    Schedule,
+    SchedulePayload,
+    ScheduleRequest,
+    ScheduleSummary,
+)
 from bot.places import choices, place_of, worker_choices
 from bot.replies import reply, words
-from bot.runtime import Json, Refusal, Unreachable, segment
+from bot.runtime import Refusal, Unreachable, segment
 from bot.strings import Words, locale_for
 from bot.text.markup import code, plain, quote
 
@@ -46,10 +56,10 @@ async def _zone_choices(_: discord.Interaction, typed: str) -> list[app_commands
     return choices(((zone, zone) for zone in _zones()), typed)
 
 
-async def _open_schedules(interaction: discord.Interaction) -> list[Json]:
+async def _open_schedules(interaction: discord.Interaction) -> list[Schedule]:
     place = await place_of(interaction)
-    project = place.project["name"]
-    return await place.runtime.items("/v1/schedules", project=project, state=["active", "paused"])
+    project, states = place.project.name, ["active", "paused"]
+    return await place.runtime.items(Schedule, "/v1/schedules", project=project, state=states)
 
 
 async def _schedule_choices(
@@ -59,13 +69,7 @@ async def _schedule_choices(
         found = await _open_schedules(interaction)
     except (Refusal, Unreachable):
         return []
-    return choices(
-        (
-            (each["id"], dotted(each["cron"], each["request"]["prompt"], each["id"]))
-            for each in found
-        ),
-        typed,
-    )
+    return choices(((each.id, dotted(each.cron, _prompt(each), each.id)) for each in found), typed)
 
 
 class Schedules(Feature):
@@ -84,10 +88,8 @@ class Schedules(Feature):
     ) -> None:
         korean = locale_for(task, interaction.locale) == "ko"
         zone = timezone or ("Asia/Seoul" if korean else "UTC")
-        await start_run(
-            interaction,
-            task,
-            route="/v1/schedules",
+        request = ScheduleRequest(
+            prompt=task,
             cron=cron,
             at=at and instant(at, zone, discord.utils.utcnow()),
             timezone=zone,
@@ -95,6 +97,7 @@ class Schedules(Feature):
             worker=worker,
             topic=topic,
         )
+        await start_run(interaction, request)
 
     @command("schedule list")
     async def show(self, interaction: discord.Interaction) -> None:
@@ -105,13 +108,15 @@ class Schedules(Feature):
     @command("schedule pause")
     @app_commands.autocomplete(schedule=_schedule_choices)
     async def pause(self, interaction: discord.Interaction, schedule: str) -> None:
-        changed = await self.runtime(interaction).post(f"/v1/schedules/{segment(schedule)}/pause")
+        path = f"/v1/schedules/{segment(schedule)}/pause"
+        changed = await self.runtime(interaction).post_for(Schedule, path)
         await reply(interaction, _entry(words(interaction), changed))
 
     @command("schedule resume")
     @app_commands.autocomplete(schedule=_schedule_choices)
     async def resume(self, interaction: discord.Interaction, schedule: str) -> None:
-        changed = await self.runtime(interaction).post(f"/v1/schedules/{segment(schedule)}/resume")
+        path = f"/v1/schedules/{segment(schedule)}/resume"
+        changed = await self.runtime(interaction).post_for(Schedule, path)
         await reply(interaction, _entry(words(interaction), changed))
 
     @command("schedule delete")
@@ -122,25 +127,26 @@ class Schedules(Feature):
 
     @renders("schedule")
     async def render(self, delivery: Delivery) -> Card:
-        t, told = delivery.words, delivery.payload
-        schedule, task = told["schedule"], quote(told["prompt"], 200, 2)
-        name = f"-# {code(schedule['id'])}"
-        if told["event"] == "created":
+        t, told = delivery.words, convert(delivery.payload, SchedulePayload)
+        schedule, task = told.schedule, quote(told.prompt, 200, 2)
+        name = f"-# {code(schedule.id)}"
+        if told.event == "created":
             return Card(lines(t("schedule.created", timing=_timing(t, schedule)), name))
-        if told["event"] == "delayed":
+        if told.event == "delayed":
             return Card(lines(t("schedule.delayed"), task, name))
-        creator = schedule["created_by"]
-        refused = t("schedule.refused", person=who(creator), cause=plain(told["cause"], 600))
-        outlook = t("schedule.stopped") if schedule["state"] == "paused" else _timing(t, schedule)
+        creator = schedule.created_by
+        refused = t("schedule.refused", person=who(creator), cause=plain(told.cause or "", 600))
+        outlook = t("schedule.stopped") if schedule.state == "paused" else _timing(t, schedule)
         ping = discord_id(creator)
         return Card(lines(refused, task, outlook, name), ping_users=[ping] if ping else [])
 
     @renders("roll_call")
     async def roll_call(self, delivery: Delivery) -> Card:
         """Tells the runtime which roles the creator has now, and shows nothing."""
-        roles = await self._roles(delivery.channel_id, int(delivery.payload["user_id"]))
-        path = f"/v1/schedules/{delivery.payload['schedule_id']}/roll-call"
-        await self.bot.runtime.post(path, {"discord_roles": roles})
+        asked = convert(delivery.payload, RollCallPayload)
+        roles = await self._roles(delivery.channel_id, int(asked.user_id))
+        path = f"/v1/schedules/{asked.schedule_id}/roll-call"
+        await self.bot.runtime.post(path, RollCall(discord_roles=roles))
         return Card("", edit_only=True)
 
     async def _roles(self, channel_id: int, user_id: int) -> list[str] | None:
@@ -157,23 +163,27 @@ class Schedules(Feature):
         return [str(role.id) for role in member.roles]
 
 
-def _timing(t: Words, schedule: Json) -> str:
-    if schedule["state"] != "active":
-        state = t(f"schedule.state.{schedule['state']}")
-    elif schedule["waits_for"]:
+def _prompt(schedule: Schedule) -> str:
+    return convert(schedule.request, RunRequest).prompt
+
+
+def _timing(t: Words, schedule: Schedule | ScheduleSummary) -> str:
+    if schedule.state != "active":
+        state = t(f"schedule.state.{schedule.state}")
+    elif schedule.waits_for or not schedule.next_at:
         state = t("schedule.state.waiting")
     else:
-        soon = when(schedule["next_at"])
+        soon = when(schedule.next_at)
         state = t("schedule.state.next", time=soon.replace(":R>", ":f>"), soon=soon)
-    rule = f"{code(schedule['cron'])} {code(schedule['timezone'])}" if schedule["cron"] else None
+    rule = f"{code(schedule.cron)} {code(schedule.timezone)}" if schedule.cron else None
     return dotted(rule or t("schedule.once"), state)
 
 
-def _entry(t: Words, schedule: Json) -> str:
-    error = schedule["last_error"]
+def _entry(t: Words, schedule: Schedule) -> str:
+    error = schedule.last_error
     return lines(
-        f"⏰ {plain(schedule['request']['prompt'], 100)}",
+        f"⏰ {plain(_prompt(schedule), 100)}",
         _timing(t, schedule),
         error and f"⚠️ {plain(error)}",
-        f"-# {dotted(who(schedule['created_by']), code(schedule['id']))}",
+        f"-# {dotted(who(schedule.created_by), code(schedule.id))}",
     )

@@ -4,9 +4,9 @@ import discord
 
 from bot.cards.parts import dotted, lines, when
 from bot.feature import Feature, command
+from bot.models import Hit, HitPage
 from bot.places import place_of
 from bot.replies import reply, words
-from bot.runtime import Json
 from bot.strings import Words
 from bot.text.markup import code, plain
 
@@ -17,13 +17,15 @@ class Search(Feature):
     @command("search")
     async def search(self, interaction: discord.Interaction, query: str) -> None:
         place, t = await place_of(interaction), words(interaction)
-        project = place.project["name"]
-        found = await place.runtime.get("/v1/search", q=query, project=project, limit=_SHOWN)
-        hits = [_shown(t, hit) for hit in found["items"]] or [t("search.nothing")]
-        await reply(interaction, lines(*hits, t("search.more") if found["next_cursor"] else None))
+        project = place.project.name
+        found = await place.runtime.get(
+            HitPage, "/v1/search", q=query, project=project, limit=_SHOWN
+        )
+        hits = [_shown(t, hit) for hit in found.items] or [t("search.nothing")]
+        await reply(interaction, lines(*hits, t("search.more") if found.next_cursor else None))
 
 
-def _shown(t: Words, hit: Json) -> str:
-    where = f"<#{hit['thread_id']}>" if hit["thread_id"] else code(hit["run_id"] or hit["id"])
-    heading = dotted(t(f"search.kind.{hit['kind']}"), when(hit["at"]), where)
-    return f"{heading}\n> {plain(hit['snippet'], 410)}"
+def _shown(t: Words, hit: Hit) -> str:
+    where = f"<#{hit.thread_id}>" if hit.thread_id else code(hit.run_id or hit.id)
+    heading = dotted(t(f"search.kind.{hit.kind}"), when(hit.at), where)
+    return f"{heading}\n> {plain(hit.snippet, 410)}"

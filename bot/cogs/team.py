@@ -10,9 +10,10 @@ from bot.cards.parts import amount, dotted, lines, listed, when
 from bot.cogs.conversations import model_lines
 from bot.feature import Feature, command
 from bot.links import page_link
+from bot.models import PersonUsage, Standing, Status, Stuck, UsageReport, WorkerView
 from bot.places import place_of
 from bot.replies import reply, words
-from bot.runtime import Json, segment
+from bot.runtime import segment
 from bot.strings import Words
 from bot.text.markup import code, one_line, plain
 from bot.text.tables import table
@@ -24,22 +25,22 @@ class Team(Feature):
     @command("status")
     async def status(self, interaction: discord.Interaction) -> None:
         place, t = await place_of(interaction), words(interaction)
-        status = await place.runtime.get("/v1/status", project=place.project["name"])
+        status = await place.runtime.get(Status, "/v1/status", project=place.project.name)
         counts = [
             f"{t(f'status.{state}')} {count}"
             for state in _OPEN_STATES
-            if (count := status["runs"].get(state))
+            if (count := status.runs.get(state))
         ]
 
-        def stuck(delivery: Json) -> str:
-            what = code(f"{delivery['destination']} {delivery['kind']}")
-            return t("team.stuck", what=what, error=plain(delivery.get("error") or "", 150))
+        def stuck(delivery: Stuck) -> str:
+            what = code(f"{delivery.destination} {delivery.kind}")
+            return t("team.stuck", what=what, error=plain(delivery.error or "", 150))
 
         text = lines(
-            f"### {plain(place.project['name'])}",
+            f"### {plain(place.project.name)}",
             dotted(*counts) or t("team.idle"),
             model_lines(t, place.conversation) if place.conversation else None,
-            listed(t, status["stuck_deliveries"], stuck, 5),
+            listed(t, status.stuck_deliveries, stuck, 5),
         )
         await reply(interaction, text)
 
@@ -47,12 +48,12 @@ class Team(Feature):
     async def project(self, interaction: discord.Interaction) -> None:
         place, t = await place_of(interaction), words(interaction)
         project = place.project
-        link = await page_link(place.runtime, f"/v1/projects/{segment(project['name'])}")
-        landing = t(f"approval.land.{project['land']}", branch=code(project["branch"]))
+        link = await page_link(place.runtime, f"/v1/projects/{segment(project.name)}")
+        landing = t(f"approval.land.{project.land}", branch=code(project.branch))
         text = lines(
-            f"### {plain(project['name'])}",
-            dotted(t("team.lands", where=landing), t("team.quorum", count=project["quorum"])),
-            listed(t, project["workers"], lambda worker: _worker(t, worker), 25),
+            f"### {plain(project.name)}",
+            dotted(t("team.lands", where=landing), t("team.quorum", count=project.quorum)),
+            listed(t, project.workers, lambda worker: _worker(t, worker), 25),
         )
         await reply(interaction, Card(text, link_button(t("team.runs"), link)))
 
@@ -61,14 +62,15 @@ class Team(Feature):
         self, interaction: discord.Interaction, days: app_commands.Range[int, 1, 365] = 7
     ) -> None:
         place, t = await place_of(interaction), words(interaction)
-        usage = await place.runtime.get("/v1/usage", project=place.project["name"], days=days)
-        rows = [_usage_row(one_line(each["person"]["name"], 16), [each]) for each in usage["items"]]
+        project = place.project.name
+        usage = await place.runtime.get(UsageReport, "/v1/usage", project=project, days=days)
+        rows = [_usage_row(one_line(each.person.name, 16), [each]) for each in usage.items]
         if len(rows) > 1:
-            rows.append(_usage_row(t("team.total"), usage["items"]))
+            rows.append(_usage_row(t("team.total"), usage.items))
         text = lines(
-            t("team.usage", project=plain(place.project["name"]), count=days),
+            t("team.usage", project=plain(project), count=days),
             table(t("team.usage_columns").split("|"), rows) if rows else t("team.no_usage"),
-            *(_budget(t, budget) for budget in usage["budgets"]),
+            *(_budget(t, budget) for budget in usage.budgets),
             model_lines(t, place.conversation) if place.conversation else None,
         )
         await reply(interaction, text)
@@ -96,35 +98,36 @@ def _help_entry(t: Words, entry: app_commands.Command[Any, ..., Any] | app_comma
     return lines(f"`/{entry.name}` {t(f'command.{entry.name}')}", names and f"-# {names}")
 
 
-def _worker(t: Words, worker: Json) -> str:
-    def globs(key: str) -> str | None:
-        found = [code(glob, 50) for glob in worker["scope"].get(key) or []]
+def _worker(t: Words, worker: WorkerView) -> str:
+    def globs(key: str, patterns: list[str]) -> str | None:
+        found = [code(glob, 50) for glob in patterns]
         more = t("card.more", count=len(found) - 6) if len(found) > 6 else ""
         return f"-# {t(f'team.{key}')} {' '.join([*found[:6], more]).strip()}" if found else None
 
-    about = plain(worker.get("description") or "", 120)
-    title = dotted(f"**{plain(worker['name'])}**", plain(worker.get("engine") or ""), about)
-    return lines(title, globs("writeAllowlist"), globs("proposeOnly"))
+    about = plain(worker.description, 120)
+    title = dotted(f"**{plain(worker.name)}**", plain(worker.engine), about)
+    writes = globs("writeAllowlist", worker.scope.writeAllowlist)
+    return lines(title, writes, globs("proposeOnly", worker.scope.proposeOnly))
 
 
-def _usage_row(name: str, items: list[Json]) -> list[str]:
-    runs = sum(item["runs"] for item in items)
-    tokens = sum(item["input_tokens"] + item["output_tokens"] for item in items)
-    costs = [item["cost_usd"] for item in items if item["cost_usd"] is not None]
-    at_least = "+" if any(item["unpriced_tokens"] for item in items) else ""
-    fills = [item["context_fill"] for item in items if item["context_fill"] is not None]
+def _usage_row(name: str, items: list[PersonUsage]) -> list[str]:
+    runs = sum(item.runs for item in items)
+    tokens = sum(item.input_tokens + item.output_tokens for item in items)
+    costs = [item.cost_usd for item in items if item.cost_usd is not None]
+    at_least = "+" if any(item.unpriced_tokens for item in items) else ""
+    fills = [item.context_fill for item in items if item.context_fill is not None]
     cost = f"${sum(costs):.2f}{at_least}" if costs else "–"
     return [name, amount(runs), amount(tokens), cost, f"{max(fills):.0%}" if fills else "–"]
 
 
-def _budget(t: Words, budget: Json) -> str:
-    in_dollars = budget["unit"] == "usd"
+def _budget(t: Words, budget: Standing) -> str:
+    in_dollars = budget.unit == "usd"
     shown = "${:.2f}".format if in_dollars else amount
-    limit = shown(budget["limit"])
+    limit = shown(budget.limit)
     text = t(
-        "team.budget.own" if budget["person"] else "team.budget.project",
-        spent="?" if budget["spent"] is None else shown(budget["spent"]),
+        "team.budget.own" if budget.person else "team.budget.project",
+        spent="?" if budget.spent is None else shown(budget.spent),
         limit=limit if in_dollars else t("result.tokens", tokens=limit),
-        when=when(budget["resets_at"]),
+        when=when(budget.resets_at),
     )
-    return f"{'⛔' if budget['exhausted'] else '💰'} {text}"
+    return f"{'⛔' if budget.exhausted else '💰'} {text}"

@@ -7,41 +7,58 @@ from discord import app_commands
 
 from bot.cards.parts import dotted
 from bot.feature import Feature, command
+from bot.models import Listed, ListedPage, Run, RunPage
 from bot.places import Place, choices, place_of
 from bot.replies import Mistake, reply, words
-from bot.runtime import Json, Refusal, Unreachable
+from bot.runtime import Refusal, Unreachable, segment
 from bot.strings import Words
 
 
-async def _snapshots(place: Place, t: Words) -> dict[str, str]:
-    """Labels by id, newest first. Of turns in a row that changed nothing, the first is listed."""
+async def _snapshots(place: Place) -> list[Listed]:
     path = f"/v1/conversations/{place.conversation_id}/snapshots"
-    labels: dict[str, str] = {}
-    trees: dict[str, str] = {}
-    for each in reversed((await place.runtime.get(path, limit=200))["items"]):
-        if trees.get(each["conversation_id"]) != each["tree"]:
-            cut_short = t("undo.interrupted") if each["cause"] == "interrupted" else None
-            labels[each["id"]] = dotted(_age(t, each), cut_short, each["worker"], each["prompt"])
-        trees[each["conversation_id"]] = each["tree"]
-    return dict(reversed(labels.items()))
+    return (await place.runtime.get(ListedPage, path, changed=True, limit=200)).items
 
 
-async def _landed(place: Place, *, here: bool) -> dict[str, str]:
-    """Labels by run id, newest first: of this thread, or of the whole project."""
-    where = {"conversation_id": place.conversation_id} if here else {}
-    page = await place.runtime.get(
-        "/v1/runs", project=place.project["name"], kind="code", state="finished", limit=200, **where
-    )
-    return {
-        run["id"]: dotted(commit[:8], run["worker"], run["prompt"][:200])
-        for run in page["items"]
-        if (commit := run["result"].get("commit"))
-    }
+async def _changes(place: Place) -> list[Run]:
+    """Newest first: of this thread, or elsewhere of the whole project."""
+    here = place.conversation and place.conversation.id
+    query = {"project": place.project.name, "conversation_id": here, "limit": 200}
+    return (await place.runtime.get(RunPage, "/v1/changes", **query)).items
 
 
-def _age(t: Words, snapshot: Json) -> str:
+async def _change(place: Place, name: str) -> Run:
+    """Without a name, only a thread's own latest change is clear enough to be meant."""
+    if not name:
+        page = await place.runtime.get(
+            RunPage, "/v1/changes", conversation_id=place.conversation_id, limit=1
+        )
+        if not page.items:
+            raise Mistake("undo.no_change")
+        return page.items[0]
+    # Discord sends a choice's label, which starts with the commit, if the person has edited it.
+    path = f"/v1/changes/{segment(name.partition(' ')[0])}"
+    try:
+        return await place.runtime.get(Run, path, project=place.project.name)
+    except Refusal as refusal:
+        if refusal.status != 404:
+            raise
+        raise Mistake("undo.no_change") from refusal
+
+
+def _commit(run: Run) -> str:
+    assert run.result
+    assert run.result.commit
+    return run.result.commit[:8]
+
+
+def _label(t: Words, snapshot: Listed) -> str:
+    cut_short = t("undo.interrupted") if snapshot.cause == "interrupted" else None
+    return dotted(_age(t, snapshot), cut_short, snapshot.worker, snapshot.prompt)
+
+
+def _age(t: Words, snapshot: Listed) -> str:
     """A choice cannot hold a timestamp that Discord would put in the reader's time zone."""
-    seconds = (datetime.now(UTC) - datetime.fromisoformat(snapshot["created_at"])).total_seconds()
+    seconds = (datetime.now(UTC) - snapshot.created_at).total_seconds()
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= size:
             return t(f"undo.{unit}", n=int(seconds // size))
@@ -52,21 +69,21 @@ async def _snapshot_choices(
     interaction: discord.Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
     try:
-        labels = await _snapshots(await place_of(interaction), words(interaction))
+        found = await _snapshots(await place_of(interaction))
     except (Mistake, Refusal, Unreachable):
         return []
-    return choices(labels.items(), typed)
+    return choices(((each.id, _label(words(interaction), each)) for each in found), typed)
 
 
 async def _change_choices(
     interaction: discord.Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
     try:
-        place = await place_of(interaction)
-        labels = await _landed(place, here=place.conversation is not None)
+        runs = await _changes(await place_of(interaction))
     except (Refusal, Unreachable):
         return []
-    return choices(labels.items(), typed)
+    labelled = ((run.id, dotted(_commit(run), run.worker, run.prompt[:200])) for run in runs)
+    return choices(labelled, typed)
 
 
 class Undo(Feature):
@@ -74,7 +91,7 @@ class Undo(Feature):
     @app_commands.autocomplete(snapshot=_snapshot_choices)
     async def rollback(self, interaction: discord.Interaction, snapshot: str) -> None:
         place, t = await place_of(interaction), words(interaction)
-        if snapshot not in await _snapshots(place, t):
+        if snapshot not in [each.id for each in await _snapshots(place)]:
             raise Mistake("undo.no_snapshot")
         await place.runtime.post(f"/v1/snapshots/{snapshot}/restore", key=interaction.id)
         await reply(interaction, t("undo.rolling_back"))
@@ -83,14 +100,6 @@ class Undo(Feature):
     @app_commands.autocomplete(change=_change_choices)
     async def revert(self, interaction: discord.Interaction, change: str = "") -> None:
         place, t = await place_of(interaction), words(interaction)
-        # Only a thread's own latest change is clear enough to be the default.
-        landed = await _landed(place, here=not change)
-        named = (
-            run_id
-            for run_id, label in landed.items()
-            if change in ("", run_id) or (len(change) >= 7 and label.startswith(change[:8]))
-        )
-        if (run_id := next(named, None)) is None:
-            raise Mistake("undo.no_change")
-        await place.runtime.post(f"/v1/runs/{run_id}/revert")
-        await reply(interaction, t("undo.reverting", commit=landed[run_id][:8]))
+        run = await _change(place, change.strip())
+        await place.runtime.post(f"/v1/runs/{run.id}/revert")
+        await reply(interaction, t("undo.reverting", commit=_commit(run)))

@@ -3,12 +3,14 @@
 import discord
 from discord import app_commands
 
-from bot.app import Simdeong
+from bot.cards.parts import dotted
+from bot.client import Client
 from bot.feature import Feature, command
 from bot.launch import start_run
+from bot.models import Preset, RunRequest
 from bot.places import choices
 from bot.replies import Mistake
-from bot.runtime import Json, Refusal, Unreachable
+from bot.runtime import Refusal, Unreachable
 from bot.text.markup import fence
 
 
@@ -16,16 +18,12 @@ async def preset_choices(
     interaction: discord.Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
     bot = interaction.client
-    assert isinstance(bot, Simdeong)
+    assert isinstance(bot, Client)
     try:
-        presets = await bot.runtime.acting_for(interaction.user).items("/v1/writers")
+        presets = await bot.runtime.acting_for(interaction.user).items(Preset, "/v1/writers")
     except (Refusal, Unreachable):
         return []  # Autocomplete has no way to show an error.
-    labelled = (
-        (preset["name"], " · ".join(filter(None, [preset["name"], preset["description"]])))
-        for preset in presets
-    )
-    return choices(labelled, typed)
+    return choices(((each.name, dotted(each.name, each.description)) for each in presets), typed)
 
 
 class Write(Feature):
@@ -41,14 +39,11 @@ class Write(Feature):
         file: discord.Attachment | None = None,
     ) -> None:
         declared = [path.strip() for path in paths.split(",") if path.strip()]
-        fields: Json = {
-            "kind": "write",
-            "topic": topic,
-            "paths": declared or None,
-            "preset": preset,
-        }
+        request = RunRequest(
+            kind="write", prompt=task, topic=topic, paths=declared or None, preset=preset
+        )
         try:
-            await start_run(interaction, task, files=[file], **fields)
+            await start_run(interaction, request, files=[file])
         except Refusal as refusal:
             if refusal.code != "topic_required":
                 raise

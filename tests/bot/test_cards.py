@@ -1,35 +1,73 @@
 import re
+from datetime import UTC, datetime
+from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 
+from agent_runtime.runs.approval_details import (
+    CommandDetails,
+    ExternalDetails,
+    HostDetails,
+    LandDetails,
+    ScopeDetails,
+)
+from agent_runtime.runs.questions import Item, Question
+from agent_runtime.runs.results import Check, FailedTest, Finding, Offer, Result, Tally, Violation
+from agent_runtime.runs.run import Run
+from agent_runtime.workspace.trees import Change
+from approval_store import Approval, Kind, Person, Vote
 from bot.card import CARD_LIMIT, Upload
 from bot.cards.approval import approval_card, subject
 from bot.cards.parts import delegated
 from bot.cards.question import question_card
 from bot.cards.result import Outputs, result_card
 from bot.cards.status import status_card
+from bot.models import Approvers
 from bot.strings import LANGUAGES, Words
 from bot.text.markup import length
+from tests.support.api import as_received
 
-EN = Words("en")
-ADA = {"id": "discord:1", "name": "ada"}
+EN, NOW = Words("en"), datetime(2030, 1, 1, tzinfo=UTC)
+ADA = Person(id="discord:1", name="ada")
 PATCH = (
     "diff --git a/fee.py b/fee.py\n--- a/fee.py\n+++ b/fee.py\n@@ -1 +1 @@\n-FEE = 1\n+FEE = 2\n"
 )
-FILE = {"path": "fee.py", "status": "modified", "added": 1, "removed": 1, "binary": False}
-LAND = {"summary": "Raised it.", "files": [FILE], "land": "branch", "branch": "main"}
 FORGED = "*_😀 ```\n✅ FORGED <@&9> @everyone\n" * 300
 
 
-def approval(kind, details, **fields):
-    fixed = {"id": "apr_1", "project": "payments", "state": "pending", "quorum": 1, "votes": []}
-    fixed |= {"requester": ADA, "expires_at": "2030-01-01T00:00:00Z"}
-    return fixed | {"kind": kind, "details": details} | fields
+def change(path):
+    return Change(path=path, status="modified", added=1, removed=1, binary=False)
+
+
+def land(**fields):
+    usual = {"title": "Raise it", "summary": "Raised it.", "files": [change("fee.py")]}
+    return LandDetails(worker="wallet", land="branch", branch="main", base="b", **usual | fields)
+
+
+def command(text, **fields):
+    return CommandDetails(command=text, **{"cwd": "", "rule": "", "reason": ""} | fields)
+
+
+def check(text, status, **fields):
+    return Check(command=text, exit_code=None, status=status, **fields)
+
+
+def approval(details, **fields):
+    usual = {"id": "apr_1", "project": "payments", "run_id": None, "state": "pending", "quorum": 1}
+    usual |= {"requester": ADA, "binding": None, "created_at": NOW, "expires_at": NOW}
+    record = Approval(kind=details.kind, details=details.model_dump(), **usual | fields)
+    return as_received(record)
+
+
+def a_run(**fields):
+    usual = {"id": "run_1", "conversation_id": "cnv_1", "project": "payments", "kind": "code"}
+    usual |= {"worker": "wallet", "prompt": "", "requester": ADA, "created_at": NOW}
+    return as_received(Run(roles=(), step="code", **usual | fields))
 
 
 def finished(**result):
-    run = {"id": "run_1", "kind": "code", "worker": "wallet", "requester": ADA}
-    return run | {"state": "finished", "result": {"outcome": "succeeded"} | result}
+    return a_run(state="finished", result=Result(**{"outcome": "succeeded"} | result))
 
 
 def custom_ids(card):
@@ -43,41 +81,41 @@ def own_lines(card):
 
 
 HUGE_CHECKS = [
-    {
-        "command": FORGED,
-        "status": status,
-        "cause": f"{number}{FORGED}",
-        "failures": [{"name": FORGED, "message": FORGED, "new": True}] * 20,
-        "tests": {"passed": 10**5, "failed": 10**5, "skipped": 10**5, "newly_failed": 10**4},
-    }
+    check(
+        FORGED,
+        status,
+        cause=f"{number}{FORGED}",
+        failures=[FailedTest(name=FORGED, message=FORGED, new=True)] * 20,
+        tests=Tally(passed=10**5, failed=10**5, skipped=10**5, newly_failed=10**4),
+    )
     for number, status in enumerate(["passed", "not_run"] * 15 + ["newly_failing"])
 ]
 HUGE_REVIEW = {
     "checks": HUGE_CHECKS,
     "verdict": "fail",
     "review": FORGED,
-    "findings": [{"file": FORGED, "line": 1, "severity": "blocker", "message": FORGED}] * 30,
+    "findings": [Finding(file=FORGED, line=1, severity="blocker", message=FORGED)] * 30,
     "offers": [
-        {"id": f"o{n}", "worker": f"w{n}", "task": FORGED, "paths": [FORGED] * 9} for n in range(30)
+        Offer(id=f"o{n}", worker=f"w{n}", task=FORGED, paths=[FORGED] * 9) for n in range(30)
     ],
 }
 HUGE = {
-    "land": LAND | HUGE_REVIEW | {"summary": FORGED, "files": [FILE | {"path": FORGED}] * 500},
-    "command": {"command": FORGED, "cwd": FORGED, "rule": FORGED, "reason": FORGED},
-    "scope": {"paths": [FORGED] * 5, "reason": FORGED, "worker": "wallet"},
-    "host": {"hosts": [FORGED] * 5, "reason": FORGED, "worker": "wallet"},
-    "external": {"title": FORGED, "details": FORGED},
+    "land": land(summary=FORGED, files=[change(FORGED)] * 500, **HUGE_REVIEW),
+    "command": command(FORGED, cwd=FORGED, rule=FORGED, reason=FORGED),
+    "scope": ScopeDetails(paths=[FORGED] * 5, reason=FORGED, worker="wallet"),
+    "host": HostDetails(hosts=[FORGED] * 5, reason=FORGED, worker="wallet"),
+    "external": ExternalDetails(title=FORGED, details=FORGED),
 }
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-@pytest.mark.parametrize("kind", HUGE)
+@pytest.mark.parametrize("kind", get_args(Kind))
 def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
-    votes = [{"voter": {"id": "token:x", "name": FORGED}, "decision": "approve", "reason": FORGED}]
-    record = approval(kind, HUGE[kind], votes=votes * 9, quorum=10)
-    task = delegated({"parent_id": "run_0", "kind": "code", "worker": FORGED, "prompt": FORGED})
-    roles = [str(10**18 + n) for n in range(40)]
-    card = approval_card(Words(language), record, {"roles": roles}, None, PATCH, task=task)
+    vote = Vote(voter=Person(id="token:x", name=FORGED), decision="approve", reason=FORGED, at=NOW)
+    record = approval(HUGE[kind], votes=[vote] * 9, quorum=10)
+    task = delegated(a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
+    approvers = Approvers(roles=[str(10**18 + n) for n in range(40)], users=[])
+    card = approval_card(Words(language), record, approvers, None, PATCH, task=task)
     assert length(card.text) <= CARD_LIMIT
     assert card.text.count("```") % 2 == 0
     assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
@@ -88,38 +126,38 @@ def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
 
 
 def test_a_long_command_is_marked_as_cut_and_attached_whole():
-    command = "echo " + "x" * 4995
-    card = approval_card(EN, approval("command", {"command": command}), {})
+    text = "echo " + "x" * 4995
+    card = approval_card(EN, approval(command(text)), None)
     assert "**Cut.** All 5,000 characters" in card.text
-    assert card.files == [Upload("command.txt", command.encode())]
+    assert card.files == [Upload("command.txt", text.encode())]
 
 
 def test_blank_lines_cannot_push_the_end_of_a_command_out_of_sight():
-    card = approval_card(EN, approval("command", {"command": "ls" + "\n" * 200 + "whoami"}), {})
+    card = approval_card(EN, approval(command("ls" + "\n" * 200 + "whoami")), None)
     assert "**Cut.**" in card.text
 
 
 def test_a_small_diff_is_shown_whole_and_a_large_one_not_at_all():
-    record = approval("land", LAND)
-    assert "```diff\n-FEE = 1\n+FEE = 2\n```" in approval_card(EN, record, {}, None, PATCH).text
-    assert "```" not in approval_card(EN, record, {}, None, PATCH + "+more\n" * 30).text
+    record = approval(land())
+    assert "```diff\n-FEE = 1\n+FEE = 2\n```" in approval_card(EN, record, None, None, PATCH).text
+    assert "```" not in approval_card(EN, record, None, None, PATCH + "+more\n" * 30).text
 
 
 def test_a_failing_check_names_its_new_failures_and_counts_the_old():
-    check = {
-        "command": "pytest",
-        "status": "newly_failing",
-        "output": "the end of the log",
-        "tests": {"passed": 1200, "failed": 2, "skipped": 0, "newly_failed": 1},
-        "failures": [
-            {"name": "test_fee", "message": "assert 300 == 150", "new": True},
-            {"name": "test_old", "message": "assert False", "new": False},
+    failing = check(
+        "pytest",
+        "newly_failing",
+        output="the end of the log",
+        tests=Tally(passed=1200, failed=2, skipped=0, newly_failed=1),
+        failures=[
+            FailedTest(name="test_fee", message="assert 300 == 150", new=True),
+            FailedTest(name="test_old", message="assert False", new=False),
         ],
-    }
-    found = {"checks": [check], "verdict": "fail"}
+    )
+    found = {"checks": [failing], "verdict": "fail"}
     failed = finished(outcome="failed", code="evaluation_failed", **found)
     for card in (
-        approval_card(EN, approval("land", LAND | found), {}),
+        approval_card(EN, approval(land(**found)), None),
         result_card(EN, failed, None, Outputs()),
     ):
         assert "1 new failure · 1 old failure · 1,200 passed\n" in card.text
@@ -129,19 +167,18 @@ def test_a_failing_check_names_its_new_failures_and_counts_the_old():
 
 def test_a_long_cause_keeps_its_start_and_its_last_line():
     cause = "\n".join([*(f"error {n}" for n in range(30)), "Only exit codes were compared."])
-    check = {"command": "tsc", "status": "already_failing", "cause": cause}
-    text = approval_card(EN, approval("land", LAND | {"checks": [check]}), {}).text
+    checks = [check("tsc", "already_failing", cause=cause)]
+    text = approval_card(EN, approval(land(checks=checks)), None).text
     assert "```\nerror 0\n" in text
     assert "error 9 …\nOnly exit codes were compared.\n```" in text
 
 
 def test_checks_that_did_not_run_give_their_cause_once():
-    left_out = [{"command": each, "status": "not_run", "cause": "No database."} for each in "ab"]
-    tests = {"passed": 31, "failed": 0, "skipped": 0, "newly_failed": 0}
-    green = {"command": "c", "status": "passed", "tests": tests}
-    stored_long_ago = {"command": "d", "status": "already_failing", "output": "x"}
+    left_out = [check(each, "not_run", cause="No database.") for each in "ab"]
+    green = check("c", "passed", tests=Tally(passed=31, failed=0, skipped=0, newly_failed=0))
+    stored_long_ago = check("d", "already_failing", output="x")
     checks = [green, stored_long_ago, *left_out]
-    text = approval_card(EN, approval("land", LAND | {"checks": checks}), {}).text
+    text = approval_card(EN, approval(land(checks=checks)), None).text
     assert "`a` was not run\n```\nNo database.\n```\n⚪ `b` was not run\n⚠️ `d`" in text
     assert "✅ `c` passed · 31 tests" in text
 
@@ -150,24 +187,24 @@ def test_checks_that_did_not_run_give_their_cause_once():
     ("language", "risk"), [("en", "anything that it can read"), ("ko", "모든 내용")]
 )
 def test_a_request_for_hosts_shows_each_one_and_the_risk(language, risk):
-    asked = {"hosts": ["a.example", "*.b.example"], "reason": "To add a library.", "worker": "w"}
-    record = approval("host", asked)
-    text = approval_card(Words(language), record, {}).text
+    asked = HostDetails(hosts=["a.example", "*.b.example"], reason="To add a library.", worker="w")
+    record = approval(asked)
+    text = approval_card(Words(language), record, None).text
     for shown in ("```\na.example\n*.b.example\n```", "> To add a library.", risk):
         assert shown in text
     assert subject(record) == "a.example, *.b.example"
-    assert "a.example" in approval_card(Words(language), record | {"state": "denied"}, {}).text
+    assert "a.example" in approval_card(Words(language), approval(asked, state="denied"), None).text
 
 
 @pytest.mark.parametrize(("rule", "shown"), [("git-force-push", "강제 푸시"), ("own", "> Risky.")])
 def test_a_default_rule_is_explained_in_the_readers_language(rule, shown):
-    record = approval("command", {"command": "git push -f", "rule": rule, "reason": "Risky."})
-    assert shown in approval_card(Words("ko"), record, {}).text
+    record = approval(command("git push -f", rule=rule, reason="Risky."))
+    assert shown in approval_card(Words("ko"), record, None).text
 
 
 def test_a_proposal_can_be_started_from_a_pending_card_and_from_a_superseded_run():
-    offers = [{"id": "ofr_1", "worker": "kms", "task": "Rotate the key."}]
-    pending = approval_card(EN, approval("land", LAND | {"offers": offers}), {})
+    offers = [Offer(id="ofr_1", worker="kms", task="Rotate the key.")]
+    pending = approval_card(EN, approval(land(offers=offers)), None)
     superseded = result_card(EN, finished(outcome="superseded", offers=offers), None, Outputs())
     for card in (pending, superseded):
         assert custom_ids(card)[-1] == "offer:ofr_1"
@@ -175,17 +212,18 @@ def test_a_proposal_can_be_started_from_a_pending_card_and_from_a_superseded_run
 
 
 def test_a_stacked_change_names_the_commit_below_it():
-    card = approval_card(EN, approval("land", LAND | {"stacked_on": "abc12345" * 5}), {})
+    card = approval_card(EN, approval(land(stacked_on="abc12345" * 5)), None)
     assert "On top of `abc12345`, which is not merged yet" in card.text
 
 
 def test_a_change_without_checks_says_so():
-    assert "No checks were run" in approval_card(EN, approval("land", LAND), {}).text
+    assert "No checks were run" in approval_card(EN, approval(land()), None).text
 
 
 def test_a_settled_card_names_the_voter_and_neither_pings_nor_offers_a_choice():
-    vote = {"voter": ADA, "decision": "deny", "reason": "too high"}
-    card = approval_card(EN, approval("land", LAND, state="denied", votes=[vote]), {"roles": ["5"]})
+    vote = Vote(voter=ADA, decision="deny", reason="too high", at=NOW)
+    record = approval(land(), state="denied", votes=[vote])
+    card = approval_card(EN, record, Approvers(roles=["5"], users=[]))
     assert "Denied by <@1> · too high" in card.text
     assert (custom_ids(card), card.ping_roles) == ([], [])
 
@@ -199,14 +237,14 @@ def test_a_settled_card_names_the_voter_and_neither_pings_nor_offers_a_choice():
     ],
 )
 def test_only_a_link_that_discord_accepts_becomes_a_button(url, shown):
-    card = status_card(EN, {"id": "run_1", "state": "running"}, url)
+    card = status_card(EN, a_run(state="running"), url)
     assert (url in [control.url for control in card.controls]) is shown
 
 
 def test_the_worst_failure_is_one_message_with_no_forged_line():
-    violations = [{"path": FORGED, "reason": FORGED, "rule": FORGED, "owner": "kms"}] * 50
+    violations = [Violation(path=FORGED, reason=FORGED, rule=FORGED, owner="kms")] * 50
     run = finished(outcome="blocked", summary=FORGED, violations=violations, **HUGE_REVIEW)
-    run |= {"parent_id": "run_0", "prompt": FORGED}
+    run = replace(run, parent_id="run_0", prompt=FORGED)
     card = result_card(EN, run, "https://runs.example.com/r", Outputs())
     assert length(card.text) <= CARD_LIMIT
     assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
@@ -228,20 +266,26 @@ def test_a_failure_has_a_headline_in_the_readers_language_above_its_cause(code):
 
 
 def test_a_violation_is_told_once_and_in_the_readers_language():
-    violation = {"path": "kms/a.py", "reason": "outside", "rule": "writeAllowlist"}
+    violation = Violation(path="kms/a.py", reason="outside", rule="writeAllowlist")
     run = finished(outcome="blocked", summary="- kms/a.py: outside", violations=[violation])
     text = result_card(Words("ko"), run, None, Outputs()).text
     assert (text.count("kms/a.py"), "outside" in text, "범위 밖" in text) == (1, False, True)
 
 
 def test_a_delegated_run_names_its_task_on_one_line():
-    run = finished(summary="Done.") | {"parent_id": "run_0", "prompt": "Raise it\n" + FORGED}
+    run = replace(finished(summary="Done."), parent_id="run_0", prompt="Raise it\n" + FORGED)
     for card in (
         result_card(EN, run, None, Outputs()),
-        status_card(EN, run | {"state": "running"}, None),
+        status_card(EN, replace(run, state="running"), None),
     ):
         assert "-# ↳ `wallet` · Raise it" in card.text
         assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
+
+
+def test_a_delegated_document_is_named_by_its_topic():
+    options = {"topic": "notes", "paths": ["a.md"], "preset": None}
+    child = a_run(kind="write", worker=None, parent_id="run_0", prompt="Sum up", options=options)
+    assert delegated(child) == "-# ↳ `notes` · Sum up"
 
 
 def test_a_very_long_answer_is_attached():
@@ -260,10 +304,12 @@ def test_artifacts_get_a_preview_or_a_link():
 
 
 def test_the_worst_question_fits_a_message_and_a_menu():
-    item = {"text": FORGED, "options": [f"{n} {FORGED}" for n in range(40)]}
+    item = Item(text=FORGED, options=[f"{n} {FORGED}" for n in range(40)])
     for items in ([item], [item] * 5):
-        question = {"id": "q", "kind": "agent", "state": "pending", "items": items}
-        card = question_card(EN, question, {"requester": ADA}, {})
+        question = Question(
+            id="q", run_id="run_1", project="payments", kind="agent", items=items, created_at=NOW
+        )
+        card = question_card(EN, as_received(question), as_received(ADA), {})
         assert length(card.text) <= CARD_LIMIT
         assert all(len(getattr(control, "options", ())) <= 25 for control in card.controls)
         assert "write:q" in custom_ids(card)

@@ -1,10 +1,21 @@
 """An investigation from Discord, with the real bot and runtime."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Fail
 from bot.cards.investigation import brief_card, checklist_card, tracker_card
+from bot.models import (
+    Author,
+    Entry,
+    FollowUpRequest,
+    InvestigationsCheck,
+    Overview,
+    Verdict,
+    Weighed,
+)
 from bot.strings import Words
 from bot.text.markup import length
 from bot.text.splitter import split
@@ -103,25 +114,38 @@ def test_the_largest_case_fits_and_no_command_is_cut(language):
     t, long = Words(language), "@everyone *긴 말* " * 250
     command = "grep -e " + "x" * 1490
     check = demo.FIRST_ROUND["checks"][0] | {"action": long, "command": command}
-    checks = [check | {"id": f"chk-{n:03}"} for n in range(1, 16)]
-    suspect = {"statement": long, "confidence": 0.5, "status": "refuted"}
-    entry = {"number": 1, "documents": {"flr-001": ""}}
-    case = {
-        "id": "inv_1",
-        "state": "awaiting_evidence",
-        "symptom": long,
-        "round": 5,
-        "owner": {"id": "discord:1"},
-        "updated_at": "2026-03-03T09:30:00Z",
-        "hypotheses": [suspect | {"id": f"h-{n + 1:03}", "round": n // 4 + 1} for n in range(20)],
-        "requests": [{"id": "flr-001", "checks": checks}],
-        "verdicts": [{"summary": long}],
-        "marks": {"chk-002": "impossible"},
-        "audit": [entry],
-        "failure": None,
-        "bundles": [],
-        "draft": [],
-    }
+    checks = [InvestigationsCheck(**check, id=f"chk-{n:03}") for n in range(1, 16)]
+    suspect = {"statement": long, "reasoning": "", "confidence": 0.5, "observations": []}
+    owner, at = Author(id="discord:1", name="ada"), datetime(2026, 3, 3, tzinfo=UTC)
+    state, documents = "awaiting_evidence", {"flr-001": ""}
+    entry = Entry(
+        number=1, at=at, by=owner, action="verified", state=state, hash="", documents=documents
+    )
+    case = Overview(
+        id="inv_1",
+        project="payments",
+        conversation_id="cnv_1",
+        title="",
+        state=state,
+        symptom=long,
+        round=5,
+        owner=owner,
+        updated_at=at,
+        hypotheses=[
+            Weighed(**suspect, id=f"h-{n + 1:03}", round=n // 4 + 1, status="refuted")
+            for n in range(20)
+        ],
+        requests=[FollowUpRequest(id="flr-001", checks=checks)],
+        verdicts=[
+            Verdict(id="vdc-001", outcome="refuted", summary=long, evidence=[], assessments=[])
+        ],
+        marks={"chk-002": "impossible"},
+        audit=[entry],
+        failure=None,
+        report_run_id=None,
+        bundles=[],
+        draft=[],
+    )
 
     brief = brief_card(t, case).text
     pieces = split(checklist_card(t, case, entry).text)

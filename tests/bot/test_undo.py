@@ -30,6 +30,9 @@ def test_rollback_offers_the_earlier_files_and_revert_undoes_them(team):
 
     (landed,) = offered("run revert", "change")
     says("run revert", "is not on main", change=landed["value"])
+    says("run revert", "is not on main", change=landed["name"][:7])
+    says("run revert", "is not on main", change=landed["name"])
+    says("run revert", "no such landed change", change="../runs")
     origin.commit({"wallet-api/app.py": "FEE = 7\n"})
     says("run revert", "Preparing a revert")
     assert "-FEE = 7" in team.wait_for(thread, "This reverts commit")["content"]

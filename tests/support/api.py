@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from itertools import count
 
 import httpx
+import msgspec
 
+from bot import models
 from tests.support.runtime import CHANNEL, MEMBER_ROLE
 
 _THREADS = count(1000)
@@ -30,6 +32,12 @@ def refused(response, status, code=None):
     problem = response.json()
     assert (problem["status"], problem["code"]) == (status, code or problem["code"])
     return problem["detail"]
+
+
+def as_received(record):
+    """One of the runtime's records, as the bot reads it from the API."""
+    kind = getattr(models, type(record).__name__)
+    return msgspec.json.decode(record.model_dump_json(), type=kind)
 
 
 def ask(client, title="Deploy?", project="payments", **fields):

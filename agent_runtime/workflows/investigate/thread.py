@@ -1,13 +1,12 @@
 """Which cards each move owes Discord. The bot reads the investigation when it draws one."""
 
-from typing import Literal
-
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import discord
+from agent_runtime.deliveries.payloads import Fate, InvestigationCard, InvestigationPayload
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.investigations.case import Case
 from agent_runtime.investigations.store import Investigation
@@ -39,21 +38,22 @@ def show_move(conn: Connection, runtime: Runtime, event: Event) -> None:
             _show(conn, investigation, "tracker", asking[-1].number)
 
 
-def show_batch(
-    conn: Connection,
-    investigation: Investigation,
-    batch: str,
-    fate: Literal["kept", "sent", "discarded"],
-) -> None:
-    _show(conn, investigation, "batch", batch, fate=fate)
+def show_batch(conn: Connection, investigation: Investigation, batch: str, fate: Fate) -> None:
+    _show(conn, investigation, "batch", batch, fate)
 
 
 def _show(
-    conn: Connection, investigation: Investigation, card: str, about: int | str, **more: str
+    conn: Connection,
+    investigation: Investigation,
+    card: InvestigationCard,
+    about: int | str,
+    fate: Fate | None = None,
 ) -> None:
     conversation = conversations.get(conn, investigation.conversation_id)
     # The bot catches up only with threads that were active lately.
     conversations.update(conn, conversation.id, active_at=now())
     subject = f"{investigation.id}:{card}:{about}"
-    payload = {"investigation_id": investigation.id, "card": card, "about": about, **more}
+    payload = InvestigationPayload(investigation_id=investigation.id, card=card, about=about)
+    if fate:
+        payload["fate"] = fate
     discord.show(conn, conversation.place, conversation.project, "investigation", subject, payload)

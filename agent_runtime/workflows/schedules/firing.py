@@ -10,6 +10,7 @@ from agent_runtime.core.errors import Forbidden, SimdeongError, TooMany
 from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import discord
+from agent_runtime.deliveries.payloads import RollCallPayload
 from agent_runtime.execution import routing
 from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import RunRequest
@@ -50,10 +51,8 @@ def come_due(conn: Connection, runtime: Runtime, schedule_id: str) -> None:
         return
     # Only Discord knows which roles a person has now. The firing goes on in `hear_roles`.
     store.update(conn, schedule, waits_for=store.BOT)
-    question = {
-        "schedule_id": schedule.id,
-        "user_id": schedule.created_by.id.removeprefix("discord:"),
-    }
+    user_id = schedule.created_by.id.removeprefix("discord:")
+    question = RollCallPayload(schedule_id=schedule.id, user_id=user_id)
     discord.show(conn, schedule.place, schedule.project, "roll_call", schedule.id, question)
 
 

@@ -1,0 +1,57 @@
+"""The `payload` of each kind of Discord delivery that has more to say than ids of records."""
+
+from datetime import datetime
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from approval_store import Person
+
+InvestigationCard = Literal["move", "checklist", "tracker", "batch"]
+Fate = Literal["kept", "sent", "discarded"]
+
+
+class NoticePayload(TypedDict):
+    """The `payload` of a `notice`. Each `code` adds fields of its own."""
+
+    code: str
+
+
+class InvestigationPayload(TypedDict):
+    """The `payload` of an `investigation`. `about` is an audit entry's number, or a batch's id."""
+
+    investigation_id: str
+    card: InvestigationCard
+    about: int | str
+    fate: NotRequired[Fate]
+
+
+class ScheduleSummary(TypedDict):
+    """The main fields of a schedule, as they were at the time."""
+
+    id: str
+    state: str
+    cron: str | None
+    timezone: str
+    next_at: datetime | None
+    waits_for: str | None
+    created_by: Person
+
+
+class SchedulePayload(TypedDict):
+    """The `payload` of a `schedule`. A refusal has a `cause`."""
+
+    event: Literal["created", "delayed", "refused"]
+    schedule: ScheduleSummary
+    prompt: str
+    cause: NotRequired[str]
+
+
+class RollCallPayload(TypedDict):
+    """The `payload` of a `roll_call`, which asks for the roles that a Discord user has now."""
+
+    schedule_id: str
+    user_id: str
+
+
+Payload = NoticePayload | InvestigationPayload | SchedulePayload | RollCallPayload
