@@ -18,7 +18,6 @@ from langgraph.types import Command, interrupt
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core import logs
 from agent_runtime.core.config import Config
-from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import AwaitApproval
 from agent_runtime.execution.feature import Feature, Step
@@ -29,6 +28,7 @@ from agent_runtime.execution.service import running
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, lifecycle
 from agent_runtime.runs.approval_details import ExternalDetails, LandDetails
+from agent_runtime.runs.events import ApprovalRequested
 from agent_runtime.runs.run import Options
 from agent_runtime.workflows.catalog import FEATURES
 from agent_runtime.workspace.trees import Change
@@ -121,12 +121,10 @@ class Ours:
     async def _ask(self, job: Job) -> AwaitApproval:
         return AwaitApproval(CARD, then="ask")
 
-    def _notice(self, _: object, __: Runtime, event: Event) -> None:
-        if event.type == "approval.requested" and event.run_id:
-            approval, run = event.subject
-            self._loop.call_soon_threadsafe(
-                self._asked[Lane.of(run).number].put_nowait, approval.id
-            )
+    def _notice(self, _: object, __: Runtime, event: ApprovalRequested) -> None:
+        if event.run:
+            asked = self._asked[Lane.of(event.run).number]
+            self._loop.call_soon_threadsafe(asked.put_nowait, event.approval.id)
 
 
 async def rate(cycle: Cycle, lanes: int) -> float:

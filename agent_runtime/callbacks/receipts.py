@@ -1,6 +1,7 @@
 """A receipt is opened by the sender, and only ever completed by the side that receives."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -9,8 +10,9 @@ from sqlalchemy import Boolean, Column, Connection, bindparam, select
 
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations.sessions import Session
-from agent_runtime.conversations.store import Conversation
+from agent_runtime.conversations.store import Conversation, ConversationEvent
 from agent_runtime.core import events
+from agent_runtime.core.events import LogEntry
 from agent_runtime.core.schema import Id, Instant, Record, Word, now, table
 
 Status = Literal["pending", "received", "handed_off", "discontinuity"]
@@ -46,6 +48,16 @@ class Receipt(Record):
         return self.status == "received"
 
 
+@dataclass
+class CallbackReceived(ConversationEvent):
+    type = "callback.received"
+    receipt: Receipt
+
+    def entry(self) -> LogEntry:
+        data = self.receipt.model_dump(include={"origin_session", "received_in_session", "status"})
+        return LogEntry(self.conversation.project, self.conversation.id, self.receipt.run_id, data)
+
+
 def expect(conn: Connection, receipt: Receipt) -> None:
     origin = sessions.live(conn, receipt.conversation_id)
     conn.execute(receipts.insert(), {**dict(receipt), "origin_session": origin and origin.id})
@@ -71,15 +83,9 @@ def sign(conn: Connection, run_id: str, conversation: Conversation) -> None:
     origin = receipt.origin_session or history[0].id
     status = _status(history[[session.id for session in history].index(origin) : -1])
     signature = {"origin_session": origin, "received_in_session": history[-1].id, "status": status}
-    conn.execute(receipts.update().filter_by(run_id=run_id), {**signature, "received_at": now()})
-    events.append(
-        conn,
-        "callback.received",
-        conversation.project,
-        conversation_id=conversation.id,
-        run_id=run_id,
-        data=signature,
-    )
+    signed = {**signature, "received_at": now()}
+    conn.execute(receipts.update().filter_by(run_id=run_id), signed)
+    events.append(conn, CallbackReceived(conversation, receipt.model_copy(update=signed)))
 
 
 def _status(ended_since: Sequence[Session]) -> Status:

@@ -1,14 +1,16 @@
 """A session is one engine thread. A conversation has at most one that is live."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
 from sqlalchemy import Column, Connection, Double, Index, Integer, bindparam, select
 
-from agent_runtime.conversations.store import Conversation
+from agent_runtime.conversations.store import Conversation, ConversationEvent
 from agent_runtime.core import events
 from agent_runtime.core.config import EngineName
+from agent_runtime.core.events import LogEntry
 from agent_runtime.core.schema import (
     Id,
     Instant,
@@ -64,6 +66,16 @@ class Session(Record):
     cwd: str | None = Field(None, exclude=True)
 
 
+@dataclass
+class SessionStarted(ConversationEvent):
+    type = "session.started"
+    session: Session
+
+    def entry(self) -> LogEntry:
+        data = {"session_id": self.session.id, "parent_id": self.session.parent_id}
+        return LogEntry(self.conversation.project, self.conversation.id, data=data)
+
+
 def live(conn: Connection, conversation_id: str) -> Session | None:
     row = conn.execute(_LIVE, {"id": conversation_id}).first()
     return Session.model_validate(row) if row else None
@@ -94,14 +106,7 @@ def start(
     )
     owner = {"conversation_id": conversation.id, "live_in": conversation.id}
     conn.execute(sessions.insert(), dict(session) | owner)
-    events.append(
-        conn,
-        "session.started",
-        conversation.project,
-        conversation_id=conversation.id,
-        subject=session,
-        data={"session_id": session.id, "parent_id": session.parent_id},
-    )
+    events.append(conn, SessionStarted(conversation, session))
     return session
 
 

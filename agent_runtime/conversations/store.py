@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ from sqlalchemy import Column, Connection, Index, bindparam, select
 from agent_runtime.core import events
 from agent_runtime.core.config import AgentChoice, EngineName
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import (
     Id,
     Instant,
@@ -115,12 +117,38 @@ class Conversation(Record):
     active_at: datetime
 
 
+@dataclass
+class ConversationEvent(DomainEvent):
+    conversation: Conversation
+
+    def entry(self) -> LogEntry:
+        return LogEntry(self.conversation.project, self.conversation.id)
+
+
+class ConversationCreated(ConversationEvent):
+    type = "conversation.created"
+
+
+class PinsChanged(ConversationEvent):
+    type = "conversation.pinned"
+
+
+@dataclass
+class NoticePosted(ConversationEvent):
+    type = "conversation.notice"
+    notice: dict[str, Any]
+    """A `code`, for which the bot has a sentence, and the values that go into it."""
+
+    def entry(self) -> LogEntry:
+        return LogEntry(self.conversation.project, self.conversation.id, data=self.notice)
+
+
 def create(conn: Connection, by: Person, **fields: Any) -> Conversation:
     fields.setdefault("id", new_id("cnv"))
     made = Conversation(created_by=by, created_at=now(), active_at=now(), **fields)
     thread_id = made.place.thread_id if made.place and not made.parent_id else None
     conn.execute(conversations.insert(), {**dict(made), "thread_id": thread_id})
-    events.append(conn, "conversation.created", made.project, conversation_id=made.id, subject=made)
+    events.append(conn, ConversationCreated(made))
     return made
 
 
@@ -157,11 +185,4 @@ def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:
 
 def announce(conn: Connection, conversation: Conversation, code: str, **fields: Any) -> None:
     """One line for the thread. The bot has the words for each `code`."""
-    events.append(
-        conn,
-        "conversation.notice",
-        conversation.project,
-        conversation_id=conversation.id,
-        subject=conversation,
-        data={"code": code, **fields},
-    )
+    events.append(conn, NoticePosted(conversation, {"code": code, **fields}))

@@ -1,10 +1,12 @@
 """The event log. Every change of state appends to it, in the same transaction."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 from sqlalchemy import Column, Connection, Index, func, select
 
 from agent_runtime.core.pages import scan
@@ -38,34 +40,37 @@ class Event(Record):
     conversation_id: str | None
     run_id: str | None
     data: dict[str, Any]
-    subject: Any = Field(None, exclude=True)
-    """For reactions alone: the record that changed, as it is now."""
 
 
-Reaction = Callable[[Connection, Event], None]
-"""Runs inside the event's transaction, so what it owes is saved with the event."""
+@dataclass(frozen=True)
+class LogEntry:
+    """What the log keeps of an event, beside its type and time."""
+
+    project: str
+    conversation_id: str | None = None
+    run_id: str | None = None
+    data: Mapping[str, Any] = field(default_factory=dict)
 
 
-def append(
-    conn: Connection,
-    type: str,
-    project: str,
-    *,
-    conversation_id: str | None = None,
-    run_id: str | None = None,
-    subject: object = None,
-    data: dict[str, Any] | None = None,
-) -> None:
-    row = {
-        "at": now(),
-        "type": type,
-        "project": project,
-        "conversation_id": conversation_id,
-        "run_id": run_id,
-        "data": data or {},
-    }
-    event_id = conn.execute(_APPEND, row).lastrowid
-    event = Event.model_validate({**row, "id": event_id, "subject": subject})
+class DomainEvent:
+    """An event as reactions get it: a subclass with the records that changed, as they are now."""
+
+    type: str
+    """Its name in the log, the API and webhooks."""
+    logged: Event
+    """Set by `append`, before any reaction is called."""
+
+    @abstractmethod
+    def entry(self) -> LogEntry: ...
+
+
+Reaction = Callable[[Connection, DomainEvent], None]
+"""Runs inside the event's transaction, so its writes commit with the event."""
+
+
+def append(conn: Connection, event: DomainEvent) -> None:
+    row = {"at": now(), "type": event.type, **vars(event.entry())}
+    event.logged = Event.model_validate({**row, "id": conn.execute(_APPEND, row).lastrowid})
     ring(conn, TOPIC)
     for react in conn.info.get("reactions", ()):
         react(conn, event)

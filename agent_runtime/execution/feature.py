@@ -2,16 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_type_hints
 
 from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
-from agent_runtime.core.events import Event
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.requests import Plan, RunRequest
-from agent_runtime.execution.runtime import Guard, Runtime, StepRules
+from agent_runtime.execution.runtime import Guard, Reaction, Runtime, StepRules
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Feature:
     steps: Sequence[Step] = ()
     tools: Sequence[Tool] = ()
     guards: Sequence[Guard] = ()
-    reactions: Sequence[Callable[[Connection, Runtime, Event], None]] = ()
-    """Called for every event, inside its transaction."""
+    reactions: Sequence[Reaction] = ()
+    """Each gets the events that its `event` parameter is annotated with, in their transaction."""
     loops: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     """Run in the background while the runtime does, and again after an error."""
 
@@ -40,4 +40,4 @@ class Feature:
         runtime.plans |= self.plans
         runtime.steps |= {step.name: step for step in self.steps}
         runtime.guards += self.guards
-        runtime.reactions += self.reactions
+        runtime.reactions += [(get_type_hints(each)["event"], each) for each in self.reactions]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import UnionType
 from typing import Any, Literal, Protocol
 
 import structlog
@@ -13,7 +14,7 @@ from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.database import Database
 from agent_runtime.core.errors import Conflict, SimdeongError
-from agent_runtime.core.events import Event
+from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.sandbox import Sandbox
@@ -39,6 +40,7 @@ _OUR_NAMES = frozenset({"id", "base", "branch", "commit", "sha256"})
 
 Guard = Callable[[Connection, Config, Actor, str], None]
 """Called with the project's name before each new run. It raises to refuse the run."""
+Reaction = Callable[[Connection, "Runtime", Any], None]
 Resume = Callable[[Connection, "Runtime", Actor, Run], Run]
 
 
@@ -95,7 +97,7 @@ class Runtime:
         self.plans: dict[str, Callable[[Connection, Config, Conversation, RunRequest], Plan]] = {}
         self.steps: dict[str, StepRules] = {}
         self.guards: list[Guard] = []
-        self.reactions: list[Callable[[Connection, Runtime, Event], None]] = []
+        self.reactions: list[tuple[type[DomainEvent] | UnionType, Reaction]] = []
         for feature in features:
             feature.install(self)
         self.db.reactions.append(self._react)
@@ -157,8 +159,11 @@ class Runtime:
         prepare = partial(self.checkouts.prepare, self.repositories[project])
         self.spares.later(f"checkout:{project}", prepare)
 
-    def _react(self, conn: Connection, event: Event) -> None:
-        for reaction in self.reactions:
+    def reactions_to(self, event: type[DomainEvent]) -> list[Reaction]:
+        return [reaction for wanted, reaction in self.reactions if issubclass(event, wanted)]
+
+    def _react(self, conn: Connection, event: DomainEvent) -> None:
+        for reaction in self.reactions_to(type(event)):
             try:
                 reaction(conn, self, event)
             except SimdeongError as refusal:

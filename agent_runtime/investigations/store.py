@@ -1,6 +1,7 @@
 """An investigation's rows. Its entries are the truth; its own row finds and lists it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,7 @@ from sqlalchemy import Column, Connection, Index, Integer, UniqueConstraint, sel
 
 from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.schema import Id, Instant, Json, Key, Record, Serial, Word, now, table
 from agent_runtime.core.signals import ring
 from agent_runtime.investigations.case import Case
@@ -63,6 +65,22 @@ class Drafted(Piece):
     """What came in one message is discarded together."""
 
 
+@dataclass
+class InvestigationAdvanced(DomainEvent):
+    """Its type is `investigation.` and the action of the case's last entry."""
+
+    investigation: Investigation
+    case: Case
+
+    def __post_init__(self) -> None:
+        self.type = f"investigation.{self.case.audit[-1].action}"
+
+    def entry(self) -> events.LogEntry:
+        about = self.investigation
+        data = {"investigation_id": about.id, "state": self.case.state}
+        return events.LogEntry(about.project, about.conversation_id, data=data)
+
+
 def topic(investigation_id: str) -> str:
     return f"investigation:{investigation_id}"
 
@@ -110,14 +128,7 @@ def append(conn: Connection, investigation: Investigation, case: Case, count: in
     ]
     conn.execute(entries.insert(), rows)
     update(conn, investigation.id, state=case.state, updated_at=now())
-    events.append(
-        conn,
-        f"investigation.{case.audit[-1].action}",
-        investigation.project,
-        conversation_id=investigation.conversation_id,
-        subject=(investigation, case),
-        data={"investigation_id": investigation.id, "state": case.state},
-    )
+    events.append(conn, InvestigationAdvanced(investigation, case))
 
 
 def draft(conn: Connection, investigation_id: str) -> list[Drafted]:

@@ -11,8 +11,17 @@ from agent_runtime.core.errors import NotFound
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
+from agent_runtime.runs.events import (
+    ApprovalDenied,
+    ApprovalEvent,
+    ApprovalExpired,
+    ApprovalGranted,
+    ApprovalRequested,
+    ApprovalVoided,
+    ApprovalVoted,
+)
 from agent_runtime.runs.run import Run
-from approval_store import Approval, Person
+from approval_store import Approval, Person, State
 from approval_store.tables import approvals
 
 OPENED = "approvals"
@@ -86,14 +95,12 @@ def void(conn: Connection, run: Run) -> None:
 
 
 def announce(conn: Connection, approval: Approval, run: Run | None) -> None:
-    waiting = "voted" if approval.votes else "requested"
+    event: dict[State, type[ApprovalEvent]] = {
+        "pending": ApprovalVoted if approval.votes else ApprovalRequested,
+        "approved": ApprovalGranted,
+        "denied": ApprovalDenied,
+        "expired": ApprovalExpired,
+        "voided": ApprovalVoided,
+    }
     ring(conn, topic(approval.id))
-    events.append(
-        conn,
-        f"approval.{waiting if approval.state == 'pending' else approval.state}",
-        approval.project,
-        conversation_id=run.conversation_id if run else None,
-        run_id=approval.run_id,
-        subject=(approval, run),
-        data={"approval_id": approval.id, "kind": approval.kind, "state": approval.state},
-    )
+    events.append(conn, event[approval.state](approval, run))

@@ -1,6 +1,7 @@
 """What an agent, or the runtime, asks the people in a conversation."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -8,6 +9,7 @@ from sqlalchemy import Column, Connection, Index, select
 
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Invalid, NotFound
+from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
 from agent_runtime.core.signals import ring
 from agent_runtime.runs.run import Run
@@ -51,6 +53,28 @@ class Question(Record):
     created_at: datetime
 
 
+@dataclass
+class QuestionEvent(DomainEvent):
+    question: Question
+    run: Run
+
+    def entry(self) -> LogEntry:
+        data = {"question_id": self.question.id, "state": self.question.state}
+        return LogEntry(self.run.project, self.run.conversation_id, self.run.id, data)
+
+
+class QuestionAsked(QuestionEvent):
+    type = "question.asked"
+
+
+class QuestionAnswered(QuestionEvent):
+    type = "question.answered"
+
+
+class QuestionClosed(QuestionEvent):
+    type = "question.closed"
+
+
 def topic(question_id: str) -> str:
     return f"question:{question_id}"
 
@@ -65,7 +89,7 @@ def ask(conn: Connection, run: Run, kind: Kind, items: Sequence[Item]) -> Questi
         created_at=now(),
     )
     conn.execute(questions.insert(), dict(question))
-    _announce(conn, question, run)
+    _announce(conn, QuestionAsked(question, run))
     return question
 
 
@@ -97,18 +121,11 @@ def close(conn: Connection, question: Question, run: Run) -> Question:
 def _settle(conn: Connection, question: Question, run: Run, **changes: object) -> Question:
     conn.execute(questions.update().filter_by(id=question.id, state="pending"), changes)
     question = question.model_copy(update=changes)
-    _announce(conn, question, run)
+    event = QuestionAnswered if question.state == "answered" else QuestionClosed
+    _announce(conn, event(question, run))
     return question
 
 
-def _announce(conn: Connection, question: Question, run: Run) -> None:
-    ring(conn, topic(question.id))
-    events.append(
-        conn,
-        f"question.{'asked' if question.state == 'pending' else question.state}",
-        run.project,
-        conversation_id=run.conversation_id,
-        run_id=run.id,
-        subject=(question, run),
-        data={"question_id": question.id, "state": question.state},
-    )
+def _announce(conn: Connection, event: QuestionEvent) -> None:
+    ring(conn, topic(event.question.id))
+    events.append(conn, event)

@@ -20,6 +20,7 @@ from agent_runtime.core.errors import Conflict, NotFound
 from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
 from agent_runtime.core.signals import ring
+from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
 from agent_runtime.runs.run import UNFINISHED, Run
 
 QUEUE = "queue"
@@ -85,7 +86,7 @@ def topic(run_id: str) -> str:
 
 def add(conn: Connection, run: Run) -> None:
     conn.execute(_INSERT, dict(run))
-    _announce(conn, run, "run.created")
+    _announce(conn, RunCreated(run))
 
 
 def get(conn: Connection, run_id: str) -> Run:
@@ -161,27 +162,14 @@ def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
         raise Conflict(f"This run is no longer {run.state}.")
     changed = run.model_copy(update=changes)
     if changed.state != run.state:
-        _announce(conn, changed, f"run.{changed.state}")
+        _announce(conn, ON_ENTERING[changed.state](changed))
     elif changed.progress != run.progress:
-        _announce(conn, changed, "run.progress")
+        _announce(conn, RunProgressed(changed))
     return changed
 
 
-def _announce(conn: Connection, run: Run, type: str) -> None:
-    data: dict[str, Any] = {"state": run.state, "kind": run.kind}
-    if run.result:
-        data["outcome"] = run.result.outcome
-    if type == "run.progress":
-        data["progress"] = run.progress
-    ring(conn, topic(run.id))
-    if not run.held:
+def _announce(conn: Connection, event: RunEvent) -> None:
+    ring(conn, topic(event.run.id))
+    if not event.run.held:
         ring(conn, QUEUE)
-    events.append(
-        conn,
-        type,
-        run.project,
-        conversation_id=run.conversation_id,
-        run_id=run.id,
-        subject=run,
-        data=data,
-    )
+    events.append(conn, event)

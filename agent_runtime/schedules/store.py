@@ -1,5 +1,6 @@
 """A schedule's row. `next_at` moves only in the transaction that deals with that firing."""
 
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from sqlalchemy import Column, Connection, Index, bindparam, func, select
 from agent_runtime.conversations.store import Place
 from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Key, LongText, Record, Serial, Word, table
 from agent_runtime.core.signals import ring
 from approval_store import Person
@@ -73,9 +75,57 @@ class Schedule(Record):
     """Where its notices are shown."""
 
 
+@dataclass
+class ScheduleEvent(DomainEvent):
+    schedule: Schedule
+
+    def entry(self) -> LogEntry:
+        schedule = self.schedule
+        own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        data = {"schedule_id": schedule.id, "state": schedule.state, **own}
+        conversation_id = schedule.request.get("conversation_id")
+        return LogEntry(schedule.project, conversation_id, own.get("run_id"), data)
+
+
+class ScheduleCreated(ScheduleEvent):
+    type = "schedule.created"
+
+
+class ScheduleDelayed(ScheduleEvent):
+    type = "schedule.delayed"
+
+
+class ScheduleDeleted(ScheduleEvent):
+    type = "schedule.deleted"
+
+
+@dataclass
+class SchedulePaused(ScheduleEvent):
+    type = "schedule.paused"
+    by: str
+
+
+@dataclass
+class ScheduleResumed(ScheduleEvent):
+    type = "schedule.resumed"
+    by: str
+
+
+@dataclass
+class ScheduleFired(ScheduleEvent):
+    type = "schedule.fired"
+    run_id: str
+
+
+@dataclass
+class ScheduleRefused(ScheduleEvent):
+    type = "schedule.refused"
+    cause: str
+
+
 def add(conn: Connection, schedule: Schedule) -> None:
     conn.execute(schedules.insert(), dict(schedule))
-    announce(conn, schedule, "created")
+    announce(conn, ScheduleCreated(schedule))
 
 
 def find(conn: Connection, schedule_id: str) -> Schedule | None:
@@ -112,17 +162,9 @@ def release(conn: Connection, run_id: str) -> None:
 
 def remove(conn: Connection, schedule: Schedule) -> None:
     conn.execute(schedules.delete().filter_by(id=schedule.id))
-    announce(conn, schedule, "deleted")
+    announce(conn, ScheduleDeleted(schedule))
 
 
-def announce(conn: Connection, schedule: Schedule, what: str, **data: Any) -> None:
+def announce(conn: Connection, event: ScheduleEvent) -> None:
     ring(conn, TOPIC)
-    events.append(
-        conn,
-        f"schedule.{what}",
-        schedule.project,
-        conversation_id=schedule.request.get("conversation_id"),
-        run_id=data.get("run_id"),
-        subject=schedule,
-        data={"schedule_id": schedule.id, "state": schedule.state, **data},
-    )
+    events.append(conn, event)

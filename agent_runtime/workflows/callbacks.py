@@ -6,11 +6,11 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.chat import read_only
 
@@ -34,23 +34,22 @@ def describe(run: Run) -> str:
     )
 
 
-def _report_back(conn: Connection, runtime: Runtime, event: Event) -> None:
-    run: Run = event.subject
-    if event.type != "run.finished" or (receipt := receipts.of_run(conn, run.id)) is None:
+def deliver_callback(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
+    run = event.run
+    if (receipt := receipts.of_run(conn, run.id)) is None:
         return
-    assert run.result
     target = conversations.get(conn, receipt.conversation_id)
     notes.leave(conn, target.id, describe(run), receipt_for=run.id)
     if not _resume(conn, runtime, receipt) and (target.place is None or target.place != run.place):
-        told = {"outcome": run.result.outcome, "summary": run.result.summary[:1500]}
+        told = {"outcome": event.result.outcome, "summary": event.result.summary[:1500]}
         conversations.announce(conn, target, "callback", run_id=run.id, **told)
 
 
-def _try_again(conn: Connection, runtime: Runtime, event: Event) -> None:
+def retry_callbacks(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
     """A queued run that was to take a result along can end without a turn."""
-    run: Run = event.subject
+    run = event.run
     # Not after a resume, which has a parent: one that always fails would never stop.
-    if event.type == "run.finished" and not (run.kind == "chat" and run.parent_id):
+    if not (run.kind == "chat" and run.parent_id):
         for note in notes.unread(conn, run.conversation_id):
             if note.receipt_for and (receipt := receipts.of_run(conn, note.receipt_for)):
                 _resume(conn, runtime, receipt)
@@ -76,4 +75,4 @@ def _resume(conn: Connection, runtime: Runtime, receipt: Receipt) -> bool:
     return True
 
 
-FEATURE = Feature(reactions=[_try_again, _report_back])
+FEATURE = Feature(reactions=[retry_callbacks, deliver_callback])

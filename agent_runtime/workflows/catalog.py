@@ -1,12 +1,11 @@
 """Every feature that the runtime is made of."""
 
-from agent_runtime.deliveries import discord
-from agent_runtime.execution.feature import Feature
 from agent_runtime.workflows import (
     callbacks,
     chat,
     code,
     consult,
+    discord,
     evaluation,
     handoff,
     investigate,
@@ -23,7 +22,7 @@ from agent_runtime.workflows import (
 from agent_runtime.workflows.landing import feature as landing
 
 FEATURES = (
-    Feature(reactions=[lambda conn, runtime, event: discord.react(conn, runtime.config, event)]),
+    discord.FEATURE,
     code.FEATURE,
     evaluation.FEATURE,
     chat.FEATURE,

@@ -7,7 +7,6 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
-from agent_runtime.core.events import Event
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
@@ -16,8 +15,9 @@ from agent_runtime.execution.resident import Resident, resident
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
 from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.results import Evaluation
-from agent_runtime.runs.run import Memo, Run, WantedPaths
+from agent_runtime.runs.run import Memo, WantedPaths
 from agent_runtime.workflows import boundaries, hosts, instructions, prebuild
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing import stacking
@@ -118,22 +118,22 @@ def _still_failing(job: Job) -> str:
     return f"The change did not pass, even after a second try. {what} Its diff is kept."
 
 
-def _keep_agent_informed(conn: Connection, runtime: Runtime, event: Event) -> None:
+def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
     """A run can end after its agent has gone. The next turn starts by saying how."""
-    run: Run = event.subject
-    if event.type != "run.finished" or run.kind != "code" or run.result is None:
+    run, result = event.run, event.result
+    if run.kind != "code":
         return
-    outcome, note = run.result.outcome, None
+    outcome, note = result.outcome, None
     if outcome == "superseded" and not run.memo.begun:
         note = f"An earlier message, which you have not seen yet:\n{run.words}"
     elif outcome in ("denied", "blocked") and run.memo.begun:
         undone = "Changes outside your scope are undone. " * (outcome == "blocked")
-        note = f"Nothing of your last turn landed. {undone}{run.result.summary}"
-    elif run.result.commit:
-        note = f"Your earlier change was approved, and landed as {run.result.commit}."
+        note = f"Nothing of your last turn landed. {undone}{result.summary}"
+    elif result.commit:
+        note = f"Your earlier change was approved, and landed as {result.commit}."
     if note:
         notes.leave(conn, run.conversation_id, note)
-    if (outcome, run.result.code) == ("denied", "land"):
+    if (outcome, result.code) == ("denied", "land"):
         files = conversations.get(conn, run.conversation_id).files
         if files and run.diff and files.tree == run.diff.tree:
             denied = files.model_copy(update={"denied": True})
@@ -144,6 +144,6 @@ FEATURE = Feature(
     plans={"code": plan},
     steps=[Step("code", code, resume=ask_again)],
     tools=(*boundaries.TOOLS, hosts.TOOL),
-    reactions=[_keep_agent_informed, prebuild.note_landing],
+    reactions=[tell_agent_the_outcome, prebuild.wake_prebuild],
     loops=[prebuild.build_ahead],
 )

@@ -10,7 +10,6 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.errors import ConfigError, Conflict, Invalid
-from agent_runtime.core.events import Event
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
 from agent_runtime.engines.protocol import EngineError, Launch
@@ -26,6 +25,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.events import RunAwaitsApproval, RunFinished
 from agent_runtime.runs.run import Memo, Options, Run
 from agent_runtime.workflows.chat import configured_agent
 
@@ -136,9 +136,11 @@ def _under_way(conn: Connection, conversation_id: str) -> bool:
     return any(run.kind == "handoff" for run in runs.unfinished(conn, conversation_id))
 
 
-def _between_turns(conn: Connection, runtime: Runtime, event: Event) -> None:
-    run: Run = event.subject
-    if event.type != "run.finished" and not (event.type == "run.awaiting_approval" and run.parked):
+def hand_off_full_session(
+    conn: Connection, runtime: Runtime, event: RunAwaitsApproval | RunFinished
+) -> None:
+    run = event.run
+    if run.held:  # It waits for an approval in the middle of a turn.
         return
     if run.kind == "handoff":
         # However it ended, even in a crash, the live session is usable again.
@@ -157,4 +159,4 @@ def _between_turns(conn: Connection, runtime: Runtime, event: Event) -> None:
         enqueue(conn, runtime, run.actor, conversation, plan, "", by_runtime=True)
 
 
-FEATURE = Feature(steps=[Step("handoff", hand_off)], reactions=[_between_turns])
+FEATURE = Feature(steps=[Step("handoff", hand_off)], reactions=[hand_off_full_session])

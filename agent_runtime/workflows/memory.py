@@ -3,9 +3,8 @@
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from agent_runtime.conversations import store as conversations
-from agent_runtime.conversations.store import Place
-from agent_runtime.core.events import Event
+from agent_runtime.conversations.store import PinsChanged, Place
+from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.pages import Window
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.job import Job, Tool
@@ -21,6 +20,7 @@ from agent_runtime.runs.approval_details import (
     LandDetails,
     details_of,
 )
+from agent_runtime.runs.events import ApprovalDenied, ApprovalGranted, RunFinished
 from agent_runtime.runs.run import Run
 from approval_store import Approval
 
@@ -38,32 +38,46 @@ async def _search_memory(job: Job, asked: Search) -> str:
     return in_words(await job.db.read(search, [job.run.project], asked.query, window, 1500))
 
 
-def _remember(conn: Connection, runtime: Runtime, event: Event) -> None:
-    def keep(kind: Kind, id: str, text: str, place: Place | None, outcome: str | None) -> None:
-        about = event.model_dump(include={"project", "conversation_id", "run_id", "at"})
-        about |= {"thread_id": place.thread_id if place else None, "outcome": outcome}
-        title = title_of(runtime, text.lstrip().partition("\n")[0])
-        store.add(conn, Entry(id=id, kind=kind, title=title, text=text, **about))
+def index_run(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
+    run, result = event.run, event.result
+    if run.kind != "handoff":
+        _add(conn, runtime, event, "run", run.id, _story(run), run.place, result.outcome)
+    elif result.outcome == "succeeded":
+        _add(conn, runtime, event, "summary", run.id, result.summary, run.place)
 
-    if event.type == "run.finished":
-        run: Run = event.subject
-        assert run.result
-        if run.kind != "handoff":
-            keep("run", run.id, _story(run), run.place, run.result.outcome)
-        elif run.result.outcome == "succeeded":
-            keep("summary", run.id, run.result.summary, run.place, None)
-    elif event.type in ("approval.approved", "approval.denied"):
-        approval, of_run = event.subject
-        text = runtime.secrets.mask(_decision(approval, of_run))
-        keep("decision", approval.id, text, of_run and of_run.place, approval.state)
-    elif event.type == "conversation.pinned":
-        conversation = conversations.get(conn, event.conversation_id or "")
-        known = {entry.id: entry for entry in store.latest(conn, [conversation.id], "pin")}
-        for pin in conversation.pins:
-            if known.pop(pin.id, None) is None:
-                keep("pin", pin.id, pin.text, conversation.place, None)
-        for removed in known.values():
-            store.forget(conn, removed)
+
+def index_decision(
+    conn: Connection, runtime: Runtime, event: ApprovalGranted | ApprovalDenied
+) -> None:
+    approval, place = event.approval, event.run.place if event.run else None
+    text = runtime.secrets.mask(_decision(approval, event.run))
+    _add(conn, runtime, event, "decision", approval.id, text, place, approval.state)
+
+
+def index_pins(conn: Connection, runtime: Runtime, event: PinsChanged) -> None:
+    conversation = event.conversation
+    known = {entry.id: entry for entry in store.latest(conn, [conversation.id], "pin")}
+    for pin in conversation.pins:
+        if known.pop(pin.id, None) is None:
+            _add(conn, runtime, event, "pin", pin.id, pin.text, conversation.place)
+    for removed in known.values():
+        store.forget(conn, removed)
+
+
+def _add(
+    conn: Connection,
+    runtime: Runtime,
+    event: DomainEvent,
+    kind: Kind,
+    id: str,
+    text: str,
+    place: Place | None,
+    outcome: str | None = None,
+) -> None:
+    about = event.logged.model_dump(include={"project", "conversation_id", "run_id", "at"})
+    about |= {"thread_id": place.thread_id if place else None, "outcome": outcome}
+    title = title_of(runtime, text.lstrip().partition("\n")[0])
+    store.add(conn, Entry(id=id, kind=kind, title=title, text=text, **about))
 
 
 def _story(run: Run) -> str:
@@ -106,6 +120,6 @@ FEATURE = Feature(
             ("lead", "chat", "code", "write"),
         )
     ],
-    reactions=[_remember],
+    reactions=[index_run, index_decision, index_pins],
     loops=[lambda runtime: index.keep_up(runtime.db)],
 )

@@ -9,7 +9,7 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.conversations import notes, sessions
 from agent_runtime.conversations import store as conversations
-from agent_runtime.conversations.store import Conversation, Pin
+from agent_runtime.conversations.store import Conversation, Pin, PinsChanged
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound
 from agent_runtime.core.schema import new_id
@@ -199,6 +199,4 @@ def unpin(
 def _tell_family(conn: Connection, conversation: Conversation, text: str) -> None:
     for member in conversations.family(conn, conversation.id):
         notes.leave(conn, member, text)
-    events.append(
-        conn, "conversation.pinned", conversation.project, conversation_id=conversation.id
-    )
+    events.append(conn, PinsChanged(conversations.get(conn, conversation.id)))

@@ -4,12 +4,12 @@ import structlog
 from sqlalchemy import Connection
 
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.events import Event
 from agent_runtime.core.signals import ring
 from agent_runtime.environments.recipes import Recipe
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs.events import RunFinished
 
 log = structlog.get_logger()
 
@@ -41,8 +41,8 @@ async def build_ahead(runtime: Runtime) -> None:
             await bell.rung(config.limits.branch_poll_seconds)
 
 
-def note_landing(conn: Connection, runtime: Runtime, event: Event) -> None:
-    if event.type == "run.finished" and event.subject.report.commit:
+def wake_prebuild(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
+    if event.run.report.commit:
         ring(conn, _LANDED)
 
 

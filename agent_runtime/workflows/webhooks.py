@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.config.webhooks import Webhook
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.events import Event
+from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.deliveries import store
 from agent_runtime.execution.feature import Feature
@@ -26,15 +26,15 @@ def _destination(name: str) -> str:
     return f"webhook:{fitting}"
 
 
-def _owe(conn: Connection, runtime: Runtime, event: Event) -> None:
+def queue_webhooks(conn: Connection, runtime: Runtime, event: DomainEvent) -> None:
     for name, hook in runtime.config.webhooks.items():
-        if hook.wants(event.type, event.project):
-            told = runtime.masked(event.model_dump(mode="json"))
+        if hook.wants(event.type, event.logged.project):
+            told = runtime.masked(event.logged.model_dump(mode="json"))
             store.owe(
                 conn,
                 _destination(name),
                 new_id("msg"),
-                project=event.project,
+                project=event.logged.project,
                 kind=event.type,
                 address={},
                 payload={**told, "timestamp": told["at"]},
@@ -72,4 +72,4 @@ async def _deliver(runtime: Runtime, destination: str, hook: Webhook) -> None:
                     await db.transact(store.acknowledge, delivery.id, delivery.revision, None)
 
 
-FEATURE = Feature(reactions=[_owe], loops=[_serve])
+FEATURE = Feature(reactions=[queue_webhooks], loops=[_serve])

@@ -6,8 +6,16 @@ from agent_runtime.core import events
 from agent_runtime.core.database import Database
 
 
+class Noted(events.DomainEvent):
+    def __init__(self, type):
+        self.type = type
+
+    def entry(self):
+        return events.LogEntry("p")
+
+
 def note(conn, type, fail=False):
-    events.append(conn, type, "p")
+    events.append(conn, Noted(type))
     if fail:
         raise ValueError(type)
 

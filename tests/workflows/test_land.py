@@ -4,6 +4,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.demo.model import Run
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as run_store
+from agent_runtime.runs.run import Diff
 from agent_runtime.workflows.landing.card import ask_to_land
 from tests.support.github import PULL, github
 from tests.support.idle_runtime import LEE, idle_runtime
@@ -163,8 +164,8 @@ async def test_a_card_names_its_first_author_however_many_runs_came_since(tmp_pa
             await runtime.finish(run.id, outcome="cancelled")
             run = await runtime.ask("go on", conversation_id=run.conversation_id, **code)
         job = Job(runtime, run, await db.read(conversations.get, run.conversation_id))
-        job.diff = run_store.Diff(base="1" * 40, tree="2" * 40)
+        job.diff = Diff(base="1" * 40, tree="2" * 40)
 
         card = (await ask_to_land(job, [])).details
 
-        assert [each["name"] for each in card["authors"]] == ["lee", "ada"]
+        assert [each.name for each in card.authors] == ["lee", "ada"]

@@ -9,5 +9,5 @@ from agent_runtime.workflows.investigate import replies, thread, turn
 FEATURE = Feature(
     plans={"investigate": replies.refuse_run},
     steps=[Step("investigate", turn.take_turn)],
-    reactions=[turn.note_failure, thread.show_move],
+    reactions=[turn.record_failed_turn, thread.post_investigation],
 )

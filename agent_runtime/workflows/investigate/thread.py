@@ -3,21 +3,15 @@
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import discord
 from agent_runtime.deliveries.payloads import Fate, InvestigationCard, InvestigationPayload
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.investigations.case import Case
-from agent_runtime.investigations.store import Investigation
+from agent_runtime.investigations.store import Investigation, InvestigationAdvanced
 
 
-def show_move(conn: Connection, runtime: Runtime, event: Event) -> None:
-    if not event.type.startswith("investigation."):
-        return
-    investigation: Investigation
-    case: Case
-    investigation, case = event.subject
+def post_investigation(conn: Connection, runtime: Runtime, event: InvestigationAdvanced) -> None:
+    investigation, case = event.investigation, event.case
     entry = case.audit[-1]
     if entry.action not in ("marked", "retried"):
         _show(conn, investigation, "move", entry.number)

@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from agent_runtime.core.errors import explain
-from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.core.view import WORKSPACE, Mount, View
 from agent_runtime.execution.agents import fresh_agent, scratch
@@ -27,6 +26,7 @@ from agent_runtime.investigations.documents import (
     Hypothesis,
     Verdict,
 )
+from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.chat import configured_agent
 from agent_runtime.workflows.investigate import moves, prompts
@@ -113,13 +113,13 @@ def _record(
     return case if current else None
 
 
-def note_failure(conn: Connection, runtime: Runtime, event: Event) -> None:
+def record_failed_turn(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
     """However a turn ended, if the investigation still waits for it, people are offered a retry."""
-    run: Run = event.subject
-    if event.type != "run.finished" or run.kind != "investigate" or run.result is None:
+    run = event.run
+    if run.kind != "investigate":
         return
     investigation = store.get(conn, conversation_id=run.conversation_id)
     if investigation.run_id == run.id and investigation.state in THINKING:
-        cause = run.result.summary[:MAX_NOTE] or run.result.outcome
+        cause = event.result.summary[:MAX_NOTE] or event.result.outcome
         case = store.load(conn, investigation.id).then("turn_failed", _RUNTIME, now(), note=cause)
         store.append(conn, investigation, case)

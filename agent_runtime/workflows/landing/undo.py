@@ -10,7 +10,6 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import Conflict, NotFound
-from agent_runtime.core.events import Event
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
@@ -20,6 +19,7 @@ from agent_runtime.execution.workbench import judge, workbench
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Diff, Memo, Run
 from agent_runtime.workflows import boundaries
 from agent_runtime.workflows.evaluation import evaluate
@@ -188,13 +188,9 @@ def _subject(run: Run) -> str:
     return " ".join((run.memo.title or run.prompt)[:200].split())
 
 
-def tell_agent_of_revert(conn: Connection, runtime: Runtime, event: Event) -> None:
-    run: Run = event.subject
-    if (
-        event.type == "run.finished"
-        and run.report.commit
-        and isinstance(options := code_options(run), Revert)
-    ):
+def tell_agent_of_revert(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
+    run = event.run
+    if run.report.commit and isinstance(options := code_options(run), Revert):
         landed = runs.get(conn, options.reverts)
         note = f"People reverted your commit {landed.report.commit}, with {run.report.commit}."
         notes.leave(conn, landed.conversation_id, note)

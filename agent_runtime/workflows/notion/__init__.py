@@ -3,4 +3,4 @@
 from agent_runtime.execution.feature import Feature
 from agent_runtime.workflows.notion import sync
 
-FEATURE = Feature(reactions=[sync.owe], loops=[sync.serve])
+FEATURE = Feature(reactions=[sync.queue_notion_page], loops=[sync.serve])

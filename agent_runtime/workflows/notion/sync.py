@@ -2,15 +2,17 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
 import structlog
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import PinsChanged
 from agent_runtime.core import events
 from agent_runtime.core.config.notion import Headings, Notion
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.events import Event
+from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import store as deliveries
 from agent_runtime.deliveries.store import Delivery
@@ -19,6 +21,14 @@ from agent_runtime.notion import pages, store, tracker
 from agent_runtime.notion.api import Api, NotionError
 from agent_runtime.notion.blocks import Json, section, text
 from agent_runtime.notion.store import Copy
+from agent_runtime.runs.events import (
+    RunAwaitsApproval,
+    RunAwaitsInput,
+    RunCreated,
+    RunFinished,
+    RunQueued,
+    RunStarted,
+)
 from agent_runtime.workflows.notion import handover
 from agent_runtime.workflows.notion.handover import Handover
 
@@ -26,25 +36,36 @@ log = structlog.get_logger()
 
 NOTION = "notion"
 
-_CHANGES = {
-    "run.created",
-    "run.queued",
-    "run.running",
-    "run.awaiting_approval",
-    "run.awaiting_input",
-    "run.finished",
-    "conversation.pinned",
-}
+_Change = (
+    RunCreated
+    | RunQueued
+    | RunStarted
+    | RunAwaitsApproval
+    | RunAwaitsInput
+    | RunFinished
+    | PinsChanged
+)
 
 
-def owe(conn: Connection, runtime: Runtime, event: Event) -> None:
-    if event.type in _CHANGES and event.conversation_id and _settings(runtime, event.project):
-        conversation = conversations.get(conn, event.conversation_id)
+@dataclass
+class NotionSynced(DomainEvent):
+    type = "notion.synced"
+    project: str
+    conversation_id: str
+    url: str
+
+    def entry(self) -> LogEntry:
+        return LogEntry(self.project, self.conversation_id, data={"url": self.url})
+
+
+def queue_notion_page(conn: Connection, runtime: Runtime, event: _Change) -> None:
+    project, conversation_id = event.logged.project, event.logged.conversation_id
+    if conversation_id and _settings(runtime, project):
         # A child shares its parent's thread, and so its page.
-        root = conversation.parent_id or conversation.id
+        root = conversations.get(conn, conversation_id).parent_id or conversation_id
         address = {"conversation_id": root}
         deliveries.owe(
-            conn, NOTION, root, project=event.project, kind="page", address=address, payload={}
+            conn, NOTION, root, project=project, kind="page", address=address, payload={}
         )
 
 
@@ -149,8 +170,7 @@ def _mark_synced(conn: Connection, delivery: Delivery, page_id: str, row_id: str
     name = delivery.address["conversation_id"]
     store.save(conn, name, row_id=row_id, synced_at=now())
     deliveries.acknowledge(conn, delivery.id, delivery.revision, page_id)
-    where = {"url": pages.url(page_id)}
-    events.append(conn, "notion.synced", delivery.project, conversation_id=name, data=where)
+    events.append(conn, NotionSynced(delivery.project, name, pages.url(page_id)))
 
 
 def _settings(runtime: Runtime, project: str) -> Notion | None:

@@ -3,4 +3,6 @@
 from agent_runtime.execution.feature import Feature
 from agent_runtime.workflows.schedules import firing
 
-FEATURE = Feature(reactions=[firing.react], loops=[firing.keep_time])
+FEATURE = Feature(
+    reactions=[firing.release_waiting_schedules, firing.post_schedule], loops=[firing.keep_time]
+)

@@ -7,7 +7,6 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from agent_runtime.core.errors import Forbidden, SimdeongError, TooMany
-from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import discord
 from agent_runtime.deliveries.payloads import RollCallPayload
@@ -18,9 +17,15 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Run
 from agent_runtime.schedules import store, timing
-from agent_runtime.schedules.store import Schedule
+from agent_runtime.schedules.store import (
+    Schedule,
+    ScheduleCreated,
+    ScheduleDelayed,
+    ScheduleRefused,
+)
 from agent_runtime.tokens import store as tokens
 
 # The wall clock can jump, as it does when a machine wakes from sleep.
@@ -70,17 +75,20 @@ def hear_roles(
     _fire(conn, runtime, schedule, actor)
 
 
-def react(conn: Connection, runtime: Runtime, event: Event) -> None:
-    if event.type == "run.finished":
-        store.release(conn, event.subject.id)
-    elif event.type in ("schedule.created", "schedule.delayed", "schedule.refused"):
-        schedule: Schedule = event.subject
-        # A schedule made through the API troubles the project's channel only when it is refused.
-        if event.type == "schedule.refused" or (schedule.place and schedule.place.thread_id):
-            payload = {**event.data, "event": event.type.partition(".")[2]}
-            payload["schedule"] = schedule.model_dump(mode="json", exclude={"request"})
-            payload["prompt"] = schedule.request["prompt"][:300]
-            discord.show(conn, schedule.place, event.project, "schedule", event.id, payload)
+def release_waiting_schedules(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
+    store.release(conn, event.run.id)
+
+
+def post_schedule(
+    conn: Connection, runtime: Runtime, event: ScheduleCreated | ScheduleDelayed | ScheduleRefused
+) -> None:
+    schedule, logged = event.schedule, event.logged
+    # A schedule made through the API troubles the project's channel only when it is refused.
+    if isinstance(event, ScheduleRefused) or (schedule.place and schedule.place.thread_id):
+        payload = {**logged.data, "event": event.type.partition(".")[2]}
+        payload["schedule"] = schedule.model_dump(mode="json", exclude={"request"})
+        payload["prompt"] = schedule.request["prompt"][:300]
+        discord.show(conn, schedule.place, schedule.project, "schedule", logged.id, payload)
 
 
 def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor | None) -> None:
@@ -93,14 +101,14 @@ def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor |
             roles.require_runner(runtime.config, actor, schedule.project)
             if ahead := _in_the_way(conn, runtime, schedule, actor, request):
                 schedule = store.update(conn, schedule, waits_for=ahead.id)
-                store.announce(conn, schedule, "delayed")
+                store.announce(conn, store.ScheduleDelayed(schedule))
                 return
             run = submit(conn, runtime, actor, request, schedule_id=schedule.id)
     except SimdeongError as error:
         _refuse(conn, schedule, runtime.secrets.mask(str(error)), isinstance(error, TooMany))
     else:
         schedule = _advance(conn, schedule, last_run_id=run.id, last_error=None)
-        store.announce(conn, schedule, "fired", run_id=run.id)
+        store.announce(conn, store.ScheduleFired(schedule, run_id=run.id))
 
 
 def _in_the_way(
@@ -126,7 +134,7 @@ def _refuse(conn: Connection, schedule: Schedule, cause: str, passing: bool) -> 
         schedule = _advance(conn, schedule, last_error=cause)
     else:
         schedule = store.update(conn, schedule, state="paused", waits_for=None, last_error=cause)
-    store.announce(conn, schedule, "refused", cause=cause)
+    store.announce(conn, store.ScheduleRefused(schedule, cause=cause))
 
 
 def _advance(conn: Connection, schedule: Schedule, **changes: object) -> Schedule:

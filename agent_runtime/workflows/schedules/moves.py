@@ -76,7 +76,7 @@ def pause(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> S
     schedule = _to_stop(conn, config, actor, schedule_id)
     if schedule.state == "active":
         schedule = store.update(conn, schedule, state="paused", waits_for=None)
-        store.announce(conn, schedule, "paused", by=actor.name)
+        store.announce(conn, store.SchedulePaused(schedule, by=actor.name))
     return schedule
 
 
@@ -96,7 +96,7 @@ def resume(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> 
             next_at = timing.following(schedule.cron, schedule.timezone, now())
         state = "active" if next_at else "done"
         schedule = store.update(conn, schedule, state=state, next_at=next_at)
-        store.announce(conn, schedule, "resumed", by=actor.name)
+        store.announce(conn, store.ScheduleResumed(schedule, by=actor.name))
     return schedule
 
 

@@ -48,5 +48,5 @@ def _days(count: float) -> timedelta:
 
 FEATURE = Feature(
     loops=[release_checkouts, disk.release_untouched, disk.keep_under_cap, sweep],
-    reactions=[disk.note_rest],
+    reactions=[disk.wake_checkout_cleanup],
 )

@@ -8,25 +8,25 @@ import structlog
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.events import Event
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.events import RunAwaitsApproval, RunAwaitsInput, RunFinished
 from agent_runtime.workflows.upkeep import idle
 from agent_runtime.workspace.checkouts import COPY, DiskUse
 
 log = structlog.get_logger()
 
 _RESTED = "checkouts:rested"
-_AT_REST = ("run.finished", "run.awaiting_approval", "run.awaiting_input")
 # The reply goes out first. Measuring waits longer, so that one look serves a burst of runs.
 _RELEASE_PAUSE_SECONDS, _MEASURE_PAUSE_SECONDS = 0.05, 1.0
 
 
-def note_rest(conn: Connection, runtime: Runtime, event: Event) -> None:
-    if event.type in _AT_REST:
-        ring(conn, _RESTED)
+def wake_checkout_cleanup(
+    conn: Connection, runtime: Runtime, event: RunFinished | RunAwaitsApproval | RunAwaitsInput
+) -> None:
+    ring(conn, _RESTED)
 
 
 async def release_untouched(runtime: Runtime) -> None:

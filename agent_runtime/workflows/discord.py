@@ -1,0 +1,48 @@
+"""Which events of runs and conversations are shown in Discord, and where."""
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations.store import NoticePosted
+from agent_runtime.deliveries import store
+from agent_runtime.deliveries.discord import DISCORD, front_door, show
+from agent_runtime.execution.feature import Feature
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs.events import ApprovalEvent, RunEvent
+from agent_runtime.runs.questions import QuestionEvent
+
+# An answer that comes sooner than this needs no status message.
+_STATUS_DELAY = 1.0
+
+
+def post_run(conn: Connection, runtime: Runtime, event: RunEvent) -> None:
+    run = event.run
+    if run.place is None or run.kind == "handoff":
+        return
+    payload = {"run_id": run.id}
+    at_rest = run.state == "finished" or run.parked
+    if not (at_rest and store.withdraw(conn, DISCORD, f"status:{run.id}")):
+        show(conn, run.place, run.project, "status", run.id, payload, _STATUS_DELAY)
+    # An investigation's own cards say how each of its turns ended.
+    if run.state == "finished" and run.kind != "investigate":
+        show(conn, run.place, run.project, "result", run.id, payload)
+
+
+def post_approval(conn: Connection, runtime: Runtime, event: ApprovalEvent) -> None:
+    approval, run = event.approval, event.run
+    # Work that came through the API is still decided where the approvers are.
+    place = (run and run.place) or front_door(runtime.config, approval.project)
+    payload = event.logged.data | {"run_id": approval.run_id}
+    show(conn, place, approval.project, "approval", approval.id, payload)
+
+
+def post_question(conn: Connection, runtime: Runtime, event: QuestionEvent) -> None:
+    payload = event.logged.data | {"run_id": event.run.id}
+    show(conn, event.run.place, event.run.project, "question", event.question.id, payload)
+
+
+def post_notice(conn: Connection, runtime: Runtime, event: NoticePosted) -> None:
+    where = event.conversation
+    show(conn, where.place, where.project, "notice", event.logged.id, event.notice)
+
+
+FEATURE = Feature(reactions=[post_run, post_approval, post_question, post_notice])
