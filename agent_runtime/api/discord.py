@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Request
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from agent_runtime.api.access import Caller, TheRuntime, Wait, only_the_bot
 from agent_runtime.api.conversations import WithSessions, with_sessions
@@ -111,14 +111,12 @@ async def report_failure(runtime: TheRuntime, delivery_id: str, failure: Failure
 @router.get("/discord/places", dependencies=_BOT)
 async def list_places(runtime: TheRuntime) -> Page[Watched]:
     """The projects' channels, and the threads that were active in the last 14 days."""
-    table, projects = conversations.conversations, runtime.config.projects
+    projects = runtime.config.projects
 
     def look(conn: Connection) -> list[Watched]:
-        recent = select(table.c.thread_id, table.c.project).where(
-            table.c.active_at > now() - _CATCH_UP, table.c.thread_id.is_not(None)
-        )
+        recent = conversations.threads_active_since(conn, now() - _CATCH_UP)
         places = [(each, name, False) for name in projects for each in projects[name].channels]
-        places += [(*row, True) for row in conn.execute(recent) if row.project in projects]
+        places += [(each, name, True) for each, name in recent.items() if name in projects]
         seen = cursors.of(conn, [place for place, _, _ in places])
         return [
             Watched(id=place, project=name, is_thread=is_thread, cursor=seen.get(place))

@@ -2,7 +2,7 @@ from contextlib import suppress
 
 from fastapi import APIRouter
 from pydantic import BaseModel
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.core.config import Config, EngineName
@@ -12,8 +12,8 @@ from agent_runtime.core.pages import Page
 from agent_runtime.deliveries import store as deliveries
 from agent_runtime.policy import roles
 from agent_runtime.policy.scopes import Scope, scope_for
+from agent_runtime.runs import statistics
 from agent_runtime.runs.run import UNFINISHED
-from agent_runtime.runs.store import runs
 
 router = APIRouter(tags=["projects"])
 
@@ -84,10 +84,10 @@ async def get_status(runtime: TheRuntime, projects: Projects) -> Status:
     """The work in progress, and the deliveries that keep failing."""
 
     def look(conn: Connection) -> Status:
-        live = select(runs.c.state, func.count()).group_by(runs.c.state)
-        live = live.where(runs.c.state.in_(UNFINISHED), runs.c.project.in_(projects))
+        counts = dict.fromkeys(UNFINISHED, 0)
+        for row in statistics.unfinished(conn, projects):
+            counts[row.state] += row.count
         stuck = [Stuck(**each.model_dump()) for each in deliveries.stuck(conn, projects)]
-        counts = dict.fromkeys(UNFINISHED, 0) | dict(conn.execute(live).all())
         return Status(runs=counts, stuck_deliveries=runtime.masked(stuck))
 
     return await runtime.db.read(look)

@@ -2,7 +2,7 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
-from sqlalchemy import Connection, true
+from sqlalchemy import Connection
 
 from agent_runtime.api.access import (
     LONGEST_WAIT,
@@ -19,13 +19,12 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import NotFound
-from agent_runtime.core.pages import Page, each, page
+from agent_runtime.core.pages import Page
 from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import MAX_PROMPT, RunRequest
 from agent_runtime.policy import roles
 from agent_runtime.runs import repeats, store
 from agent_runtime.runs.run import Kind, Run, State
-from agent_runtime.runs.store import runs
 from agent_runtime.workflows import moves
 from agent_runtime.workflows.investigate import replies
 
@@ -72,12 +71,9 @@ async def list_runs(
 
     def listed(conn: Connection) -> Page[Run]:
         family = None if conversation_id is None else conversations.family(conn, conversation_id)
-        return page(
+        return store.listed(
             conn,
-            runs,
             window,
-            each(Run),
-            true() if kind else runs.c.kind != "handoff",
             conversation_id=family,
             parent_id=parent_id,
             state=state,

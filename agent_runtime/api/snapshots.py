@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from agent_runtime.api.access import (
     Caller,
@@ -54,13 +54,15 @@ async def list_snapshots(
     """Newest first, with those of the conversation's children."""
 
     def listed(conn: Connection) -> Page[Listed]:
-        here, of = conversations.family(conn, conversation.id), runs.runs.c
+        here = conversations.family(conn, conversation.id)
         found = snapshots.newest(conn, here, window, only_changed=changed)
-        query = select(of.id, of.worker, of.prompt).where(
-            of.id.in_({s.run_id for s in found.items})
-        )
-        about = {r.id: {"worker": r.worker, "prompt": r.prompt[:200]} for r in conn.execute(query)}
-        items = [Listed(**dict(item), **about[item.run_id]) for item in found.items]
+        made_by = {run.id: run for run in runs.with_ids(conn, {s.run_id for s in found.items})}
+        items = [
+            Listed(
+                **dict(s), worker=made_by[s.run_id].worker, prompt=made_by[s.run_id].prompt[:200]
+            )
+            for s in found.items
+        ]
         return Page(items=items, next_cursor=found.next_cursor)
 
     return await runtime.db.read(listed)

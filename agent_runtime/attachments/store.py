@@ -44,3 +44,21 @@ def owned(conn: Connection, ids: Sequence[str], owner: str) -> tuple[Attachment,
     if missing := [each for each in ids if each not in found]:
         raise Invalid(f"attachments: you have uploaded no file with the id {missing[0]!r}.")
     return tuple(found[each] for each in ids)
+
+
+def repoint(conn: Connection, attachment_id: str, *, name: str, sha256: str, size: int) -> None:
+    """Makes an upload stand for other bytes."""
+    changes = {"name": name, "sha256": sha256, "size": size}
+    conn.execute(attachments.update().filter_by(id=attachment_id), changes)
+
+
+def any_with_hash(conn: Connection, sha256: str) -> bool:
+    return conn.scalar(select(attachments.c.id).filter_by(sha256=sha256).limit(1)) is not None
+
+
+def remove_before(conn: Connection, cutoff: datetime, kept: set[str]) -> set[str]:
+    """Removes older uploads, except the `kept` ids. Returns the hashes of their blobs."""
+    old = (attachments.c.created_at < cutoff) & attachments.c.id.not_in(kept)
+    hashes = set(conn.scalars(select(attachments.c.sha256).where(old)))
+    conn.execute(attachments.delete().where(old))
+    return hashes

@@ -72,3 +72,11 @@ def newest(
     """`only_changed` leaves out each one that has the files of its conversation's previous one."""
     where = [_CHANGED] if only_changed else []
     return page(conn, snapshots, window, each(Snapshot), *where, conversation_id=conversation_ids)
+
+
+def remove_except(conn: Connection, conversation_id: str, kept: set[str]) -> set[str]:
+    """Removes the snapshots whose tree is not in `kept`, and returns their trees."""
+    own = snapshots.c.conversation_id == conversation_id
+    trees = set(conn.scalars(select(snapshots.c.tree).where(own))) - kept
+    conn.execute(snapshots.delete().where(own, snapshots.c.tree.in_(trees)))
+    return trees

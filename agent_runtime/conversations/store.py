@@ -179,6 +179,15 @@ def family(conn: Connection, conversation_id: str) -> list[str]:
     return [conversation_id, *conn.scalars(_CHILDREN, {"id": conversation_id})]
 
 
+def threads_active_since(conn: Connection, since: datetime) -> dict[str, str]:
+    """The project of each such Discord thread, by the thread's id."""
+    own = conversations.c
+    recent = select(own.thread_id, own.project).where(
+        own.active_at > since, own.thread_id.is_not(None)
+    )
+    return dict(conn.execute(recent).all())
+
+
 def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:
     conn.execute(_UPDATE, {"conversation": conversation_id, **changes})
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
-from sqlalchemy import Column, Connection, Index, func, select
+from sqlalchemy import Column, Connection, Index, Select, func, or_, select
 
 from agent_runtime.core.pages import scan
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, now, table
@@ -92,3 +92,22 @@ def after(
     found = [Event.model_validate(row) for row in rows]
     # Past the last match, the cursor jumps over other projects' events, so none is scanned twice.
     return found, int(found[-1].id) if len(found) == limit else max(cursor, latest(conn))
+
+
+def of_run(conn: Connection, run_id: str, *, without: Collection[str]) -> list[Event]:
+    query = select(events).filter_by(run_id=run_id).where(events.c.type.not_in(without))
+    return [Event.model_validate(row) for row in conn.execute(query.order_by(events.c.id))]
+
+
+def older_than(conn: Connection, cutoff: datetime, kept_runs: Select[str], limit: int) -> list[int]:
+    """Never the newest: without it, the database would count from 1 again."""
+    old = select(events.c.id).where(
+        events.c.id < latest(conn),
+        events.c.at < cutoff,
+        or_(events.c.run_id.is_(None), events.c.run_id.not_in(kept_runs)),
+    )
+    return list(conn.scalars(old.order_by(events.c.id).limit(limit)))
+
+
+def remove(conn: Connection, ids: list[int]) -> None:
+    conn.execute(events.delete().where(events.c.id.in_(ids)))

@@ -88,6 +88,11 @@ def _slice_of(
     return query
 
 
+def count_by_project(conn: Connection, table: Table, where: ColumnElement[bool]) -> dict[str, int]:
+    query = select(table.c.project, func.count()).where(where).group_by(table.c.project)
+    return dict(conn.execute(query).all())
+
+
 M = TypeVar("M", bound=BaseModel)
 
 

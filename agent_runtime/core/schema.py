@@ -1,9 +1,10 @@
 """What the folders that own tables build them from."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 
-from sqlalchemy import Column, Integer, MetaData, Table
+from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text, select, type_coerce
 from sqlalchemy.schema import SchemaItem
 
 from approval_store.columns import TABLE_OPTIONS, Id, Instant, Json, Key, LongText, Serial, Word
@@ -28,3 +29,16 @@ def now() -> datetime:
 
 # One row. A writer on MySQL locks it first; see `Database`.
 write_lock = table("write_lock", Column("id", Integer, primary_key=True, autoincrement=False))
+
+
+def unreferenced_blobs(conn: Connection, hashes: set[str]) -> set[str]:
+    """Blobs are shared by content, so the same bytes may be an artifact or evidence as well."""
+    left = set(hashes)
+    for column in (each for table in metadata.tables.values() for each in table.columns):
+        text = type_coerce(column, Text)
+        if column.name == "sha256":
+            left -= set(conn.scalars(select(text)))
+        elif isinstance(column.type, Json):
+            for value in conn.scalars(select(text).where(text.contains("sha256"))):
+                left.difference_update(re.findall("[0-9a-f]{64}", value))
+    return left

@@ -8,10 +8,22 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Connection, Index, Integer, bindparam, func, select
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    Integer,
+    bindparam,
+    func,
+    or_,
+    select,
+)
 
 from agent_runtime.core.database import Database
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.pages import count_by_project
 from agent_runtime.core.schema import (
     Id,
     Instant,
@@ -181,6 +193,35 @@ def stuck(conn: Connection, projects: list[str]) -> list[Delivery]:
         deliveries.c.attempts >= STUCK_AFTER, deliveries.c.project.in_(projects)
     )
     return [Delivery.model_validate(row) for row in conn.execute(query.limit(50))]
+
+
+def count_owed(conn: Connection) -> dict[str, int]:
+    return count_by_project(conn, deliveries, deliveries.c.due_at.is_not(None))
+
+
+def count_stuck(conn: Connection) -> dict[str, int]:
+    return count_by_project(conn, deliveries, deliveries.c.attempts >= STUCK_AFTER)
+
+
+def settled_before(
+    conn: Connection, cutoff: datetime, destination: str, kept_runs: set[str]
+) -> list[int]:
+    """Old ones that nothing needs. Outside `destination`, one that knows its message stays."""
+    rows = conn.execute(
+        select(deliveries.c.seq, deliveries.c.payload).where(
+            _settled(destination), deliveries.c.created_at < cutoff
+        )
+    )
+    return [row.seq for row in rows if row.payload.get("run_id") not in kept_runs]
+
+
+def remove_settled(conn: Connection, destination: str, seqs: list[int]) -> None:
+    conn.execute(deliveries.delete().where(deliveries.c.seq.in_(seqs), _settled(destination)))
+
+
+def _settled(destination: str) -> ColumnElement[bool]:
+    forgettable = or_(deliveries.c.destination == destination, deliveries.c.message_id.is_(None))
+    return deliveries.c.due_at.is_(None) & forgettable
 
 
 def _lease(conn: Connection, destination: str) -> tuple[list[Delivery], datetime | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from agent_runtime.attachments import store as attachments
 from agent_runtime.attachments.store import Attachment
@@ -22,7 +22,6 @@ from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 
-_QUEUED = select(func.count()).select_from(runs.runs).filter_by(state="queued")
 _ONLY_FOR = {
     "extra_paths": "code",
     "topic": "write",
@@ -136,7 +135,7 @@ def _make_room(
         raise TooMany(
             f"{limits.queue_length} requests already wait in this conversation.", code="queue_full"
         )
-    if conn.execute(_QUEUED).scalar_one() >= limits.queued_runs:
+    if runs.count_queued(conn) >= limits.queued_runs:
         raise TooMany(f"{limits.queued_runs} runs already wait. Try later.", code="queue_full")
     for earlier in ahead:
         if superseding and earlier.parked:

@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 import approval_store
 from agent_runtime.core import events
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.pages import count_by_project
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
@@ -21,8 +22,8 @@ from agent_runtime.runs.events import (
     ApprovalVoted,
 )
 from agent_runtime.runs.run import Run
-from approval_store import Approval, Person, State
-from approval_store.tables import approvals
+from approval_store import Approval, AuditEntry, Person, State
+from approval_store.tables import approvals, audit
 
 OPENED = "approvals"
 
@@ -83,10 +84,22 @@ def settled(conn: Connection, approval_id: str) -> Approval | None:
     return None if approval.state == "pending" else approval
 
 
+def of_run(conn: Connection, run_id: str) -> list[Approval]:
+    return approval_store.find(conn, approvals.c.run_id == run_id)
+
+
 def pending(conn: Connection, run_id: str) -> list[Approval]:
     # The state is tested here, so that the database cannot prefer the index of all pending ones.
-    of_run = approval_store.find(conn, approvals.c.run_id == run_id)
-    return [approval for approval in of_run if approval.state == "pending"]
+    return [approval for approval in of_run(conn, run_id) if approval.state == "pending"]
+
+
+def count_pending(conn: Connection) -> dict[str, int]:
+    return count_by_project(conn, approvals, approvals.c.state == "pending")
+
+
+def audit_trail(conn: Connection, run_id: str) -> list[AuditEntry]:
+    rows = conn.execute(select(audit).filter_by(run_id=run_id).order_by(audit.c.seq))
+    return [AuditEntry.model_validate(row) for row in rows]
 
 
 def void(conn: Connection, run: Run) -> None:

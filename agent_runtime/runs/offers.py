@@ -32,3 +32,9 @@ def get(conn: Connection, offer_id: str) -> StoredOffer:
     if (row := conn.execute(select(offers).filter_by(id=offer_id)).first()) is None:
         raise NotFound("There is no such offer in your projects.")
     return StoredOffer.model_validate(row)
+
+
+def trees(conn: Connection, run_ids: list[str]) -> set[str]:
+    """The git trees of the edits that these runs offered."""
+    diffs = conn.scalars(select(offers.c.diff).where(offers.c.run_id.in_(run_ids)))
+    return {Diff.model_validate(diff).tree for diff in diffs if diff}

@@ -1,6 +1,7 @@
 """A run's row, and its transitions. Each is a conditional update with an event."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
@@ -10,8 +11,10 @@ from sqlalchemy import (
     Connection,
     Index,
     bindparam,
+    func,
     literal,
     select,
+    true,
     type_coerce,
 )
 
@@ -77,6 +80,8 @@ _UNFINISHED = (
 _SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
     runs.c.supersedes, runs.c.id != bindparam("run")
 )
+_COUNT_QUEUED = select(func.count()).select_from(runs).filter_by(state="queued")
+UNFINISHED_IDS = select(runs.c.id).where(runs.c.state != "finished")
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"), runs.c.state == bindparam("was"))
 
 
@@ -138,6 +143,34 @@ def latest(
     wanted = {"conversation_id": list(conversation_ids), **equal}
     rows = scan(conn, runs, wanted, (), limit, newest_first=True)
     return [Run.model_validate(row) for row in rows]
+
+
+def listed(conn: Connection, window: Window, /, **equal: object) -> Page[Run]:
+    """Newest first. Session hand-offs are left out, unless `kind` asks for them."""
+    shown = true() if equal.get("kind") else runs.c.kind != "handoff"
+    return page(conn, runs, window, each(Run), shown, **equal)
+
+
+def finished_since(conn: Connection, conversation_id: str, since: datetime) -> list[Run]:
+    return find(conn, runs.c.finished_at >= since, conversation_id=conversation_id)
+
+
+def last_finished_at(conn: Connection, conversation_id: str) -> datetime | None:
+    query = select(func.max(runs.c.finished_at)).filter_by(conversation_id=conversation_id)
+    latest: datetime | None = conn.scalar(query)
+    return latest
+
+
+def with_ids(conn: Connection, run_ids: Collection[str]) -> list[Run]:
+    return find(conn, runs.c.id.in_(run_ids))
+
+
+def count_queued(conn: Connection) -> int:
+    return conn.execute(_COUNT_QUEUED).scalar_one()
+
+
+def unfinished_ids(conn: Connection) -> set[str]:
+    return set(conn.scalars(UNFINISHED_IDS))
 
 
 def unlanded(conn: Connection, run: Run) -> list[Run]:

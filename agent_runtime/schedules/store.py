@@ -168,3 +168,8 @@ def remove(conn: Connection, schedule: Schedule) -> None:
 def announce(conn: Connection, event: ScheduleEvent) -> None:
     ring(conn, TOPIC)
     events.append(conn, event)
+
+
+def open_requests(conn: Connection) -> list[dict[str, Any]]:
+    """The requests of the schedules that may still fire."""
+    return list(conn.scalars(select(schedules.c.request).where(schedules.c.state != "done")))

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from agent_runtime.core.errors import NotFound, SimdeongError
-from agent_runtime.core.pages import Window, each, page
+from agent_runtime.core.pages import Window
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
@@ -126,10 +126,7 @@ async def run_transcript(visit: Visit) -> Response:
 async def project_page(visit: Visit) -> Response:
     visit.require_project(visit.subject)
     window = Window(_number(visit.request.query_params.get("cursor")), _RUNS_A_PAGE)
-    asked_for = runs.runs.c.kind != "handoff"
-    found = await visit.runtime.db.read(
-        lambda conn: page(conn, runs.runs, window, each(Run), asked_for, project=visit.subject)
-    )
+    found = await visit.runtime.db.read(runs.listed, window, project=visit.subject)
     return await visit.show(
         "project",
         project=visit.subject,

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-import approval_store
-from agent_runtime.core.events import events
+from agent_runtime.core import events
 from agent_runtime.core.schema import Record
+from agent_runtime.runs import approvals
 from agent_runtime.runs.approval_details import CommandDetails, HostDetails, details_of
 from approval_store import Approval, AuditEntry
-from approval_store.tables import approvals, audit
 
 # Progress is in the transcript, and the audit trail tells of approvals with their people.
 _TOLD_ELSEWHERE = ("run.progress", "run.queued", "run.awaiting_approval", "run.awaiting_input")
@@ -28,20 +27,14 @@ class Moment(Record):
 
 
 def of_run(conn: Connection, run_id: str) -> list[Moment]:
-    asked = {each.id: each for each in approval_store.find(conn, approvals.c.run_id == run_id)}
-    entries = conn.execute(select(audit).filter_by(run_id=run_id).order_by(audit.c.seq))
-    moments = [_audited(AuditEntry.model_validate(row), asked) for row in entries]
-    changes = (
-        select(events)
-        .filter_by(run_id=run_id)
-        .where(events.c.type.not_in(_TOLD_ELSEWHERE), events.c.type.not_like("approval.%"))
-        .order_by(events.c.id)
-    )
+    asked = {each.id: each for each in approvals.of_run(conn, run_id)}
+    moments = [_audited(entry, asked) for entry in approvals.audit_trail(conn, run_id)]
     started = False
-    for row in conn.execute(changes):
-        action = "run.resumed" if started and row.type == "run.running" else row.type
-        started = started or row.type == "run.running"
-        moments.append(Moment(at=row.at, action=action, about=row.data.get("outcome")))
+    for event in events.of_run(conn, run_id, without=_TOLD_ELSEWHERE):
+        if not event.type.startswith("approval."):
+            action = "run.resumed" if started and event.type == "run.running" else event.type
+            started = started or event.type == "run.running"
+            moments.append(Moment(at=event.at, action=action, about=event.data.get("outcome")))
     return sorted(moments, key=lambda moment: moment.at)
 
 

@@ -5,10 +5,11 @@ import codecs
 from collections.abc import Sequence
 
 from pydantic import Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from agent_runtime.attachments import intake
-from agent_runtime.attachments.store import Attachment, attachments, owned
+from agent_runtime.attachments import store as attachments
+from agent_runtime.attachments.store import Attachment, owned
 from agent_runtime.core.decoding import Text, read_upload
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import now
@@ -73,10 +74,10 @@ async def _file_piece(runtime: Runtime, actor: Actor, file: Attachment) -> Piece
 
 def _point_to_masked(conn: Connection, file: Attachment, masked: Piece) -> bool:
     """True if no other upload, and no earlier evidence, needs the unmasked copy."""
-    changes = {"name": masked.name[:180], "sha256": masked.sha256, "size": masked.size}
-    conn.execute(attachments.update().filter_by(id=file.id).values(changes))
-    uploaded = conn.execute(select(attachments.c.id).filter_by(sha256=file.sha256)).first()
-    return uploaded is None and file.sha256 not in store.blobs(conn)
+    attachments.repoint(
+        conn, file.id, name=masked.name[:180], sha256=masked.sha256, size=masked.size
+    )
+    return not attachments.any_with_hash(conn, file.sha256) and file.sha256 not in store.blobs(conn)
 
 
 def _piece(

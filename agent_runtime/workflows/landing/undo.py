@@ -82,9 +82,10 @@ async def _on_the_head(job: Job, snapshot: Snapshot) -> Files:
     await repository.tree_of(snapshot.tree)  # Raises if it is no longer kept.
     if snapshot.base == head or (snapshot.fork and not await repository.in_history(snapshot.base)):
         return snapshot.files
-    since = runs.runs.c.finished_at >= snapshot.created_at
     tree = head
-    for run in reversed(await job.db.read(runs.find, since, conversation_id=job.conversation.id)):
+    for run in reversed(
+        await job.db.read(runs.finished_since, job.conversation.id, snapshot.created_at)
+    ):
         if run.report.commit:
             tree = await _without(repository, run.report.commit, tree)
     return Files(base=head, tree=await repository.reapply(snapshot.base, snapshot.tree, tree))

@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 
 import structlog
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
+from agent_runtime.conversations import snapshots
 from agent_runtime.conversations import store as conversations
-from agent_runtime.conversations.snapshots import snapshots
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import offers
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.offers import offers
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.upkeep import scheduled
 
@@ -100,8 +100,8 @@ def idle_since(conn: Connection, key: str) -> datetime | None:
     conversation, unfinished = conversations.find(conn, key), runs.unfinished(conn, key)
     if conversation is None or not all(run.parked for run in unfinished):
         return None
-    ended = select(func.max(runs.runs.c.finished_at)).filter_by(conversation_id=key)
-    times = (conversation.active_at, conn.scalar(ended), *(run.created_at for run in unfinished))
+    ended = runs.last_finished_at(conn, key)
+    times = (conversation.active_at, ended, *(run.created_at for run in unfinished))
     return max(filter(None, times))
 
 
@@ -112,11 +112,7 @@ def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, 
         return None
     project = conversations.get(conn, key).project
     own = runs.find(conn, conversation_id=key)
-    trees = set(conn.scalars(select(snapshots.c.tree).filter_by(conversation_id=key)))
-    trees -= _needed(conn, key, own)
-    conn.execute(
-        snapshots.delete().filter_by(conversation_id=key).where(snapshots.c.tree.in_(trees))
-    )
+    trees = snapshots.remove_except(conn, key, _needed(conn, key, own))
     for run in own:
         if run.diff and run.diff.tree in trees:
             runs.update(conn, run, diff=None)
@@ -126,9 +122,8 @@ def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, 
 def _needed(conn: Connection, key: str, own: Collection[Run]) -> set[str]:
     """Its present files, landed or not, and what it landed or offered to another worker."""
     files = conversations.get(conn, key).files
-    offered = select(offers.c.diff).where(offers.c.run_id.in_([run.id for run in own]))
     return {
         *([files.tree] if files else ()),
         *(run.diff.tree for run in own if run.diff and run.result and run.result.commit),
-        *(diff["tree"] for diff in conn.scalars(offered) if diff),
+        *offers.trees(conn, [run.id for run in own]),
     }

@@ -1,10 +1,10 @@
 """What schedules that may still fire will need, however long they wait."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.execution.requests import RunRequest
-from agent_runtime.schedules.store import schedules
+from agent_runtime.schedules import store as schedules
 
 
 def attachment_ids(conn: Connection) -> set[str]:
@@ -21,5 +21,4 @@ def conversation_ids(conn: Connection) -> set[str]:
 
 
 def _requests(conn: Connection) -> list[RunRequest]:
-    live = select(schedules.c.request).where(schedules.c.state != "done")
-    return [RunRequest.model_validate(request) for request in conn.scalars(live)]
+    return [RunRequest.model_validate(request) for request in schedules.open_requests(conn)]
