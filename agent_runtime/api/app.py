@@ -1,5 +1,6 @@
 """The HTTP application. The entrance asks for a token on /openapi.json and all under /v1."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -26,8 +27,10 @@ from agent_runtime.api import (
     usage,
 )
 from agent_runtime.api.entrance import Entrance
+from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.web import downloads, pages
+from agent_runtime.workflows.catalog import FEATURES
 
 _V1 = (
     runs,
@@ -49,7 +52,7 @@ _V1 = (
 )
 
 
-def create_app(runtime: Runtime) -> FastAPI:
+def create_app(runtime: Runtime, features: Sequence[Feature] = FEATURES) -> FastAPI:
     app = FastAPI(
         title="Simdeong",
         version=version("simdeong"),
@@ -57,7 +60,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.runtime = runtime
+    app.state.runtime, app.state.features = runtime, features
     problems.install(app)
     app.add_middleware(Entrance, runtime=runtime)
     for module in _V1:

@@ -7,7 +7,7 @@ import json
 import re
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
@@ -22,6 +22,7 @@ from pydantic import BaseModel
 from agent_runtime.api.problems import MEDIA_TYPE, Problem
 from agent_runtime.core.events import Event
 from agent_runtime.deliveries.payloads import Payload
+from agent_runtime.execution.feature import Feature
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.workflows.write import WriteOptions
 
@@ -75,17 +76,29 @@ def document(app: FastAPI) -> Json:
     models = list(_models(BaseModel))
     for schema in schemas.values():
         _describe(schema, models, words)
-    return _with_plain_names(made)
+    text = _with_plain_names(_with_kinds(json.dumps(made), app.state.features))
+    finished: Json = json.loads(text)
+    return finished
 
 
-def _with_plain_names(made: Json) -> Json:
+def _with_kinds(text: str, features: Sequence[Feature]) -> str:
+    """Fills in the enums that `one_of` left open."""
+    kinds = [kind for feature in features for kind in feature.kinds]
+    for name, values in {
+        "run kinds": [kind.name for kind in sorted(kinds, key=lambda kind: not kind.plan)],
+        "requestable kinds": [kind.name for kind in kinds if kind.requestable],
+        "conversation modes": ["lead", *(kind.name for kind in kinds if kind.plan)],
+    }.items():
+        text = text.replace(f'["<{name}>"]', json.dumps(values))
+    return text
+
+
+def _with_plain_names(text: str) -> str:
     """`Page_Run_` becomes `RunPage`, and `Body_add_pin` becomes `AddPinBody`."""
-    text = re.sub(r"\bPage(?:_([A-Za-z]+)_|\[(\w+)\])", r"\1\2Page", json.dumps(made))
+    text = re.sub(r"\bPage(?:_([A-Za-z]+)_|\[(\w+)\])", r"\1\2Page", text)
     text = re.sub(r"\bBody_(\w+)", lambda name: name[1].title().replace("_", "") + "Body", text)
     # Two records of one name are told apart by their folders: `RunsCheck`.
-    text = re.sub(r"\bagent_runtime__([a-z]+)\w*__", lambda name: name[1].title(), text)
-    renamed: Json = json.loads(text)
-    return renamed
+    return re.sub(r"\bagent_runtime__([a-z]+)\w*__", lambda name: name[1].title(), text)
 
 
 def _finish_operation(path: str, operation: Json, words: Json) -> None:

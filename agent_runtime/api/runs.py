@@ -21,7 +21,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import Page
 from agent_runtime.execution.admission import submit
-from agent_runtime.execution.requests import MAX_PROMPT, RunRequest
+from agent_runtime.execution.requests import MAX_PROMPT, RunRequest, require_kind
 from agent_runtime.policy import roles
 from agent_runtime.runs import repeats, store
 from agent_runtime.runs.run import Kind, Run, State
@@ -68,6 +68,7 @@ async def list_runs(
     worker: str | None = None,
 ) -> Page[Run]:
     """Newest first. A conversation includes its children; hand-offs show only if asked for."""
+    require_kind(kind, runtime.kinds)
 
     def listed(conn: Connection) -> Page[Run]:
         family = None if conversation_id is None else conversations.family(conn, conversation_id)

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import Column, Connection, Index, bindparam, select
@@ -19,11 +19,13 @@ from agent_runtime.core.schema import (
     Word,
     new_id,
     now,
+    one_of,
     table,
 )
 from approval_store import Person
 
-Mode = Literal["lead", "chat", "code", "write", "consult", "investigate"]
+Mode = Annotated[str, one_of("conversation modes")]
+"""A kind of run, or `lead`: a chat whose agent may start other runs."""
 
 conversations = table(
     "conversations",

@@ -4,6 +4,7 @@ import re
 import secrets
 from datetime import UTC, datetime
 
+from pydantic import WithJsonSchema
 from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text, select, type_coerce
 from sqlalchemy.schema import SchemaItem
 
@@ -17,6 +18,11 @@ metadata = MetaData()
 
 def table(name: str, *items: SchemaItem) -> Table:
     return Table(name, metadata, *items, **TABLE_OPTIONS)
+
+
+def one_of(values: str) -> WithJsonSchema:
+    """For a string whose values depend on the features. `api/openapi.py` fills them in by name."""
+    return WithJsonSchema({"type": "string", "enum": [f"<{values}>"]})
 
 
 def new_id(prefix: str) -> str:

@@ -22,14 +22,6 @@ from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 
-_ONLY_FOR = {
-    "extra_paths": "code",
-    "topic": "write",
-    "paths": "write",
-    "preset": "write",
-    "rounds": "consult",
-}
-
 
 def submit(
     conn: Connection,
@@ -40,8 +32,7 @@ def submit(
     parent: Run | None = None,
     schedule_id: str | None = None,
 ) -> Run:
-    config = runtime.config
-    project, known = routing.locate(conn, config, actor, request)
+    project, known = routing.locate(conn, runtime, actor, request)
     files: Sequence[Attachment] = attachments.owned(conn, request.attachments, actor.id)
     if parent:
         files = (*files, *parent.attachments)
@@ -58,11 +49,7 @@ def submit(
         return asker
 
     conversation = routing.settle(conn, runtime, actor, request, project, known)
-    kind = request.kind or conversation.mode
-    for name, only in _ONLY_FOR.items():
-        if getattr(request, name) not in (None, ()) and kind != only:
-            raise Invalid(f"{name}: only a {only} run takes this.")
-    plan = runtime.plans[kind](conn, config, conversation, request)
+    plan = _plan(conn, runtime, conversation, request)
     run = enqueue(
         conn,
         runtime,
@@ -74,7 +61,7 @@ def submit(
         parent_id=parent.id if parent else None,
     )
     if request.callback:
-        _expect_callback(conn, run, request.callback, schedule_id)
+        _expect_callback(conn, runtime, run, request.callback, schedule_id)
     return run
 
 
@@ -125,6 +112,19 @@ def enqueue(
         which = questions.Item(text="Which worker should do this?", options=plan.choose_worker)
         questions.ask(conn, run, "worker", [which])
     return run
+
+
+def _plan(
+    conn: Connection, runtime: Runtime, conversation: Conversation, request: RunRequest
+) -> Plan:
+    name = request.kind or ("chat" if conversation.mode == "lead" else conversation.mode)
+    for other in runtime.kinds.values():
+        for field in other.own_fields:
+            if getattr(request, field) not in (None, ()) and other.name != name:
+                raise Invalid(f"{field}: only a {other.name} run takes this.")
+    plan = runtime.kinds[name].plan
+    assert plan, "a kind without a plan has no conversations of its own"
+    return plan(conn, runtime.config, conversation, request)
 
 
 def _make_room(
@@ -178,13 +178,13 @@ def _answer_with(
 
 
 def _expect_callback(
-    conn: Connection, run: Run, callback: Callback, schedule_id: str | None
+    conn: Connection, runtime: Runtime, run: Run, callback: Callback, schedule_id: str | None
 ) -> None:
     target = conversations.find(conn, callback.conversation_id)
     # Across projects, a result would reach people who may not see it.
     if target is None or target.project != run.project:
         raise Invalid(f"callback.conversation_id: {run.project} has no such conversation.")
-    if target.mode in ("consult", "investigate"):
+    if (kind := runtime.kinds.get(target.mode)) and not kind.takes_callbacks:
         raise Invalid(f"callback.conversation_id: a {target.mode} has no session to report to.")
     receipt = receipts.Receipt(run_id=run.id, schedule_id=schedule_id, **dict(callback))
     receipts.expect(conn, receipt)

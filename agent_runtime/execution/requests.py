@@ -1,10 +1,16 @@
 """What a caller may ask for, and what the runtime makes of it."""
 
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection
 
+from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.config import Config
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.schema import one_of
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs.run import Kind, Memo, Options
 
@@ -37,7 +43,7 @@ class DiscordOrigin(Input):
 
 class RunRequest(Input):
     project: Label | None = Field(None, description="May be left out with `conversation_id`.")
-    kind: Literal["chat", "code", "write", "consult"] | None = Field(
+    kind: Annotated[str, one_of("requestable kinds")] | None = Field(
         None, description="Left out, it is what a mention or a reply in Discord would be."
     )
     prompt: str = Field("", max_length=MAX_PROMPT)
@@ -77,3 +83,26 @@ class Plan:
     memo: Memo = field(default_factory=Memo)
     choose_worker: tuple[str, ...] = ()
     """If set, a person must pick one of these before the run is queued."""
+
+
+@dataclass(frozen=True)
+class RunKind:
+    """A kind of work. Its name is stored as the `kind` of runs and the `mode` of conversations."""
+
+    name: str
+    plan: Callable[[Connection, Config, Conversation, RunRequest], Plan] | None = None
+    """Checks a request, and fixes what its run may do. None if only the runtime starts one."""
+    requestable: bool = True
+    """`POST /v1/runs` takes it as `kind`."""
+    own_fields: Sequence[str] = ()
+    """The fields of `RunRequest` that no other kind takes."""
+    takes_callbacks: bool = True
+    """Its conversations have an agent's session, to which another run's result can be reported."""
+    posts_result: bool = True
+    """Discord gets a result card when one of its runs ends."""
+
+
+def require_kind(kind: str | None, known: Collection[str]) -> None:
+    if kind is not None and kind not in known:
+        *others, last = map(repr, known)
+        raise Invalid(f"kind: Input should be {', '.join(others)} or {last}")

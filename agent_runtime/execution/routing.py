@@ -9,7 +9,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation, Mode, Place
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import Forbidden, Invalid, NotFound
-from agent_runtime.execution.requests import DiscordOrigin, RunRequest
+from agent_runtime.execution.requests import DiscordOrigin, RunRequest, require_kind
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.spares import Seat
 from agent_runtime.policy import roles
@@ -29,10 +29,11 @@ def project_of_channel(config: Config, channel_id: str) -> str:
 
 
 def locate(
-    conn: Connection, config: Config, actor: Actor, request: RunRequest
+    conn: Connection, runtime: Runtime, actor: Actor, request: RunRequest
 ) -> tuple[str, Conversation | None]:
     """The project, in which the actor may run, and the conversation if there is one already."""
-    project, known = request.project, None
+    require_kind(request.kind, [name for name, kind in runtime.kinds.items() if kind.requestable])
+    config, project, known = runtime.config, request.project, None
     if origin := request.discord:
         if not actor.id.startswith("discord:"):
             raise Forbidden("discord: only the bot's token may speak for Discord.")

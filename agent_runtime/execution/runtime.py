@@ -22,7 +22,7 @@ from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.pool import EnginePool
-from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.requests import RunKind
 from agent_runtime.execution.spares import Spares
 from agent_runtime.execution.transcript import read as read_transcript
 from agent_runtime.policy.roles import Actor
@@ -94,7 +94,7 @@ class Runtime:
         self.jobs: dict[str, ActiveJob] = {}
         """The runs that are being executed, by id."""
 
-        self.plans: dict[str, Callable[[Connection, Config, Conversation, RunRequest], Plan]] = {}
+        self.kinds: dict[str, RunKind] = {}
         self.steps: dict[str, StepRules] = {}
         self.guards: list[Guard] = []
         self.reactions: list[tuple[type[DomainEvent] | UnionType, Reaction]] = []

@@ -1,19 +1,19 @@
 """Everything that a run carries."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.conversations.store import Files, Place
-from agent_runtime.core.schema import Record
+from agent_runtime.core.schema import Record, one_of
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs.results import Report, Result
 from approval_store import Person
 
-Kind = Literal["chat", "code", "write", "consult", "investigate", "handoff"]
+Kind = Annotated[str, one_of("run kinds")]
 State = Literal["queued", "running", "awaiting_approval", "awaiting_input", "finished"]
 
 UNFINISHED = ("queued", "running", "awaiting_approval", "awaiting_input")

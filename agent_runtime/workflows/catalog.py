@@ -23,9 +23,9 @@ from agent_runtime.workflows.landing import feature as landing
 
 FEATURES = (
     discord.FEATURE,
+    chat.FEATURE,
     code.FEATURE,
     evaluation.FEATURE,
-    chat.FEATURE,
     lead.FEATURE,
     handoff.FEATURE,
     callbacks.FEATURE,

@@ -7,7 +7,7 @@ from agent_runtime.core.config import AgentChoice, Config, Project
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.resident import resident
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
@@ -47,4 +47,4 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
     )
 
 
-FEATURE = Feature(plans={"chat": plan, "lead": plan}, steps=[Step("chat", chat, resume=ask_again)])
+FEATURE = Feature(kinds=[RunKind("chat", plan)], steps=[Step("chat", chat, resume=ask_again)])

@@ -10,7 +10,7 @@ from agent_runtime.core.errors import Invalid
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.resident import Resident, resident
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.workbench import Workbench, workbench
@@ -141,7 +141,7 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
 
 
 FEATURE = Feature(
-    plans={"code": plan},
+    kinds=[RunKind("code", plan, own_fields=["extra_paths"])],
     steps=[Step("code", code, resume=ask_again)],
     tools=(*boundaries.TOOLS, hosts.TOOL),
     reactions=[tell_agent_the_outcome, prebuild.wake_prebuild],

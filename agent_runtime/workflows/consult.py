@@ -21,7 +21,7 @@ from agent_runtime.execution.agents import Agent, Unusable, fresh_agent
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
@@ -171,4 +171,7 @@ def _name(config: Config, choice: AgentChoice) -> str:
     return f"{choice.engine} ({model})" if model else choice.engine
 
 
-FEATURE = Feature(plans={"consult": plan}, steps=[Step("consult", consult)])
+FEATURE = Feature(
+    kinds=[RunKind("consult", plan, own_fields=["rounds"], takes_callbacks=False)],
+    steps=[Step("consult", consult)],
+)

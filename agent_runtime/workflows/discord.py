@@ -22,8 +22,8 @@ def post_run(conn: Connection, runtime: Runtime, event: RunEvent) -> None:
     at_rest = run.state == "finished" or run.parked
     if not (at_rest and store.withdraw(conn, DISCORD, f"status:{run.id}")):
         show(conn, run.place, run.project, "status", run.id, payload, _STATUS_DELAY)
-    # An investigation's own cards say how each of its turns ended.
-    if run.state == "finished" and run.kind != "investigate":
+    kind = runtime.kinds.get(run.kind)
+    if run.state == "finished" and (kind is None or kind.posts_result):
         show(conn, run.place, run.project, "result", run.id, payload)
 
 

@@ -20,7 +20,7 @@ from agent_runtime.execution.briefing import DECISIONS
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.requests import Plan, RunKind
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -159,4 +159,8 @@ def hand_off_full_session(
         enqueue(conn, runtime, run.actor, conversation, plan, "", by_runtime=True)
 
 
-FEATURE = Feature(steps=[Step("handoff", hand_off)], reactions=[hand_off_full_session])
+FEATURE = Feature(
+    kinds=[RunKind("handoff", requestable=False)],
+    steps=[Step("handoff", hand_off)],
+    reactions=[hand_off_full_session],
+)

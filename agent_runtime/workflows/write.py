@@ -18,7 +18,7 @@ from agent_runtime.core.view import Mount, View
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.requests import Plan, RunRequest
+from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.resident import resident
 from agent_runtime.execution.workbench import workbench
 from agent_runtime.policy.scopes import scope_for
@@ -160,4 +160,7 @@ def _first(*values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-FEATURE = Feature(plans={"write": plan}, steps=[Step("write", write, resume=ask_again)])
+FEATURE = Feature(
+    kinds=[RunKind("write", plan, own_fields=["topic", "paths", "preset"])],
+    steps=[Step("write", write, resume=ask_again)],
+)

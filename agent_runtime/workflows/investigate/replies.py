@@ -24,7 +24,7 @@ async def keep(runtime: Runtime, actor: Actor, request: RunRequest, key: str | N
         return False
 
     def look(conn: Connection) -> Investigation | None:
-        _, known = routing.locate(conn, runtime.config, actor, request)
+        _, known = routing.locate(conn, runtime, actor, request)
         if known is None or known.mode != "investigate":
             return None
         return store.find(conn, conversation_id=known.id)

@@ -118,7 +118,7 @@ def _in_the_way(
 
     Waiting here, and not in the queue, also keeps a firing from superseding a person's land card.
     """
-    project, known = routing.locate(conn, runtime.config, actor, request)
+    project, known = routing.locate(conn, runtime, actor, request)
     ahead: list[Run] = []
     if last := schedule.last_run_id:
         ahead += [*runs.find(conn, id=last), *runs.find(conn, parent_id=last)]

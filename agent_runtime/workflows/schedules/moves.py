@@ -128,7 +128,7 @@ def _template(
     conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequest
 ) -> RunRequest:
     """A Discord thread becomes a conversation now, so that no firing passes for a reply in it."""
-    project, known = routing.locate(conn, runtime.config, actor, asked)
+    project, known = routing.locate(conn, runtime, actor, asked)
     if asked.discord and known is None:
         known = routing.settle(conn, runtime, actor, asked, project, None)
     fields = asked.model_dump(include=RunRequest.model_fields.keys() - {"discord"})
