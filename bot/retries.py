@@ -1,12 +1,12 @@
 """Trying again while the runtime or Discord is away."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import aiohttp
 import discord
+import tenacity
 
 from bot.runtime import Refusal, Unreachable
 
@@ -16,23 +16,22 @@ T = TypeVar("T")
 
 # discord.py retries most server errors itself, but neither a 503 nor a lost connection.
 PASSING = (Unreachable, discord.DiscordServerError, aiohttp.ClientError, OSError)
-LONGEST_PAUSE = 2.0
 
 
 async def patiently(call: Callable[[], Awaitable[T]], tries: float = float("inf")) -> T:
     """Repeat `call`, which must be safe to repeat, until it gets an answer."""
-    pause, failures = 0.1, 0
-    while True:
-        try:
-            return await _answer(call)
-        except PASSING as error:
-            failures += 1
-            if failures >= tries:
-                raise
-            if failures == 1:
-                log.warning("Trying again: %s", error)
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, LONGEST_PAUSE)
+    return await tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(PASSING),
+        wait=tenacity.wait_exponential(0.1, max=2),
+        stop=lambda state: state.attempt_number >= tries,
+        before_sleep=_warn_once,
+        reraise=True,
+    )(_answer, call)
+
+
+def _warn_once(state: tenacity.RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome:
+        log.warning("Trying again: %s", state.outcome.exception())
 
 
 async def _answer(call: Callable[[], Awaitable[T]]) -> T:

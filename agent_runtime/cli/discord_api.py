@@ -1,12 +1,12 @@
 """The little of Discord's REST API that set-up needs. It only reads."""
 
 import re
-import time
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from typing import Any
 
 import httpx
+import tenacity
 
 from agent_runtime.core.errors import ConfigError, NotFound, Unavailable
 
@@ -31,6 +31,10 @@ _MESSAGE_CONTENT = 1 << 18 | 1 << 19
 _REFUSED = f"Discord refused the bot token. Copy a new one from Bot > Reset Token at {PORTAL}."
 
 Json = dict[str, Any]
+
+
+def _response(state: tenacity.RetryCallState) -> Any:
+    return state.outcome and state.outcome.result()
 
 
 class Discord:
@@ -61,9 +65,6 @@ class Discord:
         """What the bot may not see is NotFound, like what does not exist."""
         try:
             response = self._send(path)
-            if response.status_code == 429:
-                time.sleep(min(float(response.headers.get("retry-after", 1)), 10))
-                response = self._send(path)
             if response.status_code == 401:
                 raise ConfigError(_REFUSED)
             if response.status_code in (403, 404):
@@ -77,6 +78,12 @@ class Discord:
                 "Check this machine's network and proxy settings."
             ) from None
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_result(lambda response: response.status_code == 429),
+        wait=lambda state: min(float(_response(state).headers.get("retry-after", 1)), 10),
+        stop=tenacity.stop_after_attempt(2),
+        retry_error_callback=_response,
+    )
     def _send(self, path: str) -> httpx.Response:
         return httpx.get(self._api + path, headers=self._headers, verify=self._tls, timeout=15)
 

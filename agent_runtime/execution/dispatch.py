@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import structlog
+import tenacity
 from sqlalchemy import Connection
 
 import approval_store
@@ -120,15 +121,16 @@ class Dispatcher:
             await _persistently(partial(job.db.transact, ring, runs.QUEUE))
 
 
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(Unavailable), wait=tenacity.wait_exponential(0.1, max=5)
+)
 async def _persistently(write: Callable[[], Awaitable[None]]) -> None:
     """A database that is down, or a disk that is full, only delays a result."""
-    pause = 0.05
-    while True:
-        try:
-            return await write()
-        except Unavailable as error:
-            log.warning("result not saved yet", cause=str(error))
-            await asyncio.sleep(pause := min(pause * 2, 5))
+    try:
+        await write()
+    except Unavailable as error:
+        log.warning("result not saved yet", cause=str(error))
+        raise
 
 
 async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from functools import partial
 
 import structlog
+import tenacity
 
 from agent_runtime.core import migrate
 from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
@@ -79,12 +80,13 @@ async def _pair_bot(runtime: Runtime) -> None:
     write_whole(path, issued.secret.encode())
 
 
+@tenacity.retry(wait=tenacity.wait_fixed(1))
 async def _kept_alive(loop: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            return await loop()
-        except Unavailable as error:
-            log.warning("background work waits", cause=str(error))
-        except Exception:
-            log.exception("background work failed")
-        await asyncio.sleep(1)
+    try:
+        await loop()
+    except Unavailable as error:
+        log.warning("background work waits", cause=str(error))
+        raise
+    except Exception:
+        log.exception("background work failed")
+        raise

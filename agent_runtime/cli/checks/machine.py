@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
-from agent_runtime.cli.discord_api import PORTAL
 from agent_runtime.core.config import AgentChoice, Config, EngineName, load_config
 from agent_runtime.core.config.load import env_path, load_environment, parse_config, read_text
 from agent_runtime.core.config.mistakes import nearest
@@ -110,6 +109,8 @@ def _config(path: Path) -> tuple[Config | None, list[Finding]]:
 def _discord_token(environment: Mapping[str, str], path: Path) -> Finding:
     if environment.get("DISCORD_TOKEN", "").strip():
         return ok("secrets", "DISCORD_TOKEN is set.")
+    from agent_runtime.cli.discord_api import PORTAL  # It loads httpx, which `up` does without.
+
     remedy = f"Copy it from Bot > Reset Token at {PORTAL}, and put DISCORD_TOKEN=... in {path}."
     if close := nearest("DISCORD_TOKEN", (name for name in environment if environment[name]), 0.8):
         remedy = f"{close} is set: did you mean that? Rename it to DISCORD_TOKEN."

@@ -1,8 +1,8 @@
 """The step after a land approval: one commit of exactly the approved tree."""
 
-import asyncio
 from contextlib import suppress
 
+import tenacity
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
@@ -28,8 +28,6 @@ from agent_runtime.workspace.landing import Landed, Landing
 from agent_runtime.workspace.repository import MergeConflict
 from approval_store import Person
 
-_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
-
 
 class _NoLongerAllowed(Exception):
     pass
@@ -37,7 +35,7 @@ class _NoLongerAllowed(Exception):
 
 async def land(job: Job) -> Ending:
     try:
-        return await _persistently(job)
+        return await _land(job)
     except SimdeongError as error:
         if not (job.report.commit and job.project.land == "pull_request"):
             raise
@@ -49,17 +47,19 @@ async def land(job: Job) -> Ending:
         )
 
 
-async def _persistently(job: Job) -> Ending:
-    """Rides out an outage or a full disk: the push may be made, and only another try can tell."""
-    for pause in _PAUSES:
-        try:
-            return await _land(job)
-        except (Unavailable, GitError, OSError) as error:
-            job.show(f"↻ {error}")
-        await asyncio.sleep(pause)
-    return await _land(job)
+def _show_failure(state: tenacity.RetryCallState) -> None:
+    assert state.outcome
+    state.args[0].show(f"↻ {state.outcome.exception()}")
 
 
+# Rides out an outage or a full disk: the push may be made, and only another try can tell.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type((Unavailable, GitError, OSError)),
+    wait=tenacity.wait_exponential(0.5, max=30),
+    stop=tenacity.stop_after_attempt(8),
+    before_sleep=_show_failure,
+    reraise=True,
+)
 async def _land(job: Job) -> Ending:
     approval, details = await job.approval(LandDetails)
     diff, files = job.diff, job.conversation.files
