@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from agent_runtime.core.markdown import unfenced
 from agent_runtime.engines.channel import Cut, Json
 from agent_runtime.engines.claude_settings import SERVER
 from agent_runtime.engines.protocol import Accepted, Activity, Host, Question, Reply, Spent
@@ -164,7 +165,7 @@ class ClaudeTurn(Turn):
 
 
 def _json_object(text: str) -> str | None:
-    bare = text.strip().removeprefix("```json").strip("`")
+    bare = unfenced(text).strip().strip("`").removeprefix("json")
     try:
         return bare if isinstance(json.loads(bare), dict) else None
     except (ValueError, RecursionError):

@@ -1,7 +1,6 @@
 """Agents, as workflows talk to them."""
 
 import asyncio
-import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from agent_runtime.core.config import AgentChoice
 from agent_runtime.core.errors import SimdeongError, explain
+from agent_runtime.core.markdown import unfenced
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import View
 from agent_runtime.engines.protocol import Launch, Prompt
@@ -21,8 +21,6 @@ from agent_runtime.execution.pool import Seated
 from agent_runtime.execution.schemas import strict_schema
 
 M = TypeVar("M", bound=BaseModel)
-
-_FENCED = re.compile(r"\s*```(?:json)?\n(.*)\n```\s*", re.DOTALL)
 
 
 class Unusable(SimdeongError):
@@ -51,7 +49,7 @@ class Agent:
         for _ in range(2):
             reply = await self._take(prompt)
             try:
-                parsed = model.model_validate_json(_FENCED.sub(r"\1", reply))
+                parsed = model.model_validate_json(unfenced(reply))
             except ValidationError as error:
                 faults = explain(error.errors())
             else:

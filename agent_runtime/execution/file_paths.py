@@ -8,19 +8,17 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel
 
+from agent_runtime.core import markdown
 from agent_runtime.core.view import WORKSPACE
 
 T = TypeVar("T")
-
-CODE = r"(?s:```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z))|`[^`\n]*`"
-"""A fenced block or a span of code, in Markdown."""
 
 # Names such as `app/(auth)/[id].tsx` put one level of brackets in both halves of a link.
 _LINK = (
     r"(?<![\w\]])!?\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,300})\]"
     r"\((?:<(?P<spaced>[^<>\n]{1,500})>|(?P<target>(?:[^()\n]|\([^()\n]{0,80}\)){1,500}))\)"
 )
-_CODE_OR_LINK = re.compile(f"{CODE}|{_LINK}")
+_CODE_OR_LINK = re.compile(f"{markdown.CODE_SPAN}|{_LINK}")
 _RELATIVE_FILE = re.compile(r"(?!www\.)[\w.@-][^\s:#]*[./][^\s:#]*(:\d[\d:-]*|#L[\dLC-]+)?")
 _LINE_ANCHOR = re.compile(r"#L(\d+)(?:C\d+)?(?:(-)L?(\d+)(?:C\d+)?)?$")
 
@@ -52,7 +50,12 @@ def from_the_root(words: str, checkouts: Path) -> str:
         label = root.sub(plain, link["label"]).strip("`")
         return f"`{path}`" if label in path else f"{link['label']} (`{path}`)"
 
-    return root.sub(plain, _CODE_OR_LINK.sub(unlinked, words) if "](" in words else words)
+    if "](" in words:
+        words = "".join(
+            line if fenced else _CODE_OR_LINK.sub(unlinked, line)
+            for line, fenced in markdown.lines(words)
+        )
+    return root.sub(plain, words)
 
 
 @cache

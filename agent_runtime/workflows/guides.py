@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from agent_runtime.execution.file_paths import CODE
+from agent_runtime.core import markdown
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workflows.commit_files import CommitFiles, Text, on_the_way
 
@@ -15,7 +15,7 @@ _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _IMPORT_DEPTH = 5
 _IMPORTS = 50
 """The most that are looked up at each depth."""
-_CODE_OR_IMPORT = re.compile(rf"{CODE}|(?<![^\s(*])@(?P<path>(?:\\ |[^\s`#])+)")
+_CODE_OR_IMPORT = re.compile(rf"{markdown.CODE_SPAN}|(?<![^\s(*])@(?P<path>(?:\\ |[^\s`#])+)")
 
 
 async def compose(files: CommitFiles, scope: Scope) -> str:
@@ -54,7 +54,8 @@ async def _read(files: CommitFiles, scope: Scope) -> dict[str, Text]:
 
 
 def _imports(path: str, content: str) -> Iterator[str]:
-    for match in _CODE_OR_IMPORT.finditer(content):
+    prose = "".join(line for line, fenced in markdown.lines(content) if not fenced)
+    for match in _CODE_OR_IMPORT.finditer(prose):
         if name := (match["path"] or "").rstrip(".,;:!?)*").replace("\\ ", " "):
             yield posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
 

@@ -1,43 +1,55 @@
 """An agent's Markdown, rewritten in the dialect that Discord reads."""
 
 import re
-from collections import deque
+from functools import cache
+from typing import TYPE_CHECKING
 
 from bot.text.markup import fence, unping
-from bot.text.tables import cells, starts_table, table
+from bot.text.tables import cells, table
 
-_OPENING = re.compile(r"(?P<indent>\s*)(?P<mark>`{3,}|~{3,})\s*(?P<language>[\w+#.-]{0,20})[^`]*")
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+
+_LANGUAGE = re.compile(r"[\w+#.-]{0,20}")
 # Agents link to files in their checkout, which no reader can open.
 _FILE_LINK = re.compile(r"(`[^`]*`)|(?<![\w\]])\[`?([^\[\]`]+)`?\]\((?!https?://)[^()\s]+\)")
 
 
 def prose(text: str) -> str:
     """Keep the formatting, but close every fence, redraw tables and disarm mentions."""
-    lines = deque(text.strip("\n").splitlines())
-    blocks = []
-    while lines:
-        line = lines.popleft()
-        if opening := _OPENING.fullmatch(line):
-            blocks.append(_code_block(opening, lines))
-        elif lines and starts_table(line, lines[0]):
-            lines.popleft()
-            rows = []
-            while lines and "|" in lines[0]:
-                rows.append(cells(_inline(lines.popleft())))
-            blocks.append(table(cells(_inline(line)), rows))
-        else:
-            blocks.append(_inline(line))
-    return "\n".join(blocks)
+    lines = text.strip("\n").splitlines()
+    shown: list[str] = []
+    done = 0
+    for token in _parser().parse("\n".join(lines) + "\n"):
+        if token.map and token.level == 0:
+            start, end = token.map
+            shown += map(_inline, lines[done:start])
+            if token.type == "fence":
+                language = _LANGUAGE.findall(token.info.strip())[0]
+                shown.append(fence(token.content.removesuffix("\n"), language))
+            else:
+                header, _, *rows = (cells(_inline(line)) for line in lines[start:end])
+                shown.append(table(header, rows))
+            done = end
+    return "\n".join([*shown, *map(_inline, lines[done:])])
 
 
-def _code_block(opening: re.Match[str], lines: deque[str]) -> str:
-    mark, body = opening["mark"], []
-    while lines:
-        line = lines.popleft()
-        if line.strip().startswith(mark) and not line.strip().strip(mark[0]):
-            break
-        body.append(line.removeprefix(opening["indent"]))
-    return fence("\n".join(body), opening["language"])
+@cache
+def _parser() -> "MarkdownIt":
+    """Finds fences and tables, however they are indented. Discord draws the rest itself."""
+    from markdown_it import MarkdownIt
+
+    def other_line(state: "StateBlock", line: int, end: int, in_table: bool) -> bool:
+        if in_table:  # A line without a pipe ends it.
+            return "|" not in state.getLines(line, line + 1, 0, False)
+        state.line = line + 1
+        return True
+
+    parser = MarkdownIt("zero").enable(["fence", "table"]).disable("inline")
+    # The table rule asks the rules of this chain whether a line ends the table.
+    parser.block.ruler.at("paragraph", other_line, {"alt": ["blockquote"]})
+    return parser
 
 
 def _inline(line: str) -> str:

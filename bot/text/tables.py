@@ -9,19 +9,11 @@ from bot.text.markup import fence
 # A wider block wraps on most screens, and wrapped columns are worse than none.
 MAX_WIDTH = 60
 
-_RULE = re.compile(r":?-+:?")
-
 
 def cells(line: str) -> list[str]:
+    """Every cell of a row. The Markdown parser would drop those that have no heading."""
     inner = re.sub(r"^\||(?<!\\)\|$", "", line.strip())
     return [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]
-
-
-def starts_table(line: str, below: str) -> bool:
-    if "|" not in line or "|" not in below:
-        return False
-    rule = cells(below)
-    return len(rule) == len(cells(line)) and all(_RULE.fullmatch(cell) for cell in rule)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -77,6 +77,16 @@ def test_a_table_in_a_code_block_is_left_alone():
     assert prose(text) == text
 
 
+def test_a_table_keeps_escaped_pipes_and_spare_cells_and_ends_at_a_line_without_a_pipe():
+    shown = prose("- list\n| a |\n|-|\n| x \\| y | spare |\nafter\n| b |\n|-|")
+    assert shown == "- list\n```\na\n-----  -----\nx | y  spare\n```\nafter\n```\nb\n-\n```"
+
+
+def test_a_fence_in_a_nested_list_loses_its_indentation():
+    shown = prose("- a\n    - b\n      ```sh\n        deeper\n   less\n      ```\n- c")
+    assert shown == "- a\n    - b\n```sh\n  deeper\nless\n```\n- c"
+
+
 def test_links_into_the_checkout_become_names_and_web_links_stay():
     text = "[fee.py](/srv/checkout/fee.py:3), [docs](https://example.com/a), `[f](x)`, a[0](x)"
     assert prose(text) == "`fee.py`, [docs](https://example.com/a), `[f](x)`, a[0](x)"

@@ -18,6 +18,7 @@ CHECKOUTS = Path("/data/checkouts")
         ("[the fee](/srv/ws/api/app.py#L3)", "the fee (`api/app.py:3`)"),
         ("[a b.md](</srv/ws/a b.md>), [c d.md](/srv/ws/c%20d.md)", "`a b.md`, `c d.md`"),
         ("([[id].tsx](/srv/ws/app/(auth)/[id].tsx))", "(`app/(auth)/[id].tsx`)"),
+        ("Use ``` in [a.md](docs/a.md)", "Use ``` in `docs/a.md`"),
         ("[app.py](api/app.py:3)", "`api/app.py:3`"),
         ("`/srv/ws/.github/ci.yml` and /srv/ws/문서.md", "`.github/ci.yml` and 문서.md"),
         ("```sh\ncd /srv/ws && ls /srv/ws/api\n```", "```sh\ncd . && ls api\n```"),
@@ -36,6 +37,7 @@ def test_links_and_paths_start_at_the_root(said, shown):
         "[docs](https://example.com/srv/ws/a.md), [mail](mailto:a@example.com), [top](#top)",
         "/srv/ws2/a /srv/ws-old /srv/ws.bak /backup/srv/ws/a",
         "`[guide](docs/guide.md)` and\n```\n[guide](docs/guide.md)\n```",
+        "````md\n```\n[guide](docs/guide.md)\n```\n````",
         "handlers[name](event.data)",
     ],
 )
