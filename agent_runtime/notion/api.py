@@ -4,8 +4,6 @@ import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
-import httpx
-
 from agent_runtime.core.errors import ConfigError, MissingExtra, Unavailable
 from agent_runtime.notion.blocks import Json
 
@@ -47,6 +45,7 @@ class Api:
     async def call(
         self, method: str, path: str, body: Json | None = None, **query: str | int
     ) -> Any:
+        import httpx
         from notion_client.errors import HTTPResponseError, RequestTimeoutError
 
         try:
