@@ -39,9 +39,7 @@ async def restore(config: Config, source: Path) -> Manifest:
             await _fill(config, storage, archive, manifest)
         except BaseException:
             for path in made:
-                if path.is_dir():
-                    remove_tree(path)
-                path.unlink(missing_ok=True)
+                remove_tree(path)
             raise
     return manifest
 

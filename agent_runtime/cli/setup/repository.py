@@ -70,15 +70,8 @@ def survey(given: str, branch: str | None, environment: Mapping[str, str], scrat
         only = ("--branch", branch) if branch else ()
         # Manifests come with the clone, and not in a request each. Large files come when read.
         outline = ("--bare", "--depth=1", "--filter=blob:limit=64k", *only)
-        _git(
-            source,
-            variables,
-            "clone",
-            *outline,
-            "--",
-            source,
-            copy := tempfile.mkdtemp(dir=scratch),
-        )
+        copy = tempfile.mkdtemp(dir=scratch)
+        _git(source, variables, "clone", *outline, "--", source, copy)
     elif top := _git(source, variables, "-C", source, "rev-parse", "--show-cdup"):
         copy = source = str(Path(source, top).resolve())
     branch = branch or _default_branch(source, variables, copy)
