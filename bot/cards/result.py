@@ -42,10 +42,11 @@ def result_card(t: Words, run: Run, link: str | None, outputs: Outputs) -> Card:
     is_answer = result.outcome == "succeeded" and not result.commit
     task = parts.delegated(run)
     if is_answer:
-        answer, cut = prose(summary), len(summary) > _LONGEST_ANSWER
-        if cut:
+        if len(summary) > _LONGEST_ANSWER:
             files.insert(0, Upload("answer.md", summary.encode(errors="replace")))
             answer = lines(prose(excerpt(summary, 1500, 40)[0]), t("result.cut"))
+        else:
+            answer = prose(summary)
         facts = fitted(lambda rows: _facts(t, result, rows), 1200)
         body = lines(task, answer.strip() or t("result.no_words"), facts, _outputs(t, outputs))
     else:
