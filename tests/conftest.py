@@ -6,7 +6,7 @@ import pytest
 
 from agent_runtime.core import migrate
 from agent_runtime.core.database import Database
-from tests.support import databases
+from tests.support import databases, launcher
 from tests.support.runtime import installed, merged
 
 NO_MARIADB = f"needs MariaDB: set {databases.VARIABLE}"
@@ -60,6 +60,24 @@ def install(tmp_path_factory):
         yield lambda **settings: stack.enter_context(
             installed(tmp_path_factory.mktemp("site"), **settings)
         )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _real_engines_flag(tmp_path_factory):
+    with launcher.forking(flag := tmp_path_factory.getbasetemp() / "real-engines"):
+        yield flag
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-engines", action="store_true", help="never use the scripted engine")
+
+
+@pytest.fixture(autouse=True)
+def _engines(request, _real_engines_flag):
+    if request.config.option.real_engines or request.node.get_closest_marker("real_engines"):
+        _real_engines_flag.touch()
+    else:
+        _real_engines_flag.unlink(missing_ok=True)
 
 
 def pytest_configure():

@@ -1,12 +1,6 @@
 import pytest
 
-from tests.support.engines import rigged
-
-ENGINES = {
-    "codex": ("codex", "gpt-5.5"),
-    "codex-js": ("codex", "gpt-6.1-sol"),
-    "claude": ("claude", "claude-opus-5-6"),
-}
+from tests.support.engines import ENGINES, rigged
 
 
 @pytest.fixture(params=["codex", "claude"])

@@ -1,4 +1,4 @@
-"""What the workflows rely on, held on both real binaries."""
+"""What the workflows rely on, held on both real binaries and on the scripted engine."""
 
 import asyncio
 import base64
@@ -22,14 +22,21 @@ from agent_runtime.engines.protocol import (
 )
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.policy.actions import Command, Edit
-from tests.support.engines import KEY, descendants, eventually, sleeper
+from tests.support.engines import ENGINES, KEY, descendants, eventually, rigged, sleeper
+from tests.support.scripted_engine import ScriptedEngine
 
-every_way = pytest.mark.parametrize("rig", ["codex", "codex-js", "claude"], indirect=True)
+every_way = pytest.mark.parametrize("rig", ENGINES, indirect=True)
 
 GREET = ToolSpec("greet", "Greets.", {"type": "object", "properties": {"who": {"type": "string"}}})
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
+
+
+@pytest.fixture(params=["codex", "claude", "scripted"])
+async def rig(request, tmp_path):
+    async with rigged(tmp_path, *ENGINES[request.param]) as rig:
+        yield rig
 
 
 @every_way
@@ -202,7 +209,8 @@ async def test_after_a_crash_the_thread_resumes_and_the_pending_command_never_ru
     await engine.turn(Prompt("remember me"), rig.host)
 
     async def crash(_):
-        next(process for process in descendants() if process.name() == rig.name).kill()
+        program = "bash" if isinstance(engine, ScriptedEngine) else rig.name
+        next(process for process in descendants() if process.name() == program).kill()
         await asyncio.Event().wait()
 
     rig.host.permit = crash

@@ -13,12 +13,11 @@ Every method blocks, and may be called from any thread.
 
 import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from tests.support import launcher
 from tests.support.discord_rest import Interaction
 from tests.support.discord_server import Fault, Server
 from tests.support.discord_world import FORUM, PRIVATE_THREAD, PUBLIC_THREAD, TEXT, controls
@@ -204,11 +203,9 @@ class BotProcess:
         """Returns once the bot has identified, so that it hears whatever is said from then on."""
         before = self._discord.identifies
         descriptor, name = tempfile.mkstemp(suffix=".log")
-        self._log = Path(name)
-        command = [sys.executable, "-m", "bot"]
-        output = {"stdout": descriptor, "stderr": descriptor}
-        self.process = subprocess.Popen(command, cwd=ROOT, env=self.environment, **output)
         os.close(descriptor)
+        self._log = Path(name)
+        self.process = launcher.start("bot", cwd=ROOT, env=self.environment, log=self._log)
         deadline = time.monotonic() + 60
         while wait and self._discord.identifies == before:
             if self.process.poll() is not None or time.monotonic() > deadline:

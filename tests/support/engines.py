@@ -13,8 +13,15 @@ from agent_runtime.demo.model import ScriptedModel
 from agent_runtime.engines.launch import start_engine
 from agent_runtime.engines.protocol import Activity, Launch, Permission, Prompt, ToolResult
 from agent_runtime.engines.sandbox import Sandbox
+from tests.support.scripted_engine import ScriptedEngine
 
 KEY = "-".join(["dummy", "model", "key"])
+ENGINES = {
+    "codex": ("codex", "gpt-5.5"),
+    "codex-js": ("codex", "gpt-6.1-sol"),
+    "claude": ("claude", "claude-opus-5-6"),
+    "scripted": ("codex", "gpt-5.5", ScriptedEngine.start),
+}
 
 
 class RecordingHost:
@@ -47,7 +54,8 @@ class RecordingHost:
 
 
 class Rig:
-    def __init__(self, folder, model, engine, model_name=None):
+    def __init__(self, folder, model, engine, model_name=None, start=start_engine):
+        self._start = start
         self.folder, self.model, self.name = folder, model, engine
         self.workspace = folder / "ws"
         self.workspace.mkdir()
@@ -67,7 +75,7 @@ class Rig:
 
     async def start(self, **changes):
         launch = dataclasses.replace(self.launch, **changes)
-        self.started.append(await start_engine(self.config, self.sandbox, launch))
+        self.started.append(await self._start(self.config, self.sandbox, launch))
         return self.started[-1]
 
     async def open(self, resume=None, **changes):
@@ -86,9 +94,9 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rigged(folder, engine, model_name=None):
+async def rigged(folder, engine, model_name=None, start=start_engine):
     with ScriptedModel() as model:
-        rig = Rig(folder, model, engine, model_name)
+        rig = Rig(folder, model, engine, model_name, start)
         try:
             yield rig
         finally:

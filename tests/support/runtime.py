@@ -1,4 +1,4 @@
-"""A real runtime process on a real repository, with the real Codex and a scripted model."""
+"""A real runtime process on a real repository, with a scripted model."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import psutil
 from agent_runtime.core.config import Config
 from agent_runtime.demo.model import ScriptedModel
 from agent_runtime.tokens import store as tokens
+from tests.support import launcher
 from tests.support.databases import plain_engine
 from tests.support.repos import MONOREPO, make_origin
 from tests.support.waiting import eventually
@@ -168,9 +169,8 @@ class Installation:
         return subprocess.run(command, check=False, timeout=180, **usual | options)
 
     def start(self):
-        with self.log.open("ab") as log:
-            command = [sys.executable, "-m", "agent_runtime", "runtime"]
-            self.process = subprocess.Popen(command, cwd=self.folder, env=self.env, stderr=log)
+        place = {"cwd": self.folder, "env": self.env, "log": self.log}
+        self.process = launcher.start("agent_runtime", "runtime", **place)
         eventually(self._answers)
         return self
 
@@ -239,7 +239,7 @@ class Installation:
 
 @contextmanager
 def installed(folder, *, started=True, **settings):
-    """Use it in a module-scoped fixture where you can: a start takes about two seconds."""
+    """Use it in a module-scoped fixture where you can: a start takes most of a second."""
     with ScriptedModel() as model:
         site = Installation(folder, model, **settings)
         try:

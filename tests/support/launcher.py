@@ -1,0 +1,79 @@
+"""Starts the runtime and the bot as processes of their own.
+
+Under pytest each is forked from a server that has imported both, which saves seconds on every
+start. Anywhere else, as in the benchmarks, each starts as it does for a user.
+"""
+
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from unittest.mock import patch
+
+_FORKS = multiprocessing.get_context("forkserver")
+_real_engines_flag = None
+
+
+@contextmanager
+def forking(real_engines_flag):
+    """While the file `real_engines_flag` is absent, a forked runtime starts scripted engines."""
+    _FORKS.set_forkserver_preload(["tests.support.preloaded"])
+    with patch(f"{__name__}._real_engines_flag", real_engines_flag):
+        yield
+
+
+def start(module, *arguments, cwd, env, log):
+    """`python -m MODULE`, with all that it prints added to the file `log`."""
+    with log.open("ab") as output:
+        if _real_engines_flag:
+            return _Fork(module, arguments, cwd, env, log, _real_engines_flag)
+        command = [sys.executable, "-m", module, *arguments]
+        return subprocess.Popen(command, cwd=cwd, env=env, stdout=output, stderr=output)
+
+
+class _Fork:
+    """Has the methods of `subprocess.Popen` that tests use."""
+
+    def __init__(self, *arguments):
+        self._process = _FORKS.Process(target=_main, args=arguments, daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.poll() is not None, f"process {self.pid} still runs after {timeout} s"
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self._process.terminate()
+
+    def kill(self):
+        self._process.kill()
+
+
+def _main(module, arguments, cwd, env, log, real_engines_flag):
+    from agent_runtime.engines import launch
+    from tests.support.scripted_engine import ScriptedEngine
+
+    with log.open("ab") as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv[1:] = arguments
+    real = launch._start
+    launch._start = lambda *how: (real if real_engines_flag.exists() else ScriptedEngine.start)(
+        *how
+    )
+    runpy.run_module(module, run_name="__main__")
