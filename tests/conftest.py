@@ -40,14 +40,20 @@ async def db(database_url):
     await database.close()
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
-def site(request, tmp_path_factory):
-    """A running installation on each database, shared by a module's tests.
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        both = metafunc.definition.get_closest_marker("both_databases")
+        metafunc.parametrize("backend", BACKENDS if both else ["sqlite"], scope="module")
+
+
+@pytest.fixture(scope="module")
+def site(request, backend, tmp_path_factory):
+    """A running installation that a module's tests share: on SQLite, or on `both_databases`.
 
     A module's `SITE` holds the settings for `Installation`, if it needs any.
     """
     folder = tmp_path_factory.mktemp("site")
-    with database_on(request.param, folder) as url:
+    with database_on(backend, folder) as url:
         settings = merged(getattr(request.module, "SITE", {}), {"config": {"database_url": url}})
         with installed(folder, **settings) as running:
             yield running

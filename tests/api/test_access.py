@@ -12,6 +12,8 @@ from tests.support.api import TWO_PROJECTS, ask, listening, park, refused, throu
 from tests.support.databases import plain_engine
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, Client
 
+pytestmark = pytest.mark.both_databases
+
 SITE = {"config": TWO_PROJECTS}
 
 

@@ -41,10 +41,12 @@ def test_text_is_kept_as_utf8_without_a_content_type(site, encoding):
         ("a\0\nb", "ab"),
     ],
 )
+@pytest.mark.both_databases
 def test_a_name_is_one_plain_name(site, given, kept):
     assert upload(site.member, given, b"text").json()["name"] == kept
 
 
+@pytest.mark.both_databases
 def test_a_long_name_keeps_its_extension(site):
     name = upload(site.member, "가" * 300 + ".log", b"text").json()["name"]
 
@@ -62,6 +64,7 @@ def test_what_cannot_be_taken_is_refused_by_name(site):
     assert "bomb.gz" in bomb.text
 
 
+@pytest.mark.both_databases
 def test_only_the_uploader_can_use_a_file(site):
     theirs = upload(site.lead, "private.txt", b"text").json()["id"]
     body = {"project": "payments", "kind": "chat", "prompt": "Read it.", "attachments": [theirs]}
@@ -83,6 +86,7 @@ def test_short_texts_long_texts_and_images_reach_the_agent(site):
     assert "the last line" in second.tool_outputs[0]
 
 
+@pytest.mark.both_databases
 def test_a_long_paste_is_the_request_itself(site):
     run = ask(site, "", **{"message.txt": LOG.encode("utf-16")})
 

@@ -3,9 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+import pytest
+
 from agent_runtime.core import events as log
 from tests.support.api import ask, listening, park, refused, send_head, through
 from tests.support.databases import plain_engine
+
+pytestmark = pytest.mark.both_databases
 
 
 def approvals_in(events):

@@ -1,7 +1,10 @@
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.scripts import edits
+
+pytestmark = pytest.mark.both_databases
 
 
 def scraped(client):

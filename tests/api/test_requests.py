@@ -9,6 +9,8 @@ from tests.support.api import TWO_PROJECTS, ask, park, refused
 from tests.support.runtime import CHANNEL, LEAD_ROLE, Client
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.both_databases
+
 SITE = {"config": TWO_PROJECTS, "project": {"self_approval": False}}
 BODIES = {
     "/v1/runs": {"project": "payments", "kind": "chat", "prompt": "once"},

@@ -5,6 +5,8 @@ import pytest
 from agent_runtime.demo.model import Say
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.both_databases
+
 YEARLY = {"project": "payments", "kind": "chat", "prompt": "yearly", "cron": "0 9 29 2 *"}
 
 

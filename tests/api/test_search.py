@@ -9,6 +9,8 @@ from mcp import Client, StdioServerParameters
 from agent_runtime.demo.model import Call, Say, Write
 from tests.support.runtime import free_port
 
+pytestmark = pytest.mark.both_databases
+
 SITE = {"config": {"projects": {"payroll": {"repo": "origin.git", "members": ["outsider"]}}}}
 
 

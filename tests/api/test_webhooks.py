@@ -13,10 +13,12 @@ from standardwebhooks import Webhook as Verifier
 from standardwebhooks import WebhookVerificationError
 
 from agent_runtime.core.config.webhooks import Webhook
-from tests.conftest import BACKENDS, database_on
+from tests.conftest import database_on
 from tests.support.api import TWO_PROJECTS, ask, park
 from tests.support.runtime import installed
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.both_databases
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 
@@ -68,8 +70,8 @@ def receiver():
         server.shutdown()
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
-def site(request, tmp_path_factory, receiver):
+@pytest.fixture(scope="module")
+def site(backend, tmp_path_factory, receiver):
     filters = {
         "all": {},
         "slow": {"timeout_seconds": 60},
@@ -84,7 +86,7 @@ def site(request, tmp_path_factory, receiver):
     }
     env = {"HOOK_SECRET": SECRET, "HTTP_PROXY": receiver.url, "ALL_PROXY": receiver.url}
     folder = tmp_path_factory.mktemp("site")
-    with database_on(request.param, folder) as url:
+    with database_on(backend, folder) as url:
         config = {**TWO_PROJECTS, "webhooks": hooks, "database_url": url}
         with installed(folder, config=config, env=env) as running:
             yield running

@@ -3,10 +3,13 @@
 import asyncio
 
 import discord
+import pytest
 import simcord
 
 from agent_runtime.demo.model import Run, Say, Write
 from bot.app import create_bot
+
+pytestmark = pytest.mark.real_engines
 
 
 async def shown(channel, text):

@@ -32,6 +32,7 @@ def outputs(team, prompt):
     return team.model.asked(prompt)[-1].tool_outputs
 
 
+@pytest.mark.real_engines
 def test_an_approved_host_is_open_to_that_runs_commands_and_checks_alone(team):
     steps = Run(FETCH), ASK, Run(FETCH), Write("app.py", "FEE = 2\n"), Say("Added.")
     thread = team.ask("add left-pad", *steps)

@@ -8,6 +8,8 @@ from agent_runtime.core.errors import Invalid, NotFound
 from tests.support.api import refused
 from tests.support.runtime import Client
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def token(site):

@@ -15,10 +15,13 @@ from tests.support.repos import git
 from tests.support.runtime import merged
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("SIMDEONG_TEST_REGISTRIES"),
-    reason="downloads from PyPI and npm: set SIMDEONG_TEST_REGISTRIES=1",
-)
+pytestmark = [
+    pytest.mark.real_engines,
+    pytest.mark.skipif(
+        not os.environ.get("SIMDEONG_TEST_REGISTRIES"),
+        reason="downloads from PyPI and npm: set SIMDEONG_TEST_REGISTRIES=1",
+    ),
+]
 POSTGRES = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
 
 LEDGER = {

@@ -59,6 +59,7 @@ def card(site, run):
     return site.member.pending(run)["details"]
 
 
+@pytest.mark.real_engines
 def test_one_build_serves_every_run_and_none_can_write_to_it(install, mirror):
     site = install(**settings(mirror, checks=[VERSIONS, "grep -q 1 app.py"]))
     scribble = "for place in ../deps ../small ~/cache; do echo mine >$place/version; done"

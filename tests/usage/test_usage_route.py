@@ -5,6 +5,8 @@ import pytest
 from agent_runtime.demo.model import Say, Tokens, Write
 from tests.support.runtime import MEMBER_ROLE
 
+pytestmark = pytest.mark.both_databases
+
 SITE = {
     "config": {"prices": {"gpt-5.5": {"input": 2, "output": 10}}},
     "project": {"budget": {"person_daily_tokens": 50_000, "daily_usd": 100}},

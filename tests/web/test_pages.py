@@ -32,6 +32,7 @@ def link_to(site, run):
     return site.member.ok("GET", f"/v1/runs/{run['id']}/link")["url"]
 
 
+@pytest.mark.both_databases
 def test_the_page_tells_a_runs_story_without_its_secrets(site, visitor):
     secret = fake_secret()
     site.model.on("raise the fee", Write("app.py", "FEE = 22\n"), Say("Raised it."))
@@ -95,6 +96,7 @@ def test_a_link_that_does_not_work_gets_a_page_that_says_why(visitor, signer):
         assert re.search(f"<h1>.*{words}", response.text)
 
 
+@pytest.mark.both_databases
 def test_a_projects_runs_are_paged(site, visitor, signer):
     # Runs that wait for a scope approval start no engine.
     made = [site.member.start(f"paged {n}", extra_paths=["README.md"]) for n in range(31)]

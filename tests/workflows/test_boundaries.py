@@ -60,6 +60,7 @@ def test_one_repair_turn_can_save_the_run(site):
     assert (result["changed_files"], result["violations"]) == (["wallet-api/app.py"], [])
 
 
+@pytest.mark.both_databases
 def test_a_proposal_goes_to_its_owner_and_never_lands_from_here(site):
     both = Run("echo FEE = 2 > app.py; echo ROTATION_DAYS = 30 > ../kms-api/keys.py")
     result = site.lead.land(site.member.start(plays(site, "both services", both)))
@@ -114,6 +115,7 @@ def test_a_secret_blocks_and_is_masked_everywhere(site):
     assert secret not in site.member.get("/v1/conversations").text + site.log.read_text()
 
 
+@pytest.mark.both_databases
 def test_extra_paths_need_an_approval_and_last_one_run(site):
     site.model.on(REPAIR, Say("No."))
     run = site.member.start(plays(site, "with the readme", STRAY), extra_paths=["README.md"])
@@ -170,6 +172,7 @@ def test_setup_runs_once_for_a_checkout(site):
         ("sparse", "cat kms-api/keys.py", "No such file"),
     ],
 )
+@pytest.mark.real_engines
 def test_stricter_isolation_stops_the_command_itself(site, worker, command, refusal):
     run = site.member.start(runs(site, worker, f"{command}; touch wallet-api/new"), worker=worker)
     card = site.member.pending(run)["details"]
@@ -178,6 +181,7 @@ def test_stricter_isolation_stops_the_command_itself(site, worker, command, refu
     assert [file["path"] for file in card["files"]] == ["wallet-api/new"]
 
 
+@pytest.mark.real_engines
 def test_commands_see_neither_the_runtimes_files_nor_its_keys(site):
     look = f"env; cat {site.data}/bot.token {site.config_path}; ls {site.origin.path} /srv/home"
     site.member.run(runs(site, "look around", look))
@@ -198,6 +202,7 @@ def test_a_secret_that_only_the_scanner_knows_is_masked_too(site):
         assert ("[masked]" in text, shown in text, removed in text) == (True, False, False), part
 
 
+@pytest.mark.both_databases
 def test_a_proposal_outlives_a_superseded_card_and_a_stopped_owner(site):
     both = Run("echo FEE = 4 > app.py; echo ROTATION_DAYS = 7 > ../kms-api/keys.py")
     first = site.member.run(plays(site, "propose, then reply", both))

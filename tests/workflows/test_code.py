@@ -3,11 +3,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from agent_runtime.demo.model import Hold, Run, Say
 from tests.support.repos import git
 from tests.support.scripts import edits
 
 
+@pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_an_approved_change_lands_as_exactly_that_tree(site):
     run = site.member.run(edits(site, "수수료를 2로 올려 주세요 🙏"))
     approval = site.member.pending(run)
@@ -40,6 +44,7 @@ def test_no_change_is_just_an_answer(site):
     assert site.member.items("/v1/approvals", run_id=run["id"]) == []
 
 
+@pytest.mark.real_engines
 def test_a_chat_run_cannot_write(site):
     site.model.on("just ask", Run("echo x > README.md; cat README.md"), Say("Tried."))
     run = site.member.run("just ask", kind="chat")
@@ -49,6 +54,7 @@ def test_a_chat_run_cannot_write(site):
     assert "Read-only file system" in site.model.asked("just ask")[-1].tool_outputs[-1]
 
 
+@pytest.mark.both_databases
 def test_a_denial_lands_nothing_and_the_agent_hears_why(site):
     run = site.member.start(edits(site, "to be denied"))
     site.lead.decide(site.lead.pending(run), "deny", reason="Use a constant").raise_for_status()
@@ -62,6 +68,7 @@ def test_a_denial_lands_nothing_and_the_agent_hears_why(site):
     assert asked["result"]["outcome"] == "succeeded", "the denied tree is not offered again"
 
 
+@pytest.mark.both_databases
 def test_of_racing_decisions_one_wins(site):
     run = site.member.start(edits(site, "raced"))
     approval = site.member.pending(run)
@@ -88,6 +95,7 @@ def test_only_an_approver_decides(site):
     assert site.lead.decide(approval).json()["state"] == "approved"
 
 
+@pytest.mark.both_databases
 def test_a_new_message_supersedes_the_card_and_keeps_the_files(site):
     first = site.member.start(edits(site, "first half"))
     stale = site.member.pending(first)
@@ -99,6 +107,7 @@ def test_a_new_message_supersedes_the_card_and_keeps_the_files(site):
     assert site.lead.land(second)["changed_files"] == ["wallet-api/app.py", "wallet-api/new.py"]
 
 
+@pytest.mark.both_databases
 def test_replies_run_in_order_in_one_session(site):
     gate = threading.Event()
     site.model.on("ordered 0", Hold(gate), Say("zero"))

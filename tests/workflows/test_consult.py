@@ -27,6 +27,7 @@ def document(site, run):
     return site.member.get(f"/v1/runs/{run['id']}/artifacts/consultation.md").text
 
 
+@pytest.mark.both_databases
 def test_both_engines_hear_each_other_and_a_follow_up_knows_the_outcome(site):
     conclude(site)
     look = Run("cat wallet-api/app.py; touch new.txt || echo REFUSED")

@@ -3,6 +3,8 @@
 import shutil
 import threading
 
+import pytest
+
 from agent_runtime.demo.model import Fail, Hang, Hold, Say, Tokens
 from tests.support.databases import plain_engine
 from tests.support.scripts import edits, plays, reply, runs, sessions
@@ -29,6 +31,7 @@ def hand_off(site, run, **choice):
     return site.member.result(asked)
 
 
+@pytest.mark.both_databases
 def test_a_full_session_hands_off_and_keeps_messages_that_arrive_meanwhile(site):
     written = threading.Event()
     site.model.on(SUMMARY, Hold(written), SUMS_UP)
@@ -49,6 +52,8 @@ def test_a_full_session_hands_off_and_keeps_messages_that_arrive_meanwhile(site)
     assert "That was long." not in told.text
 
 
+@pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_pins_survive_any_number_of_hand_offs_word_for_word(site):
     site.model.on(SUMMARY, SUMS_UP)
     first, fact = chat(site, "begin"), "수수료는  절대 음수가 될 수 없다.\n`fee >= 0`"
@@ -77,6 +82,7 @@ def test_a_failed_summary_is_tried_again_after_the_next_turn(site):
     eventually(lambda: statuses(site, first) == ["handed_off", "active"])
 
 
+@pytest.mark.both_databases
 def test_a_crash_midway_leaves_one_active_session(site):
     site.model.on(SUMMARY, Hang())
     first = chat(site, fills_the_context(site, "fill, then crash"))
@@ -95,6 +101,7 @@ def test_a_hand_off_leaves_a_pending_card_alone(site):
     assert site.lead.land(run)["commit"]
 
 
+@pytest.mark.both_databases
 def test_a_fork_has_the_files_and_a_recap_and_goes_its_own_way(site):
     source = site.member.run(edits(site, "before the fork"))
     fork = site.member.ok("POST", f"/v1/conversations/{source['conversation_id']}/fork")
@@ -112,6 +119,7 @@ def called_back(site, home, marker, resume_required):
     return lambda: site.member.ok("GET", f"/v1/runs/{run['id']}/receipt")
 
 
+@pytest.mark.both_databases
 def test_a_callback_resumes_its_session_at_once(site):
     home = chat(site, "home one")
     receipt = called_back(site, home, "errand one", resume_required=True)
@@ -123,6 +131,7 @@ def test_a_callback_resumes_its_session_at_once(site):
     assert "home one" in eventually(lambda: site.model.asked("The answer to errand one"))[0].text
 
 
+@pytest.mark.both_databases
 def test_otherwise_the_result_enters_the_next_turn_once(site):
     home = chat(site, "home two")
     receipt = called_back(site, home, "errand two", resume_required=False)
@@ -136,6 +145,7 @@ def test_otherwise_the_result_enters_the_next_turn_once(site):
     assert site.model.asked("turn after")[0].text.count("Its request: errand two") == 1
 
 
+@pytest.mark.both_databases
 def test_a_receipt_tells_a_successor_from_a_discontinuity(site):
     site.model.on(SUMMARY, SUMS_UP)
     handed, broken = chat(site, "home three"), chat(site, "home four")
@@ -154,6 +164,7 @@ def test_a_receipt_tells_a_successor_from_a_discontinuity(site):
     ]
 
 
+@pytest.mark.both_databases
 def test_a_receipt_is_signed_though_the_turn_ends_before_that_is_saved(site):
     home = chat(site, "home five")
     receipt = called_back(site, home, "errand five", resume_required=False)

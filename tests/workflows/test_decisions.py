@@ -1,5 +1,7 @@
 """The command gate, quorum and expiry, as a run meets them."""
 
+import pytest
+
 from agent_runtime.demo.model import Ask, Native, Run, Say, Write
 from tests.support.repos import git
 from tests.support.runtime import WORKERS
@@ -52,6 +54,7 @@ def test_an_approval_covers_one_call(site):
     assert "Once was enough" in site.model.requests[-1].text
 
 
+@pytest.mark.both_databases
 def test_stopping_a_run_voids_what_it_was_asking(site):
     run = site.member.start(runs(site, "stop while asking", RISKY))
     asked = site.member.pending(run)
@@ -62,6 +65,7 @@ def test_stopping_a_run_voids_what_it_was_asking(site):
     assert site.lead.decide(asked).json()["state"] == "voided"
 
 
+@pytest.mark.both_databases
 def test_quorum_counts_distinct_people_other_than_the_requester(site):
     run = site.lead.start(edits(site, "needs two"), project="strict")
     approval = site.lead.pending(run)
@@ -84,6 +88,7 @@ def test_one_denial_settles_it(site):
     assert site.member.result(run)["outcome"] == "denied"
 
 
+@pytest.mark.both_databases
 def test_an_agents_question_waits_for_a_person(site):
     run = site.member.run(plays(site, "unsure", Ask("Which rounding?", ["Up", "Down"])))
     (question,) = site.member.items("/v1/questions", run_id=run["id"])
@@ -116,6 +121,7 @@ def test_silence_is_a_no(install):
     assert eventually(lambda: "FEE = 3" in site.model.requests[-1].text)
 
 
+@pytest.mark.both_databases
 def test_a_reply_neither_lets_the_author_approve_nor_renames_the_change(site):
     first = site.lead.run(edits(site, "my own change"), project="strict")
     run = reply(site, first, plays(site, "why that number", Say("Because.")), project="strict")
@@ -142,6 +148,7 @@ def test_a_question_leaves_the_card_and_resume_only_posts_it_again(site):
     assert len(site.model.requests) == turns
 
 
+@pytest.mark.real_engines
 def test_a_command_approval_ends_with_the_turn_that_asked(site):
     def once_it_is_asked(_):
         eventually(lambda: site.member.items("/v1/approvals", kind="command", state="pending"))

@@ -29,6 +29,8 @@ def test_a_model_error_fails_the_run_and_the_queue_moves_on(site, status):
     assert after["result"]["outcome"] == "succeeded"
 
 
+@pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_stop_leaves_no_process_and_resume_has_the_files(site):
     others = set(site.engines())
     run = hanging(site, "stop me", HALF_DONE)
@@ -51,6 +53,7 @@ def test_stop_leaves_no_process_and_resume_has_the_files(site):
     assert "half" in site.member.pending(resumed)["details"]["summary"]
 
 
+@pytest.mark.real_engines
 def test_an_engine_crash_ends_the_run_with_its_files_kept(site):
     others = set(site.engines())
     run = hanging(site, "engine dies", HALF_DONE)
@@ -68,6 +71,8 @@ def test_a_run_that_awaits_landing_holds_no_process(site):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_a_restart_ends_running_work_and_keeps_the_rest(site, how):
     waiting = site.member.start(edits(site, f"waits through {how}"))
     approval = site.member.pending(waiting)
@@ -87,6 +92,7 @@ def test_a_restart_ends_running_work_and_keeps_the_rest(site, how):
     assert site.origin.read("wallet-api/app.py", site.member.result(waiting)["commit"]) == "FEE = 2"
 
 
+@pytest.mark.real_engines
 def test_a_lost_thread_gives_one_announced_fresh_session(site):
     first = site.member.run("remember the word pineapple")
     site.stop()

@@ -51,6 +51,7 @@ def reads_the_skill(site, marker):
 
 
 @pytest.mark.parametrize("engine", ["codex", "claude"])
+@pytest.mark.real_engines
 def test_guides_and_skills_come_from_the_base_whatever_the_agent_wrote(site, engine):
     rewrite = f"echo mine-$((1+1)) | tee AGENTS.md CLAUDE.md docs/style.md {SKILL} >/dev/null"
     first = site.member.run(plays(site, f"{engine} rewrites", Run(rewrite)), worker=engine)

@@ -60,6 +60,7 @@ def upload(client, name, data):
     return client.post("/v1/attachments", params={"name": name}, content=data).json()["id"]
 
 
+@pytest.mark.both_databases
 def test_two_rounds_find_the_cause_without_a_repository(site):
     inquiry = Inquiry(site)
     assert inquiry.created["state"] == "hypothesizing"
@@ -97,6 +98,7 @@ def test_two_rounds_find_the_cause_without_a_repository(site):
             jsonschema.validate(yaml.safe_load(export.read(name)), published)
 
 
+@pytest.mark.both_databases
 def test_an_export_goes_on_elsewhere_with_another_engine_and_survives_a_crash(site, install):
     inquiry = Inquiry(site)
     inquiry.wait()
@@ -190,6 +192,7 @@ def test_an_undecided_verdict_asks_for_more(site):
     assert "chk-001 as impossible. No access to pg_locks." in inquiry.prompts()[-1].prompt
 
 
+@pytest.mark.both_databases
 def test_people_who_submit_at_once_are_all_heard_before_the_verdict(site):
     inquiry, go_on = Inquiry(site), threading.Event()
     inquiry.wait()
@@ -214,6 +217,7 @@ def test_people_who_submit_at_once_are_all_heard_before_the_verdict(site):
     assert all(word in weighed for word in words)
 
 
+@pytest.mark.real_engines
 def test_no_secret_reaches_the_model_or_stays_on_disk_and_the_agent_has_no_hands(site):
     token, person = "ghp_" + "Zq3k" * 9, "900101-" + "1234567"
     log = upload(site.member, "가입자.csv", f"이름;번호\r\n홍길동;{person}\r\n".encode("cp949"))
@@ -234,6 +238,7 @@ def test_no_secret_reaches_the_model_or_stays_on_disk_and_the_agent_has_no_hands
         assert not any(secret.encode() in content for content in stored)
 
 
+@pytest.mark.both_databases
 def test_escalating_stops_the_turn_and_reopening_takes_it_again(site):
     inquiry = Inquiry(site, Hang())
     shelf = site.data / "runtime/write-agents" / inquiry.created["id"]
@@ -272,6 +277,7 @@ def test_a_run_that_could_not_save_the_report_is_not_named_as_having_it(site):
     assert "## Rollback plan" in site.member.get(f"{inquiry.path}/report").text
 
 
+@pytest.mark.both_databases
 def test_replies_wait_in_the_draft_and_start_no_agent(site):
     inquiry = Inquiry(site, evidence=[])
     reply = {"conversation_id": inquiry.created["conversation_id"], "prompt": "It began at 02:14."}
@@ -286,6 +292,7 @@ def test_replies_wait_in_the_draft_and_start_no_agent(site):
     assert site.member.items("/v1/runs", conversation_id=reply["conversation_id"]) == []
 
 
+@pytest.mark.both_databases
 def test_a_repeat_gives_the_same_one_and_outsiders_see_none(site):
     body, key = {"project": "payments", "symptom": "Twice"}, {"Idempotency-Key": "twice"}
     (made,) = {site.member.post(ROUTE, json=body, headers=key).json()["id"] for _ in range(2)}
@@ -315,6 +322,7 @@ def test_a_bad_intake_is_refused(site, fields):
 
 
 @pytest.mark.parametrize("change", ["DELETE FROM {}", "UPDATE {} SET documents = '[]'"])
+@pytest.mark.both_databases
 def test_the_database_refuses_to_rewrite_the_trail(site, change):
     Inquiry(site, evidence=[])
     refused = pytest.raises(sa.exc.DBAPIError, match="append-only")

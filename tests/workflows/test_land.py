@@ -1,5 +1,7 @@
 """Landing, when the branch does not stand still."""
 
+import pytest
+
 from agent_runtime.conversations import store as conversations
 from agent_runtime.demo.model import Run
 from agent_runtime.execution.job import Job
@@ -61,6 +63,7 @@ def test_a_conflict_is_reported_and_a_reply_resolves_it(site):
     assert site.origin.read("wallet-api/app.py") == "FEE = 3"
 
 
+@pytest.mark.both_databases
 def test_a_follow_up_builds_on_its_unmerged_branch_until_that_is_merged(site):
     run = site.member.start(edits(site, "step one", "one.py"), project="branching")
     first = site.lead.land(run)
@@ -108,6 +111,7 @@ def test_a_commit_whose_branch_is_deleted_does_not_come_back_under_a_follow_up(s
     assert [file["path"] for file in card["files"]] == ["wallet-api/anew.py"]
 
 
+@pytest.mark.both_databases
 def test_a_landing_rides_out_a_failed_fetch_and_a_failed_write_after_its_push(site):
     run = site.member.start(edits(site, "disk trouble", "trouble.py"))
     approval = site.member.pending(run)
@@ -154,6 +158,7 @@ def test_a_push_without_a_pull_request_is_told_and_resume_opens_one_for_it(insta
         assert site.origin.branches() == ["main", branch]
 
 
+@pytest.mark.both_databases
 async def test_a_card_names_its_first_author_however_many_runs_came_since(tmp_path):
     async with idle_runtime(tmp_path) as runtime:
         db, code = runtime.db, {"kind": "code", "worker": "wallet-api"}

@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from agent_runtime.demo.model import Call, Hold, Run, Say, Write
 from agent_runtime.workflows.lead import MOST_CHILDREN
 from tests.support.runtime import WORKERS
@@ -35,6 +37,7 @@ def children(site, run, kind="code"):
     return site.member.items("/v1/runs", parent_id=run["id"], kind=kind)
 
 
+@pytest.mark.both_databases
 def test_tasks_run_side_by_side_and_report_back(site):
     both_started = threading.Event()
     for name in ("wallet", "kms"):
@@ -74,6 +77,7 @@ def test_a_question_in_the_leads_thread_cannot_start_work(site):
     assert "only answers" in site.model.asked("only asking")[-1].tool_outputs[0]
 
 
+@pytest.mark.both_databases
 def test_without_auto_delegate_a_person_starts_the_task(site):
     task = delegate("wallet-api", edits(site, "offered task"))
     lead = mention(site, plays(site, "be cautious", task), project="cautious")
@@ -94,6 +98,7 @@ def test_a_default_worker_takes_mentions_and_otherwise_code_needs_a_name(site):
     assert (refused.status_code, refused.json()["workers"]) == (422, ["wallet-api", "kms-api"])
 
 
+@pytest.mark.real_engines
 def test_a_codex_lead_delegates_to_a_claude_worker(site):
     task = delegate("wallet-api", edits(site, "for claude", "/srv/ws/wallet-api/by_claude.py"))
     (child,) = children(site, mention(site, plays(site, "mix engines", task), project="mixed"))
@@ -103,6 +108,7 @@ def test_a_codex_lead_delegates_to_a_claude_worker(site):
     assert site.model.asked("mix engines")[0].body["reasoning"]["effort"] == "low"
 
 
+@pytest.mark.both_databases
 def test_a_lead_that_keeps_delegating_is_stopped(site):
     site.model.on("endless errand", Say("Nothing to do."))
     again = delegate("kms-api", "endless errand")
@@ -113,6 +119,7 @@ def test_a_lead_that_keeps_delegating_is_stopped(site):
     assert len(children(site, lead)) == MOST_CHILDREN
 
 
+@pytest.mark.both_databases
 def test_a_lead_that_hears_back_cannot_act_for_a_revoked_token(site):
     task = delegate("wallet-api", edits(site, "before the revocation"))
     site.model.on("Its request: before the revocation", delegate("kms-api", "after it"))

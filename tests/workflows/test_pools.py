@@ -1,5 +1,7 @@
 """Warm engines and spare checkouts save time, and pass nothing on."""
 
+import pytest
+
 from agent_runtime.demo.model import Run
 from tests.support.scripts import reply, runs
 from tests.support.waiting import eventually
@@ -15,6 +17,7 @@ def sandboxes(site):
     return {process for process in site.engines() if process.ppid() == site.process.pid}
 
 
+@pytest.mark.real_engines
 def test_a_conversation_keeps_its_engine_and_the_next_gets_an_untouched_spare(install):
     site = install(config={"limits": {"spare_engine": True}})
     first = site.member.run(runs(site, "leave traces", LEAVE))

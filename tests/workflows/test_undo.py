@@ -41,6 +41,7 @@ def files_at(site, revision):
     return git(site.origin.path, "ls-tree", "--name-only", f"{revision}:wallet-api").split()
 
 
+@pytest.mark.both_databases
 def test_rollback_replaces_the_card_and_tells_the_agent(site):
     first = write(site, "one.py", "1")
     second = write(site, "two.py", "2", first)
@@ -66,6 +67,7 @@ def test_rollback_replaces_the_card_and_tells_the_agent(site):
     assert site.outsider.post(f"/v1/snapshots/{older['id']}/restore").status_code == 404
 
 
+@pytest.mark.both_databases
 def test_turns_that_changed_nothing_can_be_left_out_of_snapshots_and_of_the_diff(site):
     first = write(site, "fold.py", "a")
     turns = [first, *(write(site, "fold.py", content, first) for content in "aba")]
@@ -82,6 +84,7 @@ def test_turns_that_changed_nothing_can_be_left_out_of_snapshots_and_of_the_diff
     refused(site.outsider.get(f"{path}/diff"), 404)
 
 
+@pytest.mark.both_databases
 def test_a_change_is_found_by_its_run_or_by_the_start_of_its_commit(site):
     first, second = write(site, "found.py", "1"), write(site, "twin.py", "1")
     refused(site.member.get(f"/v1/changes/{first['id']}"), 404)
@@ -108,6 +111,7 @@ def test_a_change_is_found_by_its_run_or_by_the_start_of_its_commit(site):
     assert site.member.ok("GET", f"/v1/changes/{commit}") == here
 
 
+@pytest.mark.both_databases
 def test_rollback_waits_its_turn_and_is_evaluated(site):
     site.model.on("failed its evaluation", Write("mood.py", "fine\n"), Say("Mended."))
     first, gate = write(site, "mood.py", "BROKEN", project="merging"), threading.Event()
@@ -133,6 +137,7 @@ def test_rollback_past_a_landing_undoes_it_and_keeps_a_colleagues_work(site):
     assert "theirs.py" in files_at(site, "main")
 
 
+@pytest.mark.both_databases
 def test_revert_goes_through_an_approval_once(site):
     run = write(site, "regret.py", "1", project="merging")
     assert revert(site, run).json()["code"] == "not_landed"

@@ -128,6 +128,7 @@ async def test_an_old_spare_that_is_being_furnished_again_stays(tmp_path):
 
 
 @pytest.mark.parametrize(("engine", "sandbox"), [("codex", "required"), ("claude", "off")])
+@pytest.mark.real_engines
 def test_a_conversation_that_only_read_gives_up_its_checkout_with_its_engine(
     install, engine, sandbox
 ):

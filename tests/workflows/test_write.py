@@ -70,6 +70,7 @@ def report(site):
     )
 
 
+@pytest.mark.both_databases
 def test_only_declared_files_are_delivered(site, report):
     result, first = report["result"], seen(site, "보고서를 쓰고")
 
@@ -156,6 +157,7 @@ def test_a_bad_declaration_is_refused_by_name_and_leaves_nothing(site, fields, n
     assert len(site.member.items("/v1/conversations")) == before
 
 
+@pytest.mark.both_databases
 def test_follow_ups_revise_and_add_while_old_downloads_stay(site):
     first = written(
         site, "draft the plan", Write("plan.md", "one\n"), Write("x.md", "x"), topic="plan"
@@ -177,6 +179,7 @@ def test_follow_ups_revise_and_add_while_old_downloads_stay(site):
     ]
 
 
+@pytest.mark.both_databases
 def test_two_runs_on_one_topic_keep_their_own_files(site):
     go = threading.Event()
     slow = start(site, "the slow writer", Write("same.md", "slow\n"), Hold(go), topic="same")

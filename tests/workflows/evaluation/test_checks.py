@@ -261,6 +261,7 @@ def test_a_failed_review_goes_back_with_its_findings(site):
     assert (result["outcome"], result["findings"]) == ("failed", [finding])
 
 
+@pytest.mark.real_engines
 def test_the_other_engine_can_review(site):
     pytest.importorskip("claude_agent_sdk", reason="needs the `claude` extra")
     crossed = reviews("pass") | {"project": "crossed"}
