@@ -3,8 +3,9 @@ VENV ?= .venv
 # One more than the cores, since tests also wait.
 JOBS ?= $(shell echo $$(($$(nproc) + 1)))
 BIN := $(VENV)/bin
+PYTEST = $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo run extras test lint bench chaos models lock
+.PHONY: demo run extras test test-all lint bench chaos models lock
 
 demo: $(VENV)/.base
 	@$(BIN)/simdeong demo $(ARGS)
@@ -17,7 +18,10 @@ extras: $(VENV)/.base
 	$(BIN)/pip install --quiet -c requirements.lock -e '.[browser,claude,mcp,notion,preview]'
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+	$(PYTEST) --quick $(ARGS)
+
+test-all: $(VENV)/.dev
+	$(PYTEST) --real-engines $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -69,21 +69,36 @@ def install(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _real_engines_flag(tmp_path_factory):
-    with launcher.forking(flag := tmp_path_factory.getbasetemp() / "real-engines"):
+def _real_engines_flag(pytestconfig, tmp_path_factory):
+    flag = tmp_path_factory.getbasetemp() / "real-engines"
+    if pytestconfig.option.real_engines:
+        flag.touch()
+    with launcher.forking(flag):
         yield flag
 
 
+@pytest.fixture(autouse=True)
+def _real_engines_where_marked(request, _real_engines_flag):
+    with ExitStack() as stack:
+        if request.node.get_closest_marker("real_engines") and not _real_engines_flag.exists():
+            _real_engines_flag.touch()
+            stack.callback(_real_engines_flag.unlink)
+        yield
+
+
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked slow")
     parser.addoption("--real-engines", action="store_true", help="never use the scripted engine")
 
 
-@pytest.fixture(autouse=True)
-def _engines(request, _real_engines_flag):
-    if request.config.option.real_engines or request.node.get_closest_marker("real_engines"):
-        _real_engines_flag.touch()
-    else:
-        _real_engines_flag.unlink(missing_ok=True)
+def pytest_collection_modifyitems(config, items):
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    if config.option.quick:
+        for item in slow:
+            item.add_marker(pytest.mark.skip(reason="slow: `make test-all` runs them"))
+    # Their files go first, so that no worker is left alone with one at the end.
+    first = {item.path for item in slow}
+    items.sort(key=lambda item: item.path not in first)
 
 
 def pytest_configure():

@@ -105,7 +105,7 @@ def running_team(tmp_path_factory):
 
 @pytest.fixture
 def team(running_team):
-    """The real bot, runtime and Codex, shared by a module's tests, and a loopback Discord."""
+    """The real bot and runtime, shared by a module's tests, and a loopback Discord."""
     yield running_team
     running_team.discord.faults.clear()
     running_team.discord.world.denied.clear()

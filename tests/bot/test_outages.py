@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from agent_runtime.demo.model import Say
 from tests.support.waiting import eventually
 
@@ -129,6 +131,7 @@ def test_when_the_runtime_dies_the_thread_is_told_and_can_resume(team):
     team.wait_for(waiting, "Kept for you.")
 
 
+@pytest.mark.real_engines
 def test_a_session_that_cannot_be_resumed_is_replaced_and_announced_once(team):
     thread = team.ask("remember the walrus", Say("Noted."))
     team.wait_for(thread, "Noted.")

@@ -36,6 +36,7 @@ def links(message):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.slow
 def test_the_card_has_the_screenshot_and_the_result_opens_the_pull_request(team):
     page = "<link rel=icon href='data:,'><h1>Cart</h1>\n"
     thread = team.ask("add a cart page", Write("index.html", page), Say("Added."))

@@ -10,7 +10,7 @@ from tests.chaos.machine import MariaDB
 from tests.chaos.sabotage import SABOTAGE
 from tests.support.discord_loopback import ROOT
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 NO_MARIADB = pytest.mark.skipif(not MariaDB.installed, reason="needs mariadbd")
 CAUGHT = {

@@ -44,6 +44,7 @@ def insist(act, outcome):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.slow
 def test_a_click_lands_the_change_and_ctrl_c_leaves_nothing(demo, tmp_path):
     said = ""
     while "Ctrl-C" not in said:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from agent_runtime.demo.model import Say
-from tests.support.runtime import free_port
+from tests.support.runtime import CACHE, free_port
 from tests.support.scripts import edits, plays
 
 
@@ -38,6 +38,8 @@ def test_a_dialogue_goes_from_a_request_to_a_commit_and_on(install):
 
 def test_the_demo_runs_through_without_a_terminal(tmp_path):
     command = [sys.executable, "-m", "agent_runtime", "demo"]
+    CACHE.mkdir(exist_ok=True)
+    (tmp_path / ".cache").symlink_to(CACHE)
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "COLUMNS": "120"}
     done = subprocess.run(command, cwd=tmp_path, env=env, input="", capture_output=True, text=True)
 

@@ -62,8 +62,7 @@ class _Fork:
 
 
 def _main(module, arguments, cwd, env, log, real_engines_flag):
-    from agent_runtime.engines import launch
-    from tests.support.scripted_engine import ScriptedEngine
+    from tests.support import preloaded
 
     with log.open("ab") as output:
         os.dup2(output.fileno(), 1)
@@ -72,8 +71,7 @@ def _main(module, arguments, cwd, env, log, real_engines_flag):
     os.environ.clear()
     os.environ.update(env)
     sys.argv[1:] = arguments
-    real = launch._start
-    launch._start = lambda *how: (real if real_engines_flag.exists() else ScriptedEngine.start)(
-        *how
-    )
+    if module == "agent_runtime":
+        preloaded.script_engines(unless=real_engines_flag)
+        preloaded.fork_the_scanner()
     runpy.run_module(module, run_name="__main__")

@@ -1,14 +1,42 @@
-"""What the launcher's fork server imports once, so that no runtime or bot has to."""
+"""What the launcher's fork server loads once, so that no runtime or bot has to."""
 
-# ruff: noqa: F401
 import gc
+import os
+import subprocess
+import sys
+from unittest.mock import patch
 
-import alembic.command
+import alembic.command  # noqa: F401
+import kingfisher_sdk
 
 import agent_runtime.api.server
-import agent_runtime.cli.main
-import bot.app
-from agent_runtime.workflows import catalog
-from tests.support import launcher, scripted_engine
+import agent_runtime.cli.main  # noqa: F401
+import bot.app  # noqa: F401
+from agent_runtime.core import secret_scanner
+from agent_runtime.engines import launch
+from agent_runtime.workflows import catalog  # noqa: F401
+from tests.support.runtime import CACHE
+from tests.support.scripted_engine import ScriptedEngine
 
+with patch.dict(os.environ, XDG_CACHE_HOME=str(CACHE)):
+    _SCANNER = kingfisher_sdk.Scanner()
 gc.freeze()
+
+
+def script_engines(unless):
+    """From now on this process starts scripted engines, unless that file exists."""
+    real = launch._start
+    launch._start = lambda *how: (real if unless.exists() else ScriptedEngine.start)(*how)
+
+
+def fork_the_scanner():
+    """Gives this runtime its secret scanner's process, with the rules already loaded."""
+
+    def serve():
+        os.closerange(3, 2**16)  # Popen returns once its own pipe is closed.
+        sys.stdin, kingfisher_sdk.Scanner = os.fdopen(0), lambda: _SCANNER
+        secret_scanner._serve()
+        os._exit(0)
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    secret_scanner.SCANNER._process = subprocess.Popen("true", preexec_fn=serve, **pipes)

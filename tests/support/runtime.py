@@ -23,6 +23,8 @@ from tests.support.waiting import eventually
 CHANNEL = "333333333333333333"
 MEMBER_ROLE = "111111111111111111"
 LEAD_ROLE = "222222222222222222"
+CACHE = Path(sys.prefix, "cache")
+"""Shared, so that the secret scanner compiles its rules once for all tests."""
 
 WORKERS = {
     "wallet-api": {
@@ -123,8 +125,7 @@ class Installation:
         self.env = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.folder / "home"),
-            # Shared, so that the secret scanner compiles its rules once for all tests.
-            "XDG_CACHE_HOME": str(Path(sys.prefix, "cache")),
+            "XDG_CACHE_HOME": str(CACHE),
             "MODEL_KEY": "dummy-model-key-for-tests",
             **dict(env),
         }

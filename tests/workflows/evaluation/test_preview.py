@@ -65,6 +65,7 @@ def change(site, worker, files, fix=(), **fields):
 
 
 @needs_browser
+@pytest.mark.slow
 def test_a_page_that_passes_its_checks_and_breaks_on_a_click(site):
     told, run = change(site, "shop", {"pay.js": BROKEN}, fix={"pay.js": PAY + "// Fixed.\n"})
 
@@ -85,6 +86,7 @@ def test_a_page_that_passes_its_checks_and_breaks_on_a_click(site):
 
 
 @needs_browser
+@pytest.mark.slow
 def test_exploration_finds_what_no_flow_declares(site):
     broken = {"help.js": "function help() { fetch('/gone.json') }\n"}
     told, run = change(site, "roaming", broken, fix={"help.js": FILES["shop/help.js"]})
@@ -96,6 +98,7 @@ def test_exploration_finds_what_no_flow_declares(site):
 
 
 @needs_browser
+@pytest.mark.slow
 def test_a_preview_that_no_longer_starts_fails(site):
     broken = {"serve.sh": "echo no such module; exit 1\n"}
     told, _ = change(site, "online", broken, fix={"serve.sh": FILES["shop/serve.sh"]})
@@ -105,6 +108,7 @@ def test_a_preview_that_no_longer_starts_fails(site):
 
 
 @needs_browser
+@pytest.mark.slow
 def test_neither_page_nor_preview_reaches_the_host_and_the_reviewer_sees_the_page(site):
     with socket.create_server(("127.0.0.1", 0)) as neighbour:
         port = neighbour.getsockname()[1]
