@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack, contextmanager
@@ -89,6 +90,17 @@ def _real_engines_where_marked(request, _real_engines_flag):
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests marked slow")
     parser.addoption("--real-engines", action="store_true", help="never use the scripted engine")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays for good, so the garbage collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):

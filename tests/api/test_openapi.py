@@ -93,6 +93,7 @@ def fuzz(site, folder, client, known, *selection):
 
 @pytest.mark.timeout(1800)
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_no_input_gives_a_500_or_an_answer_that_the_document_does_not_describe(site, tmp_path):
     admin, run = site.admin, park(site)
     run_request = {"project": "payments", "kind": "chat", "prompt": "x"}
@@ -115,6 +116,7 @@ def test_no_input_gives_a_500_or_an_answer_that_the_document_does_not_describe(s
 
 
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_nor_does_any_input_to_the_routes_that_are_for_the_bot_alone(site, tmp_path):
     ask(site.lead)
     known = {"delivery_id": site.bot.ok("POST", "/v1/deliveries/take", wait=10)["items"][0]["id"]}

@@ -163,6 +163,7 @@ def test_what_setup_does_to_tracked_files_is_checked_but_never_lands(install, mi
     assert git(site.origin.path, "show", "--format=", "--name-only", commit) == "wallet-api/app.py"
 
 
+@pytest.mark.real_engines
 def test_a_sparse_workers_environment_holds_nothing_that_is_hidden_from_it(install, mirror):
     wishes = {"setup": "cp -r ../*-api ~", "isolation": "sparse", "checks": ["ls ~"]}
     site = install(**settings(mirror, **wishes))

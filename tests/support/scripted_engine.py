@@ -74,7 +74,7 @@ class ScriptedEngine:
             turn.observe(Accepted(self._thread))
             turn.serve(self._converse(prompt.output_schema))
             turn.serve(self._watch_the_shell())
-            reply = await turn.outcome
+            reply = await asyncio.shield(turn.outcome)
             if turn.ran_commands:
                 await commands.close()
                 await self._shell.sweep("bash")

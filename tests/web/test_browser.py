@@ -22,6 +22,7 @@ def page():
         browser.close()
 
 
+@pytest.mark.slow
 def test_a_run_is_followed_live_and_hostile_text_stays_text(install, page):
     site = install()
     elsewhere = site.model.url
