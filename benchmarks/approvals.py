@@ -25,12 +25,12 @@ from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
+from agent_runtime.features.catalog import FEATURES
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, lifecycle
 from agent_runtime.runs.approval_details import ExternalDetails, LandDetails
 from agent_runtime.runs.events import ApprovalRequested
 from agent_runtime.runs.run import Options
-from agent_runtime.workflows.catalog import FEATURES
 from agent_runtime.workspace.trees import Change
 from benchmarks.rows import Row, Samples
 

@@ -10,8 +10,8 @@ from sqlalchemy import select
 from agent_runtime.conversations.store import conversations
 from agent_runtime.core.events import events
 from agent_runtime.core.schema import now
-from agent_runtime.memory import index
-from agent_runtime.memory.store import BLOCK, Entry, entries
+from agent_runtime.features.search import index
+from agent_runtime.features.search.store import BLOCK, Entry, entries
 from agent_runtime.runs.store import runs
 from approval_store.tables import approvals, audit
 from tests.support.databases import plain_engine

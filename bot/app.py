@@ -14,7 +14,7 @@ from discord import app_commands
 
 from bot import cogs
 from bot.client import Client
-from bot.courier import Courier
+from bot.delivery_worker import Courier
 from bot.feature import Answer, Feature, Handler, Hook, Renderer
 from bot.replies import Mistake, reply_error
 from bot.retries import patiently

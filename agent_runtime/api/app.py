@@ -1,4 +1,4 @@
-"""The HTTP application. The entrance asks for a token on /openapi.json and all under /v1."""
+"""The HTTP application. The middleware asks for a token on /openapi.json and all under /v1."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -12,7 +12,6 @@ from agent_runtime.api import (
     conversations,
     discord,
     events,
-    investigations,
     links,
     openapi,
     operations,
@@ -20,17 +19,14 @@ from agent_runtime.api import (
     projects,
     questions,
     runs,
-    schedules,
-    search,
     snapshots,
     tokens,
-    usage,
 )
-from agent_runtime.api.entrance import Entrance
+from agent_runtime.api.middleware import Entrance
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.features.catalog import FEATURES
 from agent_runtime.web import downloads, pages
-from agent_runtime.workflows.catalog import FEATURES
 
 _V1 = (
     runs,
@@ -44,10 +40,6 @@ _V1 = (
     discord,
     artifacts,
     snapshots,
-    schedules,
-    search,
-    investigations,
-    usage,
     links,
 )
 
@@ -63,8 +55,9 @@ def create_app(runtime: Runtime, features: Sequence[Feature] = FEATURES) -> Fast
     app.state.runtime, app.state.features = runtime, features
     problems.install(app)
     app.add_middleware(Entrance, runtime=runtime)
-    for module in _V1:
-        app.include_router(module.router, prefix="/v1")
+    of_features = (router for feature in features for router in feature.routers)
+    for router in (*(module.router for module in _V1), *of_features):
+        app.include_router(router, prefix="/v1")
     app.include_router(openapi.router)
     # These check access themselves: by a signed link, or route by route.
     for module in (operations, pages, downloads):

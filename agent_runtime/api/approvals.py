@@ -5,7 +5,9 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 import approval_store
-from agent_runtime.api.access import (
+from agent_runtime.core.pages import Page, each, page
+from agent_runtime.execution.requests import Input, Label
+from agent_runtime.http.access import (
     LONGEST_WAIT,
     Caller,
     IdempotencyKey,
@@ -14,10 +16,8 @@ from agent_runtime.api.access import (
     TheRuntime,
     Wait,
 )
-from agent_runtime.core.pages import Page, each, page
-from agent_runtime.execution.requests import Input, Label
 from agent_runtime.policy import roles
-from agent_runtime.runs import approvals, lifecycle, repeats
+from agent_runtime.runs import approvals, idempotency, lifecycle
 from agent_runtime.runs.approval_details import ExternalDetails
 from approval_store import Approval, AuditEntry, Decision, Kind, State
 from approval_store import tables as stored
@@ -60,7 +60,7 @@ async def request_approval(
                 seconds=asked.expires_in,
             ).id
 
-        made = repeats.once(conn, caller.id, idempotency_key, asked.model_dump_json(), ask)
+        made = idempotency.once(conn, caller.id, idempotency_key, asked.model_dump_json(), ask)
         return approvals.get(conn, made)
 
     return await runtime.db.transact(create)

@@ -3,8 +3,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from agent_runtime.api.access import Projects, TheRuntime, VisibleRun
 from agent_runtime.core.pages import Page
+from agent_runtime.http.access import Projects, TheRuntime, VisibleRun
 from agent_runtime.web import downloads
 
 router = APIRouter(tags=["artifacts"])

@@ -3,11 +3,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from agent_runtime.api.access import Caller, TheRuntime
-from agent_runtime.api.bodies import file_in
 from agent_runtime.attachments import intake, store
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.core.errors import Forbidden
+from agent_runtime.http.access import Caller, TheRuntime
+from agent_runtime.http.bodies import file_in
 from agent_runtime.policy import roles
 
 router = APIRouter(tags=["runs"])

@@ -4,15 +4,15 @@ from fastapi import APIRouter, Body, Response
 from pydantic import ConfigDict
 from sqlalchemy import Connection
 
-from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
-from agent_runtime.api.openapi import gives
 from agent_runtime.conversations import sessions, store
 from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation, Pin, conversations
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import DiscordOrigin, Input
+from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
+from agent_runtime.http.responses import gives
 from agent_runtime.runs.run import Run
-from agent_runtime.workflows import handoff, moves
+from agent_runtime.workflows import actions, handoff
 
 router = APIRouter(tags=["conversations"])
 
@@ -65,7 +65,7 @@ async def choose_model(
 @router.get("/conversations/{conversation_id}/queue")
 async def get_queue(runtime: TheRuntime, conversation: VisibleConversation) -> Page[Run]:
     """Its unfinished runs and its children's, on one page: the started ones, then the queued."""
-    return Page(items=await runtime.db.read(moves.queue, conversation.id))
+    return Page(items=await runtime.db.read(actions.queue, conversation.id))
 
 
 @router.post("/conversations/{conversation_id}/stop")
@@ -74,13 +74,13 @@ async def stop_conversation(
 ) -> Page[Run]:
     """Cancels the started runs of its queue, or else the first queued one, and gives those."""
     everything = stop is not None and stop.everything
-    return Page(items=await moves.stop(runtime, caller, conversation.id, everything))
+    return Page(items=await actions.stop(runtime, caller, conversation.id, everything))
 
 
 @router.get("/conversations/{conversation_id}/diff", **gives("text/x-diff"))
 async def get_latest_diff(runtime: TheRuntime, conversation: VisibleConversation) -> Response:
     """The latest change made here or in a child. Empty if there is none."""
-    return Response(await moves.latest_patch(runtime, conversation.id), media_type="text/x-diff")
+    return Response(await actions.latest_patch(runtime, conversation.id), media_type="text/x-diff")
 
 
 @router.post("/conversations/{conversation_id}/handoff", status_code=201)
@@ -104,7 +104,7 @@ async def fork_conversation(
     discord: Annotated[DiscordOrigin | None, Body(embed=True)] = None,
 ) -> Conversation:
     """A new conversation with the same files and pins, and a recap of what was said."""
-    return await runtime.db.transact(moves.fork, runtime, caller, conversation, discord)
+    return await runtime.db.transact(actions.fork, runtime, caller, conversation, discord)
 
 
 @router.post("/conversations/{conversation_id}/pins", status_code=201)
@@ -115,11 +115,11 @@ async def add_pin(
     text: Annotated[str, Body(embed=True, min_length=1, max_length=2000)],
 ) -> Pin:
     """A fact that every later session is given word for word."""
-    return await runtime.db.transact(moves.pin, runtime, caller, conversation.id, text)
+    return await runtime.db.transact(actions.pin, runtime, caller, conversation.id, text)
 
 
 @router.delete("/conversations/{conversation_id}/pins/{pin_id}", status_code=204)
 async def remove_pin(
     runtime: TheRuntime, caller: Caller, conversation: VisibleConversation, pin_id: str
 ) -> None:
-    await runtime.db.transact(moves.unpin, runtime, caller, conversation.id, pin_id)
+    await runtime.db.transact(actions.unpin, runtime, caller, conversation.id, pin_id)

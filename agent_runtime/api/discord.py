@@ -7,7 +7,6 @@ from fastapi import APIRouter, Body, Depends, Path, Request
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from agent_runtime.api.access import Caller, TheRuntime, Wait, only_the_bot
 from agent_runtime.api.conversations import WithSessions, with_sessions
 from agent_runtime.api.projects import ProjectView, view_of
 from agent_runtime.conversations import store as conversations
@@ -20,6 +19,7 @@ from agent_runtime.deliveries.discord import DISCORD
 from agent_runtime.execution import routing
 from agent_runtime.execution.requests import Input, Snowflake
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.http.access import Caller, TheRuntime, Wait, only_the_bot
 from agent_runtime.policy import roles
 from agent_runtime.runs import approvals, questions
 from agent_runtime.runs import store as runs

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection
 
-from agent_runtime.api.access import Projects, TheRuntime, bearer
 from agent_runtime.core import events
 from agent_runtime.core.errors import Unauthenticated, Unavailable
 from agent_runtime.core.events import Event
+from agent_runtime.http.access import Projects, TheRuntime, bearer
 from agent_runtime.tokens import store as tokens
 
 router = APIRouter(tags=["events"])

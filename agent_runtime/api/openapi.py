@@ -13,7 +13,7 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
@@ -31,11 +31,6 @@ Json = dict[str, Any]
 router = APIRouter()
 
 _OUR_PACKAGES = ("agent_runtime.", "approval_store.", "write_agents.")
-
-
-def gives(media_type: str) -> Json:
-    """The arguments of a route that answers with something other than JSON."""
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
 @router.get("/openapi.json", include_in_schema=False)
@@ -98,7 +93,9 @@ def _with_plain_names(text: str) -> str:
     text = re.sub(r"\bPage(?:_([A-Za-z]+)_|\[(\w+)\])", r"\1\2Page", text)
     text = re.sub(r"\bBody_(\w+)", lambda name: name[1].title().replace("_", "") + "Body", text)
     # Two records of one name are told apart by their folders: `RunsCheck`.
-    return re.sub(r"\bagent_runtime__([a-z]+)\w*__", lambda name: name[1].title(), text)
+    return re.sub(
+        r"\bagent_runtime__(?:features__)?([a-z]+)\w*__", lambda name: name[1].title(), text
+    )
 
 
 def _finish_operation(path: str, operation: Json, words: Json) -> None:

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Depends
 from fastapi.responses import PlainTextResponse
 
-from agent_runtime.api.access import Projects, TheRuntime, authenticate
 from agent_runtime.core import events
 from agent_runtime.core.errors import Unavailable
+from agent_runtime.http.access import Projects, TheRuntime, authenticate
 
 router = APIRouter(tags=["operations"])
 

@@ -4,12 +4,12 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.core.config import Config, EngineName
 from agent_runtime.core.config.projects import LandMode
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.pages import Page
 from agent_runtime.deliveries import store as deliveries
+from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
 from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import statistics

@@ -3,13 +3,13 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from agent_runtime.api.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import Input
+from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
 from agent_runtime.runs import questions as store
 from agent_runtime.runs.questions import Question, State, questions
-from agent_runtime.workflows import moves
+from agent_runtime.workflows import actions
 
 router = APIRouter(tags=["questions"])
 
@@ -42,4 +42,4 @@ async def answer_question(
     runtime: TheRuntime, caller: Caller, question_id: str, given: Answers
 ) -> Question:
     """One answer for each of the question's items."""
-    return await runtime.db.transact(moves.answer, runtime, caller, question_id, given.answers)
+    return await runtime.db.transact(actions.answer, runtime, caller, question_id, given.answers)

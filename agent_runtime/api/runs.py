@@ -4,7 +4,15 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Response
 from sqlalchemy import Connection
 
-from agent_runtime.api.access import (
+from agent_runtime.callbacks import receipts
+from agent_runtime.callbacks.receipts import Receipt
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.pages import Page
+from agent_runtime.execution.admission import submit
+from agent_runtime.execution.requests import MAX_PROMPT, RunRequest, require_kind
+from agent_runtime.features.investigations import replies
+from agent_runtime.http.access import (
     LONGEST_WAIT,
     Caller,
     IdempotencyKey,
@@ -14,19 +22,11 @@ from agent_runtime.api.access import (
     VisibleRun,
     Wait,
 )
-from agent_runtime.api.openapi import gives
-from agent_runtime.callbacks import receipts
-from agent_runtime.callbacks.receipts import Receipt
-from agent_runtime.conversations import store as conversations
-from agent_runtime.core.errors import NotFound
-from agent_runtime.core.pages import Page
-from agent_runtime.execution.admission import submit
-from agent_runtime.execution.requests import MAX_PROMPT, RunRequest, require_kind
+from agent_runtime.http.responses import gives
 from agent_runtime.policy import roles
-from agent_runtime.runs import repeats, store
+from agent_runtime.runs import idempotency, store
 from agent_runtime.runs.run import Kind, Run, State
-from agent_runtime.workflows import moves
-from agent_runtime.workflows.investigate import replies
+from agent_runtime.workflows import actions
 
 router = APIRouter(tags=["runs"])
 
@@ -48,7 +48,7 @@ async def create_run(
         def start() -> str:
             return submit(conn, runtime, caller, request).id
 
-        run = store.get(conn, repeats.once(conn, caller.id, idempotency_key, body, start))
+        run = store.get(conn, idempotency.once(conn, caller.id, idempotency_key, body, start))
         # A repeat may come from someone who has left the project since.
         roles.require_visible(runtime.config, caller, run.project, "run")
         return run
@@ -103,7 +103,7 @@ async def get_run(runtime: TheRuntime, run: VisibleRun, wait: Wait = 0) -> Run:
 @router.post("/runs/{run_id}/cancel")
 async def cancel_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
     """A run that has already finished stays as it is."""
-    return await moves.cancel(runtime, caller, run)
+    return await actions.cancel(runtime, caller, run)
 
 
 @router.post("/runs/{run_id}/steer")
@@ -114,20 +114,20 @@ async def steer_run(
     text: Annotated[str, Body(embed=True, min_length=1, max_length=MAX_PROMPT)],
 ) -> Run:
     """Adds words to the turn in progress."""
-    await moves.steer(runtime, caller, run, text)
+    await actions.steer(runtime, caller, run, text)
     return run
 
 
 @router.post("/runs/{run_id}/resume", status_code=201)
 async def resume_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
     """Starts a run that goes on from the files of one that ended early."""
-    return await runtime.db.transact(moves.resume, runtime, caller, run)
+    return await runtime.db.transact(actions.resume, runtime, caller, run)
 
 
 @router.post("/offers/{offer_id}/accept", status_code=201)
 async def accept_offer(runtime: TheRuntime, caller: Caller, offer_id: str) -> Run:
     """Starts a task that a run offered, such as a proposal for its owner."""
-    return await runtime.db.transact(moves.accept, runtime, caller, offer_id)
+    return await runtime.db.transact(actions.accept, runtime, caller, offer_id)
 
 
 @router.get("/runs/{run_id}/diff", **gives("text/x-diff"))

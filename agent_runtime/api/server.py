@@ -15,7 +15,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import ConfigError
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
-from agent_runtime.workflows.catalog import FEATURES
+from agent_runtime.features.catalog import FEATURES
 
 log = structlog.get_logger()
 

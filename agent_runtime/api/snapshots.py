@@ -5,7 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import Connection
 
-from agent_runtime.api.access import (
+from agent_runtime.conversations import snapshots
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.snapshots import Snapshot
+from agent_runtime.core.pages import Page
+from agent_runtime.http.access import (
     Caller,
     IdempotencyKey,
     Paging,
@@ -14,13 +18,9 @@ from agent_runtime.api.access import (
     VisibleConversation,
     VisibleRun,
 )
-from agent_runtime.api.openapi import gives
-from agent_runtime.conversations import snapshots
-from agent_runtime.conversations import store as conversations
-from agent_runtime.conversations.snapshots import Snapshot
-from agent_runtime.core.pages import Page
+from agent_runtime.http.responses import gives
 from agent_runtime.policy import roles
-from agent_runtime.runs import repeats
+from agent_runtime.runs import idempotency
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.landing import override, undo
@@ -91,7 +91,9 @@ async def restore_snapshot(
         def start() -> str:
             return undo.request_rollback(conn, runtime, caller, snapshot).id
 
-        return runs.get(conn, repeats.once(conn, caller.id, idempotency_key, snapshot.id, start))
+        return runs.get(
+            conn, idempotency.once(conn, caller.id, idempotency_key, snapshot.id, start)
+        )
 
     return await runtime.db.transact(create)
 

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from agent_runtime.api.access import Caller, Paging, TheRuntime
 from agent_runtime.core.pages import Page
+from agent_runtime.http.access import Caller, Paging, TheRuntime
 from agent_runtime.policy import roles
 from agent_runtime.tokens import store
 from agent_runtime.tokens.store import Token

@@ -58,7 +58,7 @@ async def _judge(
 ) -> "Judgement":
     from agent_runtime.core.secrets import Secrets
     from agent_runtime.policy.scopes import scope_for
-    from agent_runtime.workspace import foreign
+    from agent_runtime.workspace import external_checkout
     from agent_runtime.workspace.guard import judge
     from agent_runtime.workspace.repository import ignored_globs
 
@@ -67,7 +67,11 @@ async def _judge(
     secrets = Secrets(config.own_secrets, config.secret_patterns)
     secrets.warm()
     against = [revision] if revision else [f"origin/{project.branch}", project.branch]
-    async with foreign.snapshot(path, against, ignored_globs(project)) as (repository, base, tree):
+    async with external_checkout.snapshot(path, against, ignored_globs(project)) as (
+        repository,
+        base,
+        tree,
+    ):
         return await judge(repository, base, tree, scope, config.limits, secrets)
 
 

@@ -18,7 +18,7 @@ from agent_runtime.core.errors import (
 
 if TYPE_CHECKING:
     from agent_runtime.core.pages import Page
-    from agent_runtime.memory.search import Hit
+    from agent_runtime.features.search.query import Hit
 
 app = typer.Typer()
 
@@ -43,7 +43,7 @@ def search(
 
     With $SIMDEONG_TOKEN it asks the runtime, as that token. Without, it reads the database.
     """
-    from agent_runtime.memory.search import in_words
+    from agent_runtime.features.search.query import in_words
 
     query = " ".join(words)
     if url or os.environ.get(_TOKEN):
@@ -65,7 +65,7 @@ def mcp(url: Url = None, config: ConfigPath = None) -> None:
         from mcp_types import ToolAnnotations
     except ImportError:
         raise MissingExtra("This command", "mcp") from None
-    from agent_runtime.memory.search import TOOL_DESCRIPTION, in_words
+    from agent_runtime.features.search.query import TOOL_DESCRIPTION, in_words
 
     server = MCPServer("simdeong", log_level="WARNING")
     plain: dict[str, Any] = {
@@ -101,7 +101,7 @@ class _Api:
 
     def search(self, **query: str | int | None) -> "Page[Hit]":
         from agent_runtime.core.pages import Page
-        from agent_runtime.memory.search import Hit
+        from agent_runtime.features.search.query import Hit
 
         return Page[Hit].model_validate_json(self.get("/v1/search", **query))
 
@@ -130,7 +130,7 @@ def _search_database(
     """Whoever can open the database sees every project in it anyway."""
     from agent_runtime.core.config import load_config
     from agent_runtime.core.pages import Window
-    from agent_runtime.memory.search import search
+    from agent_runtime.features.search.query import search
 
     config = load_config(path)
     if project is not None and project not in config.projects:

@@ -63,7 +63,7 @@ def runtime(config: ConfigPath = None) -> None:
     from agent_runtime.core import logs
     from agent_runtime.core.config import load_config
     from agent_runtime.execution.runtime import Runtime
-    from agent_runtime.workflows.catalog import FEATURES
+    from agent_runtime.features.catalog import FEATURES
 
     assembled = Runtime(load_config(config), FEATURES)
     logs.configure(assembled.secrets.mask)

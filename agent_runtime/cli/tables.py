@@ -1,11 +1,7 @@
-"""Every table there is. A table is declared when the folder that owns it is imported."""
+"""Every table there is. A table is declared when its store is imported."""
 
-import importlib
-
+import agent_runtime.api.app  # noqa: F401 (its routes and the catalog import every store)
 from agent_runtime.core import schema
 from approval_store import tables as approval_tables
-
-for module in ("agent_runtime.api.app", "agent_runtime.workflows.catalog"):
-    importlib.import_module(module)
 
 DECLARED = (schema.metadata, approval_tables.metadata)

@@ -7,7 +7,7 @@ time it awaits evidence, post the next to its `/evidence`. The last one resolves
 from typing import Any
 
 from agent_runtime.demo.model import Answer, Request, ScriptedModel
-from agent_runtime.workflows.investigate.prompts import HYPOTHESIZE
+from agent_runtime.features.investigations.prompts import HYPOTHESIZE
 
 Json = dict[str, Any]
 

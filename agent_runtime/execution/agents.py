@@ -15,10 +15,10 @@ from agent_runtime.core.markdown import unfenced
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import View
 from agent_runtime.engines.protocol import Launch, Prompt
-from agent_runtime.execution.host import TurnHost
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.pool import Seated
 from agent_runtime.execution.schemas import strict_schema
+from agent_runtime.execution.turn_handler import TurnHost
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -16,7 +16,7 @@ from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.core.schema import now
 from agent_runtime.core.signals import ring
 from agent_runtime.engines.protocol import EngineCrashed
-from agent_runtime.execution import workbench
+from agent_runtime.execution import run_checkout
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job, disk_failure
@@ -62,7 +62,7 @@ class Dispatcher:
         # As a write, so that it comes after any claim that is still being committed.
         for run in await runtime.db.transact(runs.find, held=True):
             if run.id not in runtime.jobs:
-                await workbench.salvage(runtime, run)
+                await run_checkout.salvage(runtime, run)
                 try:
                     await runtime.db.transact(_abandon, runtime, run.id)
                 except Unavailable:

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import get_type_hints
 
+from fastapi import APIRouter
+
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.requests import RunKind
@@ -28,6 +30,8 @@ class Feature:
     """Each gets the events that its `event` parameter is annotated with, in their transaction."""
     loops: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
     """Run in the background while the runtime does, and again after an error."""
+    routers: Sequence[APIRouter] = ()
+    """Served under /v1, to callers with a token."""
 
     def install(self, runtime: Runtime) -> None:
         runtime.kinds |= {kind.name: kind for kind in self.kinds}

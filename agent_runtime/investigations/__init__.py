@@ -1,1 +1,1 @@
-"""The evidence loop: its documents, its rules, its audit trail and its archive."""
+"""Holds one released entry point. The code is in `features/investigations`."""

@@ -8,8 +8,8 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.resident import resident
-from agent_runtime.execution.workbench import workbench
+from agent_runtime.execution.run_checkout import workbench
+from agent_runtime.execution.session_agent import resident
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.workflows import instructions
 from agent_runtime.workflows.options import ChatOptions

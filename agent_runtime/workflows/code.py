@@ -11,14 +11,14 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.resident import Resident, resident
+from agent_runtime.execution.run_checkout import Workbench, workbench
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.workbench import Workbench, workbench
+from agent_runtime.execution.session_agent import Resident, resident
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.results import Evaluation
 from agent_runtime.runs.run import Memo, WantedPaths
-from agent_runtime.workflows import boundaries, hosts, instructions, prebuild
+from agent_runtime.workflows import hosts, instructions, prebuild, scope_changes
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing import stacking
 from agent_runtime.workflows.landing.card import ask_to_land
@@ -28,10 +28,10 @@ from agent_runtime.workspace.guard import Judgement
 
 
 async def code(job: Job) -> Ending:
-    granted = await boundaries.take_grant(job)
-    if wanted := boundaries.wanted_scope(job):
+    granted = await scope_changes.take_grant(job)
+    if wanted := scope_changes.wanted_scope(job):
         return wanted
-    proposal = await boundaries.take_proposals(job)
+    proposal = await scope_changes.take_proposals(job)
     await stacking.leave_deleted_branches(job)
 
     scope, worker = job.scope, job.worker
@@ -53,7 +53,7 @@ async def code(job: Job) -> Ending:
             if judgement.tree != first.tree:
                 faults = await evaluate(job, bench.diff_of(judgement))
 
-        await boundaries.split_off_proposals(bench, judgement)
+        await scope_changes.split_off_proposals(bench, judgement)
         if faults:
             return Finish("failed", _still_failing(job), "evaluation_failed")
         return await ask_to_land(job, judgement.changes)
@@ -62,26 +62,26 @@ async def code(job: Job) -> Ending:
 async def _guarded(bench: Workbench, agent: Resident) -> Judgement:
     """The diff guard's judgement of the files, after the run's one repair turn if it is due."""
     job, judgement = bench.job, await bench.judge()
-    spent = job.memo.repaired or boundaries.wanted_scope(job)
-    if spent or not boundaries.repairable(judgement):
+    spent = job.memo.repaired or scope_changes.wanted_scope(job)
+    if spent or not scope_changes.repairable(judgement):
         return judgement
     job.memo.repaired = True
-    _heard(job, await agent.turn(boundaries.repair_prompt(judgement)))
+    _heard(job, await agent.turn(scope_changes.repair_prompt(judgement)))
     return await bench.judge()
 
 
 async def _short_of_a_card(bench: Workbench, judgement: Judgement) -> Ending | None:
     """How the run ends if it has no change to offer. Otherwise that change goes in its report."""
     job = bench.job
-    if wanted := boundaries.wanted_scope(job):
+    if wanted := scope_changes.wanted_scope(job):
         return wanted
     if judgement.violations:
-        return await boundaries.block(bench, judgement)
+        return await scope_changes.block(bench, judgement)
     job.diff = bench.diff_of(judgement)
     already_denied = bench.at_start.denied and judgement.tree == bench.at_start.tree
     if already_denied or not judgement.changes:
         job.update_report(changed_files=(), **dict(Evaluation()))
-        await boundaries.split_off_proposals(bench, judgement)
+        await scope_changes.split_off_proposals(bench, judgement)
         return Finish("succeeded")
     job.update_report(changed_files=[change.path for change in judgement.changes])
     return None
@@ -143,7 +143,7 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
 FEATURE = Feature(
     kinds=[RunKind("code", plan, own_fields=["extra_paths"])],
     steps=[Step("code", code, resume=ask_again)],
-    tools=(*boundaries.TOOLS, hosts.TOOL),
+    tools=(*scope_changes.TOOLS, hosts.TOOL),
     reactions=[tell_agent_the_outcome, prebuild.wake_prebuild],
     loops=[prebuild.build_ahead],
 )

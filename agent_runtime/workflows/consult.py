@@ -8,8 +8,7 @@ from typing import Any, get_args
 
 from sqlalchemy import Connection
 
-from agent_runtime.artifacts import shelf
-from agent_runtime.artifacts.minutes import Minutes, Outcome
+from agent_runtime.artifacts import published
 from agent_runtime.attachments import intake
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import AgentChoice, Config, EngineName
@@ -22,11 +21,12 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.workbench import workbench
+from agent_runtime.execution.run_checkout import workbench
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Options
 from agent_runtime.workflows.chat import configured_agent
+from agent_runtime.workflows.consult_report import Minutes, Outcome
 from write_agents import File
 
 _PATH = "consultation.md"
@@ -85,7 +85,7 @@ async def consult(job: Job) -> Ending:
     content = (await job.runtime.secrets.scrub(minutes.markdown())).encode(errors="replace")
     file = File.of(_PATH, content)
     topic = f"consult-{job.conversation.id}"
-    artifacts = await asyncio.to_thread(shelf.deliver, job.runtime.storage, topic, [file])
+    artifacts = await asyncio.to_thread(published.deliver, job.runtime.storage, topic, [file])
     job.update_report(summary=minutes.summary(), artifacts=artifacts)
     return Finish("succeeded")
 
@@ -141,7 +141,7 @@ async def _question(job: Job, view: View, inbox: Path) -> tuple[str, Sequence[Pa
         lambda conn: runs.latest(conn, [here.id], _RECALLED, kind="consult", state="finished")
     )
     for run in reversed(earlier):
-        kept = await asyncio.to_thread(shelf.fetch, storage, run.report.artifacts)
+        kept = await asyncio.to_thread(published.fetch, storage, run.report.artifacts)
         text = kept[0].content.decode() if kept else f"Asked, but not concluded: {run.prompt}"
         parts.append(f"Earlier in this conversation:\n{text[:_RECALLED_WIDTH]}")
     shown_as = job.runtime.sandbox.visible(view, intake.INBOX)

@@ -6,8 +6,8 @@ from agent_runtime.core import hosts
 from agent_runtime.core.config.projects import Host
 from agent_runtime.core.errors import Forbidden, Invalid, TooMany
 from agent_runtime.engines.outbound import is_own_name
-from agent_runtime.execution.host import calling
 from agent_runtime.execution.job import Job, Tool
+from agent_runtime.execution.turn_handler import calling
 from agent_runtime.runs.approval_details import HostDetails
 
 _MOST_REQUESTS = 5

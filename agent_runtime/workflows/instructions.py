@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from agent_runtime.core import hosts
 from agent_runtime.core.config import Worker
 from agent_runtime.environments.placement import Placement
-from agent_runtime.execution.workbench import Workbench
+from agent_runtime.execution.run_checkout import Workbench
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workflows import guides, skills
 from agent_runtime.workflows.commit_files import CommitFiles, on_the_way

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
+from agent_runtime.core import yaml_files
 from agent_runtime.core.errors import NotFound
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.investigations import yaml_files
 from agent_runtime.workflows.commit_files import CommitFiles, on_the_way
 
 FILE_BYTES = 32 * 2**10

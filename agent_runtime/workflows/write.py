@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 import write_agents
-from agent_runtime.artifacts import shelf, staging
+from agent_runtime.artifacts import published, staging
 from agent_runtime.conversations import notes
 from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.config import AgentChoice, Config
@@ -19,8 +19,8 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.resident import resident
-from agent_runtime.execution.workbench import workbench
+from agent_runtime.execution.run_checkout import workbench
+from agent_runtime.execution.session_agent import resident
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Violation
@@ -110,7 +110,7 @@ async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
         for file in run.report.artifacts
         if file.path in declared.paths
     }
-    files = await asyncio.to_thread(shelf.fetch, job.runtime.storage, newest.values())
+    files = await asyncio.to_thread(published.fetch, job.runtime.storage, newest.values())
     if not job.memo.new_request and earlier and earlier[0].options == job.run.options:
         most = job.config.artifacts.max_bytes
         drafts = await asyncio.to_thread(write_agents.collect, declared, folder, most)
@@ -120,7 +120,7 @@ async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
 
 
 async def _deliver(job: Job, declared: Declaration, made: Collection, said: str) -> Finish:
-    leaks = await asyncio.to_thread(shelf.leaks, job.runtime.secrets, made.files)
+    leaks = await asyncio.to_thread(published.leaks, job.runtime.secrets, made.files)
     dropped = [Violation(**vars(found)) for found in (*made.problems, *made.violations)]
     # Only after the scan can a secret that the agent repeats in its answer be masked.
     job.update_report(summary=said, violations=(*leaks, *dropped))
@@ -136,7 +136,7 @@ async def _deliver(job: Job, declared: Declaration, made: Collection, said: str)
         return Finish("failed", why, "unusable_artifact")
     storage = job.runtime.storage
     job.update_report(
-        artifacts=await asyncio.to_thread(shelf.deliver, storage, declared.topic, made.files)
+        artifacts=await asyncio.to_thread(published.deliver, storage, declared.topic, made.files)
     )
     return Finish("succeeded")
 

@@ -7,9 +7,9 @@ from functools import partial
 import discord
 
 from bot import intake
+from bot.channel_queues import Lanes
 from bot.client import Client
 from bot.feature import Feature
-from bot.lanes import Lanes
 from bot.mentions import mentions_bot
 from bot.models import Watched
 from bot.retries import patiently

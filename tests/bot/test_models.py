@@ -17,7 +17,7 @@ from agent_runtime.runs.run import Run
 from approval_store import Approval, Person
 from bot.card import Card
 from bot.cards.approval import approval_card
-from bot.courier import Courier
+from bot.delivery_worker import Courier
 from bot.runtime import Runtime, Token
 from tests.support.bot_models import TARGET, source
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from tests.chaos.sabotage import SABOTAGE
 
 PROGRAMS = {
-    "runtime": ("agent_runtime", "agent_runtime.api.server", "agent_runtime.workflows.catalog"),
+    "runtime": ("agent_runtime", "agent_runtime.api.server", "agent_runtime.features.catalog"),
     "bot": ("bot", "bot.app"),
 }
 

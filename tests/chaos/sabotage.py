@@ -4,14 +4,14 @@ import subprocess
 
 
 def ignore_keys():
-    from agent_runtime.runs import repeats
+    from agent_runtime.runs import idempotency
 
-    repeats.once = lambda conn, owner, key, body, make: make()
+    idempotency.once = lambda conn, owner, key, body, make: make()
 
 
 def skip_approvals():
     from agent_runtime.engines.protocol import Permission
-    from agent_runtime.execution.host import TurnHost
+    from agent_runtime.execution.turn_handler import TurnHost
 
     async def granted(self, *_):
         return Permission(True)

@@ -15,11 +15,11 @@ from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.requests import Plan, RunKind
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
+from agent_runtime.features.catalog import FEATURES
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Options
 from agent_runtime.tokens import store as tokens
-from agent_runtime.workflows.catalog import FEATURES
 from agent_runtime.workflows.resuming import ask_again
 
 

@@ -15,7 +15,7 @@ from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.errors import Invalid, TooLarge
 from agent_runtime.core.storage import Storage
 from agent_runtime.demo import investigation as demo
-from agent_runtime.investigations import archive
+from agent_runtime.features.investigations import archive
 from tests.fuzz.damage import damaged
 from tests.support.investigations import answered, verifying
 

@@ -22,7 +22,7 @@ import migrations
 import write_agents
 from agent_runtime.cli.main import app
 from agent_runtime.core.config import Config
-from agent_runtime.workflows.catalog import FEATURES
+from agent_runtime.features.catalog import FEATURES
 from bot.app import create_bot
 
 ENTRY_POINTS = ("agent_runtime", "agent_runtime.investigations.schemas", "bot")

@@ -13,6 +13,7 @@ from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Run
 from tests.api.test_webhooks import SECRET, Receiver
 from tests.conftest import BACKENDS, database_on
+from tests.features.test_webhooks import SECRET, Receiver
 from tests.releases import stories
 from tests.releases.comparing import missing
 from tests.releases.pinned import HERE, MADE_IN, RELEASES, answer

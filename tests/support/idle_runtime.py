@@ -7,10 +7,10 @@ from agent_runtime.core.config import Config
 from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import RunRequest
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.features.catalog import FEATURES
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle
 from agent_runtime.runs import store as runs
-from agent_runtime.workflows.catalog import FEATURES
 from tests.support.runtime import CHANNEL, MEMBER_ROLE, WORKERS, merged
 
 ADA = Actor(id="token:ada", name="ada", roles=("member",))

@@ -4,9 +4,9 @@ import base64
 from datetime import UTC, datetime
 
 from agent_runtime.demo import investigation as demo
-from agent_runtime.investigations.case import Case
-from agent_runtime.investigations.documents import Author, EvidenceBundle, Item, numbered
-from agent_runtime.workflows.investigate.answers import Finding, Hypotheses
+from agent_runtime.features.investigations.answers import Finding, Hypotheses
+from agent_runtime.features.investigations.case import Case
+from agent_runtime.features.investigations.documents import Author, EvidenceBundle, Item, numbered
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"

@@ -14,7 +14,7 @@ import agent_runtime.cli.main  # noqa: F401
 import bot.app  # noqa: F401
 from agent_runtime.core import secret_scanner
 from agent_runtime.engines import launch
-from agent_runtime.workflows import catalog  # noqa: F401
+from agent_runtime.features import catalog  # noqa: F401
 from tests.support.runtime import CACHE
 from tests.support.scripted_engine import ScriptedEngine
 

@@ -1,5 +1,5 @@
 from agent_runtime.core.pages import Window
-from agent_runtime.memory.search import in_words, search
+from agent_runtime.features.search.query import in_words, search
 from agent_runtime.runs import lifecycle
 from agent_runtime.runs.approval_details import HostDetails
 from agent_runtime.web import timeline

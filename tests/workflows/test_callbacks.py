@@ -5,7 +5,7 @@ import pytest
 from agent_runtime.callbacks import receipts
 from agent_runtime.core.errors import Invalid
 from agent_runtime.runs import store as runs
-from agent_runtime.workflows import moves
+from agent_runtime.workflows import actions
 from tests.support.idle_runtime import ADA, idle_runtime
 
 
@@ -40,7 +40,7 @@ async def test_a_resumed_run_reports_to_the_same_place(runtime):
     home = await runtime.answered("home")
     failed = await runtime.finish((await runtime.ask("errand", **back_to(home))).id, "", "failed")
 
-    resumed = await runtime.db.transact(moves.resume, runtime, ADA, failed)
+    resumed = await runtime.db.transact(actions.resume, runtime, ADA, failed)
 
     receipt = await runtime.db.read(receipts.of_run, resumed.id)
     assert (receipt.conversation_id, receipt.resume_required) == (home.conversation_id, True)

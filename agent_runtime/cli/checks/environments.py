@@ -23,10 +23,10 @@ from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
 from agent_runtime.policy.scopes import Scope, scope_for
+from agent_runtime.workflows.evaluation.check_results import Trial
 from agent_runtime.workflows.evaluation.checks import run_check
-from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.clean_checkout import Copy
 from agent_runtime.workflows.evaluation.explanation import cause_of_trial
-from agent_runtime.workflows.evaluation.trials import Trial
 from agent_runtime.workspace.checkouts import Checkouts, copy_key
 from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.repository import Repository

@@ -12,9 +12,9 @@ import typer
 from agent_runtime.cli.checks.machine import engines_in_use
 from agent_runtime.cli.setup import engine, files, repository, server
 from agent_runtime.cli.setup.prompts import Option, choose, until_right
-from agent_runtime.cli.setup.repository import WHOLE, Survey
+from agent_runtime.cli.setup.repository import Survey
 from agent_runtime.cli.setup.toolchains.plan import WorkerPlan, plan
-from agent_runtime.cli.setup.toolchains.source import Source
+from agent_runtime.cli.setup.toolchains.source import WHOLE, Source
 from agent_runtime.core.config import load_config
 from agent_runtime.core.config.load import (
     env_path,

@@ -8,23 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from agent_runtime.cli.setup.toolchains.catalog import MANIFESTS
+from agent_runtime.cli.setup.toolchains.source import WHOLE, is_product_code
 from agent_runtime.core.config import Project
 from agent_runtime.core.config.projects import GitHub
 from agent_runtime.core.errors import Invalid
 from agent_runtime.workspace import remote
 from agent_runtime.workspace.git import without_credentials
 
-WHOLE = "."
-
 # A requirements file alone is as often a deployment's or a notebook's as a package's.
 _MANIFESTS = {*MANIFESTS, "Gemfile", "composer.json", "mix.exs", "pubspec.yaml"} - {
     "requirements.txt"
 }
 _SOURCE = {".py", ".js", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".cs", ".tf"}
-_NO_PART = {
-    *("node_modules", "vendor", "third_party", "docs", "examples", "scripts"),
-    *("test", "tests", "testdata", "fixtures"),
-}
 
 
 @dataclass(frozen=True)
@@ -92,10 +87,6 @@ def suggested_folders(files: Iterable[str]) -> list[str]:
     inner = packages - {PurePosixPath(WHOLE)}
     outermost = sorted(str(each) for each in inner if not inner.intersection(each.parents))
     return outermost if len(outermost) > 1 else [WHOLE]
-
-
-def is_product_code(path: PurePosixPath) -> bool:
-    return not any(part in _NO_PART or part.startswith(".") for part in path.parts)
 
 
 def _default_branch(source: str, variables: Mapping[str, str], copy: str) -> str:

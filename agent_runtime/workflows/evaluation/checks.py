@@ -9,9 +9,9 @@ from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.engines.sandbox import Finished, SandboxError
 from agent_runtime.execution.job import Job
-from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.check_results import Trial, skipped
+from agent_runtime.workflows.evaluation.clean_checkout import Copy
 from agent_runtime.workflows.evaluation.reports import Watch
-from agent_runtime.workflows.evaluation.trials import Trial, skipped
 
 # What a shell answers for a program that it cannot run, or cannot find.
 _NO_PROGRAM = (126, 127)

@@ -9,11 +9,11 @@ from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.evaluation import preview
+from agent_runtime.workflows.evaluation.check_results import Trial, skipped
 from agent_runtime.workflows.evaluation.checks import run_checks
-from agent_runtime.workflows.evaluation.copies import Copy, clean_copy
+from agent_runtime.workflows.evaluation.clean_checkout import Copy, clean_copy
 from agent_runtime.workflows.evaluation.explanation import explain
 from agent_runtime.workflows.evaluation.review import Review, review
-from agent_runtime.workflows.evaluation.trials import Trial, skipped
 
 
 async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:

@@ -9,8 +9,8 @@ from agent_runtime.core import causes
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.runs.results import Check, FailedTest, Tally
+from agent_runtime.workflows.evaluation.check_results import Trial, split_failures, status
 from agent_runtime.workflows.evaluation.junit import Case
-from agent_runtime.workflows.evaluation.trials import Trial, split_failures, status
 
 Mask = Callable[[str], str]
 

@@ -27,8 +27,8 @@ from agent_runtime.engines.services import ServiceFailed, start_services
 from agent_runtime.execution.agents import scratch
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Artifact, Finding
-from agent_runtime.workflows.evaluation.copies import Copy
-from agent_runtime.workflows.evaluation.trials import Trial, skipped
+from agent_runtime.workflows.evaluation.check_results import Trial, skipped
+from agent_runtime.workflows.evaluation.clean_checkout import Copy
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _RELAY, _DRIVER = (

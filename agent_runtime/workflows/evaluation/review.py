@@ -22,7 +22,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.runs.store import unlanded
-from agent_runtime.workflows.evaluation.copies import Copy
+from agent_runtime.workflows.evaluation.clean_checkout import Copy
 from agent_runtime.workflows.evaluation.explanation import in_words
 
 _PATCH_BYTES = 120_000

@@ -11,8 +11,8 @@ from agent_runtime.core.errors import Conflict, SimdeongError, Unavailable
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Step
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.run_checkout import judge
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.workbench import judge
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals
 from agent_runtime.runs.approval_details import LandDetails

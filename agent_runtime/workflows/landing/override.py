@@ -14,12 +14,12 @@ from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.run_checkout import judge
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.workbench import judge
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.runs import repeats
+from agent_runtime.runs import idempotency
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Evaluation, Report
 from agent_runtime.runs.run import Memo, Run
@@ -41,7 +41,7 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
         audit(conn, run, "run.override", failed.id)
         return run.id
 
-    return runs.get(conn, repeats.once(conn, "override", failed.id, "", start))
+    return runs.get(conn, idempotency.once(conn, "override", failed.id, "", start))
 
 
 def offer_again(

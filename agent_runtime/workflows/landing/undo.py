@@ -14,14 +14,14 @@ from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.run_checkout import judge, workbench
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.workbench import judge, workbench
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Diff, Memo, Run
-from agent_runtime.workflows import boundaries
+from agent_runtime.workflows import scope_changes
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing.card import ask_to_land, refusal
 from agent_runtime.workflows.landing.override import audit, scope_again
@@ -67,9 +67,9 @@ async def rollback(job: Job) -> Ending:
     async with workbench(job, job.scope, writable=False) as bench:
         judgement = await bench.judge()
         if judgement.violations:
-            return await boundaries.block(bench, judgement)
+            return await scope_changes.block(bench, judgement)
         job.diff = bench.diff_of(judgement)
-        await boundaries.split_off_proposals(bench, judgement)
+        await scope_changes.split_off_proposals(bench, judgement)
     if not judgement.changes:
         return Finish("succeeded", "The files are restored. They hold nothing to land.")
     job.update_report(summary=f"The files are restored to snapshot {snapshot.id}.")

@@ -4,10 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from agent_runtime.cli.setup.repository import WHOLE, is_product_code
 from agent_runtime.cli.setup.toolchains.catalog import MANIFESTS, TOOLCHAINS
 from agent_runtime.cli.setup.toolchains.recipe import OWN_TOOLS, Recipe, globs, run_in
-from agent_runtime.cli.setup.toolchains.source import Source, join, relative, upwards
+from agent_runtime.cli.setup.toolchains.source import (
+    WHOLE,
+    Source,
+    is_product_code,
+    join,
+    relative,
+    upwards,
+)
 
 _CHANGESETS = (".changeset", ".changes", ".yarn/versions", "changelog.d", "newsfragments")
 

@@ -28,6 +28,13 @@ _PARSERS: Mapping[str, Callable[[str], object]] = {
     ".yml": yaml.safe_load,
 }
 
+WHOLE = "."
+
+_NO_PART = {
+    *("node_modules", "vendor", "third_party", "docs", "examples", "scripts"),
+    *("test", "tests", "testdata", "fixtures"),
+}
+
 
 class Source:
     """Paths start at the repository's root, which is the folder `.`."""
@@ -181,3 +188,7 @@ def is_member(
     return folder == root or (
         root in upwards(folder) and any(map(matches, patterns)) and not any(map(matches, excluded))
     )
+
+
+def is_product_code(path: PurePosixPath) -> bool:
+    return not any(part in _NO_PART or part.startswith(".") for part in path.parts)

@@ -1,0 +1,1 @@
+"""One folder for each feature, with its tables, actions, reactions and routes."""

@@ -1,0 +1,1 @@
+"""Investigations: the agent reasons about a fault, and people fetch the evidence."""

@@ -1,0 +1,65 @@
+"""What the model answers, and the documents that the runtime makes of it."""
+
+import re
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from agent_runtime.core.schema import Record
+from agent_runtime.features.investigations.case import Case
+from agent_runtime.features.investigations.documents import (
+    Check,
+    Claim,
+    Conclusion,
+    Document,
+    Errand,
+    FollowUpRequest,
+    Hypothesis,
+    Verdict,
+    numbered,
+)
+
+
+class Hypotheses(Record):
+    hypotheses: tuple[Claim, ...] = Field(min_length=2, max_length=4)
+    checks: tuple[Errand, ...] = Field(min_length=1, max_length=15)
+
+    def documents(self, case: Case) -> list[Document]:
+        hypotheses = [
+            Hypothesis(id=numbered("h", number), round=case.round + 1, **dict(claim))
+            for number, claim in enumerate(self.hypotheses, len(case.every(Hypothesis)) + 1)
+        ]
+        return [*hypotheses, _request(case, self.checks)]
+
+
+class Finding(Conclusion):
+    checks: tuple[Errand, ...] = Field((), max_length=15, description="Only if undecided.")
+
+    def documents(self, case: Case) -> list[Document]:
+        fields = self.model_dump(exclude={"checks"})
+        fields["evidence"] = _ids("ev", self.evidence)
+        for assessment in fields["assessments"]:
+            (assessment["hypothesis"],) = _ids("h", [assessment["hypothesis"]])
+        verdict = Verdict(id=numbered("vdc", len(case.every(Verdict)) + 1), **fields)
+        asks = self.outcome == "undecided" and self.checks
+        return [verdict, _request(case, self.checks)] if asks else [verdict]
+
+
+def _request(case: Case, errands: Sequence[Errand]) -> FollowUpRequest:
+    earlier = case.every(FollowUpRequest)
+    urgent_first = sorted(errands, key=lambda each: ("high", "medium", "low").index(each.priority))
+    checks = tuple(
+        Check(id=numbered("chk", number), **dict(errand) | {"tests": _ids("h", errand.tests)})
+        for number, errand in enumerate(urgent_first, sum(len(each.checks) for each in earlier) + 1)
+    )
+    return FollowUpRequest(id=numbered("flr", len(earlier) + 1), checks=checks)
+
+
+def _ids(prefix: str, names: Sequence[str]) -> tuple[str, ...]:
+    """`H3` and `3` mean `h-003`. Anything else stays, for the rules to refuse."""
+
+    def spelled(name: str) -> str:
+        match = re.fullmatch(rf"(?i)(?:{prefix}[-_ ]?)?([0-9]{{1,6}})", name.strip())
+        return numbered(prefix, int(match[1])) if match else name
+
+    return tuple(dict.fromkeys(map(spelled, names)))

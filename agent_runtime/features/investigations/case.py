@@ -1,0 +1,175 @@
+"""An investigation's whole history. Everything else that is known of it follows from this."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from agent_runtime.core.errors import Conflict
+from agent_runtime.features.investigations.documents import (
+    Action,
+    Assessment,
+    Author,
+    Document,
+    Entry,
+    EvidenceBundle,
+    FollowUpRequest,
+    Hypothesis,
+    Item,
+    Mark,
+    SessionState,
+    State,
+    Verdict,
+    digest,
+    hash_of,
+)
+
+D = TypeVar("D", bound=Document)
+
+THINKING: tuple[State, ...] = ("hypothesizing", "verifying")
+OPEN: tuple[State, ...] = ("intake", "awaiting_evidence", *THINKING)
+CLOSED: tuple[State, ...] = ("resolved", "escalated", "abandoned")
+
+_POSSIBLE_IN: dict[Action, tuple[State, ...]] = {
+    "opened": (),
+    "submitted": OPEN,
+    "hypothesized": ("hypothesizing",),
+    "marked": ("awaiting_evidence", "verifying"),
+    "verified": ("verifying",),
+    "turn_failed": THINKING,
+    "retried": THINKING,
+    "taken_over": (*OPEN, *CLOSED),
+    "escalated": OPEN,
+    "abandoned": (*OPEN, "escalated"),
+    "reopened": CLOSED,
+    "imported": (*OPEN, *CLOSED),
+}
+_AFTER_BUNDLE: dict[State, State] = {"intake": "hypothesizing", "awaiting_evidence": "verifying"}
+_AFTER_VERDICT: dict[str, State] = {
+    "confirmed": "resolved",
+    "refuted": "hypothesizing",
+    "undecided": "awaiting_evidence",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    audit: tuple[Entry, ...] = ()
+    documents: tuple[Document, ...] = ()
+
+    def then(
+        self,
+        action: Action,
+        by: Author,
+        at: datetime,
+        documents: Sequence[Document] = (),
+        note: str = "",
+        marks: Mapping[str, Mark] | None = None,
+    ) -> "Case":
+        """The case after one more move, if its state allows that move."""
+        entry = Entry(
+            number=len(self.audit) + 1,
+            at=at,
+            by=by,
+            action=action,
+            state=self._after(action, documents),
+            note=note,
+            marks=dict(marks or {}),
+            documents={each.id: hash_of(each) for each in documents},
+            hash="0" * 64,
+        )
+        before = self.audit[-1].hash if self.audit else ""
+        sealed = digest([before, entry.model_dump(mode="json", exclude={"hash"})])
+        entry = entry.model_copy(update={"hash": sealed})
+        return Case((*self.audit, entry), (*self.documents, *documents))
+
+    def require(self, action: Action) -> None:
+        if not self.audit:
+            if action != "opened":
+                raise Conflict("An investigation begins by being opened.")
+        elif self.state in CLOSED and self.state not in _POSSIBLE_IN[action]:
+            raise Conflict(
+                f"This investigation is {self.state}. Reopen it first.", code="investigation_closed"
+            )
+        elif self.state not in _POSSIBLE_IN[action]:
+            raise Conflict(
+                f"That cannot be done while the investigation is in the state {self.state}.",
+                code="investigation_moved_on",
+            )
+
+    def _after(self, action: Action, documents: Sequence[Document]) -> State:
+        self.require(action)
+        match action, documents:
+            case "opened", _:
+                return "intake"
+            case "submitted", _:
+                return _AFTER_BUNDLE.get(self.state, self.state)
+            case "hypothesized", _:
+                return "awaiting_evidence"
+            case "verified", [Verdict(outcome=outcome), *_]:
+                return _AFTER_VERDICT[outcome]
+            case "escalated", _:
+                return "escalated"
+            case "abandoned", _:
+                return "abandoned"
+            case "reopened", _ if self.state == "resolved":
+                return "hypothesizing"
+            case "reopened", _:
+                return next(each.state for each in reversed(self.audit) if each.state in OPEN)
+        return self.state
+
+    def every(self, kind: type[D]) -> list[D]:
+        return [each for each in self.documents if isinstance(each, kind)]
+
+    def latest(self, *actions: Action) -> Entry:
+        return next((e for e in reversed(self.audit) if e.action in actions), self.audit[0])
+
+    @property
+    def state(self) -> State:
+        return self.audit[-1].state
+
+    @property
+    def symptom(self) -> str:
+        return self.audit[0].note
+
+    @property
+    def owner(self) -> Author:
+        return self.latest("taken_over", "imported").by
+
+    @property
+    def failure(self) -> str | None:
+        last = self.latest("turn_failed", "retried", "submitted", "reopened", "imported")
+        return last.note if last.action == "turn_failed" and self.state in THINKING else None
+
+    @property
+    def round(self) -> int:
+        return sum(entry.action == "hypothesized" for entry in self.audit)
+
+    @property
+    def items(self) -> list[Item]:
+        return [item for bundle in self.every(EvidenceBundle) for item in bundle.items]
+
+    @property
+    def suspects(self) -> list[Hypothesis]:
+        """The hypotheses of the latest round."""
+        latest = self.round
+        return [each for each in self.every(Hypothesis) if each.round == latest]
+
+    @property
+    def assessments(self) -> dict[str, Assessment]:
+        """The latest word on each hypothesis that a verdict has weighed."""
+        return {each.hypothesis: each for v in self.every(Verdict) for each in v.assessments}
+
+    @property
+    def request(self) -> FollowUpRequest | None:
+        return next(reversed(self.every(FollowUpRequest)), None)
+
+    @property
+    def marks(self) -> dict[str, Mark]:
+        return {check: mark for entry in self.audit for check, mark in entry.marks.items()}
+
+    def session(self, investigation_id: str) -> SessionState:
+        known = ("state", "symptom", "round", "owner", "marks", "failure", "audit")
+        return SessionState(
+            format=1, id=investigation_id, **{name: getattr(self, name) for name in known}
+        )

@@ -1,0 +1,164 @@
+"""An investigation's rows. Its entries are the truth; its own row finds and lists it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Column, Connection, Index, Integer, UniqueConstraint, select
+
+from agent_runtime.core import events
+from agent_runtime.core.errors import NotFound
+from agent_runtime.core.events import DomainEvent
+from agent_runtime.core.schema import Id, Instant, Json, Key, Record, Serial, Word, now, table
+from agent_runtime.core.signals import ring
+from agent_runtime.features.investigations.case import Case
+from agent_runtime.features.investigations.documents import KINDS, Document, Entry, Piece, State
+
+investigations = table(
+    "investigations",
+    Column("seq", Serial, primary_key=True),
+    Column("id", Id, nullable=False, unique=True),
+    Column("project", Word, nullable=False),
+    Column("conversation_id", Id, nullable=False, unique=True),
+    Column("title", Key, nullable=False),
+    Column("state", Word, nullable=False),
+    Column("run_id", Id),
+    Column("updated_at", Instant, nullable=False),
+    Index("investigations_by_project", "project", "seq"),
+)
+
+# Append-only: triggers refuse updates and deletes.
+entries = table(
+    "investigation_entries",
+    Column("seq", Serial, primary_key=True),
+    Column("investigation_id", Id, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("entry", Json, nullable=False),
+    Column("documents", Json, nullable=False),
+    UniqueConstraint("investigation_id", "number", name="investigation_entries_in_order"),
+)
+
+drafts = table(
+    "investigation_drafts",
+    Column("seq", Serial, primary_key=True),
+    Column("investigation_id", Id, nullable=False),
+    Column("batch", Id, nullable=False),
+    Column("piece", Json, nullable=False),
+    Index("investigation_drafts_by_investigation", "investigation_id", "seq"),
+)
+
+
+class Investigation(Record):
+    id: str
+    project: str
+    conversation_id: str
+    title: str
+    state: State
+    run_id: str | None = None
+    """The agent's latest turn."""
+    updated_at: datetime
+
+
+class Drafted(Piece):
+    batch: str
+    """What came in one message is discarded together."""
+
+
+@dataclass
+class InvestigationAdvanced(DomainEvent):
+    """Its type is `investigation.` and the action of the case's last entry."""
+
+    investigation: Investigation
+    case: Case
+
+    def __post_init__(self) -> None:
+        self.type = f"investigation.{self.case.audit[-1].action}"
+
+    def entry(self) -> events.LogEntry:
+        about = self.investigation
+        data = {"investigation_id": about.id, "state": self.case.state}
+        return events.LogEntry(about.project, about.conversation_id, data=data)
+
+
+def topic(investigation_id: str) -> str:
+    return f"investigation:{investigation_id}"
+
+
+def add(conn: Connection, investigation: Investigation) -> None:
+    conn.execute(investigations.insert(), dict(investigation))
+
+
+def find(conn: Connection, **equal: str) -> Investigation | None:
+    row = conn.execute(select(investigations).filter_by(**equal)).first()
+    return Investigation.model_validate(row) if row else None
+
+
+def get(conn: Connection, /, **equal: str) -> Investigation:
+    if (found := find(conn, **equal)) is None:
+        raise NotFound("There is no such investigation in your projects.")
+    return found
+
+
+def update(conn: Connection, investigation_id: str, **changes: Any) -> None:
+    conn.execute(investigations.update().filter_by(id=investigation_id).values(**changes))
+    ring(conn, topic(investigation_id))
+
+
+def load(conn: Connection, investigation_id: str) -> Case:
+    query = select(entries).filter_by(investigation_id=investigation_id).order_by(entries.c.number)
+    rows = conn.execute(query).all()
+    return Case(
+        tuple(Entry.model_validate(row.entry) for row in rows),
+        tuple(_document(each) for row in rows for each in row.documents),
+    )
+
+
+def append(conn: Connection, investigation: Investigation, case: Case, count: int = 1) -> None:
+    """Saves the case's last `count` entries, and announces the very last."""
+    documents = {each.id: each for each in case.documents}
+    rows = [
+        {
+            "investigation_id": investigation.id,
+            "number": entry.number,
+            "entry": entry,
+            "documents": [documents[each] for each in entry.documents],
+        }
+        for entry in case.audit[-count:]
+    ]
+    conn.execute(entries.insert(), rows)
+    update(conn, investigation.id, state=case.state, updated_at=now())
+    events.append(conn, InvestigationAdvanced(investigation, case))
+
+
+def draft(conn: Connection, investigation_id: str) -> list[Drafted]:
+    query = select(drafts).filter_by(investigation_id=investigation_id).order_by(drafts.c.seq)
+    return [Drafted(batch=row.batch, **row.piece) for row in conn.execute(query)]
+
+
+def add_to_draft(
+    conn: Connection, investigation_id: str, batch: str, pieces: Sequence[Piece]
+) -> None:
+    for piece in pieces:
+        row = {"investigation_id": investigation_id, "batch": batch, "piece": piece}
+        conn.execute(drafts.insert(), row)
+
+
+def drop_draft(conn: Connection, investigation_id: str, **equal: str) -> bool:
+    gone = conn.execute(drafts.delete().filter_by(investigation_id=investigation_id, **equal))
+    return bool(gone.rowcount)
+
+
+def blobs(conn: Connection) -> set[str]:
+    """The hashes of the stored files that investigations hold."""
+    held: Iterable[dict[str, Any]] = (
+        item
+        for documents in conn.scalars(select(entries.c.documents))
+        for document in documents
+        for item in document.get("items", ())
+    )
+    return {piece["sha256"] for piece in (*held, *conn.scalars(select(drafts.c.piece)))}
+
+
+def _document(data: dict[str, Any]) -> Document:
+    return KINDS[data["id"].partition("-")[0]].model_validate(data)

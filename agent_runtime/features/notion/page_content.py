@@ -1,0 +1,128 @@
+"""What someone who takes a conversation over needs to know, drawn anew from the records."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.config import Config
+from agent_runtime.core.config.notion import Notion
+from agent_runtime.core.schema import Record
+from agent_runtime.execution import briefing
+from agent_runtime.execution.briefing import DECISIONS
+from agent_runtime.features.notion.blocks import clipped
+from agent_runtime.features.search import store as memory
+from agent_runtime.features.search.store import Entry
+from agent_runtime.features.search.words import fold
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.run import Run
+
+_MOST_DECISIONS = 50
+_SUMMARIES = 10
+_LIST_MARK = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
+_PHASES = {"awaiting_approval": "approval", "awaiting_input": "question"}
+
+
+class Handover(Record):
+    title: str
+    now: Sequence[str]
+    decisions: Sequence[str]
+    invariants: Sequence[str]
+    has_archive: bool
+    thread_url: str | None
+    row: dict[str, str]
+
+
+def compose(conn: Connection, config: Config, notion: Notion, conversation_id: str) -> Handover:
+    root = conversations.get(conn, conversation_id)
+    family = conversations.family(conn, root.id)
+    ended = memory.latest(conn, family, "run", limit=2)
+    summaries = memory.latest(conn, family, "summary", limit=_SUMMARIES)
+    present = [run for each in family for run in runs.unfinished(conn, each)]
+    present = [run for run in present if run.kind != "handoff"]
+    present.sort(key=lambda run: (run.state != "running", run.state == "queued"))
+    present += [runs.get(conn, entry.id) for entry in ended[:1]]
+
+    now = [describe(run, 4000) for run in present]
+    # A summary tells the present only until the next result.
+    if summaries and ended and summaries[0].at > ended[0].at:
+        now.append(summaries[0].text.partition(DECISIONS)[0].strip())
+    invariants = [
+        line
+        for each in family
+        for line in briefing.invariants(conn, config, conversations.get(conn, each))
+    ]
+    invariants = list(dict.fromkeys(invariants))
+    decided = [*memory.latest(conn, family, "decision", limit=_MOST_DECISIONS), *summaries]
+    place, lead = root.place, present[0] if present else None
+    in_discord = place and place.guild_id and f"{place.guild_id}/{place.thread_id}"
+    return Handover(
+        title=root.title,
+        now=_distinct(now),
+        decisions=_distinct(_decisions(decided), besides=invariants)[:_MOST_DECISIONS],
+        invariants=invariants,
+        has_archive=len(ended) > 1,
+        thread_url=f"https://discord.com/channels/{in_discord}" if in_discord else None,
+        row={
+            "task": root.title,
+            "phase": _PHASES.get(lead.state, lead.kind) if lead else root.mode,
+            "owner": root.created_by.name,
+            "status": getattr(notion.statuses, _status(lead)),
+            "priority": notion.priority,
+            "group": notion.group or root.project,
+            "subgroup": notion.subgroup or root.worker or root.mode,
+            "notes": clipped(lead.result.summary if lead.result else lead.prompt, 300)
+            if lead
+            else "",
+        },
+    )
+
+
+def finished_work(conn: Connection, conversation_id: str, after: int) -> tuple[dict[str, str], int]:
+    """Lines for the archive by run id, oldest first, and the `after` for next time.
+
+    The newest result is left out: it is still the present.
+    """
+    family = conversations.family(conn, conversation_id)
+    older = memory.latest(conn, family, "run", after=after)[:0:-1]
+    lines = {e.id: f"{e.at:%Y-%m-%d} · {describe(runs.get(conn, e.id), 1500)}" for e in older}
+    return lines, max((entry.seq or 0 for entry in older), default=after)
+
+
+def describe(run: Run, width: int) -> str:
+    result = run.result
+    state = result.outcome if result else run.state.replace("_", " ")
+    said = (result or run.report).summary
+    landed = (result.url or result.commit) if result else None
+    return "\n".join(
+        filter(None, (f"[{state}] {clipped(run.prompt, 300)}", clipped(said, width), landed))
+    )
+
+
+def _status(run: Run | None) -> str:
+    if run and run.result:
+        return "done" if run.result.outcome == "succeeded" else "on_hold"
+    return "in_progress" if run and run.state == "running" else "waiting"
+
+
+def _decisions(entries: Sequence[Entry]) -> Iterable[str]:
+    """People's votes and what hand-off summaries recorded, newest first."""
+    for entry in sorted(entries, key=lambda entry: entry.seq or 0, reverse=True):
+        if entry.kind == "decision":
+            yield entry.text
+        else:
+            lines = entry.text.partition(DECISIONS)[2].splitlines()
+            yield from (_LIST_MARK.sub("", line).strip() for line in lines)
+
+
+def _distinct(lines: Iterable[str], besides: Iterable[str] = ()) -> list[str]:
+    def gist(line: str) -> str:
+        return " ".join(fold(line).split()).rstrip(".")
+
+    seen, kept = {"", *map(gist, besides)}, []
+    for line in lines:
+        if gist(line) not in seen:
+            seen.add(gist(line))
+            kept.append(line)
+    return kept

@@ -1,0 +1,177 @@
+"""An event only notes that a page is owed. A background loop writes it, so no work waits."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import structlog
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import PinsChanged
+from agent_runtime.core import events
+from agent_runtime.core.config.notion import Headings, Notion
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.events import DomainEvent, LogEntry
+from agent_runtime.core.schema import now
+from agent_runtime.deliveries import store as deliveries
+from agent_runtime.deliveries.store import Delivery
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.features.notion import page_content, pages, store, tracker
+from agent_runtime.features.notion.api import Api, NotionError
+from agent_runtime.features.notion.blocks import Json, section, text
+from agent_runtime.features.notion.page_content import Handover
+from agent_runtime.features.notion.store import Copy
+from agent_runtime.runs.events import (
+    RunAwaitsApproval,
+    RunAwaitsInput,
+    RunCreated,
+    RunFinished,
+    RunQueued,
+    RunStarted,
+)
+
+log = structlog.get_logger()
+
+NOTION = "notion"
+
+_Change = (
+    RunCreated
+    | RunQueued
+    | RunStarted
+    | RunAwaitsApproval
+    | RunAwaitsInput
+    | RunFinished
+    | PinsChanged
+)
+
+
+@dataclass
+class NotionSynced(DomainEvent):
+    type = "notion.synced"
+    project: str
+    conversation_id: str
+    url: str
+
+    def entry(self) -> LogEntry:
+        return LogEntry(self.project, self.conversation_id, data={"url": self.url})
+
+
+def queue_notion_page(conn: Connection, runtime: Runtime, event: _Change) -> None:
+    project, conversation_id = event.logged.project, event.logged.conversation_id
+    if conversation_id and _settings(runtime, project):
+        # A child shares its parent's thread, and so its page.
+        root = conversations.get(conn, conversation_id).parent_id or conversation_id
+        address = {"conversation_id": root}
+        deliveries.owe(
+            conn, NOTION, root, project=project, kind="page", address=address, payload={}
+        )
+
+
+async def serve(runtime: Runtime) -> None:
+    """One page at a time, which is about the pace that Notion allows."""
+    await runtime.db.transact(deliveries.release, NOTION)
+    async with Scribe(runtime) as scribe:
+        while True:
+            for delivery in await deliveries.take(runtime.db, NOTION):
+                # A limit holds for the whole connection, not only for the page that met it.
+                await asyncio.sleep(await scribe.deliver(delivery))
+
+
+class Scribe(AsyncExitStack):
+    """Writes pages, and keeps a connection to Notion open for each project."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__()
+        self._runtime, self._db = runtime, runtime.db
+        self._apis: dict[str, Api] = {}
+
+    async def deliver(self, delivery: Delivery) -> float:
+        """Gives the seconds for which Notion has asked to be left alone."""
+        try:
+            if notion := _settings(self._runtime, delivery.project):
+                await self._write(self._api(delivery.project, notion), notion, delivery)
+            else:
+                await self._db.transact(
+                    deliveries.acknowledge, delivery.id, delivery.revision, None
+                )
+        except Exception as error:
+            if not isinstance(error, SimdeongError):
+                log.exception("a Notion page failed", project=delivery.project)
+            cause = str(error) if isinstance(error, SimdeongError) else repr(error)
+            wait = error.retry_after if isinstance(error, NotionError) else 0
+            # Never for good: sharing the page or adding a column mends it, with no restart.
+            masked = self._runtime.secrets.mask(cause)
+            await self._db.transact(deliveries.fail, delivery.id, masked, after=wait)
+            return wait
+        return 0
+
+    def _api(self, project: str, notion: Notion) -> Api:
+        if project not in self._apis:
+            self._apis[project] = Api(
+                self._runtime.config.secret(notion.token_env), notion.base_url
+            )
+            self.push_async_callback(self._apis[project].close)
+        return self._apis[project]
+
+    async def _write(self, api: Api, notion: Notion, delivery: Delivery) -> None:
+        name, unsure = delivery.address["conversation_id"], delivery.attempts > 1
+        copy = await self._db.read(store.of, name)
+        told = await self._db.read(page_content.compose, self._runtime.config, notion, name)
+        told = self._runtime.masked(told)
+
+        page_id = copy.page_id if await api.page(copy.page_id) else None
+        if page_id is None:
+            found = await pages.find(api, notion.parent_page, name) if unsure else None
+            page_id = found or await pages.create(api, notion.parent_page, f"{told.title} · {name}")
+            await self._db.transact(store.save, name, page_id=page_id)
+        archive_id = None
+        if told.has_archive:
+            archive_id = await self._archive(api, notion, copy, page_id, unsure)
+        content = _content(told, notion.headings, archive_id)
+        await pages.rewrite(api, page_id, notion.headings.notice, content)
+
+        row_id = copy.row_id
+        if notion.tracker:
+            row = tracker.Row(name, pages.url(page_id), told.row)
+            row_id = await tracker.write(
+                api, notion.tracker, notion.properties, row, row_id, unsure=unsure
+            )
+        await self._db.transact(_mark_synced, delivery, page_id, row_id)
+
+    async def _archive(
+        self, api: Api, notion: Notion, copy: Copy, page_id: str, unsure: bool
+    ) -> str:
+        """Finished work reaches the archive before the rewrite takes it off the page."""
+        name = copy.conversation_id
+        archive_id = copy.archive_id if await api.page(copy.archive_id) else None
+        after = copy.archived_through if archive_id else 0
+        if archive_id is None:
+            found = await pages.find(api, page_id) if unsure else None
+            archive_id = found or await pages.create(api, page_id, notion.headings.archive)
+        lines, through = await self._db.read(page_content.finished_work, name, after)
+        await pages.archive(api, archive_id, self._runtime.masked(lines), unsure=unsure)
+        await self._db.transact(store.save, name, archive_id=archive_id, archived_through=through)
+        return archive_id
+
+
+def _content(told: Handover, headings: Headings, archive_id: str | None) -> list[Json]:
+    links = [(headings.archive, archive_id and pages.url(archive_id)), ("Discord", told.thread_url)]
+    return [
+        *section(headings.now, [*map(text, told.now)]),
+        *section(headings.decisions, [*map(text, told.decisions)]),
+        *section(headings.invariants, [*map(text, told.invariants)]),
+        *section(headings.history, [text(label, url) for label, url in links if url]),
+    ]
+
+
+def _mark_synced(conn: Connection, delivery: Delivery, page_id: str, row_id: str | None) -> None:
+    name = delivery.address["conversation_id"]
+    store.save(conn, name, row_id=row_id, synced_at=now())
+    deliveries.acknowledge(conn, delivery.id, delivery.revision, page_id)
+    events.append(conn, NotionSynced(delivery.project, name, pages.url(page_id)))
+
+
+def _settings(runtime: Runtime, project: str) -> Notion | None:
+    found = runtime.config.projects.get(project)
+    return found.notion if found else None

@@ -1,0 +1,1 @@
+"""Removes what is old, and nothing that an unfinished run still needs."""

@@ -1,0 +1,1 @@
+"""Schedules: requests that are submitted at set times."""

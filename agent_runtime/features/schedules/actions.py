@@ -1,0 +1,154 @@
+"""Making, pausing, resuming and deleting a schedule."""
+
+from datetime import datetime
+
+from pydantic import ConfigDict, Field
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Place
+from agent_runtime.core.config import Config
+from agent_runtime.core.errors import Conflict, Forbidden, Invalid, TooMany
+from agent_runtime.core.schema import new_id, now
+from agent_runtime.deliveries.discord import front_door
+from agent_runtime.execution import routing
+from agent_runtime.execution.admission import submit
+from agent_runtime.execution.requests import RunRequest
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.features.schedules import store, timing
+from agent_runtime.features.schedules.store import Schedule
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+
+MOST_SCHEDULES = 200
+
+
+class ScheduleRequest(RunRequest):
+    """A run's request, and when to submit it."""
+
+    cron: str | None = Field(None, max_length=150, description="Five fields. It repeats.")
+    at: datetime | None = Field(None, description="Once. Without an offset, it is in `timezone`.")
+    timezone: str = Field("UTC", max_length=64)
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "project": "payments",
+                    "kind": "chat",
+                    "prompt": "Sum up yesterday's commits.",
+                    "cron": "0 9 * * 1-5",
+                    "timezone": "Asia/Seoul",
+                }
+            ]
+        }
+    )
+
+
+def create(conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequest) -> Schedule:
+    next_at = timing.first(asked.cron, asked.at, asked.timezone, now())
+    request = _template(conn, runtime, actor, asked)
+    assert request.project
+    _rehearse(conn, runtime, actor, request)
+    if store.count_open(conn, request.project) >= MOST_SCHEDULES:
+        raise TooMany(f"A project holds {MOST_SCHEDULES} schedules. Delete one first.")
+    place = _place(conn, runtime.config, request)
+    if place is None and actor.id.startswith("discord:"):
+        raise Invalid("discord: a Discord user's schedule needs a thread or a project's channel.")
+    shown = runtime.secrets.mask(request.prompt)
+    schedule = Schedule(
+        id=new_id("sch"),
+        project=request.project,
+        request=request.model_dump(mode="json", exclude_defaults=True) | {"prompt": shown},
+        unmasked_prompt=None if shown == request.prompt else request.prompt,
+        cron=asked.cron and " ".join(asked.cron.split()),
+        timezone=asked.timezone,
+        next_at=next_at,
+        place=place,
+        created_by=actor.person,
+        created_at=now(),
+    )
+    store.add(conn, schedule)
+    return schedule
+
+
+def pause(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
+    schedule = _to_stop(conn, config, actor, schedule_id)
+    if schedule.state == "active":
+        schedule = store.update(conn, schedule, state="paused", waits_for=None)
+        store.announce(conn, store.SchedulePaused(schedule, by=actor.name))
+    return schedule
+
+
+def resume(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
+    """A repeating schedule drops what it missed while paused. One that runs once catches up."""
+    schedule = visible(conn, config, actor, schedule_id)
+    if not _owns(config, actor, schedule):
+        raise Forbidden(
+            "It runs in its creator's name, so only they or an admin may resume it.",
+            code="not_the_creator",
+        )
+    if schedule.next_at is None:
+        raise Conflict("This schedule has already run. Make a new one.", code="schedule_done")
+    if schedule.state == "paused":
+        next_at: datetime | None = schedule.next_at
+        if schedule.cron and schedule.next_at <= now():
+            next_at = timing.following(schedule.cron, schedule.timezone, now())
+        state = "active" if next_at else "done"
+        schedule = store.update(conn, schedule, state=state, next_at=next_at)
+        store.announce(conn, store.ScheduleResumed(schedule, by=actor.name))
+    return schedule
+
+
+def delete(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> None:
+    store.remove(conn, _to_stop(conn, config, actor, schedule_id))
+
+
+def visible(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
+    schedule = store.get(conn, schedule_id)
+    roles.require_visible(config, actor, schedule.project, "schedule")
+    return schedule
+
+
+def _to_stop(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
+    schedule = visible(conn, config, actor, schedule_id)
+    approvers = roles.approver_roles(config, config.projects[schedule.project])
+    if not (_owns(config, actor, schedule) or set(approvers) & set(actor.roles)):
+        raise Forbidden(
+            "Only its creator, an approver or an admin may stop a schedule.", code="not_yours"
+        )
+    return schedule
+
+
+def _owns(config: Config, actor: Actor, schedule: Schedule) -> bool:
+    return actor.id == schedule.created_by.id or roles.can(config, actor, "admin", None)
+
+
+def _template(
+    conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequest
+) -> RunRequest:
+    """A Discord thread becomes a conversation now, so that no firing passes for a reply in it."""
+    project, known = routing.locate(conn, runtime, actor, asked)
+    if asked.discord and known is None:
+        known = routing.settle(conn, runtime, actor, asked, project, None)
+    fields = asked.model_dump(include=RunRequest.model_fields.keys() - {"discord"})
+    return RunRequest(**fields | {"project": project, "conversation_id": known and known.id})
+
+
+def _rehearse(conn: Connection, runtime: Runtime, actor: Actor, request: RunRequest) -> None:
+    """Submits the request and takes it back, so that it meets every check that a firing will."""
+    with conn.begin_nested() as rehearsal:
+        run = submit(conn, runtime, actor, request)
+        rehearsal.rollback()
+    if run.state == "awaiting_input":
+        workers = ", ".join(runtime.config.projects[run.project].workers)
+        raise Invalid(f"worker: a schedule cannot stop to ask which. Name one of: {workers}.")
+
+
+def _place(conn: Connection, config: Config, request: RunRequest) -> Place | None:
+    """The thread that it runs in or reports to, or else the project's first channel."""
+    reports_to = request.callback.conversation_id if request.callback else None
+    for conversation_id in filter(None, (request.conversation_id, reports_to)):
+        if place := conversations.get(conn, conversation_id).place:
+            return place
+    return front_door(config, request.project or "")

@@ -1,0 +1,1 @@
+"""Search over a project's earlier runs, decisions and pins."""

@@ -1,0 +1,1 @@
+"""What runs spend, and the daily budgets."""

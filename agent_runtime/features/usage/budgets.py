@@ -1,0 +1,94 @@
+"""How much of today's budgets is spent. A day runs from midnight in the project's time zone."""
+
+from datetime import date, datetime, time, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import Connection
+
+from agent_runtime.core.config.budgets import Budget
+from agent_runtime.core.errors import TooMany
+from agent_runtime.core.schema import Record
+from agent_runtime.features.usage import store
+from agent_runtime.features.usage.store import Spending
+from approval_store import Person
+
+Unit = Literal["tokens", "usd"]
+
+
+class Standing(Record):
+    project: str
+    person: Person | None
+    """Null for the budget of the project as a whole."""
+    unit: Unit
+    limit: int | float
+    spent: int | float | None
+    """Null for dollars, if tokens were used and the cost of none is known."""
+    unpriced_tokens: int
+    exhausted: bool
+    resets_at: datetime
+
+
+def day_of(budget: Budget, moment: datetime) -> date:
+    return moment.astimezone(ZoneInfo(budget.timezone)).date()
+
+
+def standings(
+    conn: Connection, project: str, budget: Budget, person: Person, now: datetime
+) -> list[Standing]:
+    """Each budget that binds this person: the project's, then their own."""
+    limits: list[tuple[Person | None, Unit, float | None]] = [
+        (None, "tokens", budget.daily_tokens),
+        (None, "usd", budget.daily_usd),
+        (person, "tokens", budget.person_daily_tokens),
+        (person, "usd", budget.person_daily_usd),
+    ]
+    if all(limit is None for _, _, limit in limits):
+        return []
+    today = day_of(budget, now)
+    people = store.by_person(conn, project, today).values()
+    midnight = datetime.combine(today + timedelta(days=1), time(), ZoneInfo(budget.timezone))
+
+    def standing(whose: Person | None, unit: Unit, limit: float) -> Standing:
+        used = sum((used for by, used in people if not whose or by.id == whose.id), Spending())
+        dollars = used.cost_usd if used.tokens else used.cost_usd or 0.0
+        spent = used.tokens if unit == "tokens" else dollars
+        return Standing(
+            project=project,
+            person=whose,
+            unit=unit,
+            limit=limit,
+            spent=spent,
+            unpriced_tokens=used.unpriced_tokens,
+            exhausted=(spent or 0) >= limit,
+            resets_at=midnight,
+        )
+
+    return [standing(whose, unit, limit) for whose, unit, limit in limits if limit is not None]
+
+
+def require_room(
+    conn: Connection, project: str, budget: Budget, person: Person, now: datetime
+) -> None:
+    for each in standings(conn, project, budget, person, now):
+        if each.exhausted:
+            raise TooMany(
+                _refusal(each, budget, now),
+                code="budget_spent",
+                budget=each.model_dump(mode="json"),
+            )
+
+
+def _refusal(standing: Standing, budget: Budget, now: datetime) -> str:
+    project, spent, limit = standing.project, standing.spent, standing.limit
+    whose = f"Your daily budget in {project}" if standing.person else f"{project}'s daily budget"
+    if standing.unit == "tokens":
+        amounts = f"{spent:,} of {limit:,} tokens"
+    else:
+        amounts = f"{'an unknown part' if spent is None else f'${spent:,.2f}'} of ${limit:,.2f}"
+    hours, minutes = divmod(int((standing.resets_at.timestamp() - now.timestamp()) // 60) + 1, 60)
+    wait = f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    return (
+        f"{whose} is spent: {amounts}. It resets at midnight ({budget.timezone}), in {wait}. "
+        "Work that is under way goes on."
+    )

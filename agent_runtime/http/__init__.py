@@ -1,0 +1,1 @@
+"""What every route builds on: the caller, paging, and request and response bodies."""

@@ -1,1 +1,0 @@
-"""What a project has done and decided, kept so that it can be searched."""

@@ -1,1 +1,0 @@
-"""Runs that start by the clock."""

@@ -1,0 +1,202 @@
+"""What people can do to a run or a conversation, beside starting and deciding."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from agent_runtime.callbacks import receipts
+from agent_runtime.callbacks.receipts import Receipt
+from agent_runtime.conversations import notes, sessions
+from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation, Pin, PinsChanged
+from agent_runtime.core import events
+from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound
+from agent_runtime.core.schema import new_id
+from agent_runtime.execution import briefing, routing
+from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.endings import Finish
+from agent_runtime.execution.requests import DiscordOrigin, Plan
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.policy.scopes import Scope, scope_for
+from agent_runtime.runs import idempotency, lifecycle, offers, questions
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.questions import Question
+from agent_runtime.runs.run import Diff, Memo, Run, WantedPaths
+from agent_runtime.workflows.options import is_lead
+
+_STOP_SECONDS = 20
+_MOST_PINS = 50
+
+
+async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
+    """Any member or approver can stop a run. It returns once the run's processes are gone."""
+    if not roles.can(runtime.config, actor, "run", runtime.config.projects[run.project].members):
+        roles.require_approver(runtime.config, actor, run.project)
+    stopped = Finish("cancelled", f"Stopped by {actor.name}.")
+
+    def stop_unless_held(conn: Connection) -> Run:
+        current = runs.get(conn, run.id)
+        if current.held and (refusal := runtime.rules_for(current).cancel_refusal):
+            raise refusal()
+        if current.held:
+            return current
+        return runtime.finish(conn, current, stopped)
+
+    def over(conn: Connection) -> bool | None:
+        return None if runs.get(conn, run.id).held else True
+
+    run = await runtime.db.transact(stop_unless_held)
+    if job := runtime.jobs.get(run.id):
+        job.abort(stopped)
+    if run.held and await runtime.db.until(runs.topic(run.id), over, _STOP_SECONDS):
+        # It may have reached its land card just before the job heard of this.
+        return await runtime.db.transact(stop_unless_held)
+    return run
+
+
+def queue(conn: Connection, conversation_id: str) -> list[Run]:
+    return runs.in_line(conn, conversations.family(conn, conversation_id))
+
+
+async def stop(runtime: Runtime, actor: Actor, conversation_id: str, everything: bool) -> list[Run]:
+    """Cancels the runs that have started, or else the next in the queue, or `everything`."""
+    line = await runtime.db.read(queue, conversation_id)
+    started = [run for run in line if run.state != "queued"]
+    # The last in line goes first, so that none of them starts in between.
+    stopping = line[::-1] if everything else started or line[:1]
+    return [await cancel(runtime, actor, run) for run in stopping]
+
+
+async def latest_patch(runtime: Runtime, conversation_id: str) -> bytes:
+    """The patch of the newest code run that changed something, and whose files are still kept."""
+    family = await runtime.db.read(conversations.family, conversation_id)
+    for run in await runtime.db.read(runs.latest, family, 50, kind="code"):
+        with suppress(NotFound):
+            if patch := await runtime.patch(run):
+                return patch
+    return b""
+
+
+async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
+    roles.require_runner(runtime.config, actor, run.project)
+    job = runtime.jobs.get(run.id)
+    if not (job and await job.steer(actor.person, text)):
+        raise Conflict("No turn is in progress. Send it as a reply instead.", code="not_running")
+
+
+def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
+    """A new run that goes on from the old one's files. Asking twice gives the same one."""
+    roles.require_runner(runtime.config, actor, run.project)
+    again = runtime.rules_for(run).resume
+    without_worker = run.kind == "code" and run.worker is None
+    if not (again and run.result and run.result.resumable) or without_worker:
+        raise Conflict("Only work that was cut short can be resumed.", code="not_resumable")
+    made = idempotency.once(conn, "resume", run.id, "", lambda: again(conn, runtime, actor, run).id)
+    return runs.get(conn, made)
+
+
+def answer(
+    conn: Connection, runtime: Runtime, actor: Actor, question_id: str, answers: Sequence[str]
+) -> Question:
+    question = questions.get(conn, question_id)
+    project = roles.require_runner(runtime.config, actor, question.project)
+    run = runs.get(conn, question.run_id)
+    question = questions.answer(conn, question, run, runtime.masked(answers), actor.person)
+    if question.kind == "agent":
+        lifecycle.carry_on(conn, run)
+    else:
+        scope = scope_for(project, answers[0])
+        conversations.update(conn, run.conversation_id, worker=scope.worker)
+        runs.update(conn, run, state="queued", worker=scope.worker, scope=scope)
+    return question
+
+
+def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> Run:
+    """Starts the offered task, as a request of whoever accepts it. Asking twice starts one."""
+    offer = offers.get(conn, offer_id)
+    source = runs.get(conn, offer.run_id)
+    project = roles.require_runner(runtime.config, actor, source.project)
+
+    def start() -> str:
+        known = conversations.get(conn, source.conversation_id)
+        conversation = routing.child_of(conn, actor, known, "code", offer.worker)
+        scope = scope_for(project, offer.worker)
+        memo = _to_take_up(offer.diff, offer.paths, scope, source) if offer.diff else Memo()
+        plan = Plan("code", "code", scope, memo=memo)
+        run = enqueue(conn, runtime, actor, conversation, plan, offer.task, parent_id=source.id)
+        if is_lead(source):
+            receipts.expect(
+                conn, Receipt(run_id=run.id, conversation_id=known.id, resume_required=True)
+            )
+        return run.id
+
+    return runs.get(conn, idempotency.once(conn, "accept", offer.id, "", start))
+
+
+def _to_take_up(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> Memo:
+    """A `handoffOwner` need not be able to write what it is handed. People are then asked first."""
+    memo = Memo(proposal=edits)
+    if beyond := [path for path in paths if scope.judge(path).access != "write"]:
+        scope.granting(beyond)  # A bad path is refused now, before anyone is asked.
+        reason = f"{source.worker} proposed edits there, which {scope.worker} may not write."
+        memo.wanted = WantedPaths(paths=tuple(beyond), reason=reason)
+    return memo
+
+
+def fork(
+    conn: Connection, runtime: Runtime, actor: Actor, source: Conversation, to: DiscordOrigin | None
+) -> Conversation:
+    """A new conversation with the same files and pins, and a recap of what was said."""
+    roles.require_runner(runtime.config, actor, source.project)
+    if to and not actor.id.startswith("discord:"):
+        raise Forbidden("discord: only the bot's token may speak for Discord.")
+    if to and routing.project_of_channel(runtime.config, to.channel_id) != source.project:
+        raise Invalid("discord.channel_id: a fork stays in its project.")
+    if to and (made := conversations.in_thread(conn, to.thread_id)):
+        return made
+    if source.mode not in ("lead", "chat", "code"):
+        raise Conflict(f"A {source.mode} conversation cannot be forked.", code="cannot_fork")
+    copied = ("project", "mode", "worker", "title", "choice", "pins", "files")
+    place = to and routing.place_of(runtime, to, source.title)
+    made = conversations.create(
+        conn, actor.person, place=place, **{name: getattr(source, name) for name in copied}
+    )
+    if session := sessions.live(conn, source.id):
+        recap = briefing.recap(conn, runtime.config, source)
+        sessions.start(conn, made, session.engine, briefing=recap)
+    conversations.announce(conn, made, "forked")
+    return made
+
+
+def pin(conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, text: str) -> Pin:
+    conversation = conversations.get(conn, conversation_id)
+    roles.require_runner(runtime.config, actor, conversation.project)
+    if len(conversation.pins) >= _MOST_PINS:
+        raise Conflict(
+            f"A conversation holds {_MOST_PINS} pins. Remove one first.", code="too_many_pins"
+        )
+    made = Pin(id=new_id("pin"), text=runtime.secrets.mask(text), by=actor.person)
+    conversations.update(conn, conversation.id, pins=(*conversation.pins, made))
+    _tell_family(conn, conversation, f"{actor.name} pinned a fact, which always holds: {made.text}")
+    return made
+
+
+def unpin(
+    conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, pin_id: str
+) -> None:
+    conversation = conversations.get(conn, conversation_id)
+    roles.require_runner(runtime.config, actor, conversation.project)
+    if (gone := next((each for each in conversation.pins if each.id == pin_id), None)) is None:
+        raise NotFound("This conversation has no such pin.")
+    kept = [each for each in conversation.pins if each is not gone]
+    conversations.update(conn, conversation.id, pins=kept)
+    _tell_family(conn, conversation, f"{actor.name} removed this pinned fact: {gone.text}")
+
+
+def _tell_family(conn: Connection, conversation: Conversation, text: str) -> None:
+    for member in conversations.family(conn, conversation.id):
+        notes.leave(conn, member, text)
+    events.append(conn, PinsChanged(conversations.get(conn, conversation.id)))

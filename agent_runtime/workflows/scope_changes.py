@@ -1,0 +1,153 @@
+"""What happens at the edge of a worker's scope: repairs, blocks, proposals and extra paths."""
+
+from pydantic import BaseModel, Field
+
+from agent_runtime.core.errors import Forbidden, Invalid
+from agent_runtime.execution.endings import AwaitApproval, Finish
+from agent_runtime.execution.job import Job, Tool
+from agent_runtime.execution.run_checkout import Workbench, changed_paths
+from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.approval_details import ScopeDetails
+from agent_runtime.runs.results import Proposal, Violation
+from agent_runtime.runs.run import Diff, WantedPaths
+from agent_runtime.workspace.guard import Judgement
+
+_LISTED = 20
+_MOST_PROPOSALS = 10
+
+
+def repairable(judgement: Judgement) -> bool:
+    """A secret blocks at once: it has been in the model's context, so a person should know."""
+    rules = {violation.rule for violation in judgement.violations}
+    return bool(rules) and "secret" not in rules
+
+
+def repair_prompt(judgement: Judgement) -> str:
+    return (
+        f"The diff guard refuses these changes:\n{_listed(judgement)}\n"
+        "Put them right. Outside your scope, restore what you edited or deleted and remove what "
+        "you added, or call request_scope if the task cannot do without it. Keep the rest of your "
+        "work. This is your only repair turn. If any of them stays, nothing lands."
+    )
+
+
+async def block(bench: Workbench, judgement: Judgement) -> Finish:
+    job, files = bench.job, bench.files
+    everything = Diff(base=files.base, tree=files.tree)
+    job.update_report(
+        changed_files=await changed_paths(job.runtime, job.run.project, everything),
+        violations=[Violation.model_validate(each) for each in judgement.violations],
+    )
+    if any(violation.rule in ("secret", "limit") for violation in judgement.violations):
+        await bench.go_on_from(judgement.tree)
+    else:
+        await split_off_proposals(bench, judgement)
+    return Finish("blocked", f"The diff guard blocked this change:\n{_listed(judgement)}")
+
+
+async def split_off_proposals(bench: Workbench, judgement: Judgement) -> None:
+    job, base = bench.job, bench.files.base
+    for proposal in judgement.proposals:
+        paths = tuple(proposal.paths)
+        job.update_report(
+            proposals=(*job.report.proposals, Proposal(owner=proposal.owner, paths=paths))
+        )
+        if proposal.owner:
+            await job.repository.keep(job.conversation.id, proposal.tree)
+            task = (
+                f"{job.run.worker} proposes edits to {', '.join(paths)}. They are applied in your "
+                "checkout (see `git diff`). Check them, and keep, correct or undo them.\n\n"
+                f"The request behind them: {job.run.prompt}"
+            )
+            await job.offer(proposal.owner, task, paths, Diff(base=base, tree=proposal.tree))
+    await bench.go_on_from(judgement.tree)
+
+
+async def take_proposals(job: Job) -> Diff | None:
+    """The edits that this run was started to take up, if any.
+
+    A superseded run's own proposals have left the checkout, so its successor offers them too.
+    """
+    if job.conversation.files and not job.report.offers:
+        here = [job.conversation.id]
+        for earlier in await job.db.read(runs.latest, here, 1, state="finished", kind="code"):
+            if earlier.result and earlier.result.outcome == "superseded":
+                job.update_report(proposals=earlier.report.proposals, offers=earlier.report.offers)
+    return job.memo.proposal
+
+
+def wanted_scope(job: Job) -> AwaitApproval | None:
+    """The approval to wait for, if the requester or the agent has asked for extra paths."""
+    if (wanted := job.memo.wanted) is None:
+        return None
+    details = ScopeDetails(paths=wanted.paths, reason=wanted.reason, worker=job.run.worker)
+    return AwaitApproval(details, then="code")
+
+
+async def take_grant(job: Job) -> str:
+    """Widens the run's scope by what people have just approved. Gives words for the agent."""
+    if job.memo.approval is None:
+        return ""
+    _, details = await job.approval(ScopeDetails)
+    scope = job.scope.granting(details.paths)
+    job.memo.wanted = job.memo.approval = None
+    job.run = await job.transact(lambda conn, run: runs.update(conn, run, scope=scope))
+    return f"Approved: in this run you may also change {', '.join(scope.granted)}. Carry on."
+
+
+class HandOff(BaseModel):
+    owner: str = Field(description="The worker that owns the code.")
+    message: str = Field(max_length=8000, description="What you found, and what you need.")
+    paths: list[str] = Field([], max_length=50, description="The files that it is about.")
+
+
+async def _propose_handoff(job: Job, asked: HandOff) -> str:
+    scope_for(job.project, asked.owner)
+    if len(job.report.proposals) >= _MOST_PROPOSALS:
+        raise Invalid(f"A run can make {_MOST_PROPOSALS} proposals.")
+    paths = tuple(asked.paths)
+    job.update_report(proposals=(*job.report.proposals, Proposal(owner=asked.owner, paths=paths)))
+    await job.offer(asked.owner, asked.message, paths)
+    return f"Recorded. A person can start {asked.owner} on it with one click."
+
+
+class MorePaths(BaseModel):
+    paths: list[str] = Field(min_length=1, max_length=50, description="From the repository's root.")
+    reason: str = Field(max_length=2000, description="Why the task needs them.")
+
+
+async def _request_scope(job: Job, asked: MorePaths) -> str:
+    if job.run.kind != "code":
+        raise Forbidden("This run only reads.")
+    job.scope.granting(asked.paths)
+    job.memo.wanted = WantedPaths.model_validate(job.with_root_paths(asked))
+    return "People will be asked. End your turn now. If they approve, you will be told to go on."
+
+
+TOOLS = (
+    Tool(
+        "propose_handoff",
+        "Hand something to the worker that owns it: a contract mismatch, a change that is needed "
+        "outside your scope, or a finding that you cannot confirm in the source.",
+        HandOff,
+        _propose_handoff,
+        modes=("chat", "code"),
+    ),
+    Tool(
+        "request_scope",
+        "Ask people to let this run change paths outside your writeAllowlist, such as root files.",
+        MorePaths,
+        _request_scope,
+        modes=("chat", "code"),
+    ),
+)
+
+
+def _listed(judgement: Judgement) -> str:
+    lines = [
+        f"- {each.path}: {each.reason}" + (f" (owner: {each.owner})" if each.owner else "")
+        for each in judgement.violations[:_LISTED]
+    ]
+    more = len(judgement.violations) - _LISTED
+    return "\n".join(lines + [f"- and {more} more"] * (more > 0))

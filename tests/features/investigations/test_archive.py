@@ -1,0 +1,140 @@
+import io
+import random
+import zipfile
+
+import pytest
+import yaml
+
+from agent_runtime.core.config.gate import GateConfig
+from agent_runtime.core.errors import Invalid, TooLarge
+from agent_runtime.demo import investigation as demo
+from agent_runtime.features.investigations import archive
+from tests.support.investigations import PNG, answered, opened, submitted, verifying
+
+ID = "inv_" + "0" * 20
+
+
+def exported(storage, case):
+    with zipfile.ZipFile(io.BytesIO(archive.pack(storage, ID, case, ()))) as packed:
+        return {name: packed.read(name) for name in packed.namelist()}
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", method) as packed:
+        for name, content in files.items():
+            packed.writestr(name, content)
+    return data.getvalue()
+
+
+def unpack(files):
+    return archive.unpack(zipped(files), GateConfig())
+
+
+@pytest.fixture(scope="module")
+def case(storage):
+    return answered(verifying(storage), demo.CONFIRMED)
+
+
+@pytest.fixture(scope="module")
+def files(storage, case):
+    return exported(storage, case)
+
+
+def test_an_export_comes_back_whole(case, files):
+    unpacked = unpack(files)
+    assert (unpacked.id, unpacked.case) == (ID, case)
+    assert PNG in unpacked.contents.values()
+
+
+def test_any_text_comes_back_as_it_was(storage):
+    rng = random.Random(7)
+    parts = [*" \t\n\r\x85\u2028\ufeff\x01\0\x7f#:-'\"\\&*!|>가🙏", "null", "007", "---", "a" * 120]
+    for _ in range(150):
+        text = "".join(rng.choices(parts, k=rng.randrange(6)))
+        case = submitted(opened(text), storage, text.encode())
+        assert unpack(exported(storage, case)).case == case
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("T09:30:00Z", "T18:30:00+09:00").encode(),
+        lambda text: yaml.safe_dump(yaml.safe_load(text), sort_keys=True).encode(),
+    ],
+)
+def test_files_may_be_saved_again_and_zipped_in_a_folder(case, files, resave):
+    again = {
+        f"조사/{name}": resave(content.decode()) if name.endswith(".yaml") else content
+        for name, content in files.items()
+    }
+    assert unpack(again | {"__MACOSX/조사/._state.yaml": b"\0"}).case == case
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("bundles/evb-002.yaml", b"41209", b"91209", "'file 3' does not match its size and hash"),
+        ("bundles/evb-002.yaml", b"name: ada", b"name: eve", "evb-002.yaml: it does not match"),
+        ("hypotheses/h-001.yaml", b"0.55", b"0.95", "h-001.yaml: it does not match"),
+        ("hypotheses/h-001.yaml", b"refutes", b"weakens", "must refute"),
+        ("state.yaml", b"chk-001: done", b"chk-001: open", "entry 4: it does not match"),
+        ("state.yaml", b"\nstate: resolved", b"\nstate: intake", "state does not follow"),
+        ("state.yaml", b"format: 1", b"format: 2", "format"),
+        ("state.yaml", b"format: 1", b"a: &a [1]\nb: *a", "alias"),
+        ("state.yaml", b"format: 1", b"a: " + b"[" * 50 + b"]" * 50, "nested"),
+        ("state.yaml", b"format: 1", b"a: [" + b"1," * 400_000 + b"]", "YAML values"),
+        ("state.yaml", b"format: 1", b"\tformat: '", "not valid YAML"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_changed_file_is_refused_with_the_cause(files, name, old, new, cause):
+    assert old in files[name]
+    with pytest.raises(Invalid, match=cause):
+        unpack(files | {name: files[name].replace(old, new)})
+
+
+def test_every_file_but_the_report_is_needed(files):
+    for lost in files.keys() - {"report.md"}:
+        with pytest.raises(Invalid, match=lost):
+            unpack({name: content for name, content in files.items() if name != lost})
+
+
+def test_sound_hashes_do_not_excuse_a_broken_rule(storage):
+    unfounded = answered(verifying(storage), demo.CONFIRMED | {"evidence": ["ev-099"]})
+    with pytest.raises(Invalid, match="no item 'ev-099'"):
+        unpack(exported(storage, unfounded))
+
+
+def test_the_checklist_must_pass_the_gate_of_its_new_project(files):
+    with pytest.raises(Invalid, match="forbids `iostat`"):
+        archive.unpack(zipped(files), GateConfig(deny=["iostat"]))
+
+
+def test_oversized_archives_are_refused(files):
+    with pytest.raises(TooLarge, match="unpacks to more"):
+        unpack(files | {"zeros": bytes(129 * 2**20)})
+    with pytest.raises(TooLarge, match="4,000 files"):
+        unpack(dict.fromkeys(map(str, range(4001)), b""))
+    with pytest.raises(Invalid, match="Deflate"):
+        archive.unpack(zipped(files, zipfile.ZIP_BZIP2), GateConfig())
+
+
+def test_random_damage_is_refused_or_changes_nothing(case, files):
+    rng, whole, refused = random.Random(11), zipped(files), 0
+    junk = [b"", b"\n", b": ", b"- ", b"[", b"{}", b"? [a]\n", b"!!binary ", b"\xff", b'"\\ud800"']
+
+    def damaged(data):
+        at = rng.randrange(len(data))
+        return data[:at] + rng.choice([*junk, rng.randbytes(4)]) + data[at + rng.randrange(9) :]
+
+    for _ in range(250):
+        name = rng.choice([None, "state.yaml", *files])
+        data = zipped(files | {name: damaged(files[name])}) if name else damaged(whole)
+        try:
+            assert archive.unpack(data, GateConfig()).case == case
+        except (Invalid, TooLarge):
+            refused += 1
+    assert refused > 180
