@@ -14,7 +14,7 @@ from discord import app_commands
 
 from bot import cogs
 from bot.client import Client
-from bot.delivery_worker import Courier
+from bot.delivery_worker import DeliveryWorker
 from bot.feature import Answer, Feature, Handler, Hook, Renderer
 from bot.replies import Mistake, reply_error
 from bot.retries import patiently
@@ -46,7 +46,7 @@ class Simdeong(Client):
         self.threads = Threads(self)
         self.renderers: dict[str, Renderer] = {}
         self._controls: dict[str, tuple[Handler, Answer]] = {}
-        self._courier: asyncio.Task[None] | None = None
+        self._delivering: asyncio.Task[None] | None = None
 
     def _register(self, hook: Hook, method: Any) -> None:
         assert isinstance(self.tree, Tree)
@@ -70,15 +70,15 @@ class Simdeong(Client):
                     self._register(hook, getattr(cog, name))
         await self.tree.set_translator(Translator())
         await patiently(self.tree.sync, tries=5)
-        courier = Courier(self, self.runtime, self.threads, self.renderers)
+        delivery_worker = DeliveryWorker(self, self.runtime, self.threads, self.renderers)
         # Made directly, in a context of its own: a simulator that waits for the bot to fall idle
         # must not count a poll that never ends.
-        self._courier = asyncio.Task(courier.run(), context=contextvars.Context())
+        self._delivering = asyncio.Task(delivery_worker.run(), context=contextvars.Context())
 
     async def close(self) -> None:
-        if self._courier:
-            self._courier.cancel()
-            await asyncio.wait([self._courier])
+        if self._delivering:
+            self._delivering.cancel()
+            await asyncio.wait([self._delivering])
         await super().close()
         await self.runtime.http.aclose()
 

@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 log = logging.getLogger(__name__)
 
 
-class Lanes:
+class ChannelQueues:
     def __init__(self) -> None:
         self._last: dict[int, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def add(self, lane: int, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
-        task = asyncio.create_task(self._run(lane, self._last.get(lane), work))
-        self._last[lane] = task
+    def add(self, channel_id: int, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+        task = asyncio.create_task(self._run(channel_id, self._last.get(channel_id), work))
+        self._last[channel_id] = task
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -25,14 +25,17 @@ class Lanes:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _run(
-        self, lane: int, before: asyncio.Task[None] | None, work: Callable[[], Awaitable[None]]
+        self,
+        channel_id: int,
+        before: asyncio.Task[None] | None,
+        work: Callable[[], Awaitable[None]],
     ) -> None:
         try:
             if before:
                 await before
             await work()
         except Exception:
-            log.exception("Work for channel %s failed", lane)
+            log.exception("Work for channel %s failed", channel_id)
         finally:
-            if self._last[lane] is asyncio.current_task():
-                del self._last[lane]
+            if self._last[channel_id] is asyncio.current_task():
+                del self._last[channel_id]

@@ -10,7 +10,7 @@ from functools import partial
 import discord
 from msgspec import Struct, convert
 
-from bot.channel_queues import Lanes
+from bot.channel_queues import ChannelQueues
 from bot.delivery import Delivery
 from bot.feature import Renderer
 from bot.models import Acknowledgement, Failure
@@ -28,7 +28,7 @@ class _Unreadable(Struct):
     id: str
 
 
-class Courier:
+class DeliveryWorker:
     def __init__(
         self,
         client: discord.Client,
@@ -38,7 +38,7 @@ class Courier:
     ) -> None:
         self._client, self._runtime = client, runtime
         self._threads, self._renderers = threads, renderers
-        self._lanes = Lanes()
+        self._queues = ChannelQueues()
         self._in_hand: set[str] = set()
 
     async def run(self) -> None:
@@ -59,7 +59,7 @@ class Courier:
                 for delivery in sorted(taken, key=lambda each: bool(each.message_id)):
                     self._queue(delivery)
         finally:
-            await self._lanes.close()
+            await self._queues.close()
 
     async def _take(self, restart: bool) -> list[Delivery]:
         page = await self._runtime.post_for(Page, "/v1/deliveries/take", wait=30, restart=restart)
@@ -69,7 +69,7 @@ class Courier:
                 taken.append(Delivery.parse(item))
             except ValueError as error:
                 # It fails alone, in a lane that is no channel's, and the others go on.
-                self._lanes.add(0, partial(self._reject, item, error))
+                self._queues.add(0, partial(self._reject, item, error))
         return taken
 
     async def _reject(self, item: object, error: ValueError) -> None:
@@ -82,8 +82,8 @@ class Courier:
         # A lease can end while its delivery still waits here, behind a rate limit.
         if delivery.id not in self._in_hand:
             self._in_hand.add(delivery.id)
-            lane = delivery.thread_id or delivery.channel_id
-            self._lanes.add(lane, partial(self._deliver, delivery))
+            channel_id = delivery.thread_id or delivery.channel_id
+            self._queues.add(channel_id, partial(self._deliver, delivery))
 
     async def _deliver(self, delivery: Delivery) -> None:
         outcome: Acknowledgement | Failure

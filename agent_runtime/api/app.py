@@ -22,7 +22,7 @@ from agent_runtime.api import (
     snapshots,
     tokens,
 )
-from agent_runtime.api.middleware import Entrance
+from agent_runtime.api.middleware import RequestMiddleware
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.catalog import FEATURES
@@ -54,7 +54,7 @@ def create_app(runtime: Runtime, features: Sequence[Feature] = FEATURES) -> Fast
     )
     app.state.runtime, app.state.features = runtime, features
     problems.install(app)
-    app.add_middleware(Entrance, runtime=runtime)
+    app.add_middleware(RequestMiddleware, runtime=runtime)
     of_features = (router for feature in features for router in feature.routers)
     for router in (*(module.router for module in _V1), *of_features):
         app.include_router(router, prefix="/v1")

@@ -51,14 +51,14 @@ async def stream_events(
     async def stream(cursor: int) -> AsyncIterator[str]:
         yield ": connected\n\n"
         spoke = time.monotonic()
-        with db.signals.listen(events.TOPIC) as bell, suppress(Unauthenticated, Unavailable):
+        with db.signals.listen(events.TOPIC) as listener, suppress(Unauthenticated, Unavailable):
             while not db.signals.closed:
                 found, cursor = await db.read(look, cursor)
                 if found or time.monotonic() - spoke >= _KEEP_ALIVE_SECONDS:
                     yield "".join(map(_frame, found)) or ": still here\n\n"
                     spoke = time.monotonic()
                 if len(found) < _BATCH:
-                    await bell.rung(spoke + _KEEP_ALIVE_SECONDS - time.monotonic())
+                    await listener.notified(spoke + _KEEP_ALIVE_SECONDS - time.monotonic())
 
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no", "Last-Event-ID": str(start)}
     return EventStream(stream(start), headers=headers)

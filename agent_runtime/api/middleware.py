@@ -16,7 +16,7 @@ from agent_runtime.policy.roles import BOT
 _GUARDED = ("/v1/", "/openapi.json")
 
 
-class Entrance:
+class RequestMiddleware:
     """Plain ASGI, because it runs for each request that the bot makes."""
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:

@@ -48,7 +48,7 @@ class _Write:
 
 
 @dataclass(eq=False)
-class Rider(Generic[T]):
+class CommitHook(Generic[T]):
     topic: str
     work: Callable[[Connection], T]
     outcomes: asyncio.Queue[_Write] = field(default_factory=asyncio.Queue)
@@ -71,7 +71,7 @@ class Database:
         self.reactions: list[Reaction] = []
         self._driver = driver_for(url)
         self._waiting: list[_Write] = []
-        self._riders: list[Rider[Any]] = []
+        self._hooks: list[CommitHook[Any]] = []
         self._writer: asyncio.Task[None] | None = None
 
     async def transact(
@@ -87,13 +87,13 @@ class Database:
         return result
 
     @contextmanager
-    def riding(self, topic: str, work: Callable[[Connection], T]) -> Iterator[Rider[T]]:
+    def before_commit(self, topic: str, work: Callable[[Connection], T]) -> Iterator[CommitHook[T]]:
         """Adds `work` to the end of each commit that rings `topic`, to save it one of its own."""
-        self._riders.append(rider := Rider(topic, work))
+        self._hooks.append(hook := CommitHook(topic, work))
         try:
-            yield rider
+            yield hook
         finally:
-            self._riders.remove(rider)
+            self._hooks.remove(hook)
 
     async def read(
         self, work: Callable[Concatenate[Connection, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -113,11 +113,11 @@ class Database:
         """What `look` finds, as soon as it finds anything. None if the time runs out."""
         clock = asyncio.get_running_loop().time
         deadline = None if seconds is None else clock() + seconds
-        with self.signals.listen(topic) as bell:
+        with self.signals.listen(topic) as listener:
             while (found := await self.read(look)) is None:
                 if deadline is not None and (clock() >= deadline or self.signals.closed):
                     break
-                await bell.rung(deadline and deadline - clock())
+                await listener.notified(deadline and deadline - clock())
             return found
 
     async def close(self) -> None:
@@ -128,25 +128,25 @@ class Database:
     async def _drain(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
-            riders = [(rider, _Write(rider.work)) for rider in self._riders]
+            hooks = [(hook, _Write(hook.work)) for hook in self._hooks]
             topics: set[str] = set()
             try:
-                await self.connected(partial(self._commit, batch, riders, topics))
+                await self.connected(partial(self._commit, batch, hooks, topics))
             except Exception as error:
-                for write in (*batch, *(write for _, write in riders)):
+                for write in (*batch, *(write for _, write in hooks)):
                     write.error = error
             # Also after an error: a commit whose answer was lost may have happened.
             self.signals.wake(topics)
-            for rider, write in riders:
-                if rider.topic in topics:
-                    rider.outcomes.put_nowait(write)
+            for hook, write in hooks:
+                if hook.topic in topics:
+                    hook.outcomes.put_nowait(write)
             for write in batch:
                 write.done.set()
 
     def _commit(
         self,
         batch: list[_Write],
-        riders: list[tuple[Rider[Any], _Write]],
+        hooks: list[tuple[CommitHook[Any], _Write]],
         topics: set[str],
         conn: Connection,
     ) -> None:
@@ -157,7 +157,7 @@ class Database:
         if len(batch) == 1 and batch[0].error:
             topics.clear()
             return
-        for rider, write in riders:
-            if rider.topic in topics:
+        for hook, write in hooks:
+            if hook.topic in topics:
                 write.attempt(conn, shared=True)
         conn.commit()

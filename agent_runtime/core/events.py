@@ -11,7 +11,7 @@ from sqlalchemy import Column, Connection, Index, Select, func, or_, select
 
 from agent_runtime.core.pages import scan
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, now, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 
 TOPIC = "events"
 
@@ -71,7 +71,7 @@ Reaction = Callable[[Connection, DomainEvent], None]
 def append(conn: Connection, event: DomainEvent) -> None:
     row = {"at": now(), "type": event.type, **vars(event.entry())}
     event.logged = Event.model_validate({**row, "id": conn.execute(_APPEND, row).lastrowid})
-    ring(conn, TOPIC)
+    notify(conn, TOPIC)
     for react in conn.info.get("reactions", ()):
         react(conn, event)
 

@@ -24,9 +24,9 @@ def show(
     """Owes Discord one message for this `kind` and `subject`. Showing it again edits it."""
     if place is not None:
         content: dict[str, Any] = {"kind": kind, "address": dict(place), "payload": payload}
-        store.owe(conn, DISCORD, f"{kind}:{subject}", project=project, delay=delay, **content)
+        store.enqueue(conn, DISCORD, f"{kind}:{subject}", project=project, delay=delay, **content)
 
 
-def front_door(config: Config, project: str) -> Place | None:
+def project_channel(config: Config, project: str) -> Place | None:
     channels = config.projects[project].channels if project in config.projects else ()
     return Place(channel_id=channels[0]) if channels else None

@@ -37,7 +37,7 @@ from agent_runtime.core.schema import (
     now,
     table,
 )
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 
 LEASE = timedelta(seconds=60)
 STUCK_AFTER = 5
@@ -100,7 +100,7 @@ def topic(destination: str) -> str:
     return f"deliveries:{destination}"
 
 
-def owe(
+def enqueue(
     conn: Connection,
     destination: str,
     slot: str,
@@ -112,7 +112,7 @@ def owe(
     delay: float = 0,
 ) -> None:
     """`delay` holds back the slot's first send."""
-    ring(conn, topic(destination))
+    notify(conn, topic(destination))
     slot = f"{destination}:{slot}"
     if (row := conn.execute(_BY_SLOT, {"slot": slot}).first()) is None:
         names = {"id": new_id("dlv"), "slot": slot, "destination": destination, "project": project}
@@ -139,18 +139,18 @@ def withdraw(conn: Connection, destination: str, slot: str) -> bool:
 async def take(db: Database, destination: str, wait: float | None = None) -> list[Delivery]:
     """Leases what is due, waiting for it up to `wait` seconds."""
     deadline = None if wait is None else now() + timedelta(seconds=wait)
-    with db.signals.listen(topic(destination)) as bell:
+    with db.signals.listen(topic(destination)) as listener:
         while True:
             taken, due = await db.transact(_lease, destination)
             if taken or (deadline and (deadline <= now() or db.signals.closed)):
                 return taken
             wake = min(filter(None, (due, deadline)), default=None)
-            await bell.rung((wake - now()).total_seconds() if wake else None)
+            await listener.notified((wake - now()).total_seconds() if wake else None)
 
 
 def release(conn: Connection, destination: str, ids: Sequence[str] | None = None) -> None:
     """Frees these leases, or all of them, because whoever held them is gone."""
-    ring(conn, topic(destination))
+    notify(conn, topic(destination))
     which = deliveries.c.due_at.is_not(None) if ids is None else deliveries.c.id.in_(ids)
     held = deliveries.update().where(which)
     held = held.filter_by(destination=destination, leased=True)
@@ -160,7 +160,7 @@ def release(conn: Connection, destination: str, ids: Sequence[str] | None = None
 def acknowledge(conn: Connection, delivery_id: str, revision: int, message_id: str | None) -> None:
     delivery = get(conn, delivery_id)
     if behind := revision < delivery.revision:
-        ring(conn, topic(delivery.destination))
+        notify(conn, topic(delivery.destination))
     sent = {"message_id": message_id or delivery.message_id, "attempts": 0, "error": None}
     _update(conn, delivery_id, leased=False, due_at=now() if behind else None, **sent)
 
@@ -179,7 +179,7 @@ def fail(
         attempts=max(delivery.attempts, STUCK_AFTER if permanent else 0),
         due_at=None if permanent else now() + timedelta(seconds=pause),
     )
-    ring(conn, topic(delivery.destination))
+    notify(conn, topic(delivery.destination))
 
 
 def get(conn: Connection, delivery_id: str) -> Delivery:

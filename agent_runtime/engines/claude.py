@@ -15,7 +15,7 @@ from agent_runtime.engines.claude_settings import Credential
 from agent_runtime.engines.claude_turn import ClaudeTurn
 from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.process import Process
-from agent_runtime.engines.protocol import EngineCrashed, Host, Launch, Prompt, Reply, Spent
+from agent_runtime.engines.protocol import EngineCrashed, Launch, Prompt, Reply, Spent, TurnHandler
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.engines.turn_container import ENGINE_HOME, TurnContainer
 
@@ -72,18 +72,18 @@ class Claude:
         await self._ready(fresh)
         return fresh.thread
 
-    async def turn(self, prompt: Prompt, host: Host) -> Reply:
+    async def turn(self, prompt: Prompt, handler: TurnHandler) -> Reply:
         view, thread = self._launch.view, self._setup.thread
         target = partial(self._sandbox.target, view)
         control = await self._ready(_Setup(self._launch, thread, prompt.output_schema))
-        commands = TurnContainer(self._sandbox, self._launch, control.process, host)
-        turn = ClaudeTurn(host, target, thread, self._sandbox.visible(view, view.cwd), commands)
+        commands = TurnContainer(self._sandbox, self._launch, control.process, handler)
+        turn = ClaudeTurn(handler, target, thread, self._sandbox.visible(view, view.cwd), commands)
         try:
             control.turn = turn
             _tell(control, turn, prompt)
             reply = await control.until(turn.outcome)
             control.turn = None
-            host.observe(self._billed(turn))
+            handler.observe(self._billed(turn))
             if turn.ran_commands:
                 await commands.close()
                 await control.process.sweep("claude")

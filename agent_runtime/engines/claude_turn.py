@@ -10,7 +10,7 @@ from typing import Any
 from agent_runtime.core.markdown import unfenced
 from agent_runtime.engines.channel import Cut, Json
 from agent_runtime.engines.claude_settings import SERVER
-from agent_runtime.engines.protocol import Accepted, Activity, Host, Question, Reply, Spent
+from agent_runtime.engines.protocol import Accepted, Activity, Question, Reply, Spent, TurnHandler
 from agent_runtime.engines.turn import UNREADABLE, Turn, model_error, refusal
 from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Command, Edit
@@ -23,13 +23,13 @@ _HARMLESS = ("Read", _STRUCTURED)
 class ClaudeTurn(Turn):
     def __init__(
         self,
-        host: Host,
+        handler: TurnHandler,
         target: Callable[[str], str],
         thread: str,
         cwd: str,
         container: TurnContainer | None = None,
     ) -> None:
-        super().__init__(host, target, container)
+        super().__init__(handler, target, container)
         self.unread: set[str] = set()
         """The ids of the prompt and of later words, until Claude Code takes them up."""
         self.result: Json = {}
@@ -95,7 +95,7 @@ class ClaudeTurn(Turn):
     async def call_tool(self, params: Json) -> Json:
         name, arguments = params["name"], params.get("arguments") or {}
         self.observe(Activity("tool", f"{name} {json.dumps(arguments, ensure_ascii=False)}"))
-        result = await self.host.call_tool(name, arguments)
+        result = await self.handler.call_tool(name, arguments)
         return {"content": [{"type": "text", "text": result.text}], "isError": not result.ok}
 
     async def _ask(self, asked: list[Json]) -> Json:
@@ -103,7 +103,7 @@ class ClaudeTurn(Turn):
             Question(one["question"], tuple(option["label"] for option in one.get("options", ())))
             for one in asked
         ]
-        answers = zip(questions, await self.host.ask(questions), strict=True)
+        answers = zip(questions, await self.handler.ask(questions), strict=True)
         return {question.text: answer for question, answer in answers}
 
     def _system(self, message: Json) -> None:

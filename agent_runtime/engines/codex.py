@@ -19,7 +19,7 @@ from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer, Rejected
 from agent_runtime.engines.codex_turn import CodexTurn, developer_message
 from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.process import Process
-from agent_runtime.engines.protocol import Accepted, EngineError, Host, Launch, Prompt, Reply
+from agent_runtime.engines.protocol import Accepted, EngineError, Launch, Prompt, Reply, TurnHandler
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.engines.turn_container import ENGINE_HOME, TurnContainer
 
@@ -125,13 +125,13 @@ class Codex:
         self._remember(_digest(launch.instructions))
         return self._thread
 
-    async def turn(self, prompt: Prompt, host: Host) -> Reply:
+    async def turn(self, prompt: Prompt, handler: TurnHandler) -> Reply:
         target = partial(self._sandbox.target, self._launch.view)
         process, ripgrep = self._server.process, f"{_PROGRAM}/codex-path"
         commands = TurnContainer(
-            self._sandbox, self._launch, process, host, extra_path=ripgrep, private=_PRIVATE
+            self._sandbox, self._launch, process, handler, extra_path=ripgrep, private=_PRIVATE
         )
-        turn = self._turn = CodexTurn(host, target, self._server, self._thread, commands)
+        turn = self._turn = CodexTurn(handler, target, self._server, self._thread, commands)
         try:
             await self._instruct()
             await self._disarm_skills(prompt.text)

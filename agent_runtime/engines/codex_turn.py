@@ -8,7 +8,14 @@ from typing import Any
 
 from agent_runtime.engines.channel import MISSHAPEN, Cut, Json
 from agent_runtime.engines.codex_rpc import AppServer, Rejected
-from agent_runtime.engines.protocol import Activity, EngineError, Host, Question, Reply, Spent
+from agent_runtime.engines.protocol import (
+    Activity,
+    EngineError,
+    Question,
+    Reply,
+    Spent,
+    TurnHandler,
+)
 from agent_runtime.engines.turn import UNREADABLE, Turn, model_error, refusal
 from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Action, Command, Edit
@@ -31,13 +38,13 @@ def developer_message(thread: str, text: str) -> Json:
 class CodexTurn(Turn):
     def __init__(
         self,
-        host: Host,
+        handler: TurnHandler,
         target: Callable[[str], str],
         server: AppServer,
         thread: str,
         container: TurnContainer | None = None,
     ) -> None:
-        super().__init__(host, target, container)
+        super().__init__(handler, target, container)
         self.id: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.compacted = False
         self._server = server
@@ -154,7 +161,7 @@ class CodexTurn(Turn):
 
     async def _call_tool(self, params: Json) -> Json:
         arguments = params["arguments"] if isinstance(params["arguments"], dict) else {}
-        result = await self.host.call_tool(params["tool"], arguments)
+        result = await self.handler.call_tool(params["tool"], arguments)
         return {"success": result.ok, "contentItems": [{"type": "inputText", "text": result.text}]}
 
     async def _ask(self, asked: list[Json]) -> Json:
@@ -162,7 +169,7 @@ class CodexTurn(Turn):
             Question(one["question"], tuple(option["label"] for option in one["options"] or ()))
             for one in asked
         ]
-        answers = zip(asked, await self.host.ask(questions), strict=True)
+        answers = zip(asked, await self.handler.ask(questions), strict=True)
         return {"answers": {one["id"]: {"answers": [answer]} for one, answer in answers}}
 
 

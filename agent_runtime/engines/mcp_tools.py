@@ -15,7 +15,6 @@ from agent_runtime.engines.mcp_client import McpConnection
 from agent_runtime.engines.protocol import (
     Engine,
     EngineEvent,
-    Host,
     Launch,
     Permission,
     Prompt,
@@ -23,6 +22,7 @@ from agent_runtime.engines.protocol import (
     Reply,
     ToolResult,
     ToolSpec,
+    TurnHandler,
 )
 from agent_runtime.engines.turn import refusal
 from agent_runtime.policy.actions import Action, McpCall
@@ -69,8 +69,8 @@ class WithMcp:
     async def open_thread(self, resume: str | None) -> str:
         return await self._engine.open_thread(resume)
 
-    async def turn(self, prompt: Prompt, host: Host) -> Reply:
-        return await self._engine.turn(prompt, _RoutingHost(host, self._routes))
+    async def turn(self, prompt: Prompt, handler: TurnHandler) -> Reply:
+        return await self._engine.turn(prompt, _RoutingHost(handler, self._routes))
 
     async def steer(self, text: str) -> bool:
         return await self._engine.steer(text)
@@ -81,27 +81,27 @@ class WithMcp:
 
 @dataclasses.dataclass(frozen=True)
 class _RoutingHost:
-    host: Host
+    handler: TurnHandler
     routes: Routes
 
     @property
     def granted_hosts(self) -> Sequence[str]:
-        return self.host.granted_hosts
+        return self.handler.granted_hosts
 
     def observe(self, event: EngineEvent) -> None:
-        self.host.observe(event)
+        self.handler.observe(event)
 
     async def permit(self, action: Action) -> Permission:
-        return await self.host.permit(action)
+        return await self.handler.permit(action)
 
     async def ask(self, questions: Sequence[Question]) -> Sequence[str]:
-        return await self.host.ask(questions)
+        return await self.handler.ask(questions)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if name not in self.routes:
-            return await self.host.call_tool(name, arguments)
+            return await self.handler.call_tool(name, arguments)
         server, tool = self.routes[name]
-        permission = await self.host.permit(McpCall(server.name, tool.name, arguments))
+        permission = await self.handler.permit(McpCall(server.name, tool.name, arguments))
         if not permission.granted:
             return ToolResult(refusal(permission), ok=False)
         return await server.call(tool.name, arguments)

@@ -116,7 +116,7 @@ class Question:
     options: Sequence[str] = field(default=())
 
 
-class Host(Protocol):
+class TurnHandler(Protocol):
     """The runtime's side of a turn. Calls may overlap, and may wait minutes for a person."""
 
     @property
@@ -153,7 +153,7 @@ class Engine(Protocol):
     async def open_thread(self, resume: str | None) -> str:
         """Gives the thread really in use: a fresh one, if `resume` could not be had."""
 
-    async def turn(self, prompt: Prompt, host: Host) -> Reply:
+    async def turn(self, prompt: Prompt, handler: TurnHandler) -> Reply:
         """Nothing that the turn started is still running when it returns.
 
         After an error or a cancellation the engine is good only for `close`.

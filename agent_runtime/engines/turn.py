@@ -11,9 +11,9 @@ from agent_runtime.engines.protocol import (
     Activity,
     EngineError,
     EngineEvent,
-    Host,
     Permission,
     Reply,
+    TurnHandler,
 )
 from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Action, Command, Edit
@@ -43,10 +43,13 @@ class Turn:
     """An error in the host ends the turn, so that it can never be taken for a yes."""
 
     def __init__(
-        self, host: Host, target: Callable[[str], str], container: TurnContainer | None = None
+        self,
+        handler: TurnHandler,
+        target: Callable[[str], str],
+        container: TurnContainer | None = None,
     ) -> None:
         """`target` gives the view's name for a path of the engine's."""
-        self.host = host
+        self.handler = handler
         self.outcome: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self.ran_commands = False
         self._container = container
@@ -57,7 +60,7 @@ class Turn:
         if isinstance(event, Activity):
             event = dataclasses.replace(event, text=shorten(event.text))
         try:
-            self.host.observe(event)
+            self.handler.observe(event)
         except Exception as error:
             self.end(error)
 
@@ -71,7 +74,7 @@ class Turn:
                 self.ran_commands = True
             case Edit(paths):
                 action = Edit(tuple(map(self.path, paths)))
-        permission = await self.host.permit(action)
+        permission = await self.handler.permit(action)
         if permission.granted and isinstance(action, Command) and self._container:
             await self._container.ready()
         return permission

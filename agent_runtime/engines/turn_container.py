@@ -16,7 +16,7 @@ from agent_runtime.core.storage import remove_tree, write_whole
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import PROGRAMS, Container
 from agent_runtime.engines.process import Process
-from agent_runtime.engines.protocol import Activity, Host, Launch
+from agent_runtime.engines.protocol import Activity, Launch, TurnHandler
 from agent_runtime.engines.proxy import Traffic, refusal
 from agent_runtime.engines.sandbox import PYTHON, Sandbox
 from agent_runtime.engines.services import ServiceFailed, start_services
@@ -32,16 +32,16 @@ class TurnContainer:
         sandbox: Sandbox,
         launch: Launch,
         engine: Process,
-        host: Host,
+        handler: TurnHandler,
         *,
         extra_path: str = "",
         private: Sequence[str] = (),
     ) -> None:
         """`extra_path` is a folder of programs that the engine's prompt promises, and `private`
         are its own folders outside its home."""
-        self._launch, self._engine, self._host = launch, engine, host
+        self._launch, self._engine, self._handler = launch, engine, handler
         self._extra_path, self._private = extra_path, private
-        traffic = Traffic(lambda: host.granted_hosts, self._refused)
+        traffic = Traffic(lambda: handler.granted_hosts, self._refused)
         self._container = Container(sandbox, launch.view, traffic)
         self._starting: asyncio.Task[None] | None = None
         self._told: set[Address] = set()
@@ -92,7 +92,7 @@ class TurnContainer:
             await start_services(self._container)
         except ServiceFailed as failure:
             # The turn goes on: the agent may be the one who can mend it.
-            self._host.observe(Activity("notice", str(failure)))
+            self._handler.observe(Activity("notice", str(failure)))
             self._tell_the_agent(str(failure))
         self._services_files = self._listed(filesystem.HOME) - before
 
@@ -104,7 +104,7 @@ class TurnContainer:
     def _refused(self, address: Address) -> None:
         if address not in self._told:
             self._told.add(address)
-            self._host.observe(Activity("host", refusal(address)))
+            self._handler.observe(Activity("host", refusal(address)))
         may_ask = any(tool.name == "request_host" for tool in self._launch.tools)
         hint = " If the task needs it, call request_host." if may_ask else ""
         self._tell_the_agent(refusal(address) + hint)

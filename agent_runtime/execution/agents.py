@@ -16,9 +16,9 @@ from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import View
 from agent_runtime.engines.protocol import Launch, Prompt
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.pool import Seated
+from agent_runtime.execution.pool import OpenEngine
 from agent_runtime.execution.schemas import strict_schema
-from agent_runtime.execution.turn_handler import TurnHost
+from agent_runtime.execution.turn_handler import JobTurnHandler
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -30,8 +30,8 @@ class Unusable(SimdeongError):
 
 
 class Agent:
-    def __init__(self, job: Job, seated: Seated, *, hands: bool = True) -> None:
-        self._job, self._seated, self._hands = job, seated, hands
+    def __init__(self, job: Job, opened: OpenEngine, *, can_act: bool = True) -> None:
+        self._job, self._opened, self._can_act = job, opened, can_act
 
     async def turn(self, text: str, images: Sequence[Path] = ()) -> str:
         return self._job.with_root_paths(await self._take(Prompt(text, tuple(images))))
@@ -60,13 +60,15 @@ class Agent:
         raise Unusable(f"The model's answer could not be used, even after a repair: {faults}")
 
     async def _take(self, prompt: Prompt) -> str:
-        host = TurnHost(self._job, self._seated.engine, (), attended=False, hands=self._hands)
-        return await self._play(prompt, host)
+        handler = JobTurnHandler(
+            self._job, self._opened.engine, (), attended=False, can_act=self._can_act
+        )
+        return await self._play(prompt, handler)
 
-    async def _play(self, prompt: Prompt, host: TurnHost) -> str:
-        self._job.log("prompt", text=prompt.text, engine=self._seated.launch.choice.engine)
-        with host.stall.running():
-            return (await self._seated.engine.turn(prompt, host)).text
+    async def _play(self, prompt: Prompt, handler: JobTurnHandler) -> str:
+        self._job.log("prompt", text=prompt.text, engine=self._opened.launch.choice.engine)
+        with handler.stall.running():
+            return (await self._opened.engine.turn(prompt, handler)).text
 
 
 @asynccontextmanager
@@ -81,13 +83,13 @@ async def scratch(job: Job) -> AsyncIterator[Path]:
 
 @asynccontextmanager
 async def fresh_agent(
-    job: Job, choice: AgentChoice, view: View, instructions: str, *, hands: bool = True
+    job: Job, choice: AgentChoice, view: View, instructions: str, *, can_act: bool = True
 ) -> AsyncIterator[Agent]:
-    """An agent with no past and no future, who can ask nobody. Without `hands` it only talks."""
+    """An agent with no past and no future, who can ask nobody. Without `can_act` it only talks."""
     async with scratch(job) as home:
-        launch = Launch(choice, home, view, instructions, words_only=not hands)
-        seated = await job.runtime.engines.start(launch)
+        launch = Launch(choice, home, view, instructions, words_only=not can_act)
+        opened = await job.runtime.engines.start(launch)
         try:
-            yield Agent(job, seated, hands=hands)
+            yield Agent(job, opened, can_act=can_act)
         finally:
-            await seated.engine.close()
+            await opened.engine.close()

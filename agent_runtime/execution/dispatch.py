@@ -14,7 +14,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.core.schema import now
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.engines.protocol import EngineCrashed
 from agent_runtime.execution import run_checkout
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
@@ -47,8 +47,8 @@ class Dispatcher:
         """A run starts in the very commit that queued it, or that ended the run before it."""
         runtime = self._runtime
         await self.recover()
-        with runtime.db.riding(runs.QUEUE, self._claim) as claims:
-            await runtime.db.transact(ring, runs.QUEUE)
+        with runtime.db.before_commit(runs.QUEUE, self._claim) as claims:
+            await runtime.db.transact(notify, runs.QUEUE)
             while True:
                 for run, conversation in await claims.next():
                     runtime.jobs[run.id] = job = Job(runtime, run, conversation, self._tools)
@@ -62,7 +62,7 @@ class Dispatcher:
         # As a write, so that it comes after any claim that is still being committed.
         for run in await runtime.db.transact(runs.find, held=True):
             if run.id not in runtime.jobs:
-                await run_checkout.salvage(runtime, run)
+                await run_checkout.snapshot_after_crash(runtime, run)
                 try:
                     await runtime.db.transact(_abandon, runtime, run.id)
                 except Unavailable:
@@ -118,7 +118,7 @@ class Dispatcher:
         await _persistently(save)
         if conversation_id in self._unsure:
             self._unsure.remove(conversation_id)
-            await _persistently(partial(job.db.transact, ring, runs.QUEUE))
+            await _persistently(partial(job.db.transact, notify, runs.QUEUE))
 
 
 @tenacity.retry(
@@ -163,14 +163,14 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
 
 async def expire_approvals(runtime: Runtime) -> None:
     """Sleeps until the next approval is due, however many wait."""
-    with runtime.db.signals.listen(approvals.OPENED) as bell:
+    with runtime.db.signals.listen(approvals.OPENED) as listener:
         while True:
             due = await runtime.db.read(approval_store.next_expiry)
             if due and due <= now():
                 await runtime.db.transact(lifecycle.expire_approvals, runtime.is_resumable)
             else:
                 # The wall clock can jump, as it does when a machine wakes from sleep.
-                await bell.rung(min((due - now()).total_seconds(), 60) if due else None)
+                await listener.notified(min((due - now()).total_seconds(), 60) if due else None)
                 await asyncio.sleep(0.1)  # One look serves a burst of new approvals.
 
 

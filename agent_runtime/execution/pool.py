@@ -11,7 +11,7 @@ from agent_runtime.engines.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
-class Seated:
+class OpenEngine:
     """An engine with its thread open."""
 
     engine: Engine
@@ -30,7 +30,7 @@ class Seated:
 class EnginePool:
     def __init__(self, config: Config, sandbox: Sandbox) -> None:
         self._config, self._sandbox = config, sandbox
-        self._idle: dict[str, tuple[Seated, asyncio.TimerHandle]] = {}
+        self._idle: dict[str, tuple[OpenEngine, asyncio.TimerHandle]] = {}
         self._closing: dict[asyncio.Task[None], str] = {}
         self.on_stop: Callable[[], None] = lambda: None
         """Called when a warm engine has been stopped."""
@@ -38,32 +38,32 @@ class EnginePool:
     def is_warm(self, conversation_id: str) -> bool:
         return conversation_id in self._idle
 
-    async def take(self, conversation_id: str, launch: Launch, thread: str | None) -> Seated:
+    async def take(self, conversation_id: str, launch: Launch, thread: str | None) -> OpenEngine:
         """The warm engine if it fits, or a new one. Its thread may not be the one asked for."""
         if idle := self._idle.get(conversation_id):
-            seated, timer = idle
-            if seated.fits(launch, thread):
+            opened, timer = idle
+            if opened.fits(launch, thread):
                 timer.cancel()
                 del self._idle[conversation_id]
-                seated.engine.adopt(launch)
-                return Seated(seated.engine, launch, seated.thread)
+                opened.engine.adopt(launch)
+                return OpenEngine(opened.engine, launch, opened.thread)
         # Two processes cannot write one thread.
         await self.evict(conversation_id)
         return await self.start(launch, thread)
 
-    async def start(self, launch: Launch, thread: str | None = None) -> Seated:
+    async def start(self, launch: Launch, thread: str | None = None) -> OpenEngine:
         engine = await start_engine(self._config, self._sandbox, launch)
         try:
-            return Seated(engine, launch, await engine.open_thread(thread))
+            return OpenEngine(engine, launch, await engine.open_thread(thread))
         except BaseException:
             await engine.close()
             raise
 
-    def keep(self, conversation_id: str, seated: Seated) -> None:
+    def keep(self, conversation_id: str, opened: OpenEngine) -> None:
         limits = self._config.limits
         later = asyncio.get_running_loop().call_later
         timer = later(limits.idle_engine_seconds, self._drop, conversation_id)
-        self._idle[conversation_id] = seated, timer
+        self._idle[conversation_id] = opened, timer
         if len(self._idle) > limits.concurrent_runs:
             self._drop(next(iter(self._idle)))
 
@@ -79,9 +79,9 @@ class EnginePool:
 
     def _drop(self, conversation_id: str) -> None:
         if idle := self._idle.pop(conversation_id, None):
-            seated, timer = idle
+            opened, timer = idle
             timer.cancel()
-            task = asyncio.create_task(seated.engine.close())
+            task = asyncio.create_task(opened.engine.close())
             self._closing[task] = conversation_id
             task.add_done_callback(self._closing.pop)
             task.add_done_callback(lambda _: self.on_stop())

@@ -11,7 +11,7 @@ from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import Forbidden, Invalid, NotFound
 from agent_runtime.execution.requests import DiscordOrigin, RunRequest, require_kind
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.spares import Seat
+from agent_runtime.execution.spares import SpareKey
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 
@@ -76,7 +76,7 @@ def settle(
     if known is None:
         title = title_of(runtime, request.topic or request.prompt)
         place = request.discord and place_of(runtime, request.discord, title)
-        seat = Seat(project, mode, worker)
+        seat = SpareKey(project, mode, worker)
         named = {"id": runtime.spares.id_for(seat), "title": title, "place": place}
         return conversations.create(conn, actor.person, **named, **asdict(seat))
     same_seat = worker == known.worker or known.worker is None

@@ -39,7 +39,7 @@ _WHAT_NEXT = (
 )
 
 
-class Workbench:
+class RunCheckout:
     def __init__(self, job: Job, scope: Scope, checkout: Checkout, files: Files) -> None:
         self.job, self.scope, self.checkout = job, scope, checkout
         self.at_start = self.files = files
@@ -56,7 +56,7 @@ class Workbench:
     async def snapshot(self, cause: Cause = "turn") -> None:
         job, checkout = self.job, self.checkout
         # A turn of words alone spares git a look at every file.
-        tree = await checkout.snapshot() if job.has_acted else checkout.vouch_for(self.files.tree)
+        tree = await checkout.snapshot() if job.has_acted else checkout.assume_tree(self.files.tree)
         if changed := tree != self.files.tree:
             await job.repository.keep(job.conversation.id, self.files.base, tree)
             self.files = self.files.model_copy(update={"tree": tree, "denied": False})
@@ -95,9 +95,9 @@ class Workbench:
 
 
 @asynccontextmanager
-async def workbench(
+async def run_checkout(
     job: Job, scope: Scope, *, writable: bool, proposal: Diff | None = None
-) -> AsyncIterator[Workbench]:
+) -> AsyncIterator[RunCheckout]:
     """If a step that could write ends abnormally, its files are snapshotted on the way out."""
     runtime, key = job.runtime, job.conversation.id
     files = await _caught_up(job, merging=writable)
@@ -110,7 +110,7 @@ async def workbench(
         )
     checkout = await runtime.checkouts.open(job.repository, key, files.base, files.tree, scope)
     job.conversation = job.conversation.model_copy(update={"files": files})
-    bench = Workbench(job, scope, checkout, files)
+    workdir = RunCheckout(job, scope, checkout, files)
     if checkout.fresh:
         await runtime.engines.evict(key)
         runtime.ready_a_checkout(job.run.project)
@@ -120,19 +120,19 @@ async def workbench(
         if checkout.fresh:
             await job.db.transact(notes.leave, key, checkout.warning)
     if not writable:
-        checkout.vouch_for(files.tree)
-        yield bench
+        checkout.assume_tree(files.tree)
+        yield workdir
         return
 
     async with AsyncExitStack() as installed:
-        await _install(bench, installed)
+        await _install(workdir, installed)
         # Saved as the engine takes its prompt: from then on, the checkout holds this run's work.
         job.memo.files = files
         try:
-            yield bench
+            yield workdir
         except BaseException:
             try:
-                await bench.snapshot("interrupted")
+                await workdir.snapshot("interrupted")
             except (SimdeongError, OSError) as error:
                 log.warning("no last snapshot", cause=str(error))
             raise
@@ -140,12 +140,12 @@ async def workbench(
             job.memo.files = None
 
 
-async def _install(bench: Workbench, installed: AsyncExitStack) -> None:
+async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
     """If `setup` fails, the agent still gets its turn where it may be the one to mend that."""
-    job, files, placement = bench.job, bench.files, Placement(bench.checkout)
+    job, files, placement = workdir.job, workdir.files, Placement(workdir.checkout)
     runtime, before = job.runtime, placement.placed
     install = partial(
-        runtime.environments.install, bench.checkout, job.worker, files.tree, watcher(job)
+        runtime.environments.install, workdir.checkout, job.worker, files.tree, watcher(job)
     )
     try:
         await installed.enter_async_context(install())
@@ -179,7 +179,7 @@ async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str
     return tuple(change.path for change in changes[: runtime.config.limits.change_files])
 
 
-async def salvage(runtime: Runtime, run: Run) -> None:
+async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
     """Snapshots the checkout of a run whose runtime died under it."""
     repository = runtime.repositories.get(run.project)
     if repository is None or run.memo.files is None:

@@ -25,18 +25,23 @@ from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.execution.pool import Seated
-from agent_runtime.execution.spares import Seat
-from agent_runtime.execution.turn_handler import TurnHost
+from agent_runtime.execution.pool import OpenEngine
+from agent_runtime.execution.spares import SpareKey
+from agent_runtime.execution.turn_handler import JobTurnHandler
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import lifecycle
 
 
-class Resident(Agent):
+class SessionAgent(Agent):
     def __init__(
-        self, job: Job, seated: Seated, tools: Sequence[Tool], session: Session, unread: list[Note]
+        self,
+        job: Job,
+        opened: OpenEngine,
+        tools: Sequence[Tool],
+        session: Session,
+        unread: list[Note],
     ) -> None:
-        super().__init__(job, seated)
+        super().__init__(job, opened)
         self._tools, self._session, self._unread = tools, session, unread
         self._arrival: asyncio.Task[Session] | None = None
 
@@ -46,7 +51,7 @@ class Resident(Agent):
         if not job.run.attachments:
             return await self.turn(job.run.words)
         inbox = storage.folder(job.conversation.id, "inbox")
-        shown_as = job.runtime.sandbox.visible(self._seated.launch.view, intake.INBOX)
+        shown_as = job.runtime.sandbox.visible(self._opened.launch.view, intake.INBOX)
         attached, images = await asyncio.to_thread(
             intake.hand_over, storage, job.run.attachments, inbox, shown_as
         )
@@ -57,11 +62,13 @@ class Resident(Agent):
         briefing = self._session.briefing if self._session.thread is None else None
         parts = [briefing, *(note.text for note in self._unread), prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
-        job.engine = self._seated.engine
-        host = TurnHost(job, job.engine, self._tools, attended=True, on_accepted=self._accepted)
+        job.engine = self._opened.engine
+        handler = JobTurnHandler(
+            job, job.engine, self._tools, attended=True, on_accepted=self._accepted
+        )
         try:
-            said = await self._play(prompt, host)
-            if host.left_asking:
+            said = await self._play(prompt, handler)
+            if handler.left_asking:
                 await job.transact(lifecycle.abandon_asking)
             return said
         finally:
@@ -69,7 +76,7 @@ class Resident(Agent):
             if arrival := self._arrival:
                 self._arrival = None
                 self._session = await asyncio.shield(arrival)
-                if (spent := host.context) and spent.context_tokens and spent.context_window:
+                if (spent := handler.context) and spent.context_tokens and spent.context_window:
                     ratio = spent.context_tokens / spent.context_window
                     job.session_fill = self._session.id, ratio, spent.context_window
 
@@ -84,10 +91,10 @@ class Resident(Agent):
         """The engine has the prompt: only now are its notes read, and their receipts signed."""
         conversation, session = self._job.conversation, self._session
         if session.thread not in (None, thread):
-            session = _start_over(conn, self._job, self._seated.launch.choice)
+            session = _start_over(conn, self._job, self._opened.launch.choice)
             notes.leave(conn, conversation.id, session.briefing or "")
-        seat: dict[str, Any] = {"thread": thread, "cwd": self._seated.launch.view.cwd}
-        seat["model"] = self._seated.engine.model
+        seat: dict[str, Any] = {"thread": thread, "cwd": self._opened.launch.view.cwd}
+        seat["model"] = self._opened.engine.model
         sessions.update(conn, session.id, **seat)
         notes.mark_read(conn, read)
         for note in read:
@@ -97,9 +104,9 @@ class Resident(Agent):
 
 
 @asynccontextmanager
-async def resident(
+async def session_agent(
     job: Job, configured: AgentChoice, view: View, instructions: str
-) -> AsyncIterator[Resident]:
+) -> AsyncIterator[SessionAgent]:
     """Resumes the conversation's session, or says so if it cannot and briefs a fresh one."""
     runtime, conversation = job.runtime, job.conversation
     choice = conversation.choice.over(configured)
@@ -123,17 +130,17 @@ async def resident(
     elif session.engine != choice.engine:
         session = await job.db.transact(_switch_engine, job, choice, session)
 
-    seated = await runtime.engines.take(
+    opened = await runtime.engines.take(
         conversation.id, launch_for(conversation.id, view), session.thread
     )
     try:
-        if session.thread not in (None, seated.thread):
+        if session.thread not in (None, opened.thread):
             session = await job.db.transact(_start_over, job, choice)
-        yield Resident(job, seated, tools, session, unread)
+        yield SessionAgent(job, opened, tools, session, unread)
     except BaseException:
-        await seated.engine.close()
+        await opened.engine.close()
         raise
-    runtime.engines.keep(conversation.id, seated)
+    runtime.engines.keep(conversation.id, opened)
     if first_run and conversation.parent_id is None and job.config.limits.spare_engine:
         _ready_the_next(job, launch_for)
 
@@ -147,7 +154,7 @@ def _ready_the_next(job: Job, launch_for: Callable[[str, View], Launch]) -> None
     """Has a spare made that is like this conversation as it started."""
     runtime, like = job.runtime, job.conversation
 
-    async def furnish(spare_id: str) -> None:
+    async def build(spare_id: str) -> None:
         await runtime.engines.evict(spare_id)
         scope, head = scope_for(job.project, like.worker), await job.repository.head()
         checkout = await runtime.checkouts.open(job.repository, spare_id, head, None, scope)
@@ -157,13 +164,13 @@ def _ready_the_next(job: Job, launch_for: Callable[[str, View], Launch]) -> None
             if worker and like.mode == "code":
                 what = (checkout, worker, tree, Watcher())
                 await stack.enter_async_context(runtime.environments.install(*what))
-            checkout.vouch_for(tree)
+            checkout.assume_tree(tree)
             view = worker_view(worker, scope.cwd, Placement(checkout).mounts(like.mode == "code"))
-            seated = await runtime.engines.start(launch_for(spare_id, view))
-        runtime.engines.keep(spare_id, replace(seated, unused=True))
+            opened = await runtime.engines.start(launch_for(spare_id, view))
+        runtime.engines.keep(spare_id, replace(opened, unused=True))
 
     if like.mode in ("lead", "chat", "code"):
-        runtime.spares.refill(Seat(like.project, like.mode, like.worker), furnish)
+        runtime.spares.refill(SpareKey(like.project, like.mode, like.worker), build)
 
 
 def _start_over(conn: Connection, job: Job, choice: AgentChoice) -> Session:

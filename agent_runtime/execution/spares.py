@@ -21,7 +21,7 @@ _PAUSE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Seat:
+class SpareKey:
     project: str
     mode: str
     worker: str | None
@@ -31,27 +31,27 @@ class Spares:
     """One for each project, for the seat that its last new conversation had."""
 
     def __init__(self) -> None:
-        self._ready: dict[str, tuple[Seat, str]] = {}
+        self._ready: dict[str, tuple[SpareKey, str]] = {}
         self._preparing: dict[str, asyncio.Task[None]] = {}
 
-    def id_for(self, seat: Seat) -> str:
+    def id_for(self, key: SpareKey) -> str:
         """The id for a new conversation: a spare's, if one fits."""
-        held, conversation_id = self._ready.get(seat.project, (None, ""))
-        if held != seat:
+        held, conversation_id = self._ready.get(key.project, (None, ""))
+        if held != key:
             return new_id("cnv")
-        del self._ready[seat.project]
+        del self._ready[key.project]
         return conversation_id
 
-    def refill(self, seat: Seat, furnish: Callable[[str], Awaitable[None]]) -> None:
-        """In the background, has `furnish` make the checkout and the engine for an id."""
+    def refill(self, key: SpareKey, build: Callable[[str], Awaitable[None]]) -> None:
+        """In the background, has `build` make the checkout and the engine for an id."""
 
         async def prepare() -> None:
-            _, conversation_id = self._ready.pop(seat.project, (None, new_id("cnv")))
-            await furnish(conversation_id)
-            self._ready[seat.project] = seat, conversation_id
-            log.info("spare ready", project=seat.project)
+            _, conversation_id = self._ready.pop(key.project, (None, new_id("cnv")))
+            await build(conversation_id)
+            self._ready[key.project] = key, conversation_id
+            log.info("spare ready", project=key.project)
 
-        self.later(f"engine:{seat.project}", prepare)
+        self.later(f"engine:{key.project}", prepare)
 
     def later(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Does work that only saves time, unless work of this name is already under way."""

@@ -35,11 +35,11 @@ from agent_runtime.runs.run import Run
 _SIGNS = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
 _NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
 
-calling: ContextVar["TurnHost"] = ContextVar("calling")
+calling: ContextVar["JobTurnHandler"] = ContextVar("calling")
 """The turn whose tool is being called, for a tool that has to ask people."""
 
 
-class TurnHost:
+class JobTurnHandler:
     def __init__(
         self,
         job: Job,
@@ -47,11 +47,11 @@ class TurnHost:
         tools: Sequence[Tool],
         *,
         attended: bool,
-        hands: bool = True,
+        can_act: bool = True,
         on_accepted: Callable[[str], None] | None = None,
     ) -> None:
-        """Only an `attended` agent may ask people anything. One without `hands` only talks."""
-        self._job, self._attended, self._hands = job, attended, hands
+        """Only an `attended` agent may ask people anything. One without `can_act` only talks."""
+        self._job, self._attended, self._can_act = job, attended, can_act
         self._tools = {tool.name: tool for tool in tools}
         self._engine, self._on_accepted = engine, on_accepted
         self.left_asking = False
@@ -82,7 +82,7 @@ class TurnHost:
                     self._job.show(_SIGNS[kind] + text)
 
     async def permit(self, action: Action) -> Permission:
-        if not self._hands:
+        if not self._can_act:
             return Permission(False, "This turn is for words alone. Answer from what you have.")
         self._job.begin_acting()
         ruling = await asyncio.to_thread(gate.judge, action, self._job.project.gate, now())
@@ -94,14 +94,14 @@ class TurnHost:
         )
         if ruling.decision == "ask" and self._attended:
             needed = f"It needs approval under the rule {ruling.rule}"
-            permission = await self.ask_leave(details, needed)
+            permission = await self.ask_approval(details, needed)
         else:
             permission = Permission(False, f"Denied by the rule {ruling.rule}. {ruling.reason}")
         self._job.log("gate", **dict(details), granted=permission.granted, text=permission.reason)
         return permission
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        if not self._hands or (tool := self._tools.get(name)) is None:
+        if not self._can_act or (tool := self._tools.get(name)) is None:
             return ToolResult(f"There is no tool {name} in this turn.", ok=False)
         calling.set(self)
         try:
@@ -151,7 +151,7 @@ class TurnHost:
                 self.left_asking = True
                 raise
 
-    async def ask_leave(self, details: Details, needed: str) -> Permission:
+    async def ask_approval(self, details: Details, needed: str) -> Permission:
         """The turn waits for people's decision. A refusal starts with the words `needed`."""
         job = self._job
         await job.runtime.secrets.learn(

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import NoticePosted
 from agent_runtime.deliveries import store
-from agent_runtime.deliveries.discord import DISCORD, front_door, show
+from agent_runtime.deliveries.discord import DISCORD, project_channel, show
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs.events import ApprovalEvent, RunEvent
@@ -30,7 +30,7 @@ def post_run(conn: Connection, runtime: Runtime, event: RunEvent) -> None:
 def post_approval(conn: Connection, runtime: Runtime, event: ApprovalEvent) -> None:
     approval, run = event.approval, event.run
     # Work that came through the API is still decided where the approvers are.
-    place = (run and run.place) or front_door(runtime.config, approval.project)
+    place = (run and run.place) or project_channel(runtime.config, approval.project)
     payload = event.logged.data | {"run_id": approval.run_id}
     show(conn, place, approval.project, "approval", approval.id, payload)
 

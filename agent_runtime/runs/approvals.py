@@ -10,7 +10,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import count_by_project
 from agent_runtime.core.schema import now
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
 from agent_runtime.runs.events import (
     ApprovalDenied,
@@ -58,7 +58,7 @@ def request(
         quorum=config.projects[project].quorum,
         binding=binding,
     )
-    ring(conn, OPENED)
+    notify(conn, OPENED)
     announce(conn, approval, run)
     return approval
 
@@ -115,5 +115,5 @@ def announce(conn: Connection, approval: Approval, run: Run | None) -> None:
         "expired": ApprovalExpired,
         "voided": ApprovalVoided,
     }
-    ring(conn, topic(approval.id))
+    notify(conn, topic(approval.id))
     events.append(conn, event[approval.state](approval, run))

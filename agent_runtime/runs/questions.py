@@ -11,7 +11,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Invalid, NotFound
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.runs.run import Run
 from approval_store import Person
 
@@ -127,5 +127,5 @@ def _settle(conn: Connection, question: Question, run: Run, **changes: object) -
 
 
 def _announce(conn: Connection, event: QuestionEvent) -> None:
-    ring(conn, topic(event.question.id))
+    notify(conn, topic(event.question.id))
     events.append(conn, event)

@@ -22,7 +22,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, NotFound
 from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
 from agent_runtime.runs.run import UNFINISHED, Run
 
@@ -202,7 +202,7 @@ def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
 
 
 def _announce(conn: Connection, event: RunEvent) -> None:
-    ring(conn, topic(event.run.id))
+    notify(conn, topic(event.run.id))
     if not event.run.held:
-        ring(conn, QUEUE)
+        notify(conn, QUEUE)
     events.append(conn, event)

@@ -13,7 +13,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid, NotFound, Unauthenticated
 from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.policy.roles import Actor
 from approval_store import AuditEntry, Person
 
@@ -100,7 +100,7 @@ def revoke(conn: Connection, id_or_name: str, by: Person | None = None) -> list[
     revoked = [Token.model_validate(row._asdict() | change) for row in live]
     for token in revoked:
         _audit(conn, token, "token.revoked", by)
-    ring(conn, events.TOPIC)  # So that its open streams end now.
+    notify(conn, events.TOPIC)  # So that its open streams end now.
     return revoked
 
 

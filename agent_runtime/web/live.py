@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
-from agent_runtime.core.signals import Bell
+from agent_runtime.core.signals import Listener
 from agent_runtime.execution import transcript
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
@@ -73,8 +73,8 @@ async def follow(
             await asyncio.sleep(_GATHER_SECONDS)
 
 
-async def _either(*bells: Bell) -> None:
-    waits = [asyncio.create_task(bell.wait()) for bell in bells]
+async def _either(*bells: Listener) -> None:
+    waits = [asyncio.create_task(listener.wait()) for listener in bells]
     try:
         await asyncio.wait(waits, timeout=_KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -8,8 +8,8 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.run_checkout import workbench
-from agent_runtime.execution.session_agent import resident
+from agent_runtime.execution.run_checkout import run_checkout
+from agent_runtime.execution.session_agent import session_agent
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.workflows import instructions
 from agent_runtime.workflows.options import ChatOptions
@@ -20,9 +20,9 @@ async def chat(job: Job) -> Ending:
     # A worker's conversation keeps its checkout, so a sparse one stays sparse.
     seat = scope_for(job.project, job.conversation.worker)
     choice = configured_agent(job.config, job.project, job.conversation.worker)
-    async with workbench(job, seat, writable=False) as bench:
-        told = await instructions.reader(bench)
-        async with resident(job, choice, bench.view(writable=False), told) as agent:
+    async with run_checkout(job, seat, writable=False) as workdir:
+        told = await instructions.reader(workdir)
+        async with session_agent(job, choice, workdir.view(writable=False), told) as agent:
             job.update_report(summary=await agent.take_request())
     return Finish("succeeded")
 

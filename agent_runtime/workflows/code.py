@@ -11,9 +11,9 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.run_checkout import Workbench, workbench
+from agent_runtime.execution.run_checkout import RunCheckout, run_checkout
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.session_agent import Resident, resident
+from agent_runtime.execution.session_agent import SessionAgent, session_agent
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.results import Evaluation
@@ -36,52 +36,54 @@ async def code(job: Job) -> Ending:
 
     scope, worker = job.scope, job.worker
     async with (
-        workbench(job, scope, writable=True, proposal=proposal) as bench,
-        resident(job, worker, bench.view(writable=True), await instructions.worker(bench)) as agent,
+        run_checkout(job, scope, writable=True, proposal=proposal) as workdir,
+        session_agent(
+            job, worker, workdir.view(writable=True), await instructions.worker(workdir)
+        ) as agent,
     ):
         _heard(job, await (agent.turn(granted) if job.memo.begun else agent.take_request()))
-        first = judgement = await _guarded(bench, agent)
-        if ending := await _short_of_a_card(bench, judgement):
+        first = judgement = await _guarded(workdir, agent)
+        if ending := await _short_of_a_card(workdir, judgement):
             return ending
 
-        if faults := await evaluate(job, bench.diff_of(judgement)):
+        if faults := await evaluate(job, workdir.diff_of(judgement)):
             _heard(job, await agent.turn(faults))
-            judgement = await _guarded(bench, agent)
-            if ending := await _short_of_a_card(bench, judgement):
+            judgement = await _guarded(workdir, agent)
+            if ending := await _short_of_a_card(workdir, judgement):
                 return ending
             # A second opinion on the very same tree would only be a second throw of the dice.
             if judgement.tree != first.tree:
-                faults = await evaluate(job, bench.diff_of(judgement))
+                faults = await evaluate(job, workdir.diff_of(judgement))
 
-        await scope_changes.split_off_proposals(bench, judgement)
+        await scope_changes.split_off_proposals(workdir, judgement)
         if faults:
             return Finish("failed", _still_failing(job), "evaluation_failed")
         return await ask_to_land(job, judgement.changes)
 
 
-async def _guarded(bench: Workbench, agent: Resident) -> Judgement:
+async def _guarded(workdir: RunCheckout, agent: SessionAgent) -> Judgement:
     """The diff guard's judgement of the files, after the run's one repair turn if it is due."""
-    job, judgement = bench.job, await bench.judge()
+    job, judgement = workdir.job, await workdir.judge()
     spent = job.memo.repaired or scope_changes.wanted_scope(job)
     if spent or not scope_changes.repairable(judgement):
         return judgement
     job.memo.repaired = True
     _heard(job, await agent.turn(scope_changes.repair_prompt(judgement)))
-    return await bench.judge()
+    return await workdir.judge()
 
 
-async def _short_of_a_card(bench: Workbench, judgement: Judgement) -> Ending | None:
+async def _short_of_a_card(workdir: RunCheckout, judgement: Judgement) -> Ending | None:
     """How the run ends if it has no change to offer. Otherwise that change goes in its report."""
-    job = bench.job
+    job = workdir.job
     if wanted := scope_changes.wanted_scope(job):
         return wanted
     if judgement.violations:
-        return await scope_changes.block(bench, judgement)
-    job.diff = bench.diff_of(judgement)
-    already_denied = bench.at_start.denied and judgement.tree == bench.at_start.tree
+        return await scope_changes.block(workdir, judgement)
+    job.diff = workdir.diff_of(judgement)
+    already_denied = workdir.at_start.denied and judgement.tree == workdir.at_start.tree
     if already_denied or not judgement.changes:
         job.update_report(changed_files=(), **dict(Evaluation()))
-        await scope_changes.split_off_proposals(bench, judgement)
+        await scope_changes.split_off_proposals(workdir, judgement)
         return Finish("succeeded")
     job.update_report(changed_files=[change.path for change in judgement.changes])
     return None

@@ -21,12 +21,12 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.run_checkout import workbench
+from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Options
 from agent_runtime.workflows.chat import configured_agent
-from agent_runtime.workflows.consult_report import Minutes, Outcome
+from agent_runtime.workflows.consult_report import ConsultReport, Outcome
 from write_agents import File
 
 _PATH = "consultation.md"
@@ -69,10 +69,10 @@ async def consult(job: Job) -> Ending:
     first, second = choices = _advisers(job)
     inbox = job.runtime.storage.folder(job.conversation.id, "inbox")
 
-    async with workbench(job, scope_for(job.project, None), writable=False) as bench:
-        view = View((*bench.view(writable=False).mounts, Mount(inbox, intake.INBOX)))
+    async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
+        view = View((*workdir.view(writable=False).mounts, Mount(inbox, intake.INBOX)))
         question, images = await _question(job, view, inbox)
-        places = {"project": job.run.project, "root": bench.root}
+        places = {"project": job.run.project, "root": workdir.root}
         async with (
             fresh_agent(job, first, view, _ROLE.format(name="A", **places)) as a,
             fresh_agent(job, second, view, _ROLE.format(name="B", **places)) as b,
@@ -81,7 +81,7 @@ async def consult(job: Job) -> Ending:
             outcome, confirmed = await _conclude(a, b, *rounds[-1])
 
     speakers = [_name(job.config, choice) for choice in choices]
-    minutes = Minutes(job.run.prompt, speakers, rounds, outcome, confirmed)
+    minutes = ConsultReport(job.run.prompt, speakers, rounds, outcome, confirmed)
     content = (await job.runtime.secrets.scrub(minutes.markdown())).encode(errors="replace")
     file = File.of(_PATH, content)
     topic = f"consult-{job.conversation.id}"

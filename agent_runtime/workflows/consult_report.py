@@ -50,7 +50,7 @@ class Outcome(BaseModel):
 
 
 @dataclass(frozen=True)
-class Minutes:
+class ConsultReport:
     question: str
     speakers: Sequence[str]
     """The engine and model of A, then of B."""

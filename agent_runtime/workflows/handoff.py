@@ -114,13 +114,13 @@ async def _sum_up(job: Job, session: Session) -> str:
         assert session.cwd
         view = View((Mount(empty, session.cwd),), session.cwd)
         launch = Launch(choice.model_copy(update={"mcp": ()}), home, view)
-        seated = await runtime.engines.take(conversation.id, launch, session.thread)
+        opened = await runtime.engines.take(conversation.id, launch, session.thread)
         try:
-            if seated.thread != session.thread:
+            if opened.thread != session.thread:
                 raise EngineError("The engine could not resume the session to sum it up.")
-            summary = await Agent(job, seated, hands=False).turn(_ASK)
+            summary = await Agent(job, opened, can_act=False).turn(_ASK)
         finally:
-            await seated.engine.close()
+            await opened.engine.close()
     if not summary.strip():
         raise EngineError("The session wrote an empty summary.")
     return summary

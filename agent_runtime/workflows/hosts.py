@@ -37,7 +37,7 @@ async def _request_host(job: Job, asked: MoreHosts) -> str:
     job.memo.host_requests += 1
     reason = job.with_root_paths(asked.reason)
     details = HostDetails(hosts=tuple(wanted), reason=reason, worker=job.run.worker)
-    permission = await calling.get().ask_leave(details, "It needs approval")
+    permission = await calling.get().ask_approval(details, "It needs approval")
     names = ", ".join(wanted)
     job.log("host", text=f"Allowed {names}." if permission.granted else f"Not allowed: {names}.")
     if not permission.granted:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from agent_runtime.core import hosts
 from agent_runtime.core.config import Worker
 from agent_runtime.environments.placement import Placement
-from agent_runtime.execution.run_checkout import Workbench
+from agent_runtime.execution.run_checkout import RunCheckout
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workflows import guides, skills
 from agent_runtime.workflows.commit_files import CommitFiles, on_the_way
@@ -57,8 +57,8 @@ lockfiles as you leave them, so record a new dependency there. What you install 
 may be gone in a later turn."""
 
 
-async def worker(bench: Workbench) -> str:
-    scope, config = bench.scope, bench.job.worker
+async def worker(workdir: RunCheckout) -> str:
+    scope, config = workdir.scope, workdir.job.worker
     lists = {
         "You may change": scope.writable,
         "You may propose edits, which go to their owner and never land from here": (
@@ -68,37 +68,37 @@ async def worker(bench: Workbench) -> str:
     }
     rules = "\n".join(f"- {label}: {_joined(items)}" for label, items in lists.items() if items)
     return _paragraphs(
-        _WORKER.format(worker=scope.worker, scope=rules, **_places(bench)),
-        _other_workers(bench),
-        _setup(bench),
-        _network(bench, coding=True),
+        _WORKER.format(worker=scope.worker, scope=rules, **_places(workdir)),
+        _other_workers(workdir),
+        _setup(workdir),
+        _network(workdir, coding=True),
         _MANNER,
-        await _from_the_repository(bench),
+        await _from_the_repository(workdir),
     )
 
 
-async def reader(bench: Workbench) -> str:
-    leading = bench.job.conversation.mode == "lead"
+async def reader(workdir: RunCheckout) -> str:
+    leading = workdir.job.conversation.mode == "lead"
     return _paragraphs(
-        _READER.format(**_places(bench)),
-        _LEAD.format(workers=_roster(bench.job.project.workers)) if leading else "",
-        "" if leading else _other_workers(bench),
-        _network(bench, coding=False),
+        _READER.format(**_places(workdir)),
+        _LEAD.format(workers=_roster(workdir.job.project.workers)) if leading else "",
+        "" if leading else _other_workers(workdir),
+        _network(workdir, coding=False),
         _MANNER,
-        await _from_the_repository(bench),
+        await _from_the_repository(workdir),
     )
 
 
-def _setup(bench: Workbench) -> str:
-    told = _SETUP.format(setup=bench.job.worker.setup) if bench.job.worker.setup else ""
-    if (placed := Placement(bench.checkout).placed) and placed.unignored:
+def _setup(workdir: RunCheckout) -> str:
+    told = _SETUP.format(setup=workdir.job.worker.setup) if workdir.job.worker.setup else ""
+    if (placed := Placement(workdir.checkout).placed) and placed.unignored:
         told += f" Setup made {_joined(placed.unignored[:_NAMED])}: nothing there can land."
     return told
 
 
-def _other_workers(bench: Workbench) -> str:
-    own = bench.scope.worker
-    others = {name: each for name, each in bench.job.project.workers.items() if name != own}
+def _other_workers(workdir: RunCheckout) -> str:
+    own = workdir.scope.worker
+    others = {name: each for name, each in workdir.job.project.workers.items() if name != own}
     return f"The {'other ' if own else ''}workers:\n{_roster(others)}" if others else ""
 
 
@@ -109,10 +109,10 @@ def _roster(workers: Mapping[str, Worker]) -> str:
     )
 
 
-def _network(bench: Workbench, *, coding: bool) -> str:
-    config = bench.job.project.workers.get(bench.scope.worker or "")
+def _network(workdir: RunCheckout, *, coding: bool) -> str:
+    config = workdir.job.project.workers.get(workdir.scope.worker or "")
     allowed = config.hosts if config else ()
-    if not bench.job.runtime.sandbox.enabled or (config and config.network):
+    if not workdir.job.runtime.sandbox.enabled or (config and config.network):
         told = _OPEN_NETWORK
     elif hosts.ANY in allowed:
         told = _PRIVATE_NETWORK.format(reach=_ANY_HOST)
@@ -124,13 +124,13 @@ def _network(bench: Workbench, *, coding: bool) -> str:
     return told
 
 
-async def _from_the_repository(bench: Workbench) -> str:
+async def _from_the_repository(workdir: RunCheckout) -> str:
     """From the base commit, so an agent cannot write its own instructions."""
-    job, scope = bench.job, bench.scope
+    job, scope = workdir.job, workdir.scope
     with_skills = job.conversation.mode in skills.TOOL.modes
-    key = job.repository.root, bench.files.base, scope.model_dump_json(), with_skills
+    key = job.repository.root, workdir.files.base, scope.model_dump_json(), with_skills
     if (text := _composed.pop(key, None)) is None:
-        text = await _compose(CommitFiles(job.repository, bench.files.base), scope, with_skills)
+        text = await _compose(CommitFiles(job.repository, workdir.files.base), scope, with_skills)
     _composed[key] = text
     if len(_composed) > _CACHED:
         del _composed[next(iter(_composed))]
@@ -155,8 +155,8 @@ def _paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _places(bench: Workbench) -> dict[str, str]:
-    return {"project": bench.job.run.project, "root": bench.root}
+def _places(workdir: RunCheckout) -> dict[str, str]:
+    return {"project": workdir.job.run.project, "root": workdir.root}
 
 
 def _joined(items: Sequence[str]) -> str:

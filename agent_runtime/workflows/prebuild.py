@@ -4,7 +4,7 @@ import structlog
 from sqlalchemy import Connection
 
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.environments.recipes import Recipe
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.execution.runtime import Runtime
@@ -26,7 +26,7 @@ async def build_ahead(runtime: Runtime) -> None:
         if runtime.sandbox.enabled and any(each.setup for each in project.workers.values())
     ]
     tried: dict[str, set[str]] = {name: set() for name in projects}
-    with runtime.db.signals.listen(_LANDED) as bell:
+    with runtime.db.signals.listen(_LANDED) as listener:
         while projects:
             for name in projects:
                 try:
@@ -38,12 +38,12 @@ async def build_ahead(runtime: Runtime) -> None:
                     await _build(runtime, name, recipes[key])
                 tried[name] = set(recipes)
             await environments.cache.trim()
-            await bell.rung(config.limits.branch_poll_seconds)
+            await listener.notified(config.limits.branch_poll_seconds)
 
 
 def wake_prebuild(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
     if event.run.report.commit:
-        ring(conn, _LANDED)
+        notify(conn, _LANDED)
 
 
 async def _at_the_head(runtime: Runtime, name: str) -> dict[str, Recipe]:

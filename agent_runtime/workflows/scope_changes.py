@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from agent_runtime.core.errors import Forbidden, Invalid
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.execution.run_checkout import Workbench, changed_paths
+from agent_runtime.execution.run_checkout import RunCheckout, changed_paths
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import ScopeDetails
@@ -32,22 +32,22 @@ def repair_prompt(judgement: Judgement) -> str:
     )
 
 
-async def block(bench: Workbench, judgement: Judgement) -> Finish:
-    job, files = bench.job, bench.files
+async def block(workdir: RunCheckout, judgement: Judgement) -> Finish:
+    job, files = workdir.job, workdir.files
     everything = Diff(base=files.base, tree=files.tree)
     job.update_report(
         changed_files=await changed_paths(job.runtime, job.run.project, everything),
         violations=[Violation.model_validate(each) for each in judgement.violations],
     )
     if any(violation.rule in ("secret", "limit") for violation in judgement.violations):
-        await bench.go_on_from(judgement.tree)
+        await workdir.go_on_from(judgement.tree)
     else:
-        await split_off_proposals(bench, judgement)
+        await split_off_proposals(workdir, judgement)
     return Finish("blocked", f"The diff guard blocked this change:\n{_listed(judgement)}")
 
 
-async def split_off_proposals(bench: Workbench, judgement: Judgement) -> None:
-    job, base = bench.job, bench.files.base
+async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> None:
+    job, base = workdir.job, workdir.files.base
     for proposal in judgement.proposals:
         paths = tuple(proposal.paths)
         job.update_report(
@@ -61,7 +61,7 @@ async def split_off_proposals(bench: Workbench, judgement: Judgement) -> None:
                 f"The request behind them: {job.run.prompt}"
             )
             await job.offer(proposal.owner, task, paths, Diff(base=base, tree=proposal.tree))
-    await bench.go_on_from(judgement.tree)
+    await workdir.go_on_from(judgement.tree)
 
 
 async def take_proposals(job: Job) -> Diff | None:

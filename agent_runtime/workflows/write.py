@@ -19,8 +19,8 @@ from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
-from agent_runtime.execution.run_checkout import workbench
-from agent_runtime.execution.session_agent import resident
+from agent_runtime.execution.run_checkout import run_checkout
+from agent_runtime.execution.session_agent import session_agent
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Violation
@@ -49,17 +49,17 @@ async def write(job: Job) -> Ending:
     folder = job.runtime.storage.folder(job.conversation.id, "staging")
     revising = await _lay_out(job, declared, folder)
 
-    async with workbench(job, scope_for(job.project, None), writable=False) as bench:
+    async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
         desk = Mount(folder, staging.STAGING, writable=True)
-        view = View((*bench.view(writable=False).mounts, desk), staging.STAGING)
+        view = View((*workdir.view(writable=False).mounts, desk), staging.STAGING)
         told = write_agents.instructions(
             declared,
             max_bytes=most,
-            project=bench.root,
+            project=workdir.root,
             preset=preset.instructions,
             revising=revising,
         )
-        async with resident(job, _agent_for(job, preset), view, told) as agent:
+        async with session_agent(job, _agent_for(job, preset), view, told) as agent:
             said = await agent.take_request()
             made = await asyncio.to_thread(write_agents.collect, declared, folder, most)
             if made.problems:

@@ -101,7 +101,7 @@ class Checkout:
             self._settled = await self._snapshot()
             return self._settled
 
-    def vouch_for(self, tree: str) -> str:
+    def assume_tree(self, tree: str) -> str:
         """In place of a snapshot, by a caller who opened it at `tree` and ran nothing in it.
 
         If that is wrong, nothing slips through: only a snapshot's tree can ever land.

@@ -7,7 +7,7 @@ from functools import partial
 import discord
 
 from bot import intake
-from bot.channel_queues import Lanes
+from bot.channel_queues import ChannelQueues
 from bot.client import Client
 from bot.feature import Feature
 from bot.mentions import mentions_bot
@@ -22,23 +22,23 @@ Readable = discord.TextChannel | discord.Thread
 class Messages(Feature):
     def __init__(self, bot: Client) -> None:
         super().__init__(bot)
-        self._lanes = Lanes()
+        self._queues = ChannelQueues()
         # A channel's cursor also stands for its threads that the runtime has not heard of. So it
         # moves in a lane of its own, which passes no request until that has been dealt with.
-        self._cursors = Lanes()
+        self._cursors = ChannelQueues()
         # Clear while missed messages have yet to be put in their lanes.
         self._live = asyncio.Event()
 
     async def cog_unload(self) -> None:
         await self._cursors.close()
-        await self._lanes.close()
+        await self._queues.close()
 
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
         if intake.is_request(message):
             await self._live.wait()
             place = message.channel
-            taking = self._lanes.add(place.id, partial(intake.take, self.bot, message))
+            taking = self._queues.add(place.id, partial(intake.take, self.bot, message))
             channel_id = place.parent_id if isinstance(place, discord.Thread) else place.id
             # Most talk in threads is not for the bot, and is not worth a write.
             self._remember(channel_id, [taking], message.id if mentions_bot(message) else None)
@@ -84,7 +84,7 @@ class Messages(Feature):
         # On a first start, what people said before is not a request.
         cursor = int(place.cursor or (channel.id if place.is_thread else newest))
         reads = [
-            self._lanes.add(source.id, partial(self._read, source, cursor))
+            self._queues.add(source.id, partial(self._read, source, cursor))
             for source in sources
             if isinstance(source, Readable) and (source.last_message_id or source.id) > cursor
         ]

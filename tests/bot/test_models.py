@@ -17,7 +17,7 @@ from agent_runtime.runs.run import Run
 from approval_store import Approval, Person
 from bot.card import Card
 from bot.cards.approval import approval_card
-from bot.delivery_worker import Courier
+from bot.delivery_worker import DeliveryWorker
 from bot.runtime import Runtime, Token
 from tests.support.bot_models import TARGET, source
 
@@ -76,7 +76,9 @@ async def test_what_a_newer_runtime_adds_fails_only_the_deliveries_that_cannot_b
 
     transport = httpx.MockTransport(answer)
     async with httpx.AsyncClient(base_url="http://localhost", transport=transport) as http:
-        courier = Courier(Mock(), Runtime(http, Token("dummy")), Mock(), {"approval": render})
+        courier = DeliveryWorker(
+            Mock(), Runtime(http, Token("dummy")), Mock(), {"approval": render}
+        )
         running = asyncio.create_task(courier.run())
         told = dict([await reports.get() for _ in items])
         running.cancel()

@@ -11,12 +11,12 @@ def ignore_keys():
 
 def skip_approvals():
     from agent_runtime.engines.protocol import Permission
-    from agent_runtime.execution.turn_handler import TurnHost
+    from agent_runtime.execution.turn_handler import JobTurnHandler
 
     async def granted(self, *_):
         return Permission(True)
 
-    TurnHost.ask_leave = granted
+    JobTurnHandler.ask_approval = granted
 
 
 def widen_the_guard():

@@ -95,7 +95,9 @@ def test_stuck_deliveries_and_a_changed_schema_fail(install, guild, database_url
     site = install(started=False, config={"database_url": database_url})
 
     def fail_one(conn):
-        deliveries.owe(conn, "discord", "a", project="payments", kind="x", address={}, payload={})
+        deliveries.enqueue(
+            conn, "discord", "a", project="payments", kind="x", address={}, payload={}
+        )
         (row,) = conn.execute(deliveries.deliveries.select())
         deliveries.fail(conn, row.id, "Missing Access", permanent=True)
 

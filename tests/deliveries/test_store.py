@@ -1,9 +1,9 @@
 from agent_runtime.deliveries import store
 
 
-async def owe(db, value, slot="slot", **options):
+async def enqueue(db, value, slot="slot", **options):
     content = {"project": "p", "kind": "k", "address": {}, "payload": {"value": value}}
-    await db.transact(store.owe, "there", slot, **content, **options)
+    await db.transact(store.enqueue, "there", slot, **content, **options)
 
 
 async def take(db):
@@ -12,7 +12,7 @@ async def take(db):
 
 async def test_a_burst_of_changes_is_one_send_of_the_latest(db):
     for value in range(5):
-        await owe(db, value)
+        await enqueue(db, value)
 
     (delivery,) = await take(db)
     assert (delivery.payload, delivery.attempts) == ({"value": 4}, 1)
@@ -21,9 +21,9 @@ async def test_a_burst_of_changes_is_one_send_of_the_latest(db):
 
 
 async def test_a_change_during_a_send_follows_it_as_an_edit(db):
-    await owe(db, "first")
+    await enqueue(db, "first")
     (first,) = await take(db)
-    await owe(db, "second")
+    await enqueue(db, "second")
     assert await take(db) == []
 
     await db.transact(store.acknowledge, first.id, first.revision, "77")
@@ -32,7 +32,7 @@ async def test_a_change_during_a_send_follows_it_as_an_edit(db):
 
 
 async def test_an_unacknowledged_delivery_comes_back_marked_as_tried(db):
-    await owe(db, "once")
+    await enqueue(db, "once")
     await take(db)
     await db.transact(store.release, "there")
 
@@ -40,7 +40,7 @@ async def test_an_unacknowledged_delivery_comes_back_marked_as_tried(db):
 
 
 async def test_a_failure_backs_off_and_a_permanent_one_shows_as_stuck(db):
-    await owe(db, "doomed")
+    await enqueue(db, "doomed")
     (delivery,) = await take(db)
     await db.transact(store.fail, delivery.id, "later", after=3600)
     assert (await take(db), await db.read(store.stuck, ["p"])) == ([], [])
@@ -50,8 +50,8 @@ async def test_a_failure_backs_off_and_a_permanent_one_shows_as_stuck(db):
 
 
 async def test_only_what_was_never_handed_out_can_be_withdrawn(db):
-    await owe(db, "held back", "early", delay=3600)
-    await owe(db, "sent", "late")
+    await enqueue(db, "held back", "early", delay=3600)
+    await enqueue(db, "sent", "late")
     await take(db)
 
     assert await db.transact(store.withdraw, "there", "early")

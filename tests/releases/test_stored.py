@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from tests.api.test_webhooks import SECRET, Receiver
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Run
-from tests.api.test_webhooks import SECRET, Receiver
 from tests.conftest import BACKENDS, database_on
 from tests.features.test_webhooks import SECRET, Receiver
 from tests.releases import stories

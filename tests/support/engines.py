@@ -24,7 +24,7 @@ ENGINES = {
 }
 
 
-class RecordingHost:
+class RecordingHandler:
     """Refuses what mentions `unwelcome`, and grants the rest."""
 
     def __init__(self):
@@ -59,7 +59,7 @@ class Rig:
         self.folder, self.model, self.name = folder, model, engine
         self.workspace = folder / "ws"
         self.workspace.mkdir()
-        self.host = RecordingHost()
+        self.host = RecordingHandler()
         self.sandbox = Sandbox(True)
         url = model.claude_url if engine == "claude" else model.url
         settings = EngineConfig(model=model_name, base_url=url, api_key_env="KEY")

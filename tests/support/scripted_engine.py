@@ -66,9 +66,11 @@ class ScriptedEngine:
             self._record.write_text(f"Thread {self._thread}\n")
         return self._thread
 
-    async def turn(self, prompt, host):
-        commands = TurnContainer(self._sandbox, self._launch, self._shell, host)
-        turn = self._turn = Turn(host, partial(self._sandbox.target, self._launch.view), commands)
+    async def turn(self, prompt, handler):
+        commands = TurnContainer(self._sandbox, self._launch, self._shell, handler)
+        turn = self._turn = Turn(
+            handler, partial(self._sandbox.target, self._launch.view), commands
+        )
         try:
             self._hear(prompt.text, prompt.images)
             turn.observe(Accepted(self._thread))
@@ -161,12 +163,12 @@ class ScriptedEngine:
 
     async def _perform(self, call):
         """Carries out one call of the model's, and gives what the model is told."""
-        name, host = call["name"], self._turn.host
+        name, handler = call["name"], self._turn.handler
         arguments = json.loads(call.get("arguments", "{}"))
         if any(tool.name == name for tool in self._launch.tools):
             shown = json.dumps(arguments, ensure_ascii=False)
             self._turn.observe(Activity("tool", f"{name} {shown}"))
-            return (await host.call_tool(name, arguments)).text
+            return (await handler.call_tool(name, arguments)).text
         match None if self._launch.words_only else name:
             case "exec_command":
                 return await self._run(arguments["cmd"])
@@ -177,7 +179,7 @@ class ScriptedEngine:
             case "request_user_input":
                 (asked,) = arguments["questions"]
                 options = tuple(option["label"] for option in asked["options"])
-                return "\n".join(await host.ask([Question(asked["question"], options)]))
+                return "\n".join(await handler.ask([Question(asked["question"], options)]))
         return f"unsupported call: {name}"
 
     async def _run(self, command):

@@ -23,10 +23,10 @@ from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.workflows.evaluation.check_results import Trial
+from agent_runtime.workflows.evaluation.check_results import CheckResult
 from agent_runtime.workflows.evaluation.checks import run_check
-from agent_runtime.workflows.evaluation.clean_checkout import Copy
-from agent_runtime.workflows.evaluation.explanation import cause_of_trial
+from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
+from agent_runtime.workflows.evaluation.explanation import cause_of_check
 from agent_runtime.workspace.checkouts import Checkouts, copy_key
 from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.repository import Repository
@@ -118,7 +118,9 @@ class _Rehearsal:
             if checkout.warning:
                 remedy = "Check the address, and that this user can fetch from it."
                 found.append(warning("git", f"{self._name}: {checkout.warning}", remedy))
-            async with aclosing(Copy(self._environments, self._worker, checkout, watcher)) as copy:
+            async with aclosing(
+                CleanCheckout(self._environments, self._worker, checkout, watcher)
+            ) as copy:
                 async for finding in self._steps(copy):
                     found.append(finding)
         except SetupFailed as error:
@@ -130,7 +132,7 @@ class _Rehearsal:
             await checkouts.release(key)
         return found
 
-    async def _steps(self, copy: Copy) -> AsyncIterator[Finding]:
+    async def _steps(self, copy: CleanCheckout) -> AsyncIterator[Finding]:
         worker, name = self._worker, self._name
         started = time.monotonic()
         if edited := await copy.set_up():
@@ -181,10 +183,10 @@ class _Rehearsal:
             message = f"{name}: setup runs again for every change to any file."
             yield warning("setup", message, f"Name the files it reads in {self._key}.setup_inputs.")
 
-    def _of_check(self, trial: Trial, seconds: float) -> Finding:
+    def _of_check(self, trial: CheckResult, seconds: float) -> Finding:
         about = f"{self._name}: `{trial.command}`"
         if trial.failed or trial.skipped:
-            cause = cause_of_trial(trial, self._environments.setup.secrets.mask)
+            cause = cause_of_check(trial, self._environments.setup.secrets.mask)
             return failed(
                 "checks", f"{about} fails.\n{cause}", self._remedy(trial.output, "checks")
             )

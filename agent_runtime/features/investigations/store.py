@@ -11,7 +11,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.schema import Id, Instant, Json, Key, Record, Serial, Word, now, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.features.investigations.case import Case
 from agent_runtime.features.investigations.documents import KINDS, Document, Entry, Piece, State
 
@@ -102,7 +102,7 @@ def get(conn: Connection, /, **equal: str) -> Investigation:
 
 def update(conn: Connection, investigation_id: str, **changes: Any) -> None:
     conn.execute(investigations.update().filter_by(id=investigation_id).values(**changes))
-    ring(conn, topic(investigation_id))
+    notify(conn, topic(investigation_id))
 
 
 def load(conn: Connection, investigation_id: str) -> Case:

@@ -64,7 +64,7 @@ async def _ask(job: Job, case: Case) -> list[Document]:
     async with (
         scratch(job) as empty,
         fresh_agent(
-            job, alone, View((Mount(empty, WORKSPACE),)), prompts.INSTRUCTIONS, hands=False
+            job, alone, View((Mount(empty, WORKSPACE),)), prompts.INSTRUCTIONS, can_act=False
         ) as agent,
     ):
         check = partial(_faults, job, case)

@@ -24,7 +24,7 @@ _LIST_MARK = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 _PHASES = {"awaiting_approval": "approval", "awaiting_input": "question"}
 
 
-class Handover(Record):
+class PageContent(Record):
     title: str
     now: Sequence[str]
     decisions: Sequence[str]
@@ -34,7 +34,7 @@ class Handover(Record):
     row: dict[str, str]
 
 
-def compose(conn: Connection, config: Config, notion: Notion, conversation_id: str) -> Handover:
+def compose(conn: Connection, config: Config, notion: Notion, conversation_id: str) -> PageContent:
     root = conversations.get(conn, conversation_id)
     family = conversations.family(conn, root.id)
     ended = memory.latest(conn, family, "run", limit=2)
@@ -57,7 +57,7 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
     decided = [*memory.latest(conn, family, "decision", limit=_MOST_DECISIONS), *summaries]
     place, lead = root.place, present[0] if present else None
     in_discord = place and place.guild_id and f"{place.guild_id}/{place.thread_id}"
-    return Handover(
+    return PageContent(
         title=root.title,
         now=_distinct(now),
         decisions=_distinct(_decisions(decided), besides=invariants)[:_MOST_DECISIONS],

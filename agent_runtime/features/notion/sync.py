@@ -20,7 +20,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.notion import page_content, pages, store, tracker
 from agent_runtime.features.notion.api import Api, NotionError
 from agent_runtime.features.notion.blocks import Json, section, text
-from agent_runtime.features.notion.page_content import Handover
+from agent_runtime.features.notion.page_content import PageContent
 from agent_runtime.features.notion.store import Copy
 from agent_runtime.runs.events import (
     RunAwaitsApproval,
@@ -63,7 +63,7 @@ def queue_notion_page(conn: Connection, runtime: Runtime, event: _Change) -> Non
         # A child shares its parent's thread, and so its page.
         root = conversations.get(conn, conversation_id).parent_id or conversation_id
         address = {"conversation_id": root}
-        deliveries.owe(
+        deliveries.enqueue(
             conn, NOTION, root, project=project, kind="page", address=address, payload={}
         )
 
@@ -71,14 +71,14 @@ def queue_notion_page(conn: Connection, runtime: Runtime, event: _Change) -> Non
 async def serve(runtime: Runtime) -> None:
     """One page at a time, which is about the pace that Notion allows."""
     await runtime.db.transact(deliveries.release, NOTION)
-    async with Scribe(runtime) as scribe:
+    async with PageWriter(runtime) as writer:
         while True:
             for delivery in await deliveries.take(runtime.db, NOTION):
                 # A limit holds for the whole connection, not only for the page that met it.
-                await asyncio.sleep(await scribe.deliver(delivery))
+                await asyncio.sleep(await writer.deliver(delivery))
 
 
-class Scribe(AsyncExitStack):
+class PageWriter(AsyncExitStack):
     """Writes pages, and keeps a connection to Notion open for each project."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -155,7 +155,7 @@ class Scribe(AsyncExitStack):
         return archive_id
 
 
-def _content(told: Handover, headings: Headings, archive_id: str | None) -> list[Json]:
+def _content(told: PageContent, headings: Headings, archive_id: str | None) -> list[Json]:
     links = [(headings.archive, archive_id and pages.url(archive_id)), ("Discord", told.thread_url)]
     return [
         *section(headings.now, [*map(text, told.now)]),

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.schema import now
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.retention import idle
 from agent_runtime.runs import store as runs
@@ -26,7 +26,7 @@ _RELEASE_PAUSE_SECONDS, _MEASURE_PAUSE_SECONDS = 0.05, 1.0
 def wake_checkout_cleanup(
     conn: Connection, runtime: Runtime, event: RunFinished | RunAwaitsApproval | RunAwaitsInput
 ) -> None:
-    ring(conn, _RESTED)
+    notify(conn, _RESTED)
 
 
 async def release_untouched(runtime: Runtime) -> None:
@@ -37,8 +37,8 @@ async def release_untouched(runtime: Runtime) -> None:
     checkouts = runtime.checkouts
     # When each was found worth keeping. That holds until it is opened again.
     kept: dict[str, datetime] = {}
-    with runtime.db.signals.listen(_RESTED) as bell:
-        runtime.engines.on_stop = bell.set
+    with runtime.db.signals.listen(_RESTED) as listener:
+        runtime.engines.on_stop = listener.set
         await checkouts.release_leftover_copies()
         while True:
             keys, looked = set(checkouts.keys()), now()
@@ -46,7 +46,7 @@ async def release_untouched(runtime: Runtime) -> None:
             cold = [key for key in keys - kept.keys() if not runtime.engines.is_warm(key)]
             touched = await asyncio.gather(*(_keep_or_release(runtime, key) for key in cold))
             kept |= dict.fromkeys(compress(cold, touched), looked)
-            await bell.rung()
+            await listener.notified()
             await asyncio.sleep(_RELEASE_PAUSE_SECONDS)
 
 
@@ -72,13 +72,13 @@ async def _keep_or_release(runtime: Runtime, key: str) -> bool:
 
 async def keep_under_cap(runtime: Runtime) -> None:
     """Sleeps until a run comes to rest or a checkout changes hands."""
-    with runtime.db.signals.listen(_RESTED) as bell:
-        runtime.checkouts.on_change = bell.set
+    with runtime.db.signals.listen(_RESTED) as listener:
+        runtime.checkouts.on_change = listener.set
         while True:
             await asyncio.sleep(_MEASURE_PAUSE_SECONDS)
-            bell.clear()
+            listener.clear()
             await trim(runtime, runtime.config.retention.checkouts_gb * 2**30)
-            await bell.rung()
+            await listener.notified()
 
 
 async def trim(runtime: Runtime, most_bytes: float) -> None:
@@ -105,7 +105,7 @@ async def _still_unused(runtime: Runtime, key: str, since: datetime) -> bool:
     opened_since = runtime.checkouts.opened_since
     return (
         not opened_since(key, since)
-        and await idle.vacated(runtime, key)
+        and await idle.stop_engine_if_idle(runtime, key)
         and not opened_since(key, since)
     )
 

@@ -30,7 +30,7 @@ async def release_checkouts(runtime: Runtime, cutoff: datetime) -> datetime:
         since = await runtime.db.read(idle_since, key)
         if since and since > cutoff:
             oldest = min(oldest, since)
-        elif since and await vacated(runtime, key):
+        elif since and await stop_engine_if_idle(runtime, key):
             await runtime.checkouts.release(key)
     return oldest
 
@@ -46,7 +46,7 @@ async def remove_orphans(runtime: Runtime, keys: Collection[str], cutoff: dateti
 
     async def unused(key: str) -> bool:
         renewed = partial(runtime.checkouts.opened_since, key, cutoff)
-        return not renewed() and await vacated(runtime, key) and not renewed()
+        return not renewed() and await stop_engine_if_idle(runtime, key) and not renewed()
 
     for key in keys:
         if not await runtime.db.read(conversations.find, key) and await unused(key):
@@ -63,7 +63,7 @@ async def expire_conversations(runtime: Runtime, cutoff: datetime) -> None:
             continue
         project, trees = dropped
         try:
-            if await vacated(runtime, key):
+            if await stop_engine_if_idle(runtime, key):
                 await _remove_folder(runtime, key)
             for tree in trees if project in runtime.repositories else ():
                 if not held(runtime, key):
@@ -80,7 +80,7 @@ def held(runtime: Runtime, key: str) -> bool:
     return any(job.conversation.id == key for job in runtime.jobs.values())
 
 
-async def vacated(runtime: Runtime, key: str) -> bool:
+async def stop_engine_if_idle(runtime: Runtime, key: str) -> bool:
     """True holds only until the caller next waits: a job may take the conversation then."""
     if not held(runtime, key):
         await runtime.engines.evict(key)

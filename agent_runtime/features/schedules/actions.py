@@ -10,7 +10,7 @@ from agent_runtime.conversations.store import Place
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, TooMany
 from agent_runtime.core.schema import new_id, now
-from agent_runtime.deliveries.discord import front_door
+from agent_runtime.deliveries.discord import project_channel
 from agent_runtime.execution import routing
 from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import RunRequest
@@ -151,4 +151,4 @@ def _place(conn: Connection, config: Config, request: RunRequest) -> Place | Non
     for conversation_id in filter(None, (request.conversation_id, reports_to)):
         if place := conversations.get(conn, conversation_id).place:
             return place
-    return front_door(config, request.project or "")
+    return project_channel(config, request.project or "")

@@ -34,15 +34,17 @@ _LONGEST_SLEEP = 60
 
 async def keep_time(runtime: Runtime) -> None:
     db = runtime.db
-    with db.signals.listen(store.TOPIC) as bell:
+    with db.signals.listen(store.TOPIC) as listener:
         while True:
             times = await db.read(store.soonest)
             if due := [schedule_id for schedule_id, at in times.items() if at <= now()]:
                 await asyncio.gather(*(db.transact(come_due, runtime, each) for each in due))
             elif times:
-                await bell.rung(min((min(times.values()) - now()).total_seconds(), _LONGEST_SLEEP))
+                await listener.notified(
+                    min((min(times.values()) - now()).total_seconds(), _LONGEST_SLEEP)
+                )
             else:
-                await bell.rung()
+                await listener.notified()
 
 
 def come_due(conn: Connection, runtime: Runtime, schedule_id: str) -> None:

@@ -12,7 +12,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Key, LongText, Record, Serial, Word, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 from approval_store import Person
 
 State = Literal["active", "paused", "done"]
@@ -157,7 +157,7 @@ def update(conn: Connection, schedule: Schedule, **changes: Any) -> Schedule:
 def release(conn: Connection, run_id: str) -> None:
     """Frees the firings that waited for this run."""
     if conn.execute(_RELEASE, {"run": run_id}).rowcount:
-        ring(conn, TOPIC)
+        notify(conn, TOPIC)
 
 
 def remove(conn: Connection, schedule: Schedule) -> None:
@@ -166,7 +166,7 @@ def remove(conn: Connection, schedule: Schedule) -> None:
 
 
 def announce(conn: Connection, event: ScheduleEvent) -> None:
-    ring(conn, TOPIC)
+    notify(conn, TOPIC)
     events.append(conn, event)
 
 

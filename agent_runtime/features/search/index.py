@@ -53,10 +53,10 @@ _FAR_BACK = _IDS.offset(_BLOCKS_A_READ).limit(1)
 
 
 async def keep_up(db: Database) -> None:
-    with db.signals.listen(BLOCK_FULL) as bell:
+    with db.signals.listen(BLOCK_FULL) as listener:
         while True:
             await catch_up(db)
-            await bell.rung()
+            await listener.notified()
 
 
 async def catch_up(db: Database) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import Column, Connection, Index, select
 
 from agent_runtime.core.schema import Id, Instant, Key, LongText, Record, Serial, Word, table
-from agent_runtime.core.signals import ring
+from agent_runtime.core.signals import notify
 
 Kind = Literal["run", "decision", "pin", "summary"]
 
@@ -58,7 +58,7 @@ def add(conn: Connection, entry: Entry) -> None:
     row = {**dict(entry), "text": unicodedata.normalize("NFC", entry.text)}
     del row["seq"]
     if conn.execute(_INSERT, row).lastrowid % BLOCK == 0:
-        ring(conn, BLOCK_FULL)
+        notify(conn, BLOCK_FULL)
 
 
 def forget(conn: Connection, entry: Entry) -> None:

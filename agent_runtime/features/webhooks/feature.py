@@ -30,7 +30,7 @@ def queue_webhooks(conn: Connection, runtime: Runtime, event: DomainEvent) -> No
     for name, hook in runtime.config.webhooks.items():
         if hook.wants(event.type, event.logged.project):
             told = runtime.masked(event.logged.model_dump(mode="json"))
-            store.owe(
+            store.enqueue(
                 conn,
                 _destination(name),
                 new_id("msg"),

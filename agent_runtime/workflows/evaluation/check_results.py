@@ -15,7 +15,7 @@ _Numbered = tuple[tuple[str, ...], int]
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckResult:
     command: str
     exit_code: int | None
     output: str = ""
@@ -47,11 +47,11 @@ class Trial:
         return {each.message for each in self.findings if each.severity == "blocker"}
 
 
-def skipped(command: str, why: str) -> Trial:
-    return Trial(command, None, why, started=False, skipped=True, is_error=True)
+def skipped(command: str, why: str) -> CheckResult:
+    return CheckResult(command, None, why, started=False, skipped=True, is_error=True)
 
 
-def status(trial: Trial, on_base: Trial | None) -> Status:
+def status(trial: CheckResult, on_base: CheckResult | None) -> Status:
     """Only the same failure on the base excuses one. A base that could not be tried does not."""
     if not trial.failed:
         return "not_run" if trial.skipped else "passed"
@@ -68,7 +68,9 @@ def status(trial: Trial, on_base: Trial | None) -> Status:
     return "already_failing"
 
 
-def split_failures(trial: Trial, on_base: Trial | None) -> tuple[list[Case], list[Case]]:
+def split_failures(
+    trial: CheckResult, on_base: CheckResult | None
+) -> tuple[list[Case], list[Case]]:
     """The failed tests that are new, and those that fail on the base too.
 
     One failure on the base excuses one. Tests that share a name are paired by their message, or
@@ -90,7 +92,7 @@ def split_failures(trial: Trial, on_base: Trial | None) -> tuple[list[Case], lis
     )
 
 
-def _numbered_failures(trial: Trial) -> Iterator[tuple[_Numbered, Case]]:
+def _numbered_failures(trial: CheckResult) -> Iterator[tuple[_Numbered, Case]]:
     seen = Counter[tuple[str, ...]]()
     for case in trial.reported.cases if trial.reported else ():
         seen[case.key] += 1
@@ -98,7 +100,7 @@ def _numbered_failures(trial: Trial) -> Iterator[tuple[_Numbered, Case]]:
             yield (case.key, seen[case.key]), case
 
 
-def _ends_alike(trial: Trial, on_base: Trial) -> bool:
+def _ends_alike(trial: CheckResult, on_base: CheckResult) -> bool:
     """For a trial with no new failed test, which may still have failed for a new reason."""
     if (trial.reported is None) != (on_base.reported is None):
         return False
@@ -108,6 +110,6 @@ def _ends_alike(trial: Trial, on_base: Trial) -> bool:
     return counting or trial.exit_code in (0, on_base.exit_code)
 
 
-def _counts_failures(trial: Trial) -> bool:
+def _counts_failures(trial: CheckResult) -> bool:
     """Mocha, for one, exits with the number of failed tests. Mending one changes its code."""
     return trial.exit_code == min(len(trial.failures), 255)

@@ -9,15 +9,15 @@ from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.engines.sandbox import Finished, SandboxError
 from agent_runtime.execution.job import Job
-from agent_runtime.workflows.evaluation.check_results import Trial, skipped
-from agent_runtime.workflows.evaluation.clean_checkout import Copy
+from agent_runtime.workflows.evaluation.check_results import CheckResult, skipped
+from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.reports import Watch
 
 # What a shell answers for a program that it cannot run, or cannot find.
 _NO_PROGRAM = (126, 127)
 
 
-async def run_checks(job: Job, copy: Copy, worker: Worker) -> list[Trial]:
+async def run_checks(job: Job, copy: CleanCheckout, worker: Worker) -> list[CheckResult]:
     trials, seconds = [], job.config.limits.check_seconds
     for command in worker.checks:
         job.show(f"$ {command}")
@@ -39,7 +39,7 @@ async def run_check(
     reports: Sequence[str],
     *,
     seconds: float,
-) -> Trial:
+) -> CheckResult:
     """`places` are host folders by their path in the repository. `seconds` is `run`'s limit."""
     watch = await asyncio.to_thread(Watch, places, reports)
     try:
@@ -48,10 +48,10 @@ async def run_check(
         return skipped(command, str(error))
     except SimdeongError as error:
         # The change may be why a service does not start, so this is compared with the base.
-        return Trial(command, None, str(error), started=False, is_error=True)
+        return CheckResult(command, None, str(error), started=False, is_error=True)
     output = done.output
     if done.exit_code is None:
         output += f"\nStopped at its limit of {seconds:g} seconds."
     reported = await asyncio.to_thread(watch.written)
     started = reported is not None or done.exit_code not in _NO_PROGRAM
-    return Trial(command, done.exit_code, output, started=started, reported=reported)
+    return CheckResult(command, done.exit_code, output, started=started, reported=reported)

@@ -22,7 +22,7 @@ from agent_runtime.workspace.checkout import Checkout
 from agent_runtime.workspace.checkouts import copy_key
 
 
-class Copy:
+class CleanCheckout:
     def __init__(
         self, environments: Environments, worker: Worker, checkout: Checkout, watcher: Watcher
     ) -> None:
@@ -110,7 +110,9 @@ class Copy:
 
 
 @asynccontextmanager
-async def clean_copy(job: Job, worker: Worker, cwd: str, diff: Diff) -> AsyncIterator[Copy]:
+async def clean_checkout(
+    job: Job, worker: Worker, cwd: str, diff: Diff
+) -> AsyncIterator[CleanCheckout]:
     """It holds the whole tree, also where the worker sees only a part."""
     runtime, key = job.runtime, copy_key()
     async with AsyncExitStack() as stack:
@@ -119,6 +121,6 @@ async def clean_copy(job: Job, worker: Worker, cwd: str, diff: Diff) -> AsyncIte
         checkout = await runtime.checkouts.open(
             job.repository, key, diff.base, diff.tree, Scope(cwd=cwd)
         )
-        copy = Copy(runtime.environments, worker, checkout, watcher(job))
+        copy = CleanCheckout(runtime.environments, worker, checkout, watcher(job))
         stack.push_async_callback(copy.aclose)
         yield copy

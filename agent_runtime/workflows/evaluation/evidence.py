@@ -9,9 +9,9 @@ from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.evaluation import preview
-from agent_runtime.workflows.evaluation.check_results import Trial, skipped
+from agent_runtime.workflows.evaluation.check_results import CheckResult, skipped
 from agent_runtime.workflows.evaluation.checks import run_checks
-from agent_runtime.workflows.evaluation.clean_checkout import Copy, clean_copy
+from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout, clean_checkout
 from agent_runtime.workflows.evaluation.explanation import explain
 from agent_runtime.workflows.evaluation.review import Review, review
 
@@ -23,7 +23,7 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     if not (worker.checks or worker.preview or job.project.review):
         return Evaluation()
 
-    async with clean_copy(job, worker, run.scope.cwd, diff) as copy:
+    async with clean_checkout(job, worker, run.scope.cwd, diff) as copy:
         trials = await _try(job, worker, copy)
         on_base = await _try_the_base(job, worker, run.scope.cwd, diff.base, trials)
         mask = job.runtime.secrets.mask
@@ -56,14 +56,14 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     return masked
 
 
-async def _try(job: Job, worker: Worker, copy: Copy) -> list[Trial]:
+async def _try(job: Job, worker: Worker, copy: CleanCheckout) -> list[CheckResult]:
     if not (worker.checks or worker.preview):
         return []
     try:
         await copy.set_up()
     except SimdeongError as error:
         left_out = [*worker.checks, *preview.names(worker.preview)]
-        failure = Trial(worker.setup or "", None, str(error), is_error=True)
+        failure = CheckResult(worker.setup or "", None, str(error), is_error=True)
         return [failure, *(skipped(name, "The setup failed.") for name in left_out)]
     checks = await run_checks(job, copy, worker)
     # On a shared loopback, they would answer for the base too.
@@ -72,8 +72,8 @@ async def _try(job: Job, worker: Worker, copy: Copy) -> list[Trial]:
 
 
 async def _try_the_base(
-    job: Job, worker: Worker, cwd: str, base: str, trials: Sequence[Trial]
-) -> dict[str, Trial]:
+    job: Job, worker: Worker, cwd: str, base: str, trials: Sequence[CheckResult]
+) -> dict[str, CheckResult]:
     """All up to the last failure, since one check may build what the next one needs."""
     failed = {trial.command for trial in trials if trial.failed}
     if not failed:
@@ -83,11 +83,11 @@ async def _try_the_base(
         worker = worker.model_copy(update={"checks": worker.checks[: last + 1], "preview": None})
     job.show("Trying the same without the change")
     unchanged = Diff(base=base, tree=await job.repository.tree_of(base))
-    async with clean_copy(job, worker, cwd, unchanged) as copy:
+    async with clean_checkout(job, worker, cwd, unchanged) as copy:
         return {trial.command: trial for trial in await _try(job, worker, copy)}
 
 
-def _new(trial: Trial, on_base: Trial | None) -> list[Finding]:
+def _new(trial: CheckResult, on_base: CheckResult | None) -> list[Finding]:
     """A problem that the base has too is only a warning."""
     old = on_base.problems if on_base else set()
     return [

@@ -9,7 +9,7 @@ from agent_runtime.core import causes
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.runs.results import Check, FailedTest, Tally
-from agent_runtime.workflows.evaluation.check_results import Trial, split_failures, status
+from agent_runtime.workflows.evaluation.check_results import CheckResult, split_failures, status
 from agent_runtime.workflows.evaluation.junit import Case
 
 Mask = Callable[[str], str]
@@ -22,7 +22,9 @@ _SAYS_NOTHING = re.compile(
 _CHECKOUT = re.compile(rf"(file://)?{WORKSPACE}/")
 
 
-def explain(trial: Trial, on_base: Trial | None, mask: Mask, reports: Sequence[str] = ()) -> Check:
+def explain(
+    trial: CheckResult, on_base: CheckResult | None, mask: Mask, reports: Sequence[str] = ()
+) -> Check:
     """`reports` are the worker's globs."""
     new, old = split_failures(trial, on_base)
     ranked = [*((case, True) for case in new), *((case, False) for case in old)]
@@ -41,7 +43,7 @@ def explain(trial: Trial, on_base: Trial | None, mask: Mask, reports: Sequence[s
     )
 
 
-def cause_of_trial(trial: Trial, mask: Mask) -> str:
+def cause_of_check(trial: CheckResult, mask: Mask) -> str:
     """Why it did not pass, in a few lines, where there is no base to compare with."""
     check = explain(trial, None, mask)
     return "\n".join(filter(None, (check.cause, *_failures(check, 3, compared=False))))
@@ -75,7 +77,7 @@ def _shown(text: str, mask: Mask) -> str:
     return _CHECKOUT.sub("", mask(causes.readable(text)))
 
 
-def _tally(trial: Trial, newly_failed: int) -> Tally | None:
+def _tally(trial: CheckResult, newly_failed: int) -> Tally | None:
     if not (trial.reported and trial.reported.cases):
         return None
     count = Counter(case.outcome for case in trial.reported.cases)
@@ -102,7 +104,7 @@ def _failed(case: Case, new: bool, mask: Mask) -> FailedTest:
     )
 
 
-def _cause(trial: Trial, output: str, mask: Mask) -> Iterator[str]:
+def _cause(trial: CheckResult, output: str, mask: Mask) -> Iterator[str]:
     if trial.is_error:
         yield causes.cause_of_error(output)
     elif trial.failures or trial.exit_code == 0:
@@ -118,7 +120,7 @@ def _cause(trial: Trial, output: str, mask: Mask) -> Iterator[str]:
 
 
 def _against_the_base(
-    trial: Trial, on_base: Trial, excused: bool, reports: Sequence[str]
+    trial: CheckResult, on_base: CheckResult, excused: bool, reports: Sequence[str]
 ) -> Iterator[str]:
     """What a reader could not guess where both fail, and no new failed test tells them apart."""
     if not trial.started or trial.is_error or trial.problems:
@@ -140,7 +142,7 @@ def _against_the_base(
             yield f"Of the tests that pass without this change, {gone} did not run."
 
 
-def _ending(trial: Trial) -> str:
+def _ending(trial: CheckResult) -> str:
     if trial.exit_code is None:
         return "ran out of time" if trial.started else "could not start"
     return f"exited with {trial.exit_code}"

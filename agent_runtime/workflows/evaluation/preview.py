@@ -27,8 +27,8 @@ from agent_runtime.engines.services import ServiceFailed, start_services
 from agent_runtime.execution.agents import scratch
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Artifact, Finding
-from agent_runtime.workflows.evaluation.check_results import Trial, skipped
-from agent_runtime.workflows.evaluation.clean_checkout import Copy
+from agent_runtime.workflows.evaluation.check_results import CheckResult, skipped
+from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _RELAY, _DRIVER = (
@@ -69,12 +69,14 @@ def find_browser(config: Config) -> Path:
     raise ConfigError(f"No {wanted[0]} was found. Install it, or set `browser` in simdeong.toml.")
 
 
-async def walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]:
+async def walk(job: Job, copy: CleanCheckout, preview: Preview) -> list[CheckResult]:
     job.show(f"$ {preview.command}")
     try:
         trials = await _serve_and_walk(job, copy, preview)
     except ServiceFailed as error:  # The change may be why, so this is compared with the base.
-        trials = [Trial(n, None, str(error), started=False, is_error=True) for n in names(preview)]
+        trials = [
+            CheckResult(n, None, str(error), started=False, is_error=True) for n in names(preview)
+        ]
     except SimdeongError as error:
         trials = [skipped(name, str(error)) for name in names(preview)]
     for trial in trials:
@@ -82,7 +84,7 @@ async def walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]:
     return trials
 
 
-async def keep_screenshots(job: Job, trials: Sequence[Trial]) -> list[Artifact]:
+async def keep_screenshots(job: Job, trials: Sequence[CheckResult]) -> list[Artifact]:
     """Those of failures come first, since a card has room for only a few."""
     kept: list[Artifact] = []
     for trial in sorted(trials, key=lambda trial: not trial.failed):
@@ -94,7 +96,7 @@ async def keep_screenshots(job: Job, trials: Sequence[Trial]) -> list[Artifact]:
     return kept
 
 
-async def _serve_and_walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]:
+async def _serve_and_walk(job: Job, copy: CleanCheckout, preview: Preview) -> list[CheckResult]:
     sandbox = job.runtime.sandbox
     require_tools(job.config)
     browser = find_browser(job.config)
@@ -116,7 +118,7 @@ async def _serve_and_walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]
             if not await _listens(server, preview.start_seconds):
                 await container.close()
                 why = f"{server.output}\nThe preview never answered on port {preview.port}."
-                return [Trial(name, None, why, started=False) for name in names(preview)]
+                return [CheckResult(name, None, why, started=False) for name in names(preview)]
             job.show("Walking through the preview")
             (results / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
             drive = _relayed("reach", preview, PYTHON[0], _DRIVER.target, str(browser), _RESULTS)
@@ -126,7 +128,7 @@ async def _serve_and_walk(job: Job, copy: Copy, preview: Preview) -> list[Trial]
             raise ConfigError(f"{browser} could not be started.\n{done.output[-1500:]}")
         if done.exit_code != 0:
             why = f"{done.output}\nThe browser did not get to the end of its flows."
-            return [Trial(name, done.exit_code, why) for name in names(preview)]
+            return [CheckResult(name, done.exit_code, why) for name in names(preview)]
         return _trials(preview, results)
 
 
@@ -158,7 +160,7 @@ async def _listens(server: Process, seconds: float) -> bool:
     return False
 
 
-def _trials(preview: Preview, results: Path) -> list[Trial]:
+def _trials(preview: Preview, results: Path) -> list[CheckResult]:
     walks = TypeAdapter(list[_Walk]).validate_json(_read(results / "walks.json") or b"")
     trials = []
     for index, (name, walked) in enumerate(zip(names(preview), walks, strict=True)):
@@ -169,7 +171,7 @@ def _trials(preview: Preview, results: Path) -> list[Trial]:
         )
         output, image = "\n".join(refused + walked.problems), _read(results / f"{index}.png")
         code = 1 if walked.problems else 0
-        trials.append(Trial(name, code, output, findings=findings, screenshot=image))
+        trials.append(CheckResult(name, code, output, findings=findings, screenshot=image))
     return trials
 
 

@@ -22,7 +22,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.runs.store import unlanded
-from agent_runtime.workflows.evaluation.clean_checkout import Copy
+from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.explanation import in_words
 
 _PATCH_BYTES = 120_000
@@ -54,7 +54,12 @@ class Review(BaseModel):
 
 
 async def review(
-    job: Job, run: Run, diff: Diff, copy: Copy, checks: Sequence[Check], images: Sequence[Path]
+    job: Job,
+    run: Run,
+    diff: Diff,
+    copy: CleanCheckout,
+    checks: Sequence[Check],
+    images: Sequence[Path],
 ) -> Review:
     """`run` is the one that made the change."""
     job.show("Reviewing the change")

@@ -74,7 +74,7 @@ async def _land(job: Job) -> Ending:
 
     onto = None
     if files and files.base == diff.base and job.project.land != "merge":
-        onto, _ = await stacking.footing(job, files)
+        onto, _ = await stacking.stack_base(job, files)
     change = Landing(
         run_id=job.memo.pushed_as or job.run.id,
         base=diff.base,

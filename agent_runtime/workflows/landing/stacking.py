@@ -16,7 +16,7 @@ from agent_runtime.workspace import landing
 from agent_runtime.workspace.repository import MergeConflict
 
 
-async def footing(job: Job, files: Files) -> tuple[str | None, list[str]]:
+async def stack_base(job: Job, files: Files) -> tuple[str | None, list[str]]:
     """The commit to go on top of, or None for the project's branch; and the deleted branches."""
     repository, fork = job.repository, files.fork
     if fork is None or await landing.reached(repository, fork, files.base, await repository.head()):
@@ -28,7 +28,7 @@ async def leave_deleted_branches(job: Job) -> None:
     """Takes the files off commits that people have dropped, and tells them and the agent."""
     if (files := job.conversation.files) is None:
         return
-    below, deleted = await footing(job, files)
+    below, deleted = await stack_base(job, files)
     if not deleted:
         return
     # Without a fork, the workbench moves the files onto the head, and has conflicts resolved.

@@ -14,7 +14,7 @@ from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.run_checkout import judge, workbench
+from agent_runtime.execution.run_checkout import judge, run_checkout
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -64,12 +64,12 @@ async def rollback(job: Job) -> Ending:
     if conflict:
         return Finish("succeeded", f"The files are restored. {conflict} Reply to have it resolved.")
 
-    async with workbench(job, job.scope, writable=False) as bench:
-        judgement = await bench.judge()
+    async with run_checkout(job, job.scope, writable=False) as workdir:
+        judgement = await workdir.judge()
         if judgement.violations:
-            return await scope_changes.block(bench, judgement)
-        job.diff = bench.diff_of(judgement)
-        await scope_changes.split_off_proposals(bench, judgement)
+            return await scope_changes.block(workdir, judgement)
+        job.diff = workdir.diff_of(judgement)
+        await scope_changes.split_off_proposals(workdir, judgement)
     if not judgement.changes:
         return Finish("succeeded", "The files are restored. They hold nothing to land.")
     job.update_report(summary=f"The files are restored to snapshot {snapshot.id}.")

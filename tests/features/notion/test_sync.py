@@ -29,8 +29,8 @@ TOKEN = "-".join(("dummy", "notion", "token"))
 class Desk:
     """One conversation, and its copy in the workspace."""
 
-    def __init__(self, runtime, notion, scribe):
-        self.runtime, self.db, self.notion, self.scribe = runtime, runtime.db, notion, scribe
+    def __init__(self, runtime, notion, writer):
+        self.runtime, self.db, self.notion, self.writer = runtime, runtime.db, notion, writer
         self.conversation = None
 
     async def ask(self, prompt):
@@ -59,7 +59,7 @@ class Desk:
         hurry = table.update().where(table.c.due_at.is_not(None)).values(due_at=now())
         await self.db.transact(lambda conn: conn.execute(hurry))
         (delivery,) = await deliveries.take(self.db, "notion", 0)
-        await self.scribe.deliver(delivery)
+        await self.writer.deliver(delivery)
         return (await self.db.read(deliveries.get, delivery.id)).error
 
     def only(self, parent, kind):
@@ -79,11 +79,11 @@ async def opened(folder, database_url=None, token=TOKEN, **settings):
     config = {"projects": {"payments": {"notion": settings}}}
     async with (
         idle_runtime(folder, database_url, config=config, env={"NOTION_TOKEN": token}) as runtime,
-        sync.Scribe(runtime) as scribe,
+        sync.PageWriter(runtime) as writer,
         respx.mock(assert_all_called=False) as router,
     ):
         router.route(url__startswith=URL).mock(side_effect=notion.__call__)
-        yield Desk(runtime, notion, scribe)
+        yield Desk(runtime, notion, writer)
 
 
 @pytest.fixture
@@ -220,7 +220,7 @@ async def test_retry_after_is_waited_out(desk, monkeypatch):
     await desk.pin("later")
     desk.notion.faults.append(Fault("GET", 529, headers={"Retry-After": "600"}))
     (delivery,) = await deliveries.take(desk.db, "notion", 0)
-    assert await desk.scribe.deliver(delivery) == 600
+    assert await desk.writer.deliver(delivery) == 600
     due = await desk.db.read(lambda conn: conn.execute(deliveries.deliveries.select()).one().due_at)
     assert due > now() + timedelta(seconds=500)
 

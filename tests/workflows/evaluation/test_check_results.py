@@ -1,10 +1,10 @@
 import pytest
 
-from agent_runtime.workflows.evaluation.check_results import Trial, status
+from agent_runtime.workflows.evaluation.check_results import CheckResult, status
 
 
 def ended(code):
-    return Trial("make test", code, started=code != 127)
+    return CheckResult("make test", code, started=code != 127)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from agent_runtime.runs.results import Check
 from agent_runtime.workflows.evaluation import reports
 from agent_runtime.workflows.evaluation.check_results import status
 from agent_runtime.workflows.evaluation.checks import run_check
-from agent_runtime.workflows.evaluation.explanation import cause_of_trial, explain
+from agent_runtime.workflows.evaluation.explanation import cause_of_check, explain
 
 REFUSED = "Simdeong refused the connection to example.com."
 
@@ -122,7 +122,7 @@ E   ModuleNotFoundError: No module named 'nope'</error></testcase>""",
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_each_dialect_gives_a_name_and_an_assertion(check, dialect):
     cases, expected = DIALECTS[dialect]
-    assert cause_of_trial(await check(1, f"<testsuites>{cases}</testsuites>"), mask) == expected
+    assert cause_of_check(await check(1, f"<testsuites>{cases}</testsuites>"), mask) == expected
 
 
 async def test_only_what_the_check_wrote_is_read_in_whichever_place(check, tmp_path):
@@ -179,7 +179,7 @@ async def test_a_report_that_cannot_be_read_is_no_pass(check, monkeypatch, repor
     monkeypatch.setattr(reports, "_MOST_BYTES", 4000)
     trial = await check(0, report)
     assert trial.failed
-    assert fault in cause_of_trial(trial, mask)
+    assert fault in cause_of_check(trial, mask)
 
 
 async def test_secrets_are_masked_before_anything_is_cut(check):
@@ -213,7 +213,7 @@ async def test_a_change_answers_for_a_service_but_not_for_the_machine(check, err
 
     trial = await check(0, fail)
     assert (status(trial, await check(0)), status(trial, trial)) == (expected, "not_run")
-    assert cause_of_trial(trial, mask) == "It did not start.\nFATAL: no such role"
+    assert cause_of_check(trial, mask) == "It did not start.\nFATAL: no such role"
 
 
 def test_a_check_that_was_stored_without_the_newer_fields_loads():
