@@ -55,7 +55,8 @@ def upgraded(folder, release, source, backend, **limits):
         Receiver() as hook,
         tarfile.open(HERE / release / "stored.tar.xz") as archive,
     ):
-        archive.extractall(kept := folder / "release", filter="tar")
+        archive.extraction_filter = lambda member, _: member  # `filter=` needs Python 3.11.4.
+        archive.extractall(kept := folder / "release")
         old = SimpleNamespace(**json.loads((kept / "record.json").read_text()))
         site.origin.path.rename(folder / "unused.git")
         (kept / "origin.git").rename(site.origin.path)
