@@ -69,24 +69,6 @@ def install(tmp_path_factory):
         )
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _real_engines_flag(pytestconfig, tmp_path_factory):
-    flag = tmp_path_factory.getbasetemp() / "real-engines"
-    if pytestconfig.option.real_engines:
-        flag.touch()
-    with launcher.forking(flag):
-        yield flag
-
-
-@pytest.fixture(autouse=True)
-def _real_engines_where_marked(request, _real_engines_flag):
-    with ExitStack() as stack:
-        if request.node.get_closest_marker("real_engines") and not _real_engines_flag.exists():
-            _real_engines_flag.touch()
-            stack.callback(_real_engines_flag.unlink)
-        yield
-
-
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests marked slow")
     parser.addoption("--real-engines", action="store_true", help="never use the scripted engine")
@@ -113,7 +95,16 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path not in first)
 
 
-def pytest_configure():
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    real = item.config.option.real_engines or item.get_closest_marker("real_engines")
+    launcher.use_real_engines(bool(real))
+
+
+def pytest_configure(config):
+    forking = ExitStack()
+    forking.enter_context(launcher.forking())
+    config.add_cleanup(forking.close)
     # A shell starts a background job with SIGINT ignored, and tests of Ctrl-C would inherit that.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -9,7 +9,9 @@ import os
 import runpy
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from unittest.mock import patch
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -17,11 +19,21 @@ _real_engines_flag = None
 
 
 @contextmanager
-def forking(real_engines_flag):
-    """While the file `real_engines_flag` is absent, a forked runtime starts scripted engines."""
+def forking():
     _FORKS.set_forkserver_preload(["tests.support.preloaded"])
-    with patch(f"{__name__}._real_engines_flag", real_engines_flag):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch(f"{__name__}._real_engines_flag", Path(folder, "real-engines")),
+    ):
         yield
+
+
+def use_real_engines(real):
+    """Otherwise forked runtimes start scripted engines. It holds for running ones too."""
+    if real:
+        _real_engines_flag.touch()
+    else:
+        _real_engines_flag.unlink(missing_ok=True)
 
 
 def start(module, *arguments, cwd, env, log):
