@@ -62,12 +62,19 @@ def test_a_revoked_tokens_stream_ends_with_no_further_event(site):
         assert list(events) == []
 
 
+class Filler(log.DomainEvent):
+    type = "test.filler"
+
+    def entry(self):
+        return log.LogEntry("payments", data={"text": "x" * 20_000})
+
+
 def test_a_reader_that_stops_reading_harms_nobody_and_loses_nothing(site):
     start = position(site.member)
     # More than the sockets between them can hold, so the runtime's send has to wait.
     with plain_engine(site.database_url).begin() as conn:
         for _ in range(450):
-            log.append(conn, "test.filler", "payments", data={"text": "x" * 20_000})
+            log.append(conn, Filler())
     head = {"Authorization": f"Bearer {site.member.token}", "Last-Event-ID": start}
     with send_head(site, "GET /v1/events", head) as stalled, stalled.makefile("rb") as lines:
         assert lines.readline().startswith(b"HTTP/1.1 200")

@@ -13,7 +13,6 @@ from tests.api.test_webhooks import SECRET, Receiver
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Run
 from tests.conftest import BACKENDS, database_on
-from tests.features.test_webhooks import SECRET, Receiver
 from tests.releases import stories
 from tests.releases.comparing import missing
 from tests.releases.pinned import HERE, MADE_IN, RELEASES, answer
@@ -21,6 +20,10 @@ from tests.support.repos import git
 from tests.support.runtime import Client, installed
 from tests.support.scripts import plays
 from tests.support.waiting import eventually
+from tests.support.webhooks import SECRET, Receiver
+
+# Only the real Codex can resume the stored sessions.
+pytestmark = pytest.mark.real_engines
 
 # The file that each run's commit changes.
 LANDS = {
@@ -142,6 +145,7 @@ def test_all_that_was_stored_is_still_there(upgrade):
     opens_whole(upgrade)
 
 
+@pytest.mark.slow
 def test_the_backup_restores_into_sqlite_too(release, tmp_path):
     with upgraded(tmp_path, release, "backup", "sqlite", concurrent_runs=1) as upgrade:
         opens_whole(upgrade)
@@ -258,6 +262,7 @@ def test_the_same_types_of_event_come_with_the_same_fields(upgrade):
     assert fields(old) - fields(stories.events(site)[len(old) :]) == set()
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("name", RELEASES)
 def test_an_export_opens_whole_and_goes_on(site, name):
     with tarfile.open(HERE / name / "stored.tar.xz") as archive:

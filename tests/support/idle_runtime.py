@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from agent_runtime.core import migrate
 from agent_runtime.core.config import Config
 from agent_runtime.execution.admission import submit
+from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.requests import RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.catalog import FEATURES
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import lifecycle
 from agent_runtime.runs import store as runs
 from tests.support.runtime import CHANNEL, MEMBER_ROLE, WORKERS, merged
 
@@ -24,7 +24,7 @@ class IdleRuntime(Runtime):
 
     async def finish(self, run_id, summary="Done.", outcome="succeeded"):
         return await self.db.transact(
-            lambda conn: lifecycle.finish(conn, runs.get(conn, run_id), outcome, summary)
+            lambda conn: self.end_run(conn, runs.get(conn, run_id), Finish(outcome, summary))
         )
 
     async def answered(self, prompt, summary="Done.", **fields):
