@@ -1,4 +1,4 @@
-"""Delivered files: each run's own for good, and the newest of each topic in its folder."""
+"""Delivered files: each run's are kept as blobs, and the newest also in their topic's folder."""
 
 import threading
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ def deliver(storage: Storage, topic: str, files: Sequence[File]) -> list[Artifac
 
 
 def fetch(storage: Storage, artifacts: Iterable[Artifact]) -> list[File]:
-    """Those that are still kept."""
+    """Reads the artifacts whose blobs are still stored."""
     return [
         File(each.path, each.size, each.sha256, blob.read_bytes())
         for each in artifacts

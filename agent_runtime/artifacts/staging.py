@@ -8,11 +8,11 @@ from agent_runtime.core.storage import remove_tree
 from write_agents import File, publish
 
 STAGING = "/srv/out"
-"""Where the agent finds it."""
+"""The folder's path inside the sandbox."""
 
 
 def reset(folder: Path, files: Iterable[File] = ()) -> None:
-    """Leaves only these files. The folder itself stays, as a warm engine has it mounted."""
+    """Replaces the folder's contents. The folder itself stays, as a warm engine has it mounted."""
     folder.chmod(stat.S_IRWXU)
     for entry in folder.iterdir():
         remove_tree(entry)

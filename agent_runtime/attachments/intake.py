@@ -32,22 +32,22 @@ def receive(storage: Storage, name: str, data: bytes, content_type: str | None) 
     )
 
 
-def hand_over(
+def copy_to_inbox(
     storage: Storage, files: Sequence[Attachment], inbox: Path, shown_as: str
 ) -> tuple[str, tuple[Path, ...]]:
-    """Copies the files into a conversation's inbox. Gives words for the prompt, and the images."""
-    words, images = [], []
+    """Copies the files into a conversation's inbox. Returns text for the prompt, and the images."""
+    lines, images = [], []
     for file in files:
         content = storage.blob(file.sha256).read_bytes()
         path = inbox / file.id / file.name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
-        words.append(f"Attached: {shown_as}/{file.id}/{file.name} ({file.size} bytes)")
+        lines.append(f"Attached: {shown_as}/{file.id}/{file.name} ({file.size} bytes)")
         if file.kind == "image":
             images.append(path)
         elif file.size <= _INLINE_BYTES:
-            words.append(f"<{file.id}>\n{content.decode()}\n</{file.id}>")
-    return "\n".join(words), tuple(images)
+            lines.append(f"<{file.id}>\n{content.decode()}\n</{file.id}>")
+    return "\n".join(lines), tuple(images)
 
 
 def _plain_name(name: str) -> str:

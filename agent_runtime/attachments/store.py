@@ -47,7 +47,7 @@ def owned(conn: Connection, ids: Sequence[str], owner: str) -> tuple[Attachment,
 
 
 def repoint(conn: Connection, attachment_id: str, *, name: str, sha256: str, size: int) -> None:
-    """Makes an upload stand for other bytes."""
+    """Points an upload at another blob, such as its masked copy."""
     changes = {"name": name, "sha256": sha256, "size": size}
     conn.execute(attachments.update().filter_by(id=attachment_id), changes)
 

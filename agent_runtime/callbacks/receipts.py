@@ -1,4 +1,4 @@
-"""A receipt is opened by the sender, and only ever completed by the side that receives."""
+"""A callback's receipt is created by the sender, and completed only by the receiving session."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,11 +63,11 @@ def expect(conn: Connection, receipt: Receipt) -> None:
     conn.execute(receipts.insert(), {**dict(receipt), "origin_session": origin and origin.id})
 
 
-def pass_on(conn: Connection, run_id: str, successor_id: str) -> None:
-    """Another go at the same work reports to the same place."""
+def copy_to_successor(conn: Connection, run_id: str, successor_id: str) -> None:
+    """Makes a run that retries another report to the same conversation."""
     if old := of_run(conn, run_id):
-        wish = old.model_dump(include={"conversation_id", "resume_required", "schedule_id"})
-        expect(conn, Receipt(run_id=successor_id, **wish))
+        target = old.model_dump(include={"conversation_id", "resume_required", "schedule_id"})
+        expect(conn, Receipt(run_id=successor_id, **target))
 
 
 def of_run(conn: Connection, run_id: str) -> Receipt | None:
@@ -76,10 +76,10 @@ def of_run(conn: Connection, run_id: str) -> Receipt | None:
 
 
 def sign(conn: Connection, run_id: str, conversation: Conversation) -> None:
-    """Call it once the conversation's live session has taken the result in."""
+    """Completes the receipt, once the conversation's live session has been sent the result."""
     receipt = Receipt.model_validate(conn.execute(_BY_RUN, {"id": run_id}).one())
     history = sessions.history(conn, conversation.id)
-    # A conversation that had no session when the work went out is taken from its first one.
+    # If the conversation had no session when the work started, its first one is the origin.
     origin = receipt.origin_session or history[0].id
     status = _status(history[[session.id for session in history].index(origin) : -1])
     signature = {"origin_session": origin, "received_in_session": history[-1].id, "status": status}

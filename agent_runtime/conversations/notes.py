@@ -1,4 +1,4 @@
-"""What happened while the agent was away. Each note enters its next turn, once."""
+"""Notes tell an agent what happened between its turns. Each is added to one prompt, the next."""
 
 from collections.abc import Sequence
 

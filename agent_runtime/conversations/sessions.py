@@ -31,7 +31,7 @@ sessions = table(
     Column("seq", Serial, primary_key=True),
     Column("id", Id, nullable=False, unique=True),
     Column("conversation_id", Id, nullable=False),
-    # The conversation's id until the session ends: so the database refuses a second live one.
+    # The conversation's id while the session is live. Being unique, it rules out a second one.
     Column("live_in", Id, unique=True),
     Column("parent_id", Id),
     Column("status", Word, nullable=False),
@@ -94,7 +94,7 @@ def start(
     briefing: str | None = None,
     predecessor: Status = "closed",
 ) -> Session:
-    """Ends the live session, if there is one, in the same step."""
+    """Starts a session, and ends the live one, if any, with the status `predecessor`."""
     if old := live(conn, conversation.id):
         update(conn, old.id, status=predecessor, live_in=None)
     session = Session(

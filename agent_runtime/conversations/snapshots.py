@@ -69,7 +69,7 @@ def get(conn: Connection, snapshot_id: str) -> Snapshot:
 def newest(
     conn: Connection, conversation_ids: list[str], window: Window, *, only_changed: bool
 ) -> Page[Snapshot]:
-    """`only_changed` leaves out each one that has the files of its conversation's previous one."""
+    """`only_changed` omits a snapshot whose tree equals that of its conversation's previous one."""
     where = [_CHANGED] if only_changed else []
     return page(conn, snapshots, window, each(Snapshot), *where, conversation_id=conversation_ids)
 

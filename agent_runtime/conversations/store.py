@@ -68,7 +68,7 @@ class Place(Record):
 
 
 class Choice(Record):
-    """What people chose for this conversation, over the config."""
+    """The agent settings that people chose for this conversation. They override the config."""
 
     engine: EngineName | None = None
     model: str | None = Field(None, pattern=r"^\w[\w.:/@\[\]-]{0,99}$")
@@ -94,11 +94,11 @@ class Files(Record):
     base: str
     tree: str
     fork: str | None = None
-    """Set while `base` is our own commit on an unmerged branch: where that branch left off."""
+    """Set while `base` is our own unmerged commit: the commit that its branch started from."""
     conflicts: tuple[str, ...] = ()
     """Files that were given conflict markers."""
     denied: bool = False
-    """People have said no to this tree, so it is not offered again unchanged."""
+    """People denied this tree, so they are not asked about it again unless it changes."""
 
 
 class Conversation(Record):
@@ -107,7 +107,7 @@ class Conversation(Record):
     parent_id: str | None = None
     """A child shares its parent's thread, with a queue, session and checkout of its own."""
     mode: Mode
-    """What a plain reply asks for."""
+    """The kind of run that a plain reply starts, or `lead`."""
     worker: str | None = None
     title: str
     place: Place | None = None
@@ -139,7 +139,7 @@ class PinsChanged(ConversationEvent):
 class NoticePosted(ConversationEvent):
     type = "conversation.notice"
     notice: dict[str, Any]
-    """A `code`, for which the bot has a sentence, and the values that go into it."""
+    """A `code`, for which the bot has a message template, and the template's values."""
 
     def entry(self) -> LogEntry:
         return LogEntry(self.conversation.project, self.conversation.id, data=self.notice)
@@ -195,5 +195,5 @@ def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:
 
 
 def announce(conn: Connection, conversation: Conversation, code: str, **fields: Any) -> None:
-    """One line for the thread. The bot has the words for each `code`."""
+    """Posts a one-line notice in the thread. The bot has the text for each `code`."""
     events.append(conn, NoticePosted(conversation, {"code": code, **fields}))

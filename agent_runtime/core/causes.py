@@ -16,7 +16,7 @@ _ESCAPE = re.compile(
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 # What the runtime itself adds to the end of an output.
-_OURS = (
+_RUNTIME_PREFIXES = (
     "Simdeong refused the connection to ",
     "Stopped at its limit of ",
     "The preview never answered ",
@@ -32,7 +32,7 @@ class _Runner:
 
     heading: str
     assertion: str = r"(.+)"
-    """Its first line, somewhere below the heading."""
+    """Matches the assertion's first line, somewhere below the heading."""
     continued: str = r"(.+)"
     chained: bool = False
     """Whether the last assertion counts, as in Python, where an exception follows its causes."""
@@ -57,7 +57,7 @@ _ERROR = re.compile(
     r"|^\S+\.\w+:\d+:\d+: (?!warning|note)|^\s+\d+:\d+\s+error "
     r"|Segmentation fault|\bKilled\b|No module named |^\* What went wrong:"
 )
-# Lines that go on from an error: uv's and Cargo's reasons, and the place that a compiler names.
+# Lines that continue an error: uv's and Cargo's reasons, and a compiler's source location.
 _REASON = re.compile(r"\s*(?:cause: |Caused by:|[├╰]─▶|--> )|\s{4,}[a-z`]")
 _NOISE = re.compile(
     r"(?i:^\W*(?:npm )?warn)|A complete log of this run|^npm (?:error|ERR!) (?:\s|path |command )"
@@ -73,11 +73,11 @@ def readable(output: str) -> str:
 
 
 def cause_of_output(output: str) -> str:
-    """Mask secrets first, since lines are left out and cut."""
+    """The lines that explain a failure. Mask secrets first, since this drops and cuts lines."""
     ours = runtime_lines(output)
-    lines = [line for line in _lines(output) if not line.startswith(_OURS)]
-    told = _failed_tests(lines) or _errors(lines) or _worded(lines)[-_LAST_LINES:]
-    return "\n".join([*ours, *told[:_MOST_LINES]])
+    lines = [line for line in _lines(output) if not line.startswith(_RUNTIME_PREFIXES)]
+    picked = _failed_tests(lines) or _errors(lines) or _with_text(lines)[-_LAST_LINES:]
+    return "\n".join([*ours, *picked[:_MOST_LINES]])
 
 
 def cause_of_error(text: str) -> str:
@@ -87,12 +87,14 @@ def cause_of_error(text: str) -> str:
 
 
 def runtime_lines(output: str) -> list[str]:
-    """A refused host or a time limit explains more than whatever the program made of it."""
-    return list(dict.fromkeys(line for line in _lines(output) if line.startswith(_OURS)))[-3:]
+    """The lines that the runtime added. A refused host or a time limit is the best explanation."""
+    return list(
+        dict.fromkeys(line for line in _lines(output) if line.startswith(_RUNTIME_PREFIXES))
+    )[-3:]
 
 
 def first_lines(text: str, count: int) -> str:
-    return "\n".join(_worded(_lines(text))[:count])
+    return "\n".join(_with_text(_lines(text))[:count])
 
 
 def clip(line: str, limit: int = _LINE_LENGTH) -> str:
@@ -103,7 +105,7 @@ def _lines(text: str) -> list[str]:
     return [clip(line.rstrip()) for line in readable(text).split("\n")]
 
 
-def _worded(lines: Iterable[str]) -> list[str]:
+def _with_text(lines: Iterable[str]) -> list[str]:
     return [line.strip() for line in lines if re.search(r"\w", line)]
 
 
@@ -117,9 +119,9 @@ def _failed_tests(lines: Sequence[str]) -> list[str]:
         for (start, name), (end, _) in pairwise([*headings, (len(lines), "")]):
             if start in explained or re.search(r"# (TODO|SKIP)", lines[start]):
                 continue
-            if said := _assertion(runner, lines[start + 1 : end]):
+            if assertion := _assertion(runner, lines[start + 1 : end]):
                 explained.add(start)
-                found.append((name, *(f"  {line}" for line in said)))
+                found.append((name, *(f"  {line}" for line in assertion)))
     return [line for failure in dict.fromkeys(found) for line in failure]
 
 
@@ -131,27 +133,29 @@ def _assertion(runner: _Runner, lines: Sequence[str]) -> list[str]:
     numbers = {n for n, _ in starts}
     openings = [(n, text) for n, text in starts if n - 1 not in numbers]
     start, first = openings[-1 if runner.chained else 0]
-    below = takewhile(lambda line: not _STACK.match(line), _worded_as_is(lines[start + 1 :]))
+    below = takewhile(
+        lambda line: not _STACK.match(line), _with_text_unstripped(lines[start + 1 :])
+    )
     matches = takewhile(bool, (re.match(runner.continued, line) for line in below))
-    return _worded([first, *(m[1] for m in islice(matches, 9) if m)])[:_ASSERTION_LINES]
+    return _with_text([first, *(m[1] for m in islice(matches, 9) if m)])[:_ASSERTION_LINES]
 
 
-def _worded_as_is(lines: Iterable[str]) -> Iterator[str]:
+def _with_text_unstripped(lines: Iterable[str]) -> Iterator[str]:
     return (line for line in lines if re.search(r"\w", line.removeprefix("E ")))
 
 
 def _errors(lines: Sequence[str]) -> list[str]:
     found: list[str] = []
     previous = ""
-    # Cargo parts its reasons with empty lines.
+    # Cargo separates its reasons with empty lines.
     lines = [line for line, after in pairwise([*lines, ""]) if line or after != "Caused by:"]
     # npm follows an error with the whole of the command's help.
     for line in takewhile(lambda line: not re.match(r"npm \S+ Usage:", line), lines):
-        goes_on = previous and (_REASON.match(line) or previous.endswith(":"))
-        telling = (goes_on or _ERROR.search(line)) and not (
+        continues = previous and (_REASON.match(line) or previous.endswith(":"))
+        relevant = (continues or _ERROR.search(line)) and not (
             _NOISE.search(line) or _STACK.match(line)
         )
-        previous = line if telling else ""
-        if telling:
+        previous = line if relevant else ""
+        if relevant:
             found.append(re.sub(r"^E\s+", "", line))
-    return list(dict.fromkeys(_worded(found)))
+    return list(dict.fromkeys(_with_text(found)))

@@ -54,13 +54,13 @@ class CommitHook(Generic[T]):
     outcomes: asyncio.Queue[_Write] = field(default_factory=asyncio.Queue)
 
     async def next(self) -> T:
-        """What the work gave in its next commit, once that is on disk."""
+        """Waits for the next commit that ran the hook, and returns the hook's result."""
         result: T = (await self.outcomes.get()).result()
         return result
 
 
 class Database:
-    """Writers take turns, on MySQL too.
+    """Write transactions run one at a time, on MySQL too.
 
     So a store function needs no locking of its own, and event ids commit in order: a cursor
     never skips one. Writes that wait together share a commit, each under its own savepoint.
@@ -88,7 +88,7 @@ class Database:
 
     @contextmanager
     def before_commit(self, topic: str, work: Callable[[Connection], T]) -> Iterator[CommitHook[T]]:
-        """Adds `work` to the end of each commit that rings `topic`, to save it one of its own."""
+        """Runs `work` at the end of each transaction that notifies `topic`, saving a commit."""
         self._hooks.append(hook := CommitHook(topic, work))
         try:
             yield hook
@@ -108,13 +108,13 @@ class Database:
             raise Unavailable(f"The database failed: {error.orig}", code="database") from error
 
     async def until(
-        self, topic: str, look: Callable[[Connection], T | None], seconds: float | None = None
+        self, topic: str, query: Callable[[Connection], T | None], seconds: float | None = None
     ) -> T | None:
-        """What `look` finds, as soon as it finds anything. None if the time runs out."""
+        """Calls `query` after each notification until it returns a value. None on a timeout."""
         clock = asyncio.get_running_loop().time
         deadline = None if seconds is None else clock() + seconds
         with self.signals.listen(topic) as listener:
-            while (found := await self.read(look)) is None:
+            while (found := await self.read(query)) is None:
                 if deadline is not None and (clock() >= deadline or self.signals.closed):
                     break
                 await listener.notified(deadline and deadline - clock())
@@ -135,7 +135,7 @@ class Database:
             except Exception as error:
                 for write in (*batch, *(write for _, write in hooks)):
                     write.error = error
-            # Also after an error: a commit whose answer was lost may have happened.
+            # Also after an error: the commit may have succeeded with its acknowledgement lost.
             self.signals.wake(topics)
             for hook, write in hooks:
                 if hook.topic in topics:

@@ -1,4 +1,4 @@
-"""Reads an uploaded file as people really save it. The bytes decide, whatever its name claims."""
+"""Decodes an uploaded file. Its type and encoding come from its bytes, never from its name."""
 
 import codecs
 import csv
@@ -52,7 +52,7 @@ _REFUSALS = {
         "it is an archive. Unpack it and send the files"
     ),
 }
-_MARKS = {
+_BOMS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -89,7 +89,7 @@ def _text(data: bytes, content_type: str | None) -> Text:
     for signature, cause in _REFUSALS.items():
         if re.match(signature, data, re.S):
             raise _Refused(cause)
-    encoding = _marked(data) or _wide(data[:_SAMPLE]) or _narrow(data)
+    encoding = _bom_encoding(data) or _wide_encoding(data[:_SAMPLE]) or _narrow_encoding(data)
     # A log that was truncated while its writer held it open starts with a run of NULs.
     text = re.sub(r"\A\0+|\0+\Z", "", data.decode(encoding, errors="replace"))
     odd = len(_CONTROL.findall(sample := text[:_SAMPLE]))
@@ -101,12 +101,12 @@ def _text(data: bytes, content_type: str | None) -> Text:
     return Text(_tidy(text), encoding)
 
 
-def _marked(data: bytes) -> str | None:
-    return next((encoding for mark, encoding in _MARKS.items() if data.startswith(mark)), None)
+def _bom_encoding(data: bytes) -> str | None:
+    return next((encoding for mark, encoding in _BOMS.items() if data.startswith(mark)), None)
 
 
-def _wide(sample: bytes) -> str | None:
-    """UTF-16 or UTF-32 without a mark: one of them must give mostly familiar letters."""
+def _wide_encoding(sample: bytes) -> str | None:
+    """Detects UTF-16 or UTF-32 without a BOM: the text must be mostly familiar letters."""
     if b"\0" not in sample and (_decodes(sample, "utf-8") or _is_korean(sample)):
         return None
     best, needed = None, 0.5 if b"\0" in sample else 0.95
@@ -118,25 +118,25 @@ def _wide(sample: bytes) -> str | None:
 
 
 def _decodes(data: bytes, encoding: str) -> str:
-    """The text, or nothing. A last letter may be cut in half, as `head -c` leaves it."""
+    """The decoded text, or "" on an error. The last character may be cut off, as by `head -c`."""
     try:
         return codecs.getincrementaldecoder(encoding)().decode(data)
     except UnicodeError:
         return ""
 
 
-def _narrow(data: bytes) -> str:
+def _narrow_encoding(data: bytes) -> str:
     text = data.decode(errors="replace")
     broken = text.count("\ufffd") - data.count("\ufffd".encode())
     if not broken:
         return "utf-8"
     # A few damaged bytes must not turn all the other letters of a UTF-8 log into noise.
-    sound = len(text) - len(text.encode("ascii", errors="ignore")) - broken
-    if sound >= 2 * broken:
+    valid = len(text) - len(text.encode("ascii", errors="ignore")) - broken
+    if valid >= 2 * broken:
         return "utf-8"
     if _is_korean(data):
         return "cp949"
-    return "utf-8" if sound >= broken else "cp1252"
+    return "utf-8" if valid >= broken else "cp1252"
 
 
 def _is_korean(data: bytes) -> bool:

@@ -68,7 +68,7 @@ class Sqlite:
         self._engine.dispose()
 
     def _connection(self) -> Connection:
-        """Each thread keeps its own, so the writer's page cache lasts from commit to commit."""
+        """One connection per thread, so the writer's page cache lasts from commit to commit."""
         if (thread := threading.get_ident()) not in self._of_thread:
             self._of_thread[thread] = self._engine.connect()
         return self._of_thread[thread]

@@ -64,7 +64,7 @@ class Unavailable(SimdeongError):
 
 
 def explain(faults: Sequence[Mapping[str, Any]]) -> str:
-    """Pydantic's first few complaints, each after the field that it is about."""
+    """Formats Pydantic's first few errors, each after the name of its field."""
     return "; ".join(
         ": ".join(filter(None, (".".join(map(str, fault["loc"]))[:200], fault["msg"])))
         for fault in faults[:10]

@@ -53,7 +53,7 @@ class LogEntry:
 
 
 class DomainEvent:
-    """An event as reactions get it: a subclass with the records that changed, as they are now."""
+    """What reactions receive. Each subclass carries the changed records, in their new state."""
 
     type: str
     """Its name in the log, the API and webhooks."""
@@ -100,7 +100,7 @@ def of_run(conn: Connection, run_id: str, *, without: Collection[str]) -> list[E
 
 
 def older_than(conn: Connection, cutoff: datetime, kept_runs: Select[str], limit: int) -> list[int]:
-    """Never the newest: without it, the database would count from 1 again."""
+    """The ids of old events, except the newest: without it, ids would restart at 1."""
     old = select(events.c.id).where(
         events.c.id < latest(conn),
         events.c.at < cutoff,

@@ -23,12 +23,12 @@ class Address:
         return f"[{self.name}]:{self.port}" if ":" in self.name else f"{self.name}:{self.port}"
 
     def __str__(self) -> str:
-        """An entry that allows it."""
+        """The allowlist entry for this address."""
         return self.authority.rpartition(":")[0] if self.port in _WEB_PORTS else self.authority
 
 
 def entry(given: str) -> str:
-    """Raises `ValueError` unless it is `NAME`, `*.NAME` or `*`, with or without `:PORT`."""
+    """Normalizes an allowlist entry: `NAME`, `*.NAME` or `*`, with an optional `:PORT`."""
     match = _PATTERN.fullmatch(text := given.strip().lower())
     if not match or len(text) > 260 or not 0 < int(match["port"] or 1) < 2**16:
         raise ValueError(
@@ -46,7 +46,7 @@ def split(allowed: str) -> tuple[str, int | None]:
 
 
 def matching(entries: Iterable[str], address: Address) -> list[str]:
-    """An entry without a port is for every port."""
+    """The entries that allow this address. An entry without a port allows every port."""
 
     def matches(allowed: str) -> bool:
         name, port = split(allowed)

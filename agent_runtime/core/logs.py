@@ -12,7 +12,7 @@ from structlog.typing import EventDict, Processor
 
 class _Stderr:
     def write(self, line: str) -> None:
-        # A log on a full disk must not stop the work that it tells of.
+        # A full disk must not make logging fail the work that is being logged.
         with suppress(OSError):
             os.write(2, f"{line}\n".encode(errors="replace"))
 

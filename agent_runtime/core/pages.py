@@ -53,9 +53,9 @@ def scan(
 ) -> list[Row[Any]]:
     """The first rows by primary key, in a time that does not grow with the table.
 
-    A filter is a value, a list of them, or None for no filter. Give the narrowest first. It and
-    `project` are read one value at a time, since an index on the two has each such slice in order.
-    Left to itself, a database would sort all of a caller's projects to find the first row.
+    A filter in `equal` is a value, a list of values, or None for no filter. Put the most selective
+    first. That filter and `project` are queried one value at a time, since an index on the two has
+    each such slice in order. With a single query, a database would sort all of a caller's rows.
     """
     given = {name: v if isinstance(v, list) else [v] for name, v in equal.items() if v is not None}
     narrowest = [name for name in given if name != "project"][:1]

@@ -1,4 +1,4 @@
-"""What the folders that own tables build them from."""
+"""Column types and helpers for the stores that declare tables."""
 
 import re
 import secrets
@@ -38,7 +38,7 @@ write_lock = table("write_lock", Column("id", Integer, primary_key=True, autoinc
 
 
 def unreferenced_blobs(conn: Connection, hashes: set[str]) -> set[str]:
-    """Blobs are shared by content, so the same bytes may be an artifact or evidence as well."""
+    """The hashes that no row refers to. An upload's blob may also be an artifact or evidence."""
     left = set(hashes)
     for column in (each for table in metadata.tables.values() for each in table.columns):
         text = type_coerce(column, Text)

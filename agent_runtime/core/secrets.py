@@ -29,25 +29,25 @@ _PLACEHOLDER = re.compile(
     r"(?i)example|sample|dummy|fake|placeholder|change.?(me|it)|your|redacted|masked|xxxx|\*\*\*"
     r"|\$\{|\{\{|^[$%<{\[]\(?[a-z_]+\W*$"
 )
-_NAME_OR_PLACE = re.compile(r"[A-Za-z_]+([.:/-]+[A-Za-z_]\w*)+|[A-Z0-9]+(_[A-Z0-9]+)+|[.~]*/.*")
+_NAME_OR_PATH = re.compile(r"[A-Za-z_]+([.:/-]+[A-Za-z_]\w*)+|[A-Z0-9]+(_[A-Z0-9]+)+|[.~]*/.*")
 _SUBSTITUTION = re.compile(r"\$\(.*\)|`.*`")
-_STAND_IN = re.compile(r"(?i)test|mock|wrong|invalid|password|secret|token|abcd|12345")
+_TEST_VALUE = re.compile(r"(?i)test|mock|wrong|invalid|password|secret|token|abcd|12345")
 
 
 def _is_value(text: str) -> bool:
     """Not a placeholder, a variable's name, a path or a plain word."""
     return not (
         _PLACEHOLDER.search(text)
-        or _NAME_OR_PLACE.fullmatch(text)
+        or _NAME_OR_PATH.fullmatch(text)
         or re.fullmatch(r"[^\W\d]+|[\d._]+|\w+://.*", text)
     )
 
 
 def _is_strong(text: str) -> bool:
-    """Unlike the passwords that tests and examples make up."""
+    """Whether it looks like a real password, and not one made up for a test or an example."""
     kinds = sum(bool(re.search(kind, text)) for kind in ("[a-z]", "[A-Z]", r"\d", r"[^\w.-]"))
     varied = len(set(text)) >= 8 and (kinds >= 3 or len(re.findall(r"\d+", text)) >= 4)
-    return len(text) >= 10 and varied and _is_value(text) and not _STAND_IN.search(text)
+    return len(text) >= 10 and varied and _is_value(text) and not _TEST_VALUE.search(text)
 
 
 def _is_real(text: str) -> bool:
@@ -60,9 +60,9 @@ class _Rule:
 
     name: str
     pattern: re.Pattern[str]
-    """Its `secret` group is hidden, or without one the whole match."""
+    """The `secret` group is masked, or the whole match if there is no such group."""
     hints: tuple[str, ...] = ("",)
-    """Lower-case text, one of which any match holds. Most lines need no regex at all."""
+    """Every match contains one of these lower-case strings, so most texts skip the regex."""
     masks: Callable[[str], bool] = bool
     blocks: Callable[[str], bool] = bool
 
@@ -207,17 +207,17 @@ class Secrets:
         return "".join(parts) + text[done:]
 
     def mask_found(self, text: str) -> str:
-        """Hides only what the scanner has lately found. So masked JSON stays JSON."""
+        """Masks only what the scanner has recently found, in a way that keeps JSON valid."""
         for value in self._found:
             text = text.replace(json.dumps(value, ensure_ascii=False)[1:-1], MASK)
         return text
 
     async def learn(self, text: str) -> None:
-        """Has the scanner read the text, so that `mask` knows the rarer kinds of secret in it."""
+        """Scans the text, so that `mask` also knows the rarer kinds of secret in it."""
         await asyncio.to_thread(self.find, text)
 
     async def scrub(self, text: str) -> str:
-        """Masks after a full scan: for a patch, which may be read long after it was judged."""
+        """Scans and then masks. For text such as a patch, whose earlier scan may be forgotten."""
         await self.learn(text)
         return await asyncio.to_thread(self.mask, text)
 

@@ -15,7 +15,7 @@ def notify(conn: Connection, *topics: str) -> None:
 
 class Listener(asyncio.Event):
     async def notified(self, seconds: float | None = None) -> bool:
-        """Waits for a ring since the last call. False if the time passed without one."""
+        """Waits for a notification since the last call. Returns False on a timeout."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.wait()
@@ -31,7 +31,7 @@ class Signals:
 
     @contextmanager
     def listen(self, topic: str) -> Iterator[Listener]:
-        """Listen before you look, and no change can slip between the look and the wait."""
+        """Start listening before reading the state, so that no change in between is missed."""
         listener = Listener()
         self._listeners[topic].add(listener)
         try:

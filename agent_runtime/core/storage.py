@@ -42,7 +42,7 @@ class Storage:
         return self.blobs / sha256
 
     def put(self, content: bytes) -> str:
-        """Stores bytes for good, under their hash."""
+        """Stores bytes durably as a blob, and returns their hash."""
         sha256 = hashlib.sha256(content).hexdigest()
         if not self.blob(sha256).exists():
             write_whole(self.blob(sha256), content)
@@ -50,9 +50,9 @@ class Storage:
 
 
 def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """A reader, or a crash, finds the old content or the new. Only its owner can read it.
+    """Replaces a file atomically. The new file is readable only by its owner.
 
-    If it is `durable`, that holds through a power cut too, at the price of waiting for the disk.
+    If `durable`, the write also survives a power cut, at the price of waiting for the disk.
     """
     handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".part-")
     try:

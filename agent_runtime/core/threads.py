@@ -1,4 +1,4 @@
-"""Work in a thread that its caller must not leave behind."""
+"""Runs work in a thread that must finish even if its caller is cancelled."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 async def to_the_end(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """As `asyncio.to_thread`, but a cancellation waits for it, so no clean-up runs beside it."""
+    """Like `asyncio.to_thread`, but cancellation waits for the work, so no clean-up races it."""
     running = asyncio.create_task(asyncio.to_thread(work, *arguments))
     try:
         return await asyncio.shield(running)

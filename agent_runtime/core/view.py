@@ -15,7 +15,7 @@ class Mount:
     target: str
     writable: bool = False
     layer: Path | None = None
-    """An overlay's `upper` and `work`. With it, what is written never reaches the source."""
+    """The folder for an overlay's `upper` and `work`. If set, writes never reach `source`."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class View:
     cwd: str = WORKSPACE
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
-    """Whether commands have this machine's. An engine itself can always reach its model."""
+    """Whether commands use this machine's network. An engine can always reach its model."""
     hosts: tuple[str, ...] = ()
-    """What commands can reach otherwise, through their container's proxy."""
+    """Without `network`: the hosts that commands can reach through their container's proxy."""
     services: tuple[Service, ...] = ()
     offline_env: Mapping[str, str] = field(default_factory=dict)
-    """Further variables, for as long as commands can reach no host."""
+    """Extra variables, set while commands can reach no host."""

@@ -1,4 +1,4 @@
-"""YAML that people can read, and that cannot exhaust whoever parses it."""
+"""Writes readable YAML, and parses untrusted YAML within limits on depth and size."""
 
 import re
 from typing import Any
@@ -30,7 +30,7 @@ def dump(data: object) -> bytes:
 
 
 class Reader:
-    """Reads the files of one archive, within one budget."""
+    """Parses the files of one archive, which share one limit on the number of nodes."""
 
     def __init__(self) -> None:
         self._nodes_left = _MAX_NODES

@@ -1,1 +1,1 @@
-"""What the runtime owes Discord and other services, until it is acknowledged."""
+"""The outbox: messages for Discord and other services, queued until they are acknowledged."""

@@ -21,7 +21,7 @@ def show(
     payload: Mapping[str, Any],
     delay: float = 0,
 ) -> None:
-    """Owes Discord one message for this `kind` and `subject`. Showing it again edits it."""
+    """Queues one Discord message for this `kind` and `subject`. A second call edits it."""
     if place is not None:
         content: dict[str, Any] = {"kind": kind, "address": dict(place), "payload": payload}
         store.enqueue(conn, DISCORD, f"{kind}:{subject}", project=project, delay=delay, **content)

@@ -1,4 +1,4 @@
-"""The `payload` of each kind of Discord delivery that has more to say than ids of records."""
+"""The `payload` of each kind of Discord delivery that holds more than record ids."""
 
 from datetime import datetime
 from typing import Literal, NotRequired

@@ -1,7 +1,7 @@
 """One queue for every destination.
 
-A delivery is a slot, such as one Discord message or one Notion page. Owing it again raises its
-revision, so a burst of changes collapses into a single send of the latest state.
+A delivery stands for one target, such as a Discord message or a Notion page; `slot` is its key.
+Queueing it again raises its revision, so a burst of changes becomes one send of the latest state.
 """
 
 from collections.abc import Mapping, Sequence
@@ -54,7 +54,7 @@ deliveries = table(
     Column("address", Json, nullable=False),
     Column("payload", Json, nullable=False),
     Column("revision", Integer, nullable=False),
-    # NULL once nothing more is owed, or once it has failed for good.
+    # NULL once there is nothing more to send, or once it has failed permanently.
     Column("due_at", Instant),
     Column("leased", Boolean, nullable=False),
     Column("attempts", Integer, nullable=False),
@@ -91,7 +91,7 @@ class Delivery(Record):
     attempts: int
     """Tries since the last acknowledgement. Above 1, an earlier one may have got through."""
     message_id: str | None
-    """What the destination calls the thing that the first send made."""
+    """The destination's id for the message or page that the first send created."""
     error: str | None
     created_at: datetime
 
@@ -111,7 +111,7 @@ def enqueue(
     payload: Mapping[str, Any],
     delay: float = 0,
 ) -> None:
-    """`delay` holds back the slot's first send."""
+    """Queues a delivery, or updates the one with this `slot`. `delay` applies to a new one only."""
     notify(conn, topic(destination))
     slot = f"{destination}:{slot}"
     if (row := conn.execute(_BY_SLOT, {"slot": slot}).first()) is None:
@@ -127,7 +127,7 @@ def enqueue(
 
 
 def withdraw(conn: Connection, destination: str, slot: str) -> bool:
-    """Drops a delivery that was never handed out. False if it was."""
+    """Deletes a delivery that no sender has taken yet. Returns False if one has."""
     row = conn.execute(_BY_SLOT, {"slot": f"{destination}:{slot}"}).first()
     if row and (row.attempts or row.message_id):
         return False
@@ -137,7 +137,7 @@ def withdraw(conn: Connection, destination: str, slot: str) -> bool:
 
 
 async def take(db: Database, destination: str, wait: float | None = None) -> list[Delivery]:
-    """Leases what is due, waiting for it up to `wait` seconds."""
+    """Leases the deliveries that are due, waiting up to `wait` seconds for one."""
     deadline = None if wait is None else now() + timedelta(seconds=wait)
     with db.signals.listen(topic(destination)) as listener:
         while True:
@@ -168,7 +168,7 @@ def acknowledge(conn: Connection, delivery_id: str, revision: int, message_id: s
 def fail(
     conn: Connection, delivery_id: str, error: str, *, permanent: bool = False, after: float = 0
 ) -> None:
-    """Tries again with back-off, and no sooner than `after` seconds."""
+    """Schedules a retry with back-off, no sooner than `after` seconds, unless `permanent`."""
     delivery = get(conn, delivery_id)
     pause = max(after, min(0.5 * 2 ** min(delivery.attempts, 20), 900))
     _update(
@@ -206,7 +206,7 @@ def count_stuck(conn: Connection) -> dict[str, int]:
 def settled_before(
     conn: Connection, cutoff: datetime, destination: str, kept_runs: set[str]
 ) -> list[int]:
-    """Old ones that nothing needs. Outside `destination`, one that knows its message stays."""
+    """Old finished deliveries. Outside `destination`, those with a `message_id` are not listed."""
     rows = conn.execute(
         select(deliveries.c.seq, deliveries.c.payload).where(
             _settled(destination), deliveries.c.created_at < cutoff
@@ -225,7 +225,7 @@ def _settled(destination: str) -> ColumnElement[bool]:
 
 
 def _lease(conn: Connection, destination: str) -> tuple[list[Delivery], datetime | None]:
-    """What is due; or else when something will be, and then nothing is written."""
+    """Leases the due deliveries. With none, writes nothing and returns when the next is due."""
     if not (rows := conn.execute(_DUE, {"destination": destination, "now": now()}).all()):
         return [], conn.scalar(_NEXT, {"destination": destination})
     for row in rows:

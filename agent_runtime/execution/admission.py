@@ -37,14 +37,14 @@ def submit(
     if parent:
         files = (*files, *parent.attachments)
     request, files = _with_pasted_prompt(runtime, request, files)
-    # A command names a kind, and can overtake a reply. It must not move the cursor past that.
+    # A command (it names a kind) can overtake a reply, and must not move the cursor past it.
     if (origin := request.discord) and origin.message_id and not (known and request.kind):
         cursors.advance(conn, origin.thread_id, origin.message_id)
     plain_reply = known and request.discord and not request.kind and not files
     if (
         known
         and plain_reply
-        and (asker := _answer_with(conn, runtime, actor, known, request.prompt))
+        and (asker := _answer_question(conn, runtime, actor, known, request.prompt))
     ):
         return asker
 
@@ -76,15 +76,15 @@ def enqueue(
     by_runtime: bool = False,
     **fields: Any,
 ) -> Run:
-    """A run that comes `by_runtime` follows from an admitted one.
+    """Creates a run. With `by_runtime` it follows from an admitted run, and skips admission.
 
-    It supersedes no waiting run, and nor does a question, which cannot change the files.
+    Such a run supersedes no parked run. Nor does a chat run, which cannot change the files.
     """
     if not by_runtime:
         roles.require_runner(runtime.config, actor, conversation.project)
         for guard in runtime.guards:
             guard(conn, runtime.config, actor, conversation.project)
-        _make_room(conn, runtime, conversation, superseding=plan.kind != "chat")
+        _admit_to_queue(conn, runtime, conversation, superseding=plan.kind != "chat")
     shown = runtime.secrets.mask(prompt)
     run = Run(
         id=new_id("run"),
@@ -127,7 +127,7 @@ def _plan(
     return plan(conn, runtime.config, conversation, request)
 
 
-def _make_room(
+def _admit_to_queue(
     conn: Connection, runtime: Runtime, conversation: Conversation, *, superseding: bool
 ) -> None:
     limits, ahead = runtime.config.limits, runs.unfinished(conn, conversation.id)
@@ -145,7 +145,7 @@ def _make_room(
 def _with_pasted_prompt(
     runtime: Runtime, request: RunRequest, files: Sequence[Attachment]
 ) -> tuple[RunRequest, Sequence[Attachment]]:
-    """Discord turns a long paste into `message.txt`, and leaves the message empty."""
+    """Uses `message.txt` as the prompt of an empty message: Discord sends a long paste that way."""
     if request.prompt.strip():
         return request, files
     if not files:
@@ -158,10 +158,10 @@ def _with_pasted_prompt(
     return request, files
 
 
-def _answer_with(
+def _answer_question(
     conn: Connection, runtime: Runtime, actor: Actor, conversation: Conversation, text: str
 ) -> Run | None:
-    """A reply answers the question in its thread, if there is exactly one."""
+    """If exactly one question is pending in the thread, answers it and returns its run."""
     asked = [
         (run, question)
         for member in conversations.family(conn, conversation.id)
@@ -173,7 +173,7 @@ def _answer_with(
         return None
     ((run, question),) = asked
     questions.answer(conn, question, run, [runtime.secrets.mask(text)], actor.person)
-    lifecycle.carry_on(conn, run)
+    lifecycle.refresh_state(conn, run)
     return run
 
 

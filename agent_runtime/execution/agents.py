@@ -1,4 +1,4 @@
-"""Agents, as workflows talk to them."""
+"""The interface through which workflows give prompts to an agent."""
 
 import asyncio
 import tempfile
@@ -34,7 +34,7 @@ class Agent:
         self._job, self._opened, self._can_act = job, opened, can_act
 
     async def turn(self, text: str, images: Sequence[Path] = ()) -> str:
-        return self._job.with_root_paths(await self._take(Prompt(text, tuple(images))))
+        return self._job.with_root_paths(await self._send(Prompt(text, tuple(images))))
 
     async def answer(
         self,
@@ -43,11 +43,11 @@ class Agent:
         images: Sequence[Path] = (),
         check: Callable[[M], Sequence[str]] = lambda _: (),
     ) -> M:
-        """A validated answer, after one repair turn at most. `check` lists further faults."""
+        """Returns a reply parsed as `model`, after one retry at most. `check` lists more errors."""
         schema = strict_schema(model)
         prompt = Prompt(text, tuple(images), schema)
         for _ in range(2):
-            reply = await self._take(prompt)
+            reply = await self._send(prompt)
             try:
                 parsed = model.model_validate_json(unfenced(reply))
             except ValidationError as error:
@@ -59,13 +59,13 @@ class Agent:
             prompt = Prompt(repair, output_schema=schema)
         raise Unusable(f"The model's answer could not be used, even after a repair: {faults}")
 
-    async def _take(self, prompt: Prompt) -> str:
+    async def _send(self, prompt: Prompt) -> str:
         handler = JobTurnHandler(
             self._job, self._opened.engine, (), attended=False, can_act=self._can_act
         )
-        return await self._play(prompt, handler)
+        return await self._run_turn(prompt, handler)
 
-    async def _play(self, prompt: Prompt, handler: JobTurnHandler) -> str:
+    async def _run_turn(self, prompt: Prompt, handler: JobTurnHandler) -> str:
         self._job.log("prompt", text=prompt.text, engine=self._opened.launch.choice.engine)
         with handler.stall.running():
             return (await self._opened.engine.turn(prompt, handler)).text
@@ -73,7 +73,7 @@ class Agent:
 
 @asynccontextmanager
 async def scratch(job: Job) -> AsyncIterator[Path]:
-    """An empty folder that is gone afterwards, or at the next start if the runtime is killed."""
+    """A temporary folder. If the runtime is killed, its next start removes the folder."""
     folder = Path(tempfile.mkdtemp(dir=job.runtime.storage.scratch))
     try:
         yield folder
@@ -85,7 +85,7 @@ async def scratch(job: Job) -> AsyncIterator[Path]:
 async def fresh_agent(
     job: Job, choice: AgentChoice, view: View, instructions: str, *, can_act: bool = True
 ) -> AsyncIterator[Agent]:
-    """An agent with no past and no future, who can ask nobody. Without `can_act` it only talks."""
+    """An agent with a throwaway session. It cannot ask people, nor use tools unless `can_act`."""
     async with scratch(job) as home:
         launch = Launch(choice, home, view, instructions, words_only=not can_act)
         opened = await job.runtime.engines.start(launch)

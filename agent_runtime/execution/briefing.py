@@ -1,4 +1,4 @@
-"""What a session is told when it takes over from another."""
+"""Builds the briefing: the text that a new session gets when it replaces another."""
 
 from sqlalchemy import Connection
 
@@ -17,10 +17,10 @@ _RECENT = 12
 def compose(
     conn: Connection, config: Config, conversation: Conversation, now: str, decisions: str
 ) -> str:
-    """Invariants come from the records each time, never from a summary, so they cannot wear."""
+    """Invariants come from the database, never from a summary, so hand-offs cannot distort them."""
     history = [
-        f"- {run.id}: {_short(run.prompt, 80)} ({_standing(run)})"
-        for run in _past(conn, conversation)
+        f"- {run.id}: {_short(run.prompt, 80)} ({_status(run)})"
+        for run in _history(conn, conversation)
     ]
     sections = {
         "Now": now,
@@ -33,11 +33,11 @@ def compose(
 
 
 def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
-    """A briefing made from the records alone, for when the old session cannot be asked."""
-    told = [
-        f"- Asked: {_short(run.prompt, 600)}\n  {_standing(run)}: "
+    """A briefing built from stored runs alone, for when the old session cannot write a summary."""
+    entries = [
+        f"- Asked: {_short(run.prompt, 600)}\n  {_status(run)}: "
         f"{_short((run.result or run.report).summary, 1200)}"
-        for run in _past(conn, conversation)
+        for run in _history(conn, conversation)
     ]
     handoffs = runs.latest(conn, [conversation.id], _RECENT, kind="handoff")
     summaries = [
@@ -46,7 +46,9 @@ def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
     older = [
         f"The last hand-off's summary:\n{text.replace(DECISIONS, '')}" for text in summaries[:1]
     ]
-    return compose(conn, config, conversation, "\n".join(told[:1]), "\n".join(told[1:] + older))
+    return compose(
+        conn, config, conversation, "\n".join(entries[:1]), "\n".join(entries[1:] + older)
+    )
 
 
 def invariants(conn: Connection, config: Config, conversation: Conversation) -> list[str]:
@@ -59,14 +61,14 @@ def invariants(conn: Connection, config: Config, conversation: Conversation) -> 
     return [*lines, *(pin.text for pin in (*parent, *conversation.pins))]
 
 
-def _past(conn: Connection, conversation: Conversation) -> list[Run]:
-    """Newest first."""
+def _history(conn: Connection, conversation: Conversation) -> list[Run]:
+    """The parked and recently finished runs, newest first, without hand-offs."""
     parked = [run for run in runs.unfinished(conn, conversation.id) if run.parked]
     finished = runs.latest(conn, [conversation.id], _RECENT, state="finished")
     return [run for run in (*parked, *finished) if run.kind != "handoff"]
 
 
-def _standing(run: Run) -> str:
+def _status(run: Run) -> str:
     return run.result.outcome if run.result else run.state
 
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 
 class Countdown:
-    """Calls `alarm` once it has run for `seconds`. It stands still while anyone pauses it."""
+    """A timer that calls `alarm` after `seconds`, not counting the time that it is paused."""
 
     def __init__(self, seconds: float, alarm: Callable[[], object]) -> None:
         self._seconds = self._left = seconds
@@ -15,9 +15,9 @@ class Countdown:
         self._pauses = 0
 
     def restart(self) -> None:
-        self._halt()
+        self._stop_timer()
         self._left = self._seconds
-        self._go()
+        self._start_timer()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -27,23 +27,23 @@ class Countdown:
             yield
         finally:
             self._on = False
-            self._halt()
+            self._stop_timer()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         self._pauses += 1
-        self._halt()
+        self._stop_timer()
         try:
             yield
         finally:
             self._pauses -= 1
-            self._go()
+            self._start_timer()
 
-    def _go(self) -> None:
+    def _start_timer(self) -> None:
         if self._on and not self._pauses:
             self._timer = self._loop.call_later(self._left, self._alarm)
 
-    def _halt(self) -> None:
+    def _stop_timer(self) -> None:
         if self._timer:
             self._left = self._timer.when() - self._loop.time()
             self._timer.cancel()

@@ -1,4 +1,4 @@
-"""Takes runs from the queue, executes their steps, and sees that each ends exactly once."""
+"""Takes runs from the queue, executes their steps, and makes sure that each ends exactly once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -40,11 +40,11 @@ class Dispatcher:
         self._steps = {step.name: step for each in features for step in each.steps}
         self._tools = [tool for each in features for tool in each.tools]
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unsure: set[str] = set()
-        """Conversations whose last ending may or may not be saved. Nothing starts there yet."""
+        self._unconfirmed: set[str] = set()
+        """Conversations whose last ending may not have been saved. No run starts in them yet."""
 
     async def serve(self) -> None:
-        """A run starts in the very commit that queued it, or that ended the run before it."""
+        """Starts runs. Each is claimed in the commit that queued it or ended the run before it."""
         runtime = self._runtime
         await self.recover()
         with runtime.db.before_commit(runs.QUEUE, self._claim) as claims:
@@ -52,19 +52,19 @@ class Dispatcher:
             while True:
                 for run, conversation in await claims.next():
                     runtime.jobs[run.id] = job = Job(runtime, run, conversation, self._tools)
-                    task = asyncio.create_task(self._see_through(job))
+                    task = asyncio.create_task(self._run_job(job))
                     self._tasks.add(task)
                     task.add_done_callback(self._tasks.discard)
 
     async def recover(self) -> None:
-        """Ends the runs that the database says are held, and that no job holds."""
+        """Ends or requeues the runs that a crash left marked as held, with no job."""
         runtime = self._runtime
-        # As a write, so that it comes after any claim that is still being committed.
+        # Read in a write transaction, to come after any claim that is still being committed.
         for run in await runtime.db.transact(runs.find, held=True):
             if run.id not in runtime.jobs:
                 await run_checkout.snapshot_after_crash(runtime, run)
                 try:
-                    await runtime.db.transact(_abandon, runtime, run.id)
+                    await runtime.db.transact(_recover_run, runtime, run.id)
                 except Unavailable:
                     raise
                 except Exception:  # One run must not keep all the others from starting.
@@ -82,10 +82,10 @@ class Dispatcher:
     def _claim(self, conn: Connection) -> list[tuple[Run, Conversation]]:
         slots = self._runtime.config.limits.concurrent_runs
         slotless = {name for name, step in self._steps.items() if not step.takes_slot}
-        claimed = lifecycle.claim(conn, slots, slotless, self._unsure.copy())
+        claimed = lifecycle.claim(conn, slots, slotless, self._unconfirmed.copy())
         return [(run, conversations.get(conn, run.conversation_id)) for run in claimed]
 
-    async def _see_through(self, job: Job) -> None:
+    async def _run_job(self, job: Job) -> None:
         structlog.contextvars.bind_contextvars(run_id=job.run.id)
         try:
             ending = await execute(job, self._steps)
@@ -110,22 +110,22 @@ class Dispatcher:
 
         async def save() -> None:
             try:
-                await job.transact(partial(_apply, job, ending))
+                await job.transact(partial(_save_ending, job, ending))
             except Unavailable:
-                self._unsure.add(conversation_id)
+                self._unconfirmed.add(conversation_id)
                 raise
 
-        await _persistently(save)
-        if conversation_id in self._unsure:
-            self._unsure.remove(conversation_id)
-            await _persistently(partial(job.db.transact, notify, runs.QUEUE))
+        await _retry_write(save)
+        if conversation_id in self._unconfirmed:
+            self._unconfirmed.remove(conversation_id)
+            await _retry_write(partial(job.db.transact, notify, runs.QUEUE))
 
 
 @tenacity.retry(
     retry=tenacity.retry_if_exception_type(Unavailable), wait=tenacity.wait_exponential(0.1, max=5)
 )
-async def _persistently(write: Callable[[], Awaitable[None]]) -> None:
-    """A database that is down, or a disk that is full, only delays a result."""
+async def _retry_write(write: Callable[[], Awaitable[None]]) -> None:
+    """Retries for ever, so that a database outage or a full disk only delays a result."""
     try:
         await write()
     except Unavailable as error:
@@ -134,7 +134,7 @@ async def _persistently(write: Callable[[], Awaitable[None]]) -> None:
 
 
 async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
-    """Runs the job's step here. Whatever goes wrong becomes an ending."""
+    """Runs the job's step, and turns any error into an ending."""
     progress = asyncio.create_task(job.publish_progress())
     try:
         with job.clock.running():
@@ -162,16 +162,16 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
 
 
 async def expire_approvals(runtime: Runtime) -> None:
-    """Sleeps until the next approval is due, however many wait."""
+    """Expires approvals as they fall due. One timer serves all that are pending."""
     with runtime.db.signals.listen(approvals.OPENED) as listener:
         while True:
             due = await runtime.db.read(approval_store.next_expiry)
             if due and due <= now():
                 await runtime.db.transact(lifecycle.expire_approvals, runtime.is_resumable)
             else:
-                # The wall clock can jump, as it does when a machine wakes from sleep.
+                # Wake each minute: the wall clock can jump, as when a machine wakes from sleep.
                 await listener.notified(min((due - now()).total_seconds(), 60) if due else None)
-                await asyncio.sleep(0.1)  # One look serves a burst of new approvals.
+                await asyncio.sleep(0.1)  # So that one query handles a burst of new approvals.
 
 
 def _masked(runtime: Runtime, ending: Ending) -> Ending:
@@ -180,9 +180,9 @@ def _masked(runtime: Runtime, ending: Ending) -> Ending:
     return replace(ending, details=runtime.masked(ending.details))
 
 
-def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
+def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
     if not run.held:
-        return  # An earlier try did commit, though its answer was lost.
+        return  # An earlier attempt did commit, but its acknowledgement was lost.
     if isinstance(ending, AwaitApproval) and job.aborted:
         ending = job.aborted
     if isinstance(ending, Finish):
@@ -195,7 +195,7 @@ def _apply(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
         lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
 
 
-def _abandon(conn: Connection, runtime: Runtime, run_id: str) -> None:
+def _recover_run(conn: Connection, runtime: Runtime, run_id: str) -> None:
     run = runs.get(conn, run_id)
     if run.held and runtime.rules_for(run).after_crash == "requeue":
         runs.update(conn, run, state="queued", held=False)

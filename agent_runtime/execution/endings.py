@@ -21,7 +21,7 @@ class Finish:
 
 @dataclass(frozen=True)
 class AwaitApproval:
-    """The run becomes only rows. If people approve, it is queued again, at the step `then`."""
+    """Parks the run. If people approve, it is queued again at the step `then`."""
 
     details: Details
     then: str

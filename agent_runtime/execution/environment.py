@@ -1,4 +1,4 @@
-"""A run's part in its environment: what it may reach, and what its transcript says of `setup`."""
+"""Connects a job to the proxy and to `setup`: its allowed hosts, and their transcript entries."""
 
 from functools import cache
 
@@ -10,7 +10,7 @@ from agent_runtime.execution.job import Job
 
 
 def traffic(job: Job) -> Traffic:
-    @cache  # Package managers try again and again.
+    @cache  # Logs each address once, since package managers retry.
     def refused(address: Address) -> None:
         job.log("host", text=refusal(address))
 

@@ -27,9 +27,9 @@ class Feature:
     tools: Sequence[Tool] = ()
     guards: Sequence[Guard] = ()
     reactions: Sequence[Reaction] = ()
-    """Each gets the events that its `event` parameter is annotated with, in their transaction."""
+    """Each is called, in the transaction, for the type that annotates its `event` parameter."""
     loops: Sequence[Callable[[Runtime], Awaitable[None]]] = ()
-    """Run in the background while the runtime does, and again after an error."""
+    """Background tasks that run as long as the runtime does, and restart after an error."""
     routers: Sequence[APIRouter] = ()
     """Served under /v1, to callers with a token."""
 

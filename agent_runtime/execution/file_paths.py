@@ -1,4 +1,4 @@
-"""Turns the paths and file links in an agent's words into paths from the repository's root."""
+"""Rewrites paths and file links in an agent's text as paths from the repository's root."""
 
 import re
 from functools import cache
@@ -23,20 +23,20 @@ _RELATIVE_FILE = re.compile(r"(?!www\.)[\w.@-][^\s:#]*[./][^\s:#]*(:\d[\d:-]*|#L
 _LINE_ANCHOR = re.compile(r"#L(\d+)(?:C\d+)?(?:(-)L?(\d+)(?:C\d+)?)?$")
 
 
-def rewritten(said: T, checkouts: Path) -> T:
-    """Each string of an answer by itself, so that its structure stays whole."""
-    result: object = said
-    if isinstance(said, str):
-        result = from_the_root(said, checkouts)
-    elif isinstance(said, BaseModel):
-        result = said.model_copy(update={name: rewritten(part, checkouts) for name, part in said})
-    elif isinstance(said, list | tuple):
-        result = type(said)(rewritten(part, checkouts) for part in said)
+def rewritten(value: T, checkouts: Path) -> T:
+    """Rewrites each string in a structured answer separately, so that the structure is kept."""
+    result: object = value
+    if isinstance(value, str):
+        result = from_the_root(value, checkouts)
+    elif isinstance(value, BaseModel):
+        result = value.model_copy(update={name: rewritten(part, checkouts) for name, part in value})
+    elif isinstance(value, list | tuple):
+        result = type(value)(rewritten(part, checkouts) for part in value)
     return cast(T, result)
 
 
-def from_the_root(words: str, checkouts: Path) -> str:
-    """With the sandbox off, an agent knows the repository by its real path, under `checkouts`."""
+def from_the_root(text: str, checkouts: Path) -> str:
+    """`checkouts` is needed because, with the sandbox off, an agent sees the real host path."""
     root = _root(checkouts)
 
     def plain(path: re.Match[str]) -> str:
@@ -50,12 +50,12 @@ def from_the_root(words: str, checkouts: Path) -> str:
         label = root.sub(plain, link["label"]).strip("`")
         return f"`{path}`" if label in path else f"{link['label']} (`{path}`)"
 
-    if "](" in words:
-        words = "".join(
+    if "](" in text:
+        text = "".join(
             line if fenced else _CODE_OR_LINK.sub(unlinked, line)
-            for line, fenced in markdown.lines(words)
+            for line, fenced in markdown.lines(text)
         )
-    return root.sub(plain, words)
+    return root.sub(plain, text)
 
 
 @cache

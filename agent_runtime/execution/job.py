@@ -1,4 +1,4 @@
-"""A run while a step executes it."""
+"""`Job`: the state of a run while a step executes it, and what a step can do with it."""
 
 import asyncio
 import time
@@ -33,8 +33,8 @@ from approval_store import Approval, Person
 T = TypeVar("T")
 D = TypeVar("D", LandDetails, ScopeDetails)
 
-_AGENTS_OWN = frozenset({"summary", "proposals", "review", "findings"})
-"""The parts of a report that an agent worded."""
+_AGENT_WRITTEN = frozenset({"summary", "proposals", "review", "findings"})
+"""The fields of a report whose text comes from an agent."""
 _PROGRESS_LINES = 5
 _PROGRESS_WIDTH = 200
 _SCANNED_WIDTH = 8000
@@ -44,14 +44,14 @@ _PROGRESS_SECONDS = (0.5, 2.0)
 
 @dataclass(frozen=True)
 class Tool:
-    """Something an agent can call. A `SimdeongError` from `call` goes back to it as a refusal."""
+    """A function that an agent can call. A `SimdeongError` is returned to it as a failed call."""
 
     name: str
     description: str
     arguments: type[BaseModel]
     call: Callable[["Job", Any], Awaitable[str]]
     modes: tuple[Mode, ...]
-    """The conversations that have it. An engine fixes a thread's tools when the thread starts."""
+    """The conversation modes that get it. An engine fixes a thread's tools at its start."""
 
 
 class Job:
@@ -64,8 +64,8 @@ class Job:
         self.report, self.diff, self.memo = run.report, run.diff, run.memo.model_copy()
         self.engine: Engine | None = None
         """The conversation's engine while it is in a turn, so that people can steer it."""
-        self.session_fill: tuple[str, float, int] | None = None
-        """A session's id, how full its context is, and how large."""
+        self.context_usage: tuple[str, float, int] | None = None
+        """The session's id, the share of its context window in use, and that window's size."""
         self.work: asyncio.Future[Ending] | None = None
         self.aborted: Finish | None = None
 
@@ -88,7 +88,7 @@ class Job:
 
     @property
     def repository(self) -> Repository:
-        assert self.project
+        assert self.project  # Raises if the project has left the config.
         return self.runtime.repositories[self.run.project]
 
     @property
@@ -110,16 +110,15 @@ class Job:
                 self.work.cancel()
 
     async def approval(self, expected: type[D]) -> tuple[Approval, D]:
-        """The approval that released the run into this step, and what people approved."""
+        """Returns the granted approval that queued the run at this step, and its typed details."""
         approval = await self.db.read(approvals.get, self.memo.approval or "")
-        if approval.state != "approved" or not isinstance(
-            details := details_of(approval), expected
-        ):
+        details = details_of(approval)
+        if approval.state != "approved" or not isinstance(details, expected):
             raise Conflict(f"This step needs a {expected.kind} approval, and has none.")
         return approval, details
 
     async def steer(self, person: Person, text: str) -> bool:
-        """Adds a person's words to the turn in progress. False if there is none."""
+        """Adds a person's message to the turn in progress. Returns False if there is no turn."""
         if not (self.engine and await self.engine.steer(text)):
             return False
         self.memo.steered_by += (person,)
@@ -129,12 +128,12 @@ class Job:
 
     def update_report(self, **fields: Unpack[ReportUpdate]) -> None:
         found = checked_update(fields)
-        found |= {name: self.with_root_paths(found[name]) for name in _AGENTS_OWN & found.keys()}
+        found |= {name: self.with_root_paths(found[name]) for name in _AGENT_WRITTEN & found.keys()}
         self.report = self.report.model_copy(update=self.runtime.masked(found))
 
-    def with_root_paths(self, said: T) -> T:
-        """What an agent said, for people, who know a file by its path from the root."""
-        return file_paths.rewritten(said, self.runtime.storage.checkouts)
+    def with_root_paths(self, value: T) -> T:
+        """Rewrites the sandbox paths in an agent's output as paths from the repository's root."""
+        return file_paths.rewritten(value, self.runtime.storage.checkouts)
 
     def log(self, type: str, **fields: Any) -> None:
         path = self.runtime.storage.transcript(self.run.id)
@@ -150,16 +149,16 @@ class Job:
         self._progressed.set()
 
     def begin_acting(self) -> None:
-        """The agent may now meet secrets, or change files, so the scanner will be needed."""
+        """Notes that secrets may now be read or files changed, and starts the secret scanner."""
         self.has_acted = True
         self.runtime.secrets.warm()
 
     async def scrub(self) -> None:
-        """Masks what is about to be shown, with all that the scanner finds in it."""
+        """Scans the new progress lines and the summary for secrets, and masks them for display."""
         count, lines = len(self._unshown), self._unshown[-_PROGRESS_LINES:]
         secrets = self.runtime.secrets
         if self.has_acted:
-            with suppress(Unavailable, OSError):  # The usual kinds of secret are masked without it.
+            with suppress(Unavailable, OSError):  # Common secrets are masked without the scanner.
                 await secrets.learn("\n".join((*lines, self.report.summary)))
             self.report = self.runtime.masked(self.report)
         del self._unshown[:count]  # Only now, in case the scan was cancelled.
@@ -170,23 +169,23 @@ class Job:
         )[-_PROGRESS_LINES:]
 
     def spend(self, spent: Spent, model: str | None) -> None:
-        was = self.report.usage
+        before = self.report.usage
         cost = spent.cost_usd
         if price := self.config.prices.get(model or ""):
             cost = price.of(spent.input_tokens, spent.cached_tokens, spent.output_tokens)
-        # Claude Code names the cost of a turn only at its end, for all the tokens before.
+        # Claude Code reports a cost only at the end of a turn, covering all its earlier tokens.
         if cost is None:
             self._unpriced[model] += (unpriced := spent.input_tokens + spent.output_tokens)
         else:
             unpriced = -self._unpriced.pop(model, 0)
-        costs = [each for each in (was.cost_usd, cost) if each is not None]
+        costs = [each for each in (before.cost_usd, cost) if each is not None]
         self.update_report(
             usage=Usage(
-                input_tokens=was.input_tokens + spent.input_tokens,
-                cached_tokens=was.cached_tokens + spent.cached_tokens,
-                output_tokens=was.output_tokens + spent.output_tokens,
+                input_tokens=before.input_tokens + spent.input_tokens,
+                cached_tokens=before.cached_tokens + spent.cached_tokens,
+                output_tokens=before.output_tokens + spent.output_tokens,
                 cost_usd=sum(costs) if costs else None,
-                unpriced_tokens=was.unpriced_tokens + unpriced,
+                unpriced_tokens=before.unpriced_tokens + unpriced,
             )
         )
 
@@ -199,7 +198,7 @@ class Job:
         self.update_report(offers=(*self.report.offers, offer))
 
     async def transact(self, work: Callable[[Connection, Run], T]) -> T:
-        """Saves what the job has so far, and does `work` on the run in the same transaction."""
+        """Saves the job's state, and calls `work` with the run in the same transaction."""
         seconds = round(time.monotonic() - self._started, 3)
         self.update_report(usage=self.report.usage.model_copy(update={"seconds": seconds}))
         state = {
@@ -214,8 +213,8 @@ class Job:
         def saved(conn: Connection) -> T:
             for write in deferred:
                 write(conn)
-            if self.session_fill:
-                session_id, ratio, window = self.session_fill
+            if self.context_usage:
+                session_id, ratio, window = self.context_usage
                 sessions.update(conn, session_id, usage_ratio=ratio, context_window=window)
             run = runs.get(conn, self.run.id)
             changes = {name: new for name, new in state.items() if new != getattr(run, name)}
@@ -226,7 +225,7 @@ class Job:
         return result
 
     def defer(self, write: Callable[[Connection], object]) -> None:
-        """Does the write with the job's next save, or its ending. It must bear being repeated."""
+        """Adds a write to the job's next save or its ending. The write must be idempotent."""
         self._deferred.append(write)
 
     async def save(self) -> None:

@@ -12,13 +12,13 @@ from agent_runtime.engines.sandbox import Sandbox
 
 @dataclass(frozen=True)
 class OpenEngine:
-    """An engine with its thread open."""
+    """A running engine, and the thread (the engine's session) that it has open."""
 
     engine: Engine
     launch: Launch
     thread: str
     unused: bool = False
-    """A spare: its thread has had no turn."""
+    """True for a spare, whose thread has had no turn yet."""
 
     def fits(self, launch: Launch, thread: str | None) -> bool:
         same_process = replace(self.launch, instructions=launch.instructions) == launch
@@ -39,7 +39,7 @@ class EnginePool:
         return conversation_id in self._idle
 
     async def take(self, conversation_id: str, launch: Launch, thread: str | None) -> OpenEngine:
-        """The warm engine if it fits, or a new one. Its thread may not be the one asked for."""
+        """Reuses a matching warm engine, or starts one. If `thread` is lost, it has a new one."""
         if idle := self._idle.get(conversation_id):
             opened, timer = idle
             if opened.fits(launch, thread):
@@ -69,8 +69,8 @@ class EnginePool:
 
     async def evict(self, conversation_id: str) -> None:
         self._drop(conversation_id)
-        if ending := [task for task, of in self._closing.items() if of == conversation_id]:
-            await asyncio.wait(ending)
+        if closing := [task for task, owner in self._closing.items() if owner == conversation_id]:
+            await asyncio.wait(closing)
 
     async def close(self) -> None:
         for conversation_id in list(self._idle):

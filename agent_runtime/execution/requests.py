@@ -1,4 +1,4 @@
-"""What a caller may ask for, and what the runtime makes of it."""
+"""A request for a run, and the `Plan` that its kind turns it into."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -91,15 +91,15 @@ class RunKind:
 
     name: str
     plan: Callable[[Connection, Config, Conversation, RunRequest], Plan] | None = None
-    """Checks a request, and fixes what its run may do. None if only the runtime starts one."""
+    """Validates a request and returns its plan. None if only the runtime starts such runs."""
     requestable: bool = True
-    """`POST /v1/runs` takes it as `kind`."""
+    """Whether `POST /v1/runs` accepts this kind."""
     own_fields: Sequence[str] = ()
     """The fields of `RunRequest` that no other kind takes."""
     takes_callbacks: bool = True
-    """Its conversations have an agent's session, to which another run's result can be reported."""
+    """Whether its conversations have a session, to which another run's result can be reported."""
     posts_result: bool = True
-    """Discord gets a result card when one of its runs ends."""
+    """Whether Discord gets a result card when one of its runs ends."""
 
 
 def require_kind(kind: str | None, known: Collection[str]) -> None:

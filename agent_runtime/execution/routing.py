@@ -15,7 +15,7 @@ from agent_runtime.execution.spares import SpareKey
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 
-_TITLE = 100
+_TITLE_LENGTH = 100
 
 
 def project_of_channel(config: Config, channel_id: str) -> str:
@@ -31,7 +31,7 @@ def project_of_channel(config: Config, channel_id: str) -> str:
 def locate(
     conn: Connection, runtime: Runtime, actor: Actor, request: RunRequest
 ) -> tuple[str, Conversation | None]:
-    """The project, in which the actor may run, and the conversation if there is one already."""
+    """Returns the request's project and existing conversation. The actor must be allowed to run."""
     require_kind(request.kind, [name for name, kind in runtime.kinds.items() if kind.requestable])
     config, project, known = runtime.config, request.project, None
     if origin := request.discord:
@@ -67,24 +67,24 @@ def settle(
     project: str,
     known: Conversation | None,
 ) -> Conversation:
-    """The conversation that takes the run: the known one, a child of it, or a new one.
+    """Returns the conversation for the run: the `known` one, a child of it, or a new one.
 
-    A session and a checkout serve one worker and one kind of work. So a request for another
-    goes to a child conversation, which shows in the same thread.
+    A session and a checkout serve one worker and one kind of work. So a request for another worker
+    or kind goes to a child conversation, which is shown in the same thread.
     """
-    mode, worker = _wanted(runtime.config.projects[project], request, known)
+    mode, worker = _mode_and_worker(runtime.config.projects[project], request, known)
     if known is None:
         title = title_of(runtime, request.topic or request.prompt)
         place = request.discord and place_of(runtime, request.discord, title)
-        seat = SpareKey(project, mode, worker)
-        named = {"id": runtime.spares.id_for(seat), "title": title, "place": place}
-        return conversations.create(conn, actor.person, **named, **asdict(seat))
-    same_seat = worker == known.worker or known.worker is None
+        key = SpareKey(project, mode, worker)
+        named = {"id": runtime.spares.id_for(key), "title": title, "place": place}
+        return conversations.create(conn, actor.person, **named, **asdict(key))
+    same_worker = worker == known.worker or known.worker is None
     if mode == "chat" and known.mode in ("lead", "chat", "code"):
         return known
     if (mode, worker) == (known.mode, known.worker):
         return known
-    if mode == "code" and known.mode in ("chat", "code") and same_seat:
+    if mode == "code" and known.mode in ("chat", "code") and same_worker:
         conversations.update(conn, known.id, mode=mode, worker=worker)
         return known.model_copy(update={"mode": mode, "worker": worker})
     return child_of(conn, actor, known, mode, worker)
@@ -93,12 +93,13 @@ def settle(
 def child_of(
     conn: Connection, actor: Actor, known: Conversation, mode: Mode, worker: str | None
 ) -> Conversation:
-    seat = {"parent_id": known.parent_id or known.id, "mode": mode, "worker": worker}
+    parent_id = known.parent_id or known.id
+    own = {"parent_id": parent_id, "mode": mode, "worker": worker}
     shared = {"project": known.project, "title": known.title, "place": known.place}
-    if found := conversations.child(conn, known.parent_id or known.id, mode, worker):
+    if found := conversations.child(conn, parent_id, mode, worker):
         return found
-    made = conversations.create(conn, actor.person, **seat, **shared)
-    for pin in conversations.get(conn, known.parent_id or known.id).pins:
+    made = conversations.create(conn, actor.person, **own, **shared)
+    for pin in conversations.get(conn, parent_id).pins:
         notes.leave(conn, made.id, f"A pinned fact, which always holds: {pin.text}")
     return made
 
@@ -109,10 +110,10 @@ def place_of(runtime: Runtime, origin: DiscordOrigin, title: str) -> Place:
 
 
 def title_of(runtime: Runtime, text: str) -> str:
-    return " ".join(runtime.secrets.mask(text[:4000]).split())[:_TITLE]
+    return " ".join(runtime.secrets.mask(text[:4000]).split())[:_TITLE_LENGTH]
 
 
-def _wanted(
+def _mode_and_worker(
     project: Project, request: RunRequest, known: Conversation | None
 ) -> tuple[Mode, str | None]:
     if request.kind is None and request.worker is None and known:

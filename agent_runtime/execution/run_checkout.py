@@ -55,13 +55,13 @@ class RunCheckout:
 
     async def snapshot(self, cause: Cause = "turn") -> None:
         job, checkout = self.job, self.checkout
-        # A turn of words alone spares git a look at every file.
+        # If the agent ran no tool, nothing changed, and git need not scan every file.
         tree = await checkout.snapshot() if job.has_acted else checkout.assume_tree(self.files.tree)
         if changed := tree != self.files.tree:
             await job.repository.keep(job.conversation.id, self.files.base, tree)
             self.files = self.files.model_copy(update={"tree": tree, "denied": False})
         job.diff = Diff(base=self.files.base, tree=tree)
-        job.defer(partial(_record, run=job.run, cause=cause, files=self.files))
+        job.defer(partial(_save_snapshot, run=job.run, cause=cause, files=self.files))
         if cause == "interrupted":
             job.update_report(
                 changed_files=await changed_paths(job.runtime, job.run.project, job.diff)
@@ -82,11 +82,11 @@ class RunCheckout:
         return judgement.model_copy(update={"violations": [*judgement.violations, *unresolved]})
 
     def diff_of(self, judgement: Judgement) -> Diff:
-        """What the guard would let land."""
+        """The part of the change that the diff guard allows to land."""
         return Diff(base=self.files.base, tree=judgement.tree)
 
-    async def go_on_from(self, tree: str) -> None:
-        """The next run starts from this tree. What it leaves out stays in the snapshots."""
+    async def continue_from(self, tree: str) -> None:
+        """Makes the next run start from this tree. Edits that it omits stay in the snapshots."""
         if tree != self.files.tree:
             job, self.files = self.job, self.files.model_copy(update={"tree": tree})
             await job.repository.keep(job.conversation.id, tree)
@@ -98,9 +98,9 @@ class RunCheckout:
 async def run_checkout(
     job: Job, scope: Scope, *, writable: bool, proposal: Diff | None = None
 ) -> AsyncIterator[RunCheckout]:
-    """If a step that could write ends abnormally, its files are snapshotted on the way out."""
+    """Opens the conversation's checkout. A `writable` one is snapshotted if the step raises."""
     runtime, key = job.runtime, job.conversation.id
-    files = await _caught_up(job, merging=writable)
+    files = await _rebased_files(job, merging=writable)
     if proposal:
         files = await _merged(job, files, proposal, onto=files.tree, what="The proposed edits")
     if scope.cwd != "." and not await job.repository.is_folder(files.base, scope.cwd):
@@ -113,7 +113,7 @@ async def run_checkout(
     workdir = RunCheckout(job, scope, checkout, files)
     if checkout.fresh:
         await runtime.engines.evict(key)
-        runtime.ready_a_checkout(job.run.project)
+        runtime.prepare_spare_checkout(job.run.project)
     if checkout.warning:
         job.show(checkout.warning)
         job.log("notice", text=checkout.warning)
@@ -126,7 +126,7 @@ async def run_checkout(
 
     async with AsyncExitStack() as installed:
         await _install(workdir, installed)
-        # Saved as the engine takes its prompt: from then on, the checkout holds this run's work.
+        # Saved when the engine accepts its prompt, so that crash recovery snapshots this checkout.
         job.memo.files = files
         try:
             yield workdir
@@ -141,7 +141,7 @@ async def run_checkout(
 
 
 async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
-    """If `setup` fails, the agent still gets its turn where it may be the one to mend that."""
+    """Installs dependencies. If that fails, the agent still runs when it may be able to fix it."""
     job, files, placement = workdir.job, workdir.files, Placement(workdir.checkout)
     runtime, before = job.runtime, placement.placed
     install = partial(
@@ -151,7 +151,7 @@ async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
         await installed.enter_async_context(install())
     except SetupFailed as failure:
         cause, clean = cause_of_error(str(failure)), await job.repository.tree_of(files.base)
-        if files.tree == clean and not await job.db.read(_was_told, job.conversation.id):
+        if files.tree == clean and not await job.db.read(_setup_failed_before, job.conversation.id):
             raise SetupFailed(f"{cause}\n\n{_WHAT_NEXT}") from None
         edits = "" if files.tree == clean else " with your unlanded edits"
         note = f"Dependencies could not be installed{edits}. {cause}"
@@ -163,8 +163,8 @@ async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
         await runtime.engines.evict(job.conversation.id)
 
 
-def _was_told(conn: Connection, conversation_id: str) -> bool:
-    """Whoever asks again after a failed `setup` wants the agent to go on without it."""
+def _setup_failed_before(conn: Connection, conversation_id: str) -> bool:
+    """Whether `setup` failed in a recent run. Asking again then means "go on without it"."""
     ended = runs.latest(conn, [conversation_id], _RECENT_RUNS, state="finished", kind="code")
     return any(run.result and run.result.code == SetupFailed.code for run in ended)
 
@@ -180,7 +180,7 @@ async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str
 
 
 async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
-    """Snapshots the checkout of a run whose runtime died under it."""
+    """Snapshots the checkout of a run that was interrupted by a crash of the runtime."""
     repository = runtime.repositories.get(run.project)
     if repository is None or run.memo.files is None:
         return
@@ -188,7 +188,7 @@ async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
         if checkout := await runtime.checkouts.reopen(repository, run.conversation_id):
             files = run.memo.files.model_copy(update={"tree": await checkout.snapshot()})
             await repository.keep(run.conversation_id, files.base, files.tree)
-            await runtime.db.transact(_record, run, "interrupted", files)
+            await runtime.db.transact(_save_snapshot, run, "interrupted", files)
             diff = Diff(base=files.base, tree=files.tree)
             found = {"changed_files": await changed_paths(runtime, run.project, diff)}
             report = run.report.model_copy(update=found)
@@ -197,13 +197,13 @@ async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
         log.warning("no last snapshot", run_id=run.id, cause=str(error))
 
 
-def _record(conn: Connection, run: Run, cause: Cause, files: Files) -> None:
+def _save_snapshot(conn: Connection, run: Run, cause: Cause, files: Files) -> None:
     snapshots.add(conn, run.conversation_id, run.id, cause, files)
     conversations.update(conn, run.conversation_id, files=files)
 
 
-async def _caught_up(job: Job, *, merging: bool) -> Files:
-    """The conversation's files, moved onto the branch's present head."""
+async def _rebased_files(job: Job, *, merging: bool) -> Files:
+    """The conversation's files, moved to the branch's head. Unlanded edits move if `merging`."""
     repository, files = job.repository, job.conversation.files
     head = await repository.head()
     if files and files.base == head:

@@ -35,8 +35,8 @@ from approval_store import Person
 
 log = structlog.get_logger()
 
-# A team's pattern for long numbers would otherwise cut into hashes and ids.
-_OUR_NAMES = frozenset({"id", "base", "branch", "commit", "sha256"})
+# Fields that are never masked: a team's pattern for long numbers would match hashes and ids.
+_NEVER_MASKED = frozenset({"id", "base", "branch", "commit", "sha256"})
 
 Guard = Callable[[Connection, Config, Actor, str], None]
 """Called with the project's name before each new run. It raises to refuse the run."""
@@ -49,15 +49,15 @@ class StepRules:
     """How the queue and the dispatcher treat a run that is at this step."""
 
     takes_slot: bool = True
-    """It counts against `limits.concurrent_runs`."""
+    """Whether the step counts against `limits.concurrent_runs`."""
     cancel_refusal: Callable[[], Conflict] | None = None
     """If set, the started step cannot be cancelled: people get this error, and a shutdown waits."""
     after_crash: Literal["end", "requeue"] = "end"
     """`end` finishes the run as `crashed`. Choose `requeue` only if the step is safe to repeat."""
     resume: Resume | None = None
-    """Starts a run that continues one which was cut short here. Without it, none is resumable."""
+    """Queues a run to continue one that stopped at this step. If None, none can be resumed."""
     diff_is_guarded: bool = False
-    """The run's diff has passed the diff guard, so it is served whole, with binary files."""
+    """Whether the diff has passed the diff guard, and so is served whole, with binary files."""
 
 
 class ActiveJob(Protocol):
@@ -103,7 +103,7 @@ class Runtime:
         self.db.reactions.append(self._react)
 
     def rules_for(self, run: Run) -> StepRules:
-        """A step that no feature has any more gets the defaults, so that its run can still end."""
+        """An unknown step gets the default rules, so that a removed feature's run can still end."""
         return self.steps.get(run.step) or StepRules()
 
     def is_resumable(self, run: Run) -> bool:
@@ -125,13 +125,13 @@ class Runtime:
             case BaseModel():
                 return value.model_copy(update=self.masked(dict(value)))
             case dict():
-                return {k: v if k in _OUR_NAMES else self.masked(v) for k, v in value.items()}
+                return {k: v if k in _NEVER_MASKED else self.masked(v) for k, v in value.items()}
             case list() | tuple():
                 return tuple(map(self.masked, value))
         return value
 
     async def patch(self, run: Run) -> bytes:
-        """The run's diff, as it may leave the runtime."""
+        """The run's diff as a patch, with secrets masked."""
         if run.diff is None:
             return b""
         # A patch that has not passed the guard may be huge, or hide a secret in a binary file.
@@ -146,16 +146,16 @@ class Runtime:
         return (await self.secrets.scrub(text)).encode(errors="surrogateescape")
 
     def transcript(self, run_id: str, offset: int = 0) -> tuple[bytes, int]:
-        """The whole lines from `offset` on, as they may leave the runtime, and where they end.
+        """Returns the complete lines from `offset` on, with secrets masked, and the next offset.
 
-        It waits for the scanner, so call it in a thread.
+        It blocks on the secret scanner, so call it in a thread.
         """
         raw = read_transcript(self.storage.transcript(run_id), offset)
         self.secrets.find(text := raw.decode(errors="replace"))
         return self.secrets.mask_found(text).encode(), offset + len(raw)
 
-    def ready_a_checkout(self, project: str) -> None:
-        """On a large repository, making a checkout takes seconds. So one is kept in stock."""
+    def prepare_spare_checkout(self, project: str) -> None:
+        """Makes a checkout in the background, since that takes seconds on a large repository."""
         prepare = partial(self.checkouts.prepare, self.repositories[project])
         self.spares.later(f"checkout:{project}", prepare)
 

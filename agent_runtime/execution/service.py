@@ -37,7 +37,7 @@ async def running(runtime: Runtime, features: Sequence[Feature]) -> AsyncIterato
         runtime.storage.create()
         await runtime.sandbox.check()
         await runtime.db.connected(migrate.upgrade)
-        await _pair_bot(runtime)
+        await _ensure_bot_token(runtime)
 
         dispatcher = Dispatcher(runtime, features)
         stack.push_async_callback(runtime.engines.close)
@@ -45,10 +45,10 @@ async def running(runtime: Runtime, features: Sequence[Feature]) -> AsyncIterato
         stack.push_async_callback(dispatcher.stop)
         for name, project in runtime.config.projects.items():
             if project.workers:
-                runtime.ready_a_checkout(name)
+                runtime.prepare_spare_checkout(name)
         loops = [expire_approvals, *(loop for each in features for loop in each.loops)]
-        tasks = [asyncio.create_task(_kept_alive(partial(loop, runtime))) for loop in loops]
-        tasks.append(asyncio.create_task(_kept_alive(dispatcher.serve)))
+        tasks = [asyncio.create_task(_restart_on_error(partial(loop, runtime))) for loop in loops]
+        tasks.append(asyncio.create_task(_restart_on_error(dispatcher.serve)))
         try:
             yield
         finally:
@@ -59,7 +59,7 @@ async def running(runtime: Runtime, features: Sequence[Feature]) -> AsyncIterato
 
 @contextmanager
 def locked(storage: Storage) -> Iterator[None]:
-    """One runtime executes runs for a data directory. The kernel frees the lock if it dies."""
+    """Locks the data directory against a second runtime. The kernel frees the lock on a crash."""
     storage.create()
     with storage.lock.open("a") as file:
         try:
@@ -70,8 +70,8 @@ def locked(storage: Storage) -> Iterator[None]:
         yield
 
 
-async def _pair_bot(runtime: Runtime) -> None:
-    """Leaves a token for the bot in the data directory, unless a good one is there."""
+async def _ensure_bot_token(runtime: Runtime) -> None:
+    """Writes a token for the bot into the data directory, unless a valid one is there."""
     path = runtime.storage.bot_token
     with suppress(FileNotFoundError, Unauthenticated):
         await runtime.db.read(tokens.authenticate, path.read_text().strip())
@@ -81,7 +81,7 @@ async def _pair_bot(runtime: Runtime) -> None:
 
 
 @tenacity.retry(wait=tenacity.wait_fixed(1))
-async def _kept_alive(loop: Callable[[], Awaitable[None]]) -> None:
+async def _restart_on_error(loop: Callable[[], Awaitable[None]]) -> None:
     try:
         await loop()
     except Unavailable as error:

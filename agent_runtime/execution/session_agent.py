@@ -1,4 +1,4 @@
-"""A conversation's own agent: the one whose session goes on from run to run."""
+"""The session agent: a conversation's own agent, whose session continues from run to run."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -24,7 +24,7 @@ from agent_runtime.environments.setup import Watcher
 from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap
-from agent_runtime.execution.job import Job, Tool
+from agent_runtime.execution.job import Job
 from agent_runtime.execution.pool import OpenEngine
 from agent_runtime.execution.spares import SpareKey
 from agent_runtime.execution.turn_handler import JobTurnHandler
@@ -33,85 +33,77 @@ from agent_runtime.runs import lifecycle
 
 
 class SessionAgent(Agent):
-    def __init__(
-        self,
-        job: Job,
-        opened: OpenEngine,
-        tools: Sequence[Tool],
-        session: Session,
-        unread: list[Note],
-    ) -> None:
+    def __init__(self, job: Job, opened: OpenEngine, session: Session, unread: list[Note]) -> None:
         super().__init__(job, opened)
-        self._tools, self._session, self._unread = tools, session, unread
-        self._arrival: asyncio.Task[Session] | None = None
+        self._session, self._unread = session, unread
+        self._saving: asyncio.Task[Session] | None = None
 
     async def take_request(self) -> str:
-        """A turn on the run's own words and attachments."""
+        """Runs a turn on the run's prompt and attachments, and returns the reply."""
         job, storage = self._job, self._job.runtime.storage
         if not job.run.attachments:
-            return await self.turn(job.run.words)
+            return await self.turn(job.run.raw_prompt)
         inbox = storage.folder(job.conversation.id, "inbox")
         shown_as = job.runtime.sandbox.visible(self._opened.launch.view, intake.INBOX)
         attached, images = await asyncio.to_thread(
-            intake.hand_over, storage, job.run.attachments, inbox, shown_as
+            intake.copy_to_inbox, storage, job.run.attachments, inbox, shown_as
         )
-        return await self.turn(f"{job.run.words}\n\n{attached}", images)
+        return await self.turn(f"{job.run.raw_prompt}\n\n{attached}", images)
 
-    async def _take(self, prompt: Prompt) -> str:
+    async def _send(self, prompt: Prompt) -> str:
         job = self._job
         briefing = self._session.briefing if self._session.thread is None else None
         parts = [briefing, *(note.text for note in self._unread), prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
         job.engine = self._opened.engine
         handler = JobTurnHandler(
-            job, job.engine, self._tools, attended=True, on_accepted=self._accepted
+            job, job.engine, job.tools, attended=True, on_accepted=self._accepted
         )
         try:
-            said = await self._play(prompt, handler)
-            if handler.left_asking:
+            reply = await self._run_turn(prompt, handler)
+            if handler.ended_while_asking:
                 await job.transact(lifecycle.abandon_asking)
-            return said
+            return reply
         finally:
             job.engine = None
-            if arrival := self._arrival:
-                self._arrival = None
-                self._session = await asyncio.shield(arrival)
+            if saving := self._saving:
+                self._saving = None
+                self._session = await asyncio.shield(saving)
                 if (spent := handler.context) and spent.context_tokens and spent.context_window:
                     ratio = spent.context_tokens / spent.context_window
-                    job.session_fill = self._session.id, ratio, spent.context_window
+                    job.context_usage = self._session.id, ratio, spent.context_window
 
     def _accepted(self, thread: str) -> None:
-        if self._arrival is None:
-            # A quick turn can be over before this is saved, so it takes the notes with it.
+        if self._saving is None:
+            # Cleared now, not after the save, so that a quick next turn does not resend them.
             read, self._unread = self._unread, []
-            arriving = self._job.transact(lambda conn, _: self._arrive(conn, thread, read))
-            self._arrival = asyncio.create_task(arriving)
+            save = self._job.transact(lambda conn, _: self._save_accepted(conn, thread, read))
+            self._saving = asyncio.create_task(save)
 
-    def _arrive(self, conn: Connection, thread: str, read: Sequence[Note]) -> Session:
-        """The engine has the prompt: only now are its notes read, and their receipts signed."""
+    def _save_accepted(self, conn: Connection, thread: str, read: Sequence[Note]) -> Session:
+        """Once the engine has the prompt: saves its thread, marks notes read, signs receipts."""
         conversation, session = self._job.conversation, self._session
         if session.thread not in (None, thread):
-            session = _start_over(conn, self._job, self._opened.launch.choice)
+            session = _replace_session(conn, self._job, self._opened.launch.choice)
             notes.leave(conn, conversation.id, session.briefing or "")
-        seat: dict[str, Any] = {"thread": thread, "cwd": self._opened.launch.view.cwd}
-        seat["model"] = self._opened.engine.model
-        sessions.update(conn, session.id, **seat)
+        changes: dict[str, Any] = {"thread": thread, "cwd": self._opened.launch.view.cwd}
+        changes["model"] = self._opened.engine.model
+        sessions.update(conn, session.id, **changes)
         notes.mark_read(conn, read)
         for note in read:
             if note.receipt_for:
                 receipts.sign(conn, note.receipt_for, conversation)
-        return session.model_copy(update=seat)
+        return session.model_copy(update=changes)
 
 
 @asynccontextmanager
 async def session_agent(
     job: Job, configured: AgentChoice, view: View, instructions: str
 ) -> AsyncIterator[SessionAgent]:
-    """Resumes the conversation's session, or says so if it cannot and briefs a fresh one."""
+    """Resumes the conversation's session. If that fails, tells people and briefs a new one."""
     runtime, conversation = job.runtime, job.conversation
     choice = conversation.choice.over(configured)
-    tools = job.tools
-    specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in tools)
+    specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in job.tools)
 
     def launch_for(conversation_id: str, seen: View) -> Launch:
         inbox = Mount(runtime.storage.folder(conversation_id, "inbox"), intake.INBOX)
@@ -120,10 +112,10 @@ async def session_agent(
             choice, home, replace(seen, mounts=(*seen.mounts, inbox)), instructions, specs
         )
 
-    def look(conn: Connection) -> tuple[Session | None, list[Note]]:
+    def load(conn: Connection) -> tuple[Session | None, list[Note]]:
         return sessions.live(conn, conversation.id), notes.unread(conn, conversation.id)
 
-    session, unread = await job.db.read(look)
+    session, unread = await job.db.read(load)
     first_run = session is None
     if session is None:
         session = await job.db.transact(sessions.start, conversation, choice.engine)
@@ -135,14 +127,14 @@ async def session_agent(
     )
     try:
         if session.thread not in (None, opened.thread):
-            session = await job.db.transact(_start_over, job, choice)
-        yield SessionAgent(job, opened, tools, session, unread)
+            session = await job.db.transact(_replace_session, job, choice)
+        yield SessionAgent(job, opened, session, unread)
     except BaseException:
         await opened.engine.close()
         raise
     runtime.engines.keep(conversation.id, opened)
     if first_run and conversation.parent_id is None and job.config.limits.spare_engine:
-        _ready_the_next(job, launch_for)
+        _prepare_spare(job, launch_for)
 
 
 @cache
@@ -150,30 +142,32 @@ def _schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
     return arguments.model_json_schema()
 
 
-def _ready_the_next(job: Job, launch_for: Callable[[str, View], Launch]) -> None:
-    """Has a spare made that is like this conversation as it started."""
-    runtime, like = job.runtime, job.conversation
+def _prepare_spare(job: Job, launch_for: Callable[[str, View], Launch]) -> None:
+    """Prepares a spare with this conversation's mode and worker, in the background."""
+    runtime, current = job.runtime, job.conversation
 
     async def build(spare_id: str) -> None:
         await runtime.engines.evict(spare_id)
-        scope, head = scope_for(job.project, like.worker), await job.repository.head()
+        scope, head = scope_for(job.project, current.worker), await job.repository.head()
         checkout = await runtime.checkouts.open(job.repository, spare_id, head, None, scope)
-        worker = job.project.workers.get(like.worker or "")
+        worker = job.project.workers.get(current.worker or "")
         tree = await job.repository.tree_of(head)
         async with AsyncExitStack() as stack:
-            if worker and like.mode == "code":
+            if worker and current.mode == "code":
                 what = (checkout, worker, tree, Watcher())
                 await stack.enter_async_context(runtime.environments.install(*what))
             checkout.assume_tree(tree)
-            view = worker_view(worker, scope.cwd, Placement(checkout).mounts(like.mode == "code"))
+            view = worker_view(
+                worker, scope.cwd, Placement(checkout).mounts(current.mode == "code")
+            )
             opened = await runtime.engines.start(launch_for(spare_id, view))
         runtime.engines.keep(spare_id, replace(opened, unused=True))
 
-    if like.mode in ("lead", "chat", "code"):
-        runtime.spares.refill(SpareKey(like.project, like.mode, like.worker), build)
+    if current.mode in ("lead", "chat", "code"):
+        runtime.spares.refill(SpareKey(current.project, current.mode, current.worker), build)
 
 
-def _start_over(conn: Connection, job: Job, choice: AgentChoice) -> Session:
+def _replace_session(conn: Connection, job: Job, choice: AgentChoice) -> Session:
     conversations.announce(conn, job.conversation, "fresh_session")
     briefing = recap(conn, job.config, job.conversation)
     return sessions.start(conn, job.conversation, choice.engine, briefing=briefing)
@@ -181,7 +175,7 @@ def _start_over(conn: Connection, job: Job, choice: AgentChoice) -> Session:
 
 def _switch_engine(conn: Connection, job: Job, choice: AgentChoice, session: Session) -> Session:
     if session.thread is not None:
-        return _start_over(conn, job, choice)
-    # It has not begun, so nothing is lost.
+        return _replace_session(conn, job, choice)
+    # The session has had no turn, so nothing is lost.
     sessions.update(conn, session.id, engine=choice.engine)
     return session.model_copy(update={"engine": choice.engine})

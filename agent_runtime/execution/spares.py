@@ -1,7 +1,7 @@
-"""Gets a project's next conversation ready before anyone starts it.
+"""Prepares a project's next conversation before anyone starts it.
 
-A spare is a conversation id that nobody has had, with a checkout and an engine made for that id.
-The conversation that takes the id takes them too, so nothing passes from one to another.
+A spare is an unused conversation id, with a checkout and an engine made for that id. The
+conversation that gets the id gets them too, so they are never shared between conversations.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class SpareKey:
 
 
 class Spares:
-    """One for each project, for the seat that its last new conversation had."""
+    """Keeps one spare per project, with the mode and worker of its last new conversation."""
 
     def __init__(self) -> None:
         self._ready: dict[str, tuple[SpareKey, str]] = {}
@@ -36,14 +36,14 @@ class Spares:
 
     def id_for(self, key: SpareKey) -> str:
         """The id for a new conversation: a spare's, if one fits."""
-        held, conversation_id = self._ready.get(key.project, (None, ""))
-        if held != key:
+        spare_key, conversation_id = self._ready.get(key.project, (None, ""))
+        if spare_key != key:
             return new_id("cnv")
         del self._ready[key.project]
         return conversation_id
 
     def refill(self, key: SpareKey, build: Callable[[str], Awaitable[None]]) -> None:
-        """In the background, has `build` make the checkout and the engine for an id."""
+        """Calls `build` in the background, to make the checkout and the engine for a spare id."""
 
         async def prepare() -> None:
             _, conversation_id = self._ready.pop(key.project, (None, new_id("cnv")))
@@ -54,7 +54,7 @@ class Spares:
         self.later(f"engine:{key.project}", prepare)
 
     def later(self, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Does work that only saves time, unless work of this name is already under way."""
+        """Runs optional work in the background, unless work of this name is already running."""
 
         async def attempt() -> None:
             try:

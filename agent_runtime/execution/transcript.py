@@ -24,7 +24,7 @@ def append(path: Path, type: str, **fields: Any) -> None:
 
 
 def read(path: Path, offset: int = 0) -> bytes:
-    """The whole lines from `offset` on. A crash or a full disk can leave half of one."""
+    """The complete lines from `offset` on. A crash or a full disk can leave a partial one."""
     try:
         with path.open("rb") as file:
             file.seek(offset)

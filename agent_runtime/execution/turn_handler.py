@@ -32,11 +32,11 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import CommandDetails, Details
 from agent_runtime.runs.run import Run
 
-_SIGNS = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
+_PROGRESS_PREFIXES = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
 _NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
 
-calling: ContextVar["JobTurnHandler"] = ContextVar("calling")
-"""The turn whose tool is being called, for a tool that has to ask people."""
+current_turn: ContextVar["JobTurnHandler"] = ContextVar("calling")
+"""The turn that made the current tool call, for tools that have to ask people."""
 
 
 class JobTurnHandler:
@@ -50,12 +50,12 @@ class JobTurnHandler:
         can_act: bool = True,
         on_accepted: Callable[[str], None] | None = None,
     ) -> None:
-        """Only an `attended` agent may ask people anything. One without `can_act` only talks."""
+        """Only an `attended` agent may ask people anything. Without `can_act` it gets no tools."""
         self._job, self._attended, self._can_act = job, attended, can_act
         self._tools = {tool.name: tool for tool in tools}
         self._engine, self._on_accepted = engine, on_accepted
-        self.left_asking = False
-        """The turn ended while people were still being asked something for it."""
+        self.ended_while_asking = False
+        """Whether the turn ended while its question or approval was still pending."""
         self.context: Spent | None = None
         seconds = job.config.limits.stall_seconds
         stalled = Finish("stalled", f"The engine gave no sign of life for {seconds:g} seconds.")
@@ -78,8 +78,8 @@ class JobTurnHandler:
                     self._job.begin_acting()
                 code = {} if exit_code is None else {"exit_code": exit_code}
                 self._job.log(kind, text=text, **code)
-                if kind in _SIGNS and (self._attended or kind != "message"):
-                    self._job.show(_SIGNS[kind] + text)
+                if kind in _PROGRESS_PREFIXES and (self._attended or kind != "message"):
+                    self._job.show(_PROGRESS_PREFIXES[kind] + text)
 
     async def permit(self, action: Action) -> Permission:
         if not self._can_act:
@@ -103,7 +103,7 @@ class JobTurnHandler:
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if not self._can_act or (tool := self._tools.get(name)) is None:
             return ToolResult(f"There is no tool {name} in this turn.", ok=False)
-        calling.set(self)
+        current_turn.set(self)
         try:
             with self.stall.paused():  # The engine is silent because it waits for us.
                 checked = tool.arguments.model_validate(arguments)
@@ -120,7 +120,7 @@ class JobTurnHandler:
         items = [questions.Item(text=each.text, options=tuple(each.options)) for each in asked]
         items = job.with_root_paths(items)
 
-        def pose(conn: Connection, run: Run) -> questions.Question:
+        def post_question(conn: Connection, run: Run) -> questions.Question:
             if run.state == "running":
                 run = runs.update(conn, run, state="awaiting_input")
             return questions.ask(conn, run, "agent", job.runtime.masked(items))
@@ -131,13 +131,13 @@ class JobTurnHandler:
         def give_up(conn: Connection, run: Run) -> Sequence[str] | None:
             if (late := answered(conn)) is None:
                 questions.close(conn, question, run)
-                lifecycle.carry_on(conn, run)
+                lifecycle.refresh_state(conn, run)
             return late
 
         with self._waiting_for_people():
-            question = await job.transact(pose)
-            patience = job.config.limits.question_seconds
-            answers = await job.db.until(questions.topic(question.id), answered, patience)
+            question = await job.transact(post_question)
+            timeout = job.config.limits.question_seconds
+            answers = await job.db.until(questions.topic(question.id), answered, timeout)
             answers = answers or await job.transact(give_up) or [_NO_ANSWER] * len(asked)
         job.log("question", questions=[item.text for item in items], answers=answers)
         return answers
@@ -148,11 +148,11 @@ class JobTurnHandler:
             try:
                 yield
             except asyncio.CancelledError:
-                self.left_asking = True
+                self.ended_while_asking = True
                 raise
 
     async def ask_approval(self, details: Details, needed: str) -> Permission:
-        """The turn waits for people's decision. A refusal starts with the words `needed`."""
+        """Blocks the turn until people decide. The reason for a refusal starts with `needed`."""
         job = self._job
         await job.runtime.secrets.learn(
             "\n".join(map(str, details.model_dump(mode="json").values()))

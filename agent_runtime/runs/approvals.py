@@ -44,8 +44,8 @@ def request(
     seconds: float | None = None,
 ) -> Approval:
     limits = config.limits
-    in_a_turn = {"command": limits.command_approval_seconds, "host": limits.question_seconds}
-    usual = in_a_turn.get(details.kind, limits.land_approval_seconds)
+    timeouts = {"command": limits.command_approval_seconds, "host": limits.question_seconds}
+    default = timeouts.get(details.kind, limits.land_approval_seconds)
     approval = approval_store.create(
         conn,
         project=project,
@@ -54,7 +54,7 @@ def request(
         requester=requester,
         details=details.model_dump(mode="json"),
         now=now(),
-        expires_at=now() + timedelta(seconds=seconds or usual),
+        expires_at=now() + timedelta(seconds=seconds or default),
         quorum=config.projects[project].quorum,
         binding=binding,
     )
@@ -70,13 +70,10 @@ def get(conn: Connection, approval_id: str, *, locking: bool = False) -> Approva
 
 
 def authors(approval: Approval) -> tuple[Person, ...]:
-    """Everyone who asked for what it is about. A change can be the work of several requests."""
+    """Everyone who asked for the thing to approve. A change can come from several requests."""
     details = details_of(approval)
-    return (
-        details.authors
-        if isinstance(details, LandDetails) and details.authors
-        else (approval.requester,)
-    )
+    named = details.authors if isinstance(details, LandDetails) else ()
+    return named or (approval.requester,)
 
 
 def settled(conn: Connection, approval_id: str) -> Approval | None:
@@ -89,7 +86,7 @@ def of_run(conn: Connection, run_id: str) -> list[Approval]:
 
 
 def pending(conn: Connection, run_id: str) -> list[Approval]:
-    # The state is tested here, so that the database cannot prefer the index of all pending ones.
+    # Filtered here, not in SQL, where the planner might scan the index of all pending approvals.
     return [approval for approval in of_run(conn, run_id) if approval.state == "pending"]
 
 

@@ -20,7 +20,7 @@ _BY_ID = select(idempotency_keys).where(idempotency_keys.c.id == bindparam("id")
 
 
 def once(conn: Connection, caller: str, key: str | None, body: str, make: Callable[[], str]) -> str:
-    """The id of what `make` made, now or the first time that this caller sent this key."""
+    """Calls `make` only the first time that this caller sends this key. Returns the id it made."""
     if key is None:
         return make()
     row = {"id": _hash(f"{caller}\n{key}"), "fingerprint": _hash(body)}

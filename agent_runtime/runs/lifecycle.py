@@ -1,4 +1,4 @@
-"""How a run starts, waits, goes on and ends."""
+"""A run's transitions: claiming it, waiting for people, continuing and finishing."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -29,17 +29,17 @@ _HELD = select(runs.c.conversation_id, runs.c.step).filter_by(held=True)
 
 
 def claim(
-    conn: Connection, slots: int, slotless: Collection[str], passing_over: Collection[str]
+    conn: Connection, slots: int, slotless: Collection[str], skip: Collection[str]
 ) -> list[Run]:
-    """Starts the first queued run of each conversation that has none held, while slots last.
+    """Starts the first queued run of each conversation that has no held run, while slots last.
 
-    A run at one of the `slotless` steps needs no slot.
+    Runs at the `slotless` steps need no slot. Conversations in `skip` start nothing.
     """
     if not (queued := conn.execute(_QUEUED).all()):
         return []
     held = conn.execute(_HELD).all()
     slots -= sum(row.step not in slotless for row in held)
-    claimed, taken = [], {*passing_over, *(row.conversation_id for row in held)}
+    claimed, taken = [], {*skip, *(row.conversation_id for row in held)}
     for row in queued:
         if row.conversation_id in taken:
             continue
@@ -60,7 +60,7 @@ def finish(
     code: str | None = None,
     step_can_resume: bool = False,
 ) -> Run:
-    """The only way to a result. The first caller wins, and later ones change nothing."""
+    """Stores the run's result; nothing else does. If it already has one, nothing changes."""
     if run.state == "finished":
         return run
     stop_asking(conn, run)
@@ -83,9 +83,9 @@ def stop_asking(conn: Connection, run: Run) -> None:
 
 
 def abandon_asking(conn: Connection, run: Run) -> None:
-    """For a run that goes on, though the turn that asked is over."""
+    """Closes what an ended turn was still asking, and lets its run continue."""
     stop_asking(conn, run)
-    carry_on(conn, run)
+    refresh_state(conn, run)
 
 
 def await_approval(
@@ -113,8 +113,8 @@ def supersede(conn: Connection, run: Run) -> None:
     finish(conn, run, "superseded", summary)
 
 
-def carry_on(conn: Connection, run: Run) -> None:
-    """A held run is running again once nothing more is being asked of people."""
+def refresh_state(conn: Connection, run: Run) -> None:
+    """Sets a held run back to `running`, unless an approval or a question is still pending."""
     if run.held and not approvals.pending(conn, run.id):
         waiting = questions.pending(conn, run.id)
         store.update(conn, run, state="awaiting_input" if waiting else "running")
@@ -152,12 +152,12 @@ def expire_approvals(conn: Connection, can_resume: Callable[[Run], bool]) -> Non
 
 
 def _announce(conn: Connection, approval: Approval) -> Run | None:
-    """Wakes a turn that waits for the approval. Returns its run, if that is parked until now."""
+    """Announces the approval's new state. Returns the parked run that it decides, if any."""
     run = store.get(conn, approval.run_id) if approval.run_id else None
     approvals.announce(conn, approval, run)
     if run is None or approval.state == "pending":
         return None
-    carry_on(conn, run)
+    refresh_state(conn, run)
     return run if run.parked and approval.kind not in ("command", "host") else None
 
 

@@ -21,7 +21,7 @@ offers = table(
 class StoredOffer(Offer):
     run_id: str
     diff: Diff | None = None
-    """The proposed edits, if the offer is more than words."""
+    """The proposed edits, if the offer has any."""
 
 
 def add(conn: Connection, offer: Offer, run_id: str, diff: Diff | None) -> None:

@@ -51,7 +51,7 @@ class Tally(Record):
     failed: int
     skipped: int
     newly_failed: int
-    """Those of `failed` that do not fail on the base."""
+    """How many of `failed` do not fail on the base."""
 
 
 class FailedTest(Record):
@@ -72,7 +72,7 @@ class Check(Record):
     failures: tuple[FailedTest, ...] = ()
     """Up to 20 failed tests, the new ones first."""
     cause: str = ""
-    """Why it did not pass, as far as `failures` does not say it."""
+    """Why the check did not pass, where `failures` does not explain it."""
 
 
 class Finding(Record):
@@ -83,7 +83,7 @@ class Finding(Record):
 
 
 class Artifact(Record):
-    """Its bytes are in the storage, under `sha256`."""
+    """A delivered file. Its bytes are stored under `sha256`."""
 
     path: str
     size: int
@@ -111,7 +111,7 @@ class Usage(Record):
 
 
 class Report(Record):
-    """Grows as the run goes, so that a run which ends early still tells what it had."""
+    """What a run has found so far. It is saved as it grows, so a run that ends early keeps it."""
 
     summary: str = ""
     changed_files: tuple[str, ...] = ()
@@ -155,7 +155,7 @@ _UPDATE = TypeAdapter(ReportUpdate)
 
 
 def checked_update(fields: ReportUpdate) -> dict[str, Any]:
-    """Raises for an unknown name or a wrong value, before the report is stored unreadable."""
+    """Raises for an unknown field or a wrong value, which would make the stored run unreadable."""
     return dict(_UPDATE.validate_python(fields))
 
 

@@ -38,13 +38,13 @@ class Memo(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_assignment=True)
 
     approval: str | None = None
-    """The id of the approval that released the run into its present step. See `Job.approval`."""
+    """The id of the approval that queued the run at its current step. See `Job.approval`."""
     begun: bool = False
     """The agent has been given the request, so it must not be sent again."""
     new_request: bool = False
-    """A write run that starts without the drafts of an earlier try."""
+    """For a write run: start without the drafts of an earlier attempt."""
     asked: bool = False
-    """A session hand-off that a person asked for, so its failure is announced."""
+    """For a hand-off: a person asked for it, so a failure is announced."""
     files: Files | None = None
     """Set while the agent can write: the starting point for a snapshot after a crash."""
     proposal: Diff | None = None
@@ -54,7 +54,7 @@ class Memo(BaseModel):
     repaired: bool = False
     """The one turn for repairing a diff guard violation has been used."""
     steered_by: tuple[Person, ...] = ()
-    """People who added words to a turn. They count as authors of the change."""
+    """People who steered a turn. They count as authors of the change."""
     hosts: tuple[str, ...] = ()
     """Hosts that people allowed this run to reach."""
     host_requests: int = 0
@@ -63,7 +63,7 @@ class Memo(BaseModel):
     title: str | None = None
     """The change's title, where it does not come from the request."""
     pushed_as: str | None = None
-    """The run id in the commit that was pushed, so that a resumed run does not push a second."""
+    """The run id in the pushed commit, so that a resumed run does not push a second commit."""
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -106,9 +106,9 @@ class Run(Record):
     roles: tuple[str, ...] = Field(exclude=True)
     place: Place | None = Field(None, exclude=True)
     step: str = Field(exclude=True)
-    """What to execute when it next leaves the queue."""
+    """The step to execute when the run next leaves the queue."""
     held: bool = Field(False, exclude=True)
-    """A job has it. A run that waits and is not held is only rows."""
+    """Whether a job is executing it. A run that waits and is not held is parked."""
     supersedes: bool = Field(True, exclude=True)
     memo: Memo = Field(default_factory=Memo, exclude=True)
     diff: Diff | None = Field(None, exclude=True)
@@ -119,8 +119,8 @@ class Run(Record):
         return Actor(id=self.requester.id, name=self.requester.name, roles=self.roles)
 
     @property
-    def words(self) -> str:
-        """The request as it was written, for the agent alone."""
+    def raw_prompt(self) -> str:
+        """The prompt with secrets unmasked. Only the agent may see it."""
         return self.unmasked_prompt or self.prompt
 
     @property

@@ -27,7 +27,7 @@ from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProg
 from agent_runtime.runs.run import UNFINISHED, Run
 
 QUEUE = "queue"
-"""Rung whenever a run may have become ready to start."""
+"""The topic that is notified whenever a run may have become ready to start."""
 
 runs = table(
     "runs",
@@ -109,8 +109,8 @@ def unfinished(conn: Connection, conversation_id: str) -> list[Run]:
     return [Run.model_validate(row) for row in conn.execute(_UNFINISHED, {"id": conversation_id})]
 
 
-def in_line(conn: Connection, conversation_ids: Collection[str]) -> list[Run]:
-    """The unfinished runs but hand-offs: those at work, those that wait for people, the queue."""
+def unfinished_by_state(conn: Connection, conversation_ids: Collection[str]) -> list[Run]:
+    """The unfinished runs except hand-offs: running first, then waiting for people, then queued."""
     order = ("running", "awaiting_approval", "awaiting_input", "queued")
     here = runs.c.conversation_id.in_(conversation_ids)
     found = find(conn, here, runs.c.state.in_(order), runs.c.kind != "handoff")
@@ -182,7 +182,7 @@ def unlanded(conn: Connection, run: Run) -> list[Run]:
     since = []
     with conn.execute(newest_first) as rows:
         for earlier in (Run.model_validate(row) for row in rows if row.kind == "code"):
-            # A push of this very change, which got no pull request, is no earlier landing.
+            # An earlier push of this same diff, whose pull request failed, is not a landing.
             if earlier.report.commit and earlier.diff != run.diff:
                 break
             since.append(earlier)

@@ -105,7 +105,7 @@ def revoke(conn: Connection, id_or_name: str, by: Person | None = None) -> list[
 
 
 def holder(conn: Connection, person: Person) -> Actor | None:
-    """The present roles of whoever held a token. Tokens of one name are one person."""
+    """The person with the roles of all valid tokens of their name, or None if there is none."""
     unexpired = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > now())
     named = {"name": person.id.removeprefix("token:"), "bot": False, "revoked_at": None}
     live = conn.scalars(select(tokens.c.roles).where(unexpired).filter_by(**named)).all()

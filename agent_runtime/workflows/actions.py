@@ -1,4 +1,4 @@
-"""What people can do to a run or a conversation, beside starting and deciding."""
+"""Actions on a run or a conversation: cancel, steer, resume, answer, accept, fork and pin."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ _MOST_PINS = 50
 
 
 async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
-    """Any member or approver can stop a run. It returns once the run's processes are gone."""
+    """Any member or approver may cancel a run. Returns once the run's processes are gone."""
     if not roles.can(runtime.config, actor, "run", runtime.config.projects[run.project].members):
         roles.require_approver(runtime.config, actor, run.project)
     stopped = Finish("cancelled", f"Stopped by {actor.name}.")
@@ -45,28 +45,28 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
             return current
         return runtime.finish(conn, current, stopped)
 
-    def over(conn: Connection) -> bool | None:
+    def released(conn: Connection) -> bool | None:
         return None if runs.get(conn, run.id).held else True
 
     run = await runtime.db.transact(stop_unless_held)
     if job := runtime.jobs.get(run.id):
         job.abort(stopped)
-    if run.held and await runtime.db.until(runs.topic(run.id), over, _STOP_SECONDS):
-        # It may have reached its land card just before the job heard of this.
+    if run.held and await runtime.db.until(runs.topic(run.id), released, _STOP_SECONDS):
+        # The run may have parked at its land approval just before the abort arrived.
         return await runtime.db.transact(stop_unless_held)
     return run
 
 
 def queue(conn: Connection, conversation_id: str) -> list[Run]:
-    return runs.in_line(conn, conversations.family(conn, conversation_id))
+    return runs.unfinished_by_state(conn, conversations.family(conn, conversation_id))
 
 
 async def stop(runtime: Runtime, actor: Actor, conversation_id: str, everything: bool) -> list[Run]:
     """Cancels the runs that have started, or else the next in the queue, or `everything`."""
-    line = await runtime.db.read(queue, conversation_id)
-    started = [run for run in line if run.state != "queued"]
-    # The last in line goes first, so that none of them starts in between.
-    stopping = line[::-1] if everything else started or line[:1]
+    waiting = await runtime.db.read(queue, conversation_id)
+    started = [run for run in waiting if run.state != "queued"]
+    # Cancel from the back of the queue, so that no run starts in between.
+    stopping = waiting[::-1] if everything else started or waiting[:1]
     return [await cancel(runtime, actor, run) for run in stopping]
 
 
@@ -88,7 +88,7 @@ async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
 
 
 def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
-    """A new run that goes on from the old one's files. Asking twice gives the same one."""
+    """Queues a run that continues from this one's files. A second call returns the same run."""
     roles.require_runner(runtime.config, actor, run.project)
     again = runtime.rules_for(run).resume
     without_worker = run.kind == "code" and run.worker is None
@@ -106,7 +106,7 @@ def answer(
     run = runs.get(conn, question.run_id)
     question = questions.answer(conn, question, run, runtime.masked(answers), actor.person)
     if question.kind == "agent":
-        lifecycle.carry_on(conn, run)
+        lifecycle.refresh_state(conn, run)
     else:
         scope = scope_for(project, answers[0])
         conversations.update(conn, run.conversation_id, worker=scope.worker)
@@ -115,7 +115,7 @@ def answer(
 
 
 def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> Run:
-    """Starts the offered task, as a request of whoever accepts it. Asking twice starts one."""
+    """Starts the offered task as the actor's own request. A second call returns the same run."""
     offer = offers.get(conn, offer_id)
     source = runs.get(conn, offer.run_id)
     project = roles.require_runner(runtime.config, actor, source.project)
@@ -124,7 +124,7 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
         known = conversations.get(conn, source.conversation_id)
         conversation = routing.child_of(conn, actor, known, "code", offer.worker)
         scope = scope_for(project, offer.worker)
-        memo = _to_take_up(offer.diff, offer.paths, scope, source) if offer.diff else Memo()
+        memo = _proposal_memo(offer.diff, offer.paths, scope, source) if offer.diff else Memo()
         plan = Plan("code", "code", scope, memo=memo)
         run = enqueue(conn, runtime, actor, conversation, plan, offer.task, parent_id=source.id)
         if is_lead(source):
@@ -136,8 +136,8 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
     return runs.get(conn, idempotency.once(conn, "accept", offer.id, "", start))
 
 
-def _to_take_up(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> Memo:
-    """A `handoffOwner` need not be able to write what it is handed. People are then asked first."""
+def _proposal_memo(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> Memo:
+    """The memo that applies a proposal. If its owner may not write a path, people are asked."""
     memo = Memo(proposal=edits)
     if beyond := [path for path in paths if scope.judge(path).access != "write"]:
         scope.granting(beyond)  # A bad path is refused now, before anyone is asked.
@@ -180,7 +180,9 @@ def pin(conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, 
         )
     made = Pin(id=new_id("pin"), text=runtime.secrets.mask(text), by=actor.person)
     conversations.update(conn, conversation.id, pins=(*conversation.pins, made))
-    _tell_family(conn, conversation, f"{actor.name} pinned a fact, which always holds: {made.text}")
+    _announce_pin_change(
+        conn, conversation, f"{actor.name} pinned a fact, which always holds: {made.text}"
+    )
     return made
 
 
@@ -193,10 +195,10 @@ def unpin(
         raise NotFound("This conversation has no such pin.")
     kept = [each for each in conversation.pins if each is not gone]
     conversations.update(conn, conversation.id, pins=kept)
-    _tell_family(conn, conversation, f"{actor.name} removed this pinned fact: {gone.text}")
+    _announce_pin_change(conn, conversation, f"{actor.name} removed this pinned fact: {gone.text}")
 
 
-def _tell_family(conn: Connection, conversation: Conversation, text: str) -> None:
+def _announce_pin_change(conn: Connection, conversation: Conversation, text: str) -> None:
     for member in conversations.family(conn, conversation.id):
         notes.leave(conn, member, text)
     events.append(conn, PinsChanged(conversations.get(conn, conversation.id)))

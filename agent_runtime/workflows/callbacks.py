@@ -21,7 +21,7 @@ _RESUME = "Tell the people here, briefly, what the result above means for their 
 
 
 def describe(run: Run) -> str:
-    """A result in words for an agent: the runtime's facts, and apart from them, the summary."""
+    """A result as text for an agent. The runtime's facts are kept apart from the run's summary."""
     assert run.result
     facts = run.result.model_dump_json(include=_FACTS, exclude_defaults=True)
     checks = "".join(f"\nCheck `{each.command}`: {each.status}" for each in run.result.checks)
@@ -40,23 +40,25 @@ def deliver_callback(conn: Connection, runtime: Runtime, event: RunFinished) -> 
         return
     target = conversations.get(conn, receipt.conversation_id)
     notes.leave(conn, target.id, describe(run), receipt_for=run.id)
-    if not _resume(conn, runtime, receipt) and (target.place is None or target.place != run.place):
-        told = {"outcome": event.result.outcome, "summary": event.result.summary[:1500]}
-        conversations.announce(conn, target, "callback", run_id=run.id, **told)
+    if not _ensure_turn(conn, runtime, receipt) and (
+        target.place is None or target.place != run.place
+    ):
+        fields = {"outcome": event.result.outcome, "summary": event.result.summary[:1500]}
+        conversations.announce(conn, target, "callback", run_id=run.id, **fields)
 
 
 def retry_callbacks(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
-    """A queued run that was to take a result along can end without a turn."""
+    """Queues a turn for unread callbacks, since the run due to read them can end without one."""
     run = event.run
-    # Not after a resume, which has a parent: one that always fails would never stop.
+    # Not after a callback's own run (a chat with a parent): if it kept failing, this would loop.
     if not (run.kind == "chat" and run.parent_id):
         for note in notes.unread(conn, run.conversation_id):
             if note.receipt_for and (receipt := receipts.of_run(conn, note.receipt_for)):
-                _resume(conn, runtime, receipt)
+                _ensure_turn(conn, runtime, receipt)
 
 
-def _resume(conn: Connection, runtime: Runtime, receipt: Receipt) -> bool:
-    """Sees to it that a turn is coming, if the receipt asks for one and there can be one."""
+def _ensure_turn(conn: Connection, runtime: Runtime, receipt: Receipt) -> bool:
+    """Ensures that a turn is queued, if the receipt asks for one. Returns whether one is."""
     run, target = runs.get(conn, receipt.run_id), conversations.get(conn, receipt.conversation_id)
     project = runtime.config.projects.get(target.project)
     assert run.result

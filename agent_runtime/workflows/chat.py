@@ -17,18 +17,18 @@ from agent_runtime.workflows.resuming import ask_again
 
 
 async def chat(job: Job) -> Ending:
-    # A worker's conversation keeps its checkout, so a sparse one stays sparse.
-    seat = scope_for(job.project, job.conversation.worker)
+    # The worker's scope, so that a sparse checkout stays sparse in a chat run.
+    scope = scope_for(job.project, job.conversation.worker)
     choice = configured_agent(job.config, job.project, job.conversation.worker)
-    async with run_checkout(job, seat, writable=False) as workdir:
-        told = await instructions.reader(workdir)
-        async with session_agent(job, choice, workdir.view(writable=False), told) as agent:
+    async with run_checkout(job, scope, writable=False) as workdir:
+        text = await instructions.reader(workdir)
+        async with session_agent(job, choice, workdir.view(writable=False), text) as agent:
             job.update_report(summary=await agent.take_request())
     return Finish("succeeded")
 
 
 def configured_agent(config: Config, project: Project, worker: str | None) -> AgentChoice:
-    """The worker's, else the lead's, else the engine that the project uses anyway."""
+    """The agent settings of the worker, else of the lead, else any engine already in use."""
     if chosen := project.workers.get(worker or "") or project.lead:
         return chosen
     used = (*(each.engine for each in project.workers.values()), *config.engines, "codex")

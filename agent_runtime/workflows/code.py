@@ -1,4 +1,4 @@
-"""A code run, from the request to the land card. `land.py` takes it from there."""
+"""A code run, from the request to the land approval. `landing/land.py` is the next step."""
 
 from sqlalchemy import Connection
 
@@ -28,10 +28,10 @@ from agent_runtime.workspace.guard import Judgement
 
 
 async def code(job: Job) -> Ending:
-    granted = await scope_changes.take_grant(job)
-    if wanted := scope_changes.wanted_scope(job):
-        return wanted
-    proposal = await scope_changes.take_proposals(job)
+    grant_prompt = await scope_changes.apply_grant(job)
+    if approval := scope_changes.scope_request(job):
+        return approval
+    proposal = await scope_changes.inherit_proposals(job)
     await stacking.leave_deleted_branches(job)
 
     scope, worker = job.scope, job.worker
@@ -41,42 +41,43 @@ async def code(job: Job) -> Ending:
             job, worker, workdir.view(writable=True), await instructions.worker(workdir)
         ) as agent,
     ):
-        _heard(job, await (agent.turn(granted) if job.memo.begun else agent.take_request()))
-        first = judgement = await _guarded(workdir, agent)
-        if ending := await _short_of_a_card(workdir, judgement):
+        reply = await (agent.turn(grant_prompt) if job.memo.begun else agent.take_request())
+        _record_reply(job, reply)
+        first = judgement = await _judge_and_repair(workdir, agent)
+        if ending := await _early_ending(workdir, judgement):
             return ending
 
-        if faults := await evaluate(job, workdir.diff_of(judgement)):
-            _heard(job, await agent.turn(faults))
-            judgement = await _guarded(workdir, agent)
-            if ending := await _short_of_a_card(workdir, judgement):
+        if feedback := await evaluate(job, workdir.diff_of(judgement)):
+            _record_reply(job, await agent.turn(feedback))
+            judgement = await _judge_and_repair(workdir, agent)
+            if ending := await _early_ending(workdir, judgement):
                 return ending
-            # A second opinion on the very same tree would only be a second throw of the dice.
+            # An unchanged tree is not evaluated again: a different verdict would be luck.
             if judgement.tree != first.tree:
-                faults = await evaluate(job, workdir.diff_of(judgement))
+                feedback = await evaluate(job, workdir.diff_of(judgement))
 
         await scope_changes.split_off_proposals(workdir, judgement)
-        if faults:
-            return Finish("failed", _still_failing(job), "evaluation_failed")
+        if feedback:
+            return Finish("failed", _failure_summary(job), "evaluation_failed")
         return await ask_to_land(job, judgement.changes)
 
 
-async def _guarded(workdir: RunCheckout, agent: SessionAgent) -> Judgement:
-    """The diff guard's judgement of the files, after the run's one repair turn if it is due."""
+async def _judge_and_repair(workdir: RunCheckout, agent: SessionAgent) -> Judgement:
+    """Runs the diff guard. On a violation the agent gets a turn to repair it, once per run."""
     job, judgement = workdir.job, await workdir.judge()
-    spent = job.memo.repaired or scope_changes.wanted_scope(job)
-    if spent or not scope_changes.repairable(judgement):
+    skip_repair = job.memo.repaired or scope_changes.scope_request(job)
+    if skip_repair or not scope_changes.repairable(judgement):
         return judgement
     job.memo.repaired = True
-    _heard(job, await agent.turn(scope_changes.repair_prompt(judgement)))
+    _record_reply(job, await agent.turn(scope_changes.repair_prompt(judgement)))
     return await workdir.judge()
 
 
-async def _short_of_a_card(workdir: RunCheckout, judgement: Judgement) -> Ending | None:
-    """How the run ends if it has no change to offer. Otherwise that change goes in its report."""
+async def _early_ending(workdir: RunCheckout, judgement: Judgement) -> Ending | None:
+    """Records the change in the report. Returns an ending if there is nothing to evaluate."""
     job = workdir.job
-    if wanted := scope_changes.wanted_scope(job):
-        return wanted
+    if approval := scope_changes.scope_request(job):
+        return approval
     if judgement.violations:
         return await scope_changes.block(workdir, judgement)
     job.diff = workdir.diff_of(judgement)
@@ -89,9 +90,9 @@ async def _short_of_a_card(workdir: RunCheckout, judgement: Judgement) -> Ending
     return None
 
 
-def _heard(job: Job, said: str) -> None:
+def _record_reply(job: Job, reply: str) -> None:
     job.memo.begun, job.memo.proposal = True, None
-    job.update_report(summary=f"{job.report.summary}\n\n{said}".strip())
+    job.update_report(summary=f"{job.report.summary}\n\n{reply}".strip())
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
@@ -114,20 +115,20 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
     )
 
 
-def _still_failing(job: Job) -> str:
+def _failure_summary(job: Job) -> str:
     failing = [check.command for check in job.report.checks if check.status == "newly_failing"]
     what = f"These checks still fail: {', '.join(failing)}." if failing else "Its review failed."
     return f"The change did not pass, even after a second try. {what} Its diff is kept."
 
 
 def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
-    """A run can end after its agent has gone. The next turn starts by saying how."""
+    """Leaves a note of the outcome for the agent's next turn, and marks a denied tree."""
     run, result = event.run, event.result
     if run.kind != "code":
         return
     outcome, note = result.outcome, None
     if outcome == "superseded" and not run.memo.begun:
-        note = f"An earlier message, which you have not seen yet:\n{run.words}"
+        note = f"An earlier message, which you have not seen yet:\n{run.raw_prompt}"
     elif outcome in ("denied", "blocked") and run.memo.begun:
         undone = "Changes outside your scope are undone. " * (outcome == "blocked")
         note = f"Nothing of your last turn landed. {undone}{result.summary}"

@@ -17,7 +17,7 @@ _INSIDE = re.compile(r"(?!/|\.\.(/|$))[^\0\n\r]+")
 class Text:
     content: str
     cut: bool
-    """Whether the file goes on."""
+    """Whether `content` is truncated."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Object:
 
 @dataclass(frozen=True)
 class CommitFiles:
-    """Paths start at the root. Those that lead nowhere are left out of each answer."""
+    """Paths are relative to the repository's root. Missing ones are left out of each result."""
 
     repository: Repository
     commit: str
@@ -52,7 +52,7 @@ class CommitFiles:
         return list(await self._look_up(paths, "tree"))
 
     async def listed(self, folders: Iterable[str], *, deep: bool = False) -> list[str]:
-        """The paths of what the folders hold. With `deep`, of their files at any depth."""
+        """The paths of the folders' entries. With `deep`, those of their files at any depth."""
         paths: list[str] = []
         command = ("ls-tree", "-z", "--name-only", *(("-r",) if deep else ()))
         for folder, tree in (await self._look_up(folders, "tree")).items():
@@ -73,11 +73,11 @@ class CommitFiles:
                 case [oid, type, size] if type == kind and size.isdigit():
                     found[name] = _Object(oid, int(size))
                 case ["symlink" | "dangling" | "loop" | "notdir", length]:
-                    answers.read(int(length) + 1)  # Where the link leads, which can span lines.
+                    answers.read(int(length) + 1)  # Skips the link's target, which can span lines.
         return found
 
 
-def on_the_way(cwd: str, *names: str) -> list[str]:
-    """These names in the root, in each folder on the way to `cwd`, and in `cwd`."""
+def in_ancestors(cwd: str, *names: str) -> list[str]:
+    """These names joined to the root, to each ancestor of `cwd`, and to `cwd`."""
     folders = ["", *sorted(trees.folders([f"{cwd}/"]) - {"."}, key=len)]
     return [posixpath.join(folder, name) for folder in folders for name in names]

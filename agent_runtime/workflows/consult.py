@@ -1,4 +1,4 @@
-"""A consultation: two agents read the project, argue for some rounds, and say where they stand."""
+"""A consultation: two agents read the project, debate for some rounds, and write a conclusion."""
 
 import asyncio
 from collections.abc import Coroutine, Sequence
@@ -81,12 +81,12 @@ async def consult(job: Job) -> Ending:
             outcome, confirmed = await _conclude(a, b, *rounds[-1])
 
     speakers = [_name(job.config, choice) for choice in choices]
-    minutes = ConsultReport(job.run.prompt, speakers, rounds, outcome, confirmed)
-    content = (await job.runtime.secrets.scrub(minutes.markdown())).encode(errors="replace")
+    report = ConsultReport(job.run.prompt, speakers, rounds, outcome, confirmed)
+    content = (await job.runtime.secrets.scrub(report.markdown())).encode(errors="replace")
     file = File.of(_PATH, content)
     topic = f"consult-{job.conversation.id}"
     artifacts = await asyncio.to_thread(published.deliver, job.runtime.storage, topic, [file])
-    job.update_report(summary=minutes.summary(), artifacts=artifacts)
+    job.update_report(summary=report.summary(), artifacts=artifacts)
     return Finish("succeeded")
 
 
@@ -98,21 +98,21 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
 async def _discuss(
     job: Job, a: Agent, b: Agent, question: str, images: Sequence[Path]
 ) -> list[list[str]]:
-    """In the first round neither hears the other, so that neither is anchored."""
+    """In the first round neither sees the other's answer, so that neither is biased by it."""
     count = ConsultOptions.of(job.run).rounds
     job.show(f"💬 1/{count}")
-    rounds = [await _together(a.turn(question, images), b.turn(question, images))]
+    rounds = [await _concurrently(a.turn(question, images), b.turn(question, images))]
     for number in range(2, count + 1):
         job.show(f"💬 {number}/{count}")
-        from_a, from_b = (_REPLY.format(heard=words) + _ARGUE for words in rounds[-1])
-        rounds.append(await _together(a.turn(from_b), b.turn(from_a)))
+        from_a, from_b = (_REPLY.format(heard=reply) + _ARGUE for reply in rounds[-1])
+        rounds.append(await _concurrently(a.turn(from_b), b.turn(from_a)))
     return rounds
 
 
 async def _conclude(a: Agent, b: Agent, a_said: str, b_said: str) -> tuple[Outcome | None, bool]:
-    """A drafts and B corrects, so that nothing counts as agreed on one adviser's word.
+    """A drafts the outcome and B corrects it, so that nothing is "agreed" on one adviser's word.
 
-    Gives the outcome, and whether B confirmed it. The discussion is worth having without either.
+    Returns the outcome, if there is one, and whether B confirmed it. The run succeeds either way.
     """
     draft = None
     with suppress(Unusable):
@@ -122,8 +122,8 @@ async def _conclude(a: Agent, b: Agent, a_said: str, b_said: str) -> tuple[Outco
     return draft, False
 
 
-async def _together(*turns: Coroutine[Any, Any, str]) -> list[str]:
-    """If one fails, the other is stopped, and the run ends with the first cause."""
+async def _concurrently(*turns: Coroutine[Any, Any, str]) -> list[str]:
+    """Runs the turns concurrently. If one fails, cancels the other and raises the first error."""
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(turn) for turn in turns]
@@ -133,7 +133,7 @@ async def _together(*turns: Coroutine[Any, Any, str]) -> list[str]:
 
 
 async def _question(job: Job, view: View, inbox: Path) -> tuple[str, Sequence[Path]]:
-    """The advisers are new each time, so a follow-up brings along what went before."""
+    """Builds the prompt. The advisers are fresh agents, so it repeats earlier consultations."""
     storage, here = job.runtime.storage, job.conversation
     pins = await job.db.read(briefing.invariants, job.config, here)
     parts = [f"A pinned fact, which always holds: {pin}" for pin in pins]
@@ -146,9 +146,9 @@ async def _question(job: Job, view: View, inbox: Path) -> tuple[str, Sequence[Pa
         parts.append(f"Earlier in this conversation:\n{text[:_RECALLED_WIDTH]}")
     shown_as = job.runtime.sandbox.visible(view, intake.INBOX)
     attached, images = await asyncio.to_thread(
-        intake.hand_over, storage, job.run.attachments, inbox, shown_as
+        intake.copy_to_inbox, storage, job.run.attachments, inbox, shown_as
     )
-    parts.append(f"The question:\n{job.run.words}\n\n{attached}".strip())
+    parts.append(f"The question:\n{job.run.raw_prompt}\n\n{attached}".strip())
     return "\n\n---\n\n".join(parts), images
 
 

@@ -1,4 +1,4 @@
-"""What a consultation came to, and the document that records it."""
+"""A consultation's outcome, and the Markdown document that records it."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 _QUESTION_WIDTH = 2000
 _SUMMARY_WIDTH = 1200
-_WORDS = {
+_LABELS = {
     "title": ("Consultation", "자문 결과"),
     "recommendation": ("Recommendation", "권고안"),
     "agreed": ("Agreed", "합의한 점"),
@@ -60,7 +60,7 @@ class ConsultReport:
     confirmed: bool
 
     def summary(self) -> str:
-        outcome, t = self.outcome, self._word
+        outcome, t = self.outcome, self._label
         if not (outcome and self.confirmed):
             return self._recommendation(_SUMMARY_WIDTH // 2)
         counts = f"{t('agreed')}: {len(outcome.agreed)} · {t('disputed')}: {len(outcome.disputed)}"
@@ -68,7 +68,7 @@ class ConsultReport:
 
     def markdown(self) -> str:
         """The outcome comes first: people, and follow-ups, may read no further."""
-        t = self._word
+        t = self._label
         agreed, disputed = self._points()
         parts = [
             f"# {t('title')}",
@@ -82,22 +82,22 @@ class ConsultReport:
             disputed,
             f"## {t('discussion')}",
         ]
-        for number, said in enumerate(self.rounds, 1):
-            for name, words in zip("AB", said, strict=True):
-                parts += [f"### {t('round').format(number)} · {name}", _quoted(words)]
+        for number, replies in enumerate(self.rounds, 1):
+            for name, reply in zip("AB", replies, strict=True):
+                parts += [f"### {t('round').format(number)} · {name}", _quoted(reply)]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def _recommendation(self, width: int | None = None) -> str:
         if self.outcome:
             text = _cut(self.outcome.recommendation, width)
-            return text if self.confirmed else f"{self._word('unconfirmed')}\n\n{text}"
+            return text if self.confirmed else f"{self._label('unconfirmed')}\n\n{text}"
         last = zip("AB", self.rounds[-1], strict=True)
-        quotes = (f"**{name}:**\n{_quoted(_cut(words, width))}" for name, words in last)
-        return "\n\n".join([self._word("last_words"), *quotes])
+        quotes = (f"**{name}:**\n{_quoted(_cut(reply, width))}" for name, reply in last)
+        return "\n\n".join([self._label("last_words"), *quotes])
 
     def _points(self) -> list[str]:
         """What is agreed, and what is disputed."""
-        t = self._word
+        t = self._label
         if self.outcome is None:
             return [t("unknown"), t("unknown")]
         agreed = [f"- {_flat(point)}" for point in self.outcome.agreed]
@@ -108,8 +108,8 @@ class ConsultReport:
         caveat = "" if self.confirmed else f"{t('unconfirmed')}\n\n"
         return [caveat + ("\n".join(points) or t("none")) for points in (agreed, disputed)]
 
-    def _word(self, key: str) -> str:
-        english, korean = _WORDS[key]
+    def _label(self, key: str) -> str:
+        english, korean = _LABELS[key]
         sample = self.outcome.recommendation if self.outcome else self.question
         return korean if re.search("[가-힣]", sample) else english
 
@@ -124,5 +124,5 @@ def _flat(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Inside a quotation, a speaker's headings cannot pass for the document's own."""
+    """Quotes the text, so that an adviser's headings do not look like the document's own."""
     return "\n".join(f"> {line}".rstrip() for line in text.strip().splitlines())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from agent_runtime.core import markdown
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.workflows.commit_files import CommitFiles, Text, on_the_way
+from agent_runtime.workflows.commit_files import CommitFiles, Text, in_ancestors
 
 FILE_BYTES = 32 * 2**10
 TOTAL_BYTES = 96 * 2**10
@@ -14,12 +14,12 @@ TOTAL_BYTES = 96 * 2**10
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 _IMPORT_DEPTH = 5
 _IMPORTS = 50
-"""The most that are looked up at each depth."""
+"""The most imports that are followed at each depth."""
 _CODE_OR_IMPORT = re.compile(rf"{markdown.CODE_SPAN}|(?<![^\s(*])@(?P<path>(?:\\ |[^\s`#])+)")
 
 
 async def compose(files: CommitFiles, scope: Scope) -> str:
-    """Each text once, under its path. Imports come last, so that they crowd out no guide."""
+    """Joins the guides without duplicates. Imports come last, so the size limit cuts them first."""
     sections, left_out, room = [], [], TOTAL_BYTES
     seen = {""}
     for path, text in (await _read(files, scope)).items():
@@ -40,7 +40,7 @@ async def compose(files: CommitFiles, scope: Scope) -> str:
 
 
 async def _read(files: CommitFiles, scope: Scope) -> dict[str, Text]:
-    found = newest = await files.texts(on_the_way(scope.cwd, *_NAMES), FILE_BYTES)
+    found = newest = await files.texts(in_ancestors(scope.cwd, *_NAMES), FILE_BYTES)
     for _ in range(_IMPORT_DEPTH):
         wanted = dict.fromkeys(
             imported

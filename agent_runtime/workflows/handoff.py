@@ -1,4 +1,4 @@
-"""Context hand-off: between turns, a full session sums up and a successor takes over.
+"""Session hand-off: between turns, a nearly full session writes a summary for a new one.
 
 A hand-off is a run of its own, so it queues, times out and recovers from a crash as any run does.
 """
@@ -29,7 +29,7 @@ from agent_runtime.runs.events import RunAwaitsApproval, RunFinished
 from agent_runtime.runs.run import Memo, Options, Run
 from agent_runtime.workflows.chat import configured_agent
 
-_ASK = f"""\
+_SUMMARY_PROMPT = f"""\
 Write a hand-off summary for the session that will continue this conversation without your memory.
 First say where things stand now: the goal, what is done, what is open, and the next step.
 Then write the line "{DECISIONS}", and list what was decided and why, newest first.
@@ -43,17 +43,17 @@ class HandoffOptions(Options, Choice):
 
 async def hand_off(job: Job) -> Ending:
     conversation = job.conversation
-    old = await job.db.transact(_mark, conversation.id, "handing_off")
+    old = await job.db.transact(_set_status, conversation.id, "handing_off")
     assert old
-    summary = job.runtime.secrets.mask(await _sum_up(job, old))[:_LONGEST]
+    summary = job.runtime.secrets.mask(await _summarize(job, old))[:_LONGEST]
     now, _, decisions = summary.partition(DECISIONS)
     options = HandoffOptions.of(job.run)
     engine = options.engine or old.engine
 
     def take_over(conn: Connection) -> None:
         current = conversations.get(conn, conversation.id)
-        told = briefing.compose(conn, job.config, current, now, decisions)
-        sessions.start(conn, current, engine, briefing=told, predecessor="handed_off")
+        text = briefing.compose(conn, job.config, current, now, decisions)
+        sessions.start(conn, current, engine, briefing=text, predecessor="handed_off")
         if changes := options.stored():
             kept = current.choice if engine == old.engine else Choice()
             chosen = kept.model_copy(update=changes)
@@ -67,7 +67,7 @@ async def hand_off(job: Job) -> Ending:
 def request(
     conn: Connection, runtime: Runtime, actor: Actor, conversation: Conversation, choice: Choice
 ) -> Run:
-    """A hand-off on demand. `choice` may name the other engine."""
+    """Queues a hand-off that a person asked for. `choice` may name the other engine."""
     roles.require_runner(runtime.config, actor, conversation.project)
     session = sessions.live(conn, conversation.id)
     if session is None or session.thread is None or _under_way(conn, conversation.id):
@@ -80,7 +80,7 @@ def request(
 def choose(
     conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, asked: Choice
 ) -> None:
-    """Changes the fields that `asked` sets. A change of engine takes a hand-off."""
+    """Changes the fields that `asked` sets. Changing the engine requires a hand-off."""
     conversation = conversations.get(conn, conversation_id)
     project = roles.require_runner(runtime.config, actor, conversation.project)
     _require_login(runtime, asked)
@@ -104,7 +104,7 @@ def _require_login(runtime: Runtime, choice: Choice) -> None:
         raise Invalid(f"engine: {error}") from None
 
 
-async def _sum_up(job: Job, session: Session) -> str:
+async def _summarize(job: Job, session: Session) -> str:
     runtime, conversation = job.runtime, job.conversation
     configured = configured_agent(job.config, job.project, conversation.worker)
     choice = Choice(engine=session.engine, model=session.model).over(configured)
@@ -118,7 +118,7 @@ async def _sum_up(job: Job, session: Session) -> str:
         try:
             if opened.thread != session.thread:
                 raise EngineError("The engine could not resume the session to sum it up.")
-            summary = await Agent(job, opened, can_act=False).turn(_ASK)
+            summary = await Agent(job, opened, can_act=False).turn(_SUMMARY_PROMPT)
         finally:
             await opened.engine.close()
     if not summary.strip():
@@ -126,7 +126,7 @@ async def _sum_up(job: Job, session: Session) -> str:
     return summary
 
 
-def _mark(conn: Connection, conversation_id: str, status: sessions.Status) -> Session | None:
+def _set_status(conn: Connection, conversation_id: str, status: sessions.Status) -> Session | None:
     if session := sessions.live(conn, conversation_id):
         sessions.update(conn, session.id, status=status)
     return session
@@ -140,11 +140,11 @@ def hand_off_full_session(
     conn: Connection, runtime: Runtime, event: RunAwaitsApproval | RunFinished
 ) -> None:
     run = event.run
-    if run.held:  # It waits for an approval in the middle of a turn.
+    if run.held:  # Not between turns: it waits for an approval in the middle of one.
         return
     if run.kind == "handoff":
         # However it ended, even in a crash, the live session is usable again.
-        _mark(conn, run.conversation_id, "active")
+        _set_status(conn, run.conversation_id, "active")
         if run.result and run.result.outcome != "succeeded" and run.memo.asked:
             conversation = conversations.get(conn, run.conversation_id)
             conversations.announce(conn, conversation, "handoff_failed", cause=run.result.summary)
@@ -152,10 +152,8 @@ def hand_off_full_session(
     session = sessions.live(conn, run.conversation_id)
     full = session and session.usage_ratio >= runtime.config.limits.handoff_ratio
     if full and not _under_way(conn, run.conversation_id):
-        conversation, plan = (
-            conversations.get(conn, run.conversation_id),
-            Plan("handoff", "handoff"),
-        )
+        conversation = conversations.get(conn, run.conversation_id)
+        plan = Plan("handoff", "handoff")
         enqueue(conn, runtime, run.actor, conversation, plan, "", by_runtime=True)
 
 

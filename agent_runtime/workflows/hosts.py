@@ -1,4 +1,4 @@
-"""An agent's way to a host that its worker's config does not name."""
+"""The `request_host` tool: asks people to allow a host that the worker's config does not name."""
 
 from pydantic import BaseModel, Field
 
@@ -7,7 +7,7 @@ from agent_runtime.core.config.projects import Host
 from agent_runtime.core.errors import Forbidden, Invalid, TooMany
 from agent_runtime.engines.outbound import is_own_name
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.execution.turn_handler import calling
+from agent_runtime.execution.turn_handler import current_turn
 from agent_runtime.runs.approval_details import HostDetails
 
 _MOST_REQUESTS = 5
@@ -37,7 +37,7 @@ async def _request_host(job: Job, asked: MoreHosts) -> str:
     job.memo.host_requests += 1
     reason = job.with_root_paths(asked.reason)
     details = HostDetails(hosts=tuple(wanted), reason=reason, worker=job.run.worker)
-    permission = await calling.get().ask_approval(details, "It needs approval")
+    permission = await current_turn.get().ask_approval(details, "It needs approval")
     names = ", ".join(wanted)
     job.log("host", text=f"Allowed {names}." if permission.granted else f"Not allowed: {names}.")
     if not permission.granted:

@@ -1,4 +1,4 @@
-"""The lead's tools. Each call is a request by the person whom the lead is serving, and no more."""
+"""The lead's tools. Each call runs as the person who asked the lead, with only their rights."""
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
@@ -16,7 +16,7 @@ from agent_runtime.tokens import store as tokens
 from agent_runtime.workflows.options import is_lead
 
 MOST_CHILDREN = 12
-"""For one request of a person, over all the turns that follow from it."""
+"""The limit for one request by a person, over all the turns that follow from it."""
 
 
 class Delegation(BaseModel):
@@ -34,7 +34,7 @@ async def _delegate(job: Job, asked: Delegation) -> str:
     _require_lead(job)
     scope_for(job.project, asked.worker)
     if not await _may_start(job):
-        _count(len(job.report.offers))
+        _require_below_limit(len(job.report.offers))
         await job.offer(asked.worker, asked.task)
         return "Offered on a button. The task starts only if a person clicks it."
     return await _start(
@@ -63,27 +63,29 @@ async def _start(job: Job, **fields: object) -> str:
     )
 
     def start(conn: Connection, run: Run) -> Run:
-        first = _first(conn, run)
+        root = _root_run(conn, run)
         by_token = run.requester.id.startswith("token:")
         if (actor := tokens.holder(conn, run.requester) if by_token else run.actor) is None:
             raise Forbidden(f"The token {run.requester.name} has been revoked, or has expired.")
-        _count(sum(child.kind != "chat" for child in runs.find(conn, parent_id=first.id)))
-        return submit(conn, job.runtime, actor, request, parent=first)
+        _require_below_limit(
+            sum(child.kind != "chat" for child in runs.find(conn, parent_id=root.id))
+        )
+        return submit(conn, job.runtime, actor, request, parent=root)
 
     child = await job.transact(start)
     return f"Started as {child.id}. You will be told its result. Do not wait for it."
 
 
 async def _may_start(job: Job) -> bool:
-    """Discord's roles are known only as of a message. Long after it, someone must click."""
-    first = await job.db.read(_first, job.run)
-    age = (now() - first.created_at).total_seconds()
-    stale = first.requester.id.startswith("discord:") and age > job.config.limits.run_seconds
+    """Whether the lead may start runs itself. Discord roles from an old message are not trusted."""
+    root = await job.db.read(_root_run, job.run)
+    age = (now() - root.created_at).total_seconds()
+    stale = root.requester.id.startswith("discord:") and age > job.config.limits.run_seconds
     return job.project.auto_delegate and not stale
 
 
-def _first(conn: Connection, run: Run) -> Run:
-    """The person's own request. A lead that hears back is a child of it too, as its tasks are."""
+def _root_run(conn: Connection, run: Run) -> Run:
+    """The person's original run. Delegated tasks and the lead's callback turns descend from it."""
     while run.parent_id:
         run = runs.get(conn, run.parent_id)
     return run
@@ -94,7 +96,7 @@ def _require_lead(job: Job) -> None:
         raise Forbidden("This run only answers a question. It cannot hand work on.")
 
 
-def _count(so_far: int) -> None:
+def _require_below_limit(so_far: int) -> None:
     if so_far >= MOST_CHILDREN:
         raise TooMany(f"One request may start {MOST_CHILDREN} tasks. Ask the person how to go on.")
 

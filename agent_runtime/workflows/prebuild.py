@@ -17,7 +17,7 @@ _LANDED = "landed"
 
 
 async def build_ahead(runtime: Runtime) -> None:
-    """Each key is tried once. After a failure, the run that needs it tries again and says why."""
+    """Tries each recipe once. After a failure, the run that needs it retries and reports why."""
     config, environments = runtime.config, runtime.environments
     await environments.cache.trim()
     projects = [
@@ -30,7 +30,7 @@ async def build_ahead(runtime: Runtime) -> None:
         while projects:
             for name in projects:
                 try:
-                    recipes = await _at_the_head(runtime, name)
+                    recipes = await _recipes_at_head(runtime, name)
                 except SimdeongError as error:
                     log.warning("no look at the branch", project=name, cause=str(error))
                     continue
@@ -46,7 +46,7 @@ def wake_prebuild(conn: Connection, runtime: Runtime, event: RunFinished) -> Non
         notify(conn, _LANDED)
 
 
-async def _at_the_head(runtime: Runtime, name: str) -> dict[str, Recipe]:
+async def _recipes_at_head(runtime: Runtime, name: str) -> dict[str, Recipe]:
     project, repository = runtime.config.projects[name], runtime.repositories[name]
     tree = await repository.tree_of(head := await repository.head())
     recipes = [

@@ -1,4 +1,4 @@
-"""How an agent continues the work of a run that was cut short. Steps name these as `resume`."""
+"""Resumes a run that ended early by sending its request again. Steps use this as `resume`."""
 
 from dataclasses import replace
 
@@ -28,23 +28,23 @@ def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run
     plan = Plan(run.kind, run.kind, run.scope, _KeptOptions.of(run))
     if run.kind == "code":
         scope = scope_for(runtime.config.projects[run.project], run.worker)
-        plan = replace(plan, scope=scope, memo=_still_needed(run))
+        plan = replace(plan, scope=scope, memo=_carried_memo(run))
     successor = enqueue(
         conn,
         runtime,
         actor,
         conversation,
         plan,
-        run.words,
+        run.raw_prompt,
         attachments=run.attachments,
         parent_id=run.parent_id,
     )
-    receipts.pass_on(conn, run.id, successor.id)
+    receipts.copy_to_successor(conn, run.id, successor.id)
     return successor
 
 
-def _still_needed(run: Run) -> Memo:
-    """A proposal that was never applied, and extra paths, which people approved for one run."""
+def _carried_memo(run: Run) -> Memo:
+    """Keeps an unapplied proposal, and asks again for extra paths: approval is for one run only."""
     assert run.scope
     paths = (*run.scope.granted, *(run.memo.wanted.paths if run.memo.wanted else ()))
     wanted = WantedPaths(paths=paths, reason=run.prompt) if paths else None

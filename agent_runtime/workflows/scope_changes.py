@@ -1,4 +1,4 @@
-"""What happens at the edge of a worker's scope: repairs, blocks, proposals and extra paths."""
+"""Changes outside a worker's scope: repair turns, blocking, proposals and extra paths."""
 
 from pydantic import BaseModel, Field
 
@@ -40,7 +40,7 @@ async def block(workdir: RunCheckout, judgement: Judgement) -> Finish:
         violations=[Violation.model_validate(each) for each in judgement.violations],
     )
     if any(violation.rule in ("secret", "limit") for violation in judgement.violations):
-        await workdir.go_on_from(judgement.tree)
+        await workdir.continue_from(judgement.tree)
     else:
         await split_off_proposals(workdir, judgement)
     return Finish("blocked", f"The diff guard blocked this change:\n{_listed(judgement)}")
@@ -61,13 +61,13 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
                 f"The request behind them: {job.run.prompt}"
             )
             await job.offer(proposal.owner, task, paths, Diff(base=base, tree=proposal.tree))
-    await workdir.go_on_from(judgement.tree)
+    await workdir.continue_from(judgement.tree)
 
 
-async def take_proposals(job: Job) -> Diff | None:
-    """The edits that this run was started to take up, if any.
+async def inherit_proposals(job: Job) -> Diff | None:
+    """Returns the proposed edits that this run was started to apply, if any.
 
-    A superseded run's own proposals have left the checkout, so its successor offers them too.
+    Also copies a superseded run's proposals into the report, as they are no longer in the checkout.
     """
     if job.conversation.files and not job.report.offers:
         here = [job.conversation.id]
@@ -77,7 +77,7 @@ async def take_proposals(job: Job) -> Diff | None:
     return job.memo.proposal
 
 
-def wanted_scope(job: Job) -> AwaitApproval | None:
+def scope_request(job: Job) -> AwaitApproval | None:
     """The approval to wait for, if the requester or the agent has asked for extra paths."""
     if (wanted := job.memo.wanted) is None:
         return None
@@ -85,8 +85,8 @@ def wanted_scope(job: Job) -> AwaitApproval | None:
     return AwaitApproval(details, then="code")
 
 
-async def take_grant(job: Job) -> str:
-    """Widens the run's scope by what people have just approved. Gives words for the agent."""
+async def apply_grant(job: Job) -> str:
+    """Adds just-approved paths to the run's scope. Returns the prompt that tells the agent."""
     if job.memo.approval is None:
         return ""
     _, details = await job.approval(ScopeDetails)

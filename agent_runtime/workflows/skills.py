@@ -12,7 +12,7 @@ from agent_runtime.core import yaml_files
 from agent_runtime.core.errors import NotFound
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.workflows.commit_files import CommitFiles, on_the_way
+from agent_runtime.workflows.commit_files import CommitFiles, in_ancestors
 
 FILE_BYTES = 32 * 2**10
 LISTING_CHARACTERS = 12_000
@@ -35,8 +35,8 @@ class Skill:
 
 
 async def find(files: CommitFiles, cwd: str) -> dict[str, Skill]:
-    """By name. Of two with one name, the nearer to `cwd` counts."""
-    nearest_first = reversed(on_the_way(cwd, *reversed(_HOMES)))
+    """The skills by name. If two share a name, the one nearer to `cwd` wins."""
+    nearest_first = reversed(in_ancestors(cwd, *reversed(_HOMES)))
     folders = (await files.listed(nearest_first))[: _MOST_SKILLS * len(_HOMES)]
     texts = await files.texts((f"{folder}/{_MAIN}" for folder in folders), FILE_BYTES)
     found: dict[str, Skill] = {}
@@ -51,7 +51,7 @@ async def find(files: CommitFiles, cwd: str) -> dict[str, Skill]:
 
 
 def listing(skills: Mapping[str, Skill]) -> str:
-    """Once the descriptions have filled their room, the other skills are only named."""
+    """Lists the skills for a prompt. Past the size limit, only their names are listed."""
     lines, room = [], LISTING_CHARACTERS
     for name, skill in skills.items():
         about = "only if a person asks for it" if skill.on_request else skill.description
@@ -62,7 +62,7 @@ def listing(skills: Mapping[str, Skill]) -> str:
 
 
 def _fields(content: str) -> dict[str, str]:
-    """Front matter is often no valid YAML, as with a colon in a description. Then go by lines."""
+    """Parses front matter, by lines if it is invalid YAML (often a colon in a description)."""
     if not (front := _FRONT_MATTER.match(content)):
         return {}
     with suppress(ValueError):

@@ -44,36 +44,36 @@ async def write(job: Job) -> Ending:
     options = WriteOptions.of(job.run)
     declared = Declaration(options.topic, options.paths)
     preset = _preset(job.config, options.preset)
-    most = job.config.artifacts.max_bytes
+    max_bytes = job.config.artifacts.max_bytes
     job.runtime.secrets.warm()
     folder = job.runtime.storage.folder(job.conversation.id, "staging")
-    revising = await _lay_out(job, declared, folder)
+    revising = await _stage_files(job, declared, folder)
 
     async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
-        desk = Mount(folder, staging.STAGING, writable=True)
-        view = View((*workdir.view(writable=False).mounts, desk), staging.STAGING)
-        told = write_agents.instructions(
+        output = Mount(folder, staging.STAGING, writable=True)
+        view = View((*workdir.view(writable=False).mounts, output), staging.STAGING)
+        text = write_agents.instructions(
             declared,
-            max_bytes=most,
+            max_bytes=max_bytes,
             project=workdir.root,
             preset=preset.instructions,
             revising=revising,
         )
-        async with session_agent(job, _agent_for(job, preset), view, told) as agent:
-            said = await agent.take_request()
-            made = await asyncio.to_thread(write_agents.collect, declared, folder, most)
+        async with session_agent(job, _agent_for(job, preset), view, text) as agent:
+            reply = await agent.take_request()
+            made = await asyncio.to_thread(write_agents.collect, declared, folder, max_bytes)
             if made.problems:
-                said += "\n\n" + await agent.turn(write_agents.repair_prompt(made.problems))
-                made = await asyncio.to_thread(write_agents.collect, declared, folder, most)
+                reply += "\n\n" + await agent.turn(write_agents.repair_prompt(made.problems))
+                made = await asyncio.to_thread(write_agents.collect, declared, folder, max_bytes)
 
-    ending = await _deliver(job, declared, made, said.strip())
+    ending = await _deliver(job, declared, made, reply.strip())
     if ending.outcome != "failed":  # A failed run can be resumed from its drafts.
         await asyncio.to_thread(staging.reset, folder)
     return ending
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
-    """Each of topic and paths is the request's, else its preset's, else the last declaration's."""
+    """Topic and paths each come from the request, else its preset, else the previous write run."""
     earlier = runs.latest(conn, [conversation.id], 1, kind="write")
     last = WriteOptions.of(earlier[0]) if earlier else None
     # Naming the same preset again must not undo what was declared since.
@@ -94,7 +94,7 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
     return Plan("write", "write", None, options, Memo(new_request=True))
 
 
-async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
+async def _stage_files(job: Job, declared: Declaration, folder: Path) -> bool:
     """Puts the last delivered version of each declared file in the folder. True if there is one.
 
     A resumed run also keeps the usable drafts of the try before it.
@@ -112,18 +112,18 @@ async def _lay_out(job: Job, declared: Declaration, folder: Path) -> bool:
     }
     files = await asyncio.to_thread(published.fetch, job.runtime.storage, newest.values())
     if not job.memo.new_request and earlier and earlier[0].options == job.run.options:
-        most = job.config.artifacts.max_bytes
-        drafts = await asyncio.to_thread(write_agents.collect, declared, folder, most)
+        max_bytes = job.config.artifacts.max_bytes
+        drafts = await asyncio.to_thread(write_agents.collect, declared, folder, max_bytes)
         files = list({file.path: file for file in (*files, *drafts.files)}.values())
     await asyncio.to_thread(staging.reset, folder, files)
     return bool(files)
 
 
-async def _deliver(job: Job, declared: Declaration, made: Collection, said: str) -> Finish:
+async def _deliver(job: Job, declared: Declaration, made: Collection, reply: str) -> Finish:
     leaks = await asyncio.to_thread(published.leaks, job.runtime.secrets, made.files)
     dropped = [Violation(**vars(found)) for found in (*made.problems, *made.violations)]
     # Only after the scan can a secret that the agent repeats in its answer be masked.
-    job.update_report(summary=said, violations=(*leaks, *dropped))
+    job.update_report(summary=reply, violations=(*leaks, *dropped))
     if leaks:
         names = ", ".join(leak.path for leak in leaks)
         why = f"Nothing was delivered, because a secret was found in {names}."
@@ -156,7 +156,7 @@ def _agent_for(job: Job, preset: Writer) -> AgentChoice:
 
 
 def _first(*values: Any) -> Any:
-    """An empty topic or list of paths was given, and must be refused rather than passed over."""
+    """The first value that is not None. An empty one is returned, so that it can be refused."""
     return next((value for value in values if value is not None), None)
 
 

@@ -14,7 +14,7 @@ from pydantic import (
     field_validator,
 )
 
-# Twenty letters and digits on end are a key, and no name that a person would choose.
+# Twenty letters and digits in a row are a secret key, not a name that a person would choose.
 RANDOM_TEXT = re.compile(r"(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{20,}")
 
 
@@ -23,14 +23,14 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _one_stands_for_a_list(cls, value: object, info: ValidationInfo) -> object:
+    def _wrap_single_value(cls, value: object, info: ValidationInfo) -> object:
         kinds = choices(cls.model_fields[info.field_name or ""].annotation)
         only_lists = all(get_origin(kind) is tuple for kind in kinds)
         return (value,) if only_lists and isinstance(value, str | int) else value
 
 
 def choices(annotation: object) -> list[object]:
-    """The types that a field takes, None aside."""
+    """The types that a field accepts, except None."""
     if get_origin(annotation) in (Union, UnionType):
         return [kind for kind in get_args(annotation) if kind is not type(None)]
     return [annotation]

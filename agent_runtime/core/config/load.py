@@ -46,7 +46,7 @@ def env_path(config: Path) -> Path:
 
 
 def load_environment(config: Path) -> dict[str, str]:
-    """The process's variables over those of the `.env` beside this config. Empty ones yield."""
+    """The variables of `.env` beside this config, overridden by the process's non-empty ones."""
     path = env_path(config)
     # A folder of this name is somebody's virtual environment.
     saved = parse_env(read_text(path), path) if path.is_file() else {}
@@ -54,7 +54,7 @@ def load_environment(config: Path) -> dict[str, str]:
 
 
 def parse_env(text: str, path: Path) -> dict[str, str]:
-    """Values are taken as written: a `$` in a secret is no variable."""
+    """Values are taken as written: a `$` in a secret is not expanded."""
     saved = {}
     for line in parse_stream(io.StringIO(text)):
         if line.key is None and not line.error:

@@ -1,4 +1,4 @@
-"""Words for what is wrong in a config file. They never repeat a value that may be a secret."""
+"""Error messages for a config file. They never repeat a value that may be a secret."""
 
 import difflib
 import json
@@ -41,22 +41,22 @@ def of_syntax(error: tomllib.TOMLDecodeError, text: str) -> str:
     at = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(at[1]) - 1] if at else ""
     if (key := re.match(r"\s*(\w+)\s*=", line)) and _SECRET_KEY.search(key[1]):
-        return _veiled(f"{key[1]}: {_misplaced_secret(key[1], ())}")
+        return _masked(f"{key[1]}: {_misplaced_secret(key[1], ())}")
     hint = next((hint for sign, hint in _SYNTAX.items() if re.search(sign, line)), "")
-    return _veiled(f"{f'{key[1]}: ' if key else ''}{error}. {hint}".strip())
+    return _masked(f"{f'{key[1]}: ' if key else ''}{error}. {hint}".strip())
 
 
 def of_values(error: ValidationError) -> list[str]:
     return [
-        _veiled(": ".join(filter(None, (_dotted(fault["loc"]), _complaint(fault)))))
+        _masked(": ".join(filter(None, (_dotted(fault["loc"]), _message(fault)))))
         for fault in error.errors()
     ]
 
 
-def _complaint(fault: ErrorDetails) -> str:
+def _message(fault: ErrorDetails) -> str:
     if fault["type"] != "extra_forbidden":
-        said = fault["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        return _EXPECTED.get(fault["type"], said).rstrip(".") + "."
+        message = fault["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+        return _EXPECTED.get(fault["type"], message).rstrip(".") + "."
     key, valid = str(fault["loc"][-1]), _keys_at(fault["loc"][:-1])
     if _SECRET_KEY.search(key):
         return _misplaced_secret(key, valid)
@@ -101,5 +101,5 @@ def _dotted(location: Sequence[str | int]) -> str:
     )
 
 
-def _veiled(text: str) -> str:
+def _masked(text: str) -> str:
     return RANDOM_TEXT.sub("…", text)

@@ -1,4 +1,4 @@
-"""The top of the config."""
+"""The top level of the config."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -86,7 +86,7 @@ class Config(Section):
 
     @property
     def private_paths(self) -> tuple[Path, ...]:
-        """What no sandbox may show."""
+        """The paths that must be hidden from every sandbox."""
         return (self.data_dir, *self._sources)
 
     @property
@@ -105,7 +105,7 @@ class Config(Section):
 
     @property
     def environment(self) -> Mapping[str, str]:
-        """The process's variables over those of `.env`. Secrets come from here alone."""
+        """The variables of `.env`, overridden by the process's. Secrets come only from here."""
         return self._environment
 
     def secret(self, variable: str) -> str:

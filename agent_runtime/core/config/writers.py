@@ -31,7 +31,7 @@ class Writer(Section):
 
     @model_validator(mode="after")
     def _can_be_declared(self) -> Self:
-        # Which extensions are allowed is another section's to say, so a request checks that.
+        # The allowed extensions are in another section, so they are checked with each request.
         used = [PurePosixPath(path).suffix for path in self.paths or ()]
         declare(
             "topic" if self.topic is None else self.topic, self.paths, ["md", *filter(None, used)]

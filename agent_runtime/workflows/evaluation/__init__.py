@@ -9,7 +9,7 @@ from agent_runtime.workflows.evaluation.evidence import gather
 
 
 async def evaluate(job: Job, diff: Diff) -> str | None:
-    """Puts its evidence in the job's report. If the change fails, gives words for the worker."""
+    """Evaluates the diff into the job's report. If it fails, returns a prompt for the worker."""
     # A run that is stopped halfway must not show the evidence of an earlier tree.
     job.update_report(**dict(Evaluation()))
     found = await gather(job, job.run, diff)

@@ -1,4 +1,4 @@
-"""One try of a check or a flow on one tree, and what two of them say about a change."""
+"""The result of a check or flow on one tree, and its comparison with the result on the base."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from agent_runtime.workflows.evaluation.reports import Reported
 
 Status = Literal["passed", "newly_failing", "already_failing", "not_run"]
 _Numbered = tuple[tuple[str, ...], int]
-"""A test's key, and its place among the tests with that key."""
+"""A test's key, and its position among the tests with that key."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class CheckResult:
     output: str = ""
     started: bool = True
     skipped: bool = False
-    """The machine or an earlier failure kept it from being tried, so it says nothing."""
+    """It was not run, because of this machine or an earlier failure, so it proves nothing."""
     findings: tuple[Finding, ...] = ()
     screenshot: bytes | None = field(default=None, repr=False)
     reported: Reported | None = field(default=None, repr=False)
@@ -51,36 +51,36 @@ def skipped(command: str, why: str) -> CheckResult:
     return CheckResult(command, None, why, started=False, skipped=True, is_error=True)
 
 
-def status(trial: CheckResult, on_base: CheckResult | None) -> Status:
-    """Only the same failure on the base excuses one. A base that could not be tried does not."""
-    if not trial.failed:
-        return "not_run" if trial.skipped else "passed"
+def status(result: CheckResult, on_base: CheckResult | None) -> Status:
+    """A failure is `already_failing` only if the base was checked, and fails in the same way."""
+    if not result.failed:
+        return "not_run" if result.skipped else "passed"
     if on_base is None or not on_base.failed:
         return "newly_failing"
-    if split_failures(trial, on_base)[0]:
+    if split_failures(result, on_base)[0]:
         return "newly_failing"
-    if on_base.started and not _ends_alike(trial, on_base):
+    if on_base.started and not _fails_alike(result, on_base):
         return "newly_failing"
-    if not trial.started:
+    if not result.started:
         return "not_run"
-    if not on_base.started or trial.problems - on_base.problems:
+    if not on_base.started or result.problems - on_base.problems:
         return "newly_failing"
     return "already_failing"
 
 
 def split_failures(
-    trial: CheckResult, on_base: CheckResult | None
+    result: CheckResult, on_base: CheckResult | None
 ) -> tuple[list[Case], list[Case]]:
-    """The failed tests that are new, and those that fail on the base too.
+    """Returns the failed tests that are new, and those that fail on the base too.
 
-    One failure on the base excuses one. Tests that share a name are paired by their message, or
-    else by their order.
+    Each failure on the base is paired with at most one here. Tests that share a name are paired by
+    their message, or else by their order.
     """
     left = dict(_numbered_failures(on_base)) if on_base else {}
     alike: dict[tuple[tuple[str, ...], str], list[_Numbered]] = {}
     for numbered, case in reversed(left.items()):
         alike.setdefault((case.key, case.message), []).append(numbered)
-    failures, old = dict(_numbered_failures(trial)), set[_Numbered]()
+    failures, old = dict(_numbered_failures(result)), set[_Numbered]()
     for numbered, case in failures.items():
         if twins := alike.get((case.key, case.message)):
             del left[twins.pop()]
@@ -92,24 +92,24 @@ def split_failures(
     )
 
 
-def _numbered_failures(trial: CheckResult) -> Iterator[tuple[_Numbered, Case]]:
+def _numbered_failures(result: CheckResult) -> Iterator[tuple[_Numbered, Case]]:
     seen = Counter[tuple[str, ...]]()
-    for case in trial.reported.cases if trial.reported else ():
+    for case in result.reported.cases if result.reported else ():
         seen[case.key] += 1
         if case.outcome == "failed":
             yield (case.key, seen[case.key]), case
 
 
-def _ends_alike(trial: CheckResult, on_base: CheckResult) -> bool:
-    """For a trial with no new failed test, which may still have failed for a new reason."""
-    if (trial.reported is None) != (on_base.reported is None):
+def _fails_alike(result: CheckResult, on_base: CheckResult) -> bool:
+    """Whether both fail in the same way. With no new failed test, the cause may still be new."""
+    if (result.reported is None) != (on_base.reported is None):
         return False
-    if len(trial.faults) > len(on_base.faults) or (on_base.failures and not trial.failures):
+    if len(result.faults) > len(on_base.faults) or (on_base.failures and not result.failures):
         return False
-    counting = _counts_failures(trial) and _counts_failures(on_base)
-    return counting or trial.exit_code in (0, on_base.exit_code)
+    counting = _counts_failures(result) and _counts_failures(on_base)
+    return counting or result.exit_code in (0, on_base.exit_code)
 
 
-def _counts_failures(trial: CheckResult) -> bool:
-    """Mocha, for one, exits with the number of failed tests. Mending one changes its code."""
-    return trial.exit_code == min(len(trial.failures), 255)
+def _counts_failures(result: CheckResult) -> bool:
+    """Whether the exit code is the number of failed tests, as Mocha's is. A fix then changes it."""
+    return result.exit_code == min(len(result.failures), 255)

@@ -13,23 +13,25 @@ from agent_runtime.workflows.evaluation.check_results import CheckResult, skippe
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.reports import Watch
 
-# What a shell answers for a program that it cannot run, or cannot find.
+# A shell's exit codes for a program that it cannot run, or cannot find.
 _NO_PROGRAM = (126, 127)
 
 
-async def run_checks(job: Job, copy: CleanCheckout, worker: Worker) -> list[CheckResult]:
-    trials, seconds = [], job.config.limits.check_seconds
+async def run_checks(job: Job, clean: CleanCheckout, worker: Worker) -> list[CheckResult]:
+    results, seconds = [], job.config.limits.check_seconds
     for command in worker.checks:
         job.show(f"$ {command}")
         if worker.reports:
             # Undoing the last check can restore a committed report, which would look newly
             # written, so that happens now. If it cannot, `run` fails too, and says why.
             with suppress(SimdeongError):
-                await copy.tidy()
-        trial = await run_check(command, copy.run, copy.places(), worker.reports, seconds=seconds)
-        job.log("check", command=command, text=trial.output, exit_code=trial.exit_code)
-        trials.append(trial)
-    return trials
+                await clean.tidy()
+        result = await run_check(
+            command, clean.run, clean.places(), worker.reports, seconds=seconds
+        )
+        job.log("check", command=command, text=result.output, exit_code=result.exit_code)
+        results.append(result)
+    return results
 
 
 async def run_check(

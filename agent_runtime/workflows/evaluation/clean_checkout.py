@@ -26,17 +26,17 @@ class CleanCheckout:
     def __init__(
         self, environments: Environments, worker: Worker, checkout: Checkout, watcher: Watcher
     ) -> None:
-        """The checkout is whole, and has just been opened."""
+        """`checkout` must be freshly opened, and not sparse."""
         self._environments, self._worker, self._watcher = environments, worker, watcher
         self._checkout, self._placement = checkout, Placement(checkout)
-        self._tree = self._as_it_would_land = checkout.state.shown
+        self._tree = self._original_tree = checkout.state.shown
         self._installed = AsyncExitStack()
         self._container: Container | None = None
         self._used = False
         self.path = checkout.path
 
     async def set_up(self) -> list[str]:
-        """What the worker's `setup` leaves is part of the clean state. Names what it edited."""
+        """Runs `setup`, whose output joins the clean state. Returns the paths that it edited."""
         what = (self._checkout, self._worker, self._tree, self._watcher)
         installing = self._environments.install(*what, with_edits=True)
         tree = await self._installed.enter_async_context(installing)
@@ -60,27 +60,24 @@ class CleanCheckout:
 
     @property
     def granted_hosts(self) -> tuple[str, ...]:
-        """Those that its `setup` needed beyond the config's."""
+        """The approved hosts that `setup` needed beyond those in the config."""
         return placed.granted_hosts if (placed := self._placement.placed) else ()
 
     def places(self) -> dict[str, Path]:
-        """Where commands' files are on the host, by the folder that they see them in.
-
-        The keys start at the repository's root, which is the empty one.
-        """
+        """The host folders that commands write to, by repository path ("" for the root)."""
         return {"": self.path, **self._placement.written()}
 
     async def for_command(self) -> View:
-        await self._settle()
+        await self._reset()
         self._used = True
         mounts = self._placement.mounts(writable=True)
         return worker_view(self._worker, self._checkout.state.scope.cwd, mounts)
 
     async def for_reading(self) -> View:
-        """Without what `setup` did to tracked files, so that `git diff` is the change."""
-        self._used |= self._tree != self._as_it_would_land
-        self._tree = self._as_it_would_land
-        await self._settle()
+        """A read-only view without `setup`'s edits, so that `git diff` is the change."""
+        self._used |= self._tree != self._original_tree
+        self._tree = self._original_tree
+        await self._reset()
         return View(self._placement.mounts(writable=False))
 
     async def stop_services(self) -> None:
@@ -91,13 +88,13 @@ class CleanCheckout:
         await self.stop_services()
         await self._installed.aclose()
 
-    async def _settle(self) -> None:
-        """An overlay's layer can be in one sandbox at a time."""
+    async def _reset(self) -> None:
+        """Stops the container and resets the files. An overlay fits one sandbox at a time."""
         await self.stop_services()
         await self.tidy()
 
     async def tidy(self) -> list[str]:
-        """Undoes and names what the last command changed, but for ignored files, as a build's."""
+        """Reverts the last command's changes, except to ignored files. Returns their paths."""
         if not self._used:
             return []
         state, changed = self._checkout.state, await self._changed(await self._checkout.snapshot())
@@ -113,14 +110,14 @@ class CleanCheckout:
 async def clean_checkout(
     job: Job, worker: Worker, cwd: str, diff: Diff
 ) -> AsyncIterator[CleanCheckout]:
-    """It holds the whole tree, also where the worker sees only a part."""
+    """Opens a checkout of the whole tree, even if the worker's own checkout is sparse."""
     runtime, key = job.runtime, copy_key()
     async with AsyncExitStack() as stack:
-        # Cleaning it for its next use takes time, for which the card need not wait.
+        # Released in the background, so that the card does not wait for the clean-up.
         stack.callback(runtime.spares.later, key, partial(runtime.checkouts.release, key))
         checkout = await runtime.checkouts.open(
             job.repository, key, diff.base, diff.tree, Scope(cwd=cwd)
         )
-        copy = CleanCheckout(runtime.environments, worker, checkout, watcher(job))
-        stack.push_async_callback(copy.aclose)
-        yield copy
+        clean = CleanCheckout(runtime.environments, worker, checkout, watcher(job))
+        stack.push_async_callback(clean.aclose)
+        yield clean

@@ -28,7 +28,7 @@ _QUIET_MS, _SETTLE_ROUNDS = 150, 14
 
 
 class Walk:
-    """One page in a context of its own, and what went wrong in it."""
+    """One page in its own browser context, and the problems seen on it."""
 
     def __init__(self, page: Page, plan: Json) -> None:
         self.page, self._plan = page, plan
@@ -56,14 +56,14 @@ class Walk:
                 return
 
     def explore(self) -> None:
-        """Clicks all that can be clicked, each on a freshly loaded page, nearest pages first."""
+        """Clicks each clickable element on a freshly loaded page, breadth first."""
         paths = list(dict.fromkeys(flow["path"] for flow in self._plan["flows"]))
         left = self._plan["explore"]
         for path in paths:
             self.follow({"path": path, "steps": []})
             for index in range(min(left, self.page.locator(_CLICKABLE).count())):
                 left -= 1
-                with suppress(Error):  # What is covered or gone is no fault of the page.
+                with suppress(Error):  # A covered or removed element is not a page error.
                     self._take({"goto": path})
                     self._take({"click": f"{_CLICKABLE} >> nth={index}"})
                 reached = self.page.url.removeprefix(self._origin)
@@ -91,7 +91,7 @@ class Walk:
                 self.page.keyboard.press(key)
             case {"expect": selector}:
                 self.page.locator(f"{selector} >> visible=true").first.wait_for()
-        # What a step set off may fail a moment later. A stream never ends, so the wait is bounded.
+        # A step's requests may fail a moment later. A stream never ends, so the wait is bounded.
         for _ in range(_SETTLE_ROUNDS):
             quiet = not self._loading
             self.page.wait_for_timeout(_QUIET_MS)
@@ -99,7 +99,7 @@ class Walk:
                 break
 
     def _console(self, message: ConsoleMessage) -> None:
-        # Chromium also logs each failed request, which is noted where its address is known.
+        # Chromium also logs failed requests. Those are noted elsewhere, with their URL.
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             self.note(f"Console error: {message.text}")
 

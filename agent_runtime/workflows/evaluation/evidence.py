@@ -1,4 +1,4 @@
-"""Gathers what can be known about a change: checks, flows and a review, in that order."""
+"""Evaluates a change: checks, web flows and a review, in that order."""
 
 import asyncio
 from collections.abc import Sequence
@@ -17,32 +17,34 @@ from agent_runtime.workflows.evaluation.review import Review, review
 
 
 async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
-    """Evaluates `run`'s change. `job` does the work and pays for it, and may be another run's."""
+    """Evaluates `run`'s change. `job` is charged for the work, and may belong to another run."""
     if run.scope is None or (worker := job.project.workers.get(run.worker or "")) is None:
         raise ConfigError(f"The worker {run.worker} is no longer in the config.")
     if not (worker.checks or worker.preview or job.project.review):
         return Evaluation()
 
-    async with clean_checkout(job, worker, run.scope.cwd, diff) as copy:
-        trials = await _try(job, worker, copy)
-        on_base = await _try_the_base(job, worker, run.scope.cwd, diff.base, trials)
+    async with clean_checkout(job, worker, run.scope.cwd, diff) as clean:
+        results = await _run_all(job, worker, clean)
+        on_base = await _run_on_base(job, worker, run.scope.cwd, diff.base, results)
         mask = job.runtime.secrets.mask
         checks = [
             await asyncio.to_thread(
-                explain, trial, on_base.get(trial.command), mask, worker.reports
+                explain, result, on_base.get(result.command), mask, worker.reports
             )
-            for trial in trials
+            for result in results
         ]
-        findings = [each for trial in trials for each in _new(trial, on_base.get(trial.command))]
-        if hosts := ", ".join(copy.granted_hosts):
+        findings = [
+            each for result in results for each in _findings(result, on_base.get(result.command))
+        ]
+        if hosts := ", ".join(clean.granted_hosts):
             advice = f"Add {hosts} to `setup_hosts`, or later runs cannot install this."
             findings.append(Finding(severity="warning", message=advice))
-        shots = await preview.keep_screenshots(job, trials)
+        shots = await preview.keep_screenshots(job, results)
         opinion = None
         if job.project.review:
             shown = shots if worker.preview and worker.preview.show_reviewer else []
             images = [job.runtime.storage.blob(shot.sha256) for shot in shown]
-            opinion = await review(job, run, diff, copy, checks, images)
+            opinion = await review(job, run, diff, clean, checks, images)
 
     found = Evaluation(
         checks=tuple(checks),
@@ -56,26 +58,26 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     return masked
 
 
-async def _try(job: Job, worker: Worker, copy: CleanCheckout) -> list[CheckResult]:
+async def _run_all(job: Job, worker: Worker, clean: CleanCheckout) -> list[CheckResult]:
     if not (worker.checks or worker.preview):
         return []
     try:
-        await copy.set_up()
+        await clean.set_up()
     except SimdeongError as error:
         left_out = [*worker.checks, *preview.names(worker.preview)]
         failure = CheckResult(worker.setup or "", None, str(error), is_error=True)
         return [failure, *(skipped(name, "The setup failed.") for name in left_out)]
-    checks = await run_checks(job, copy, worker)
-    # On a shared loopback, they would answer for the base too.
-    await copy.stop_services()
-    return checks + (await preview.walk(job, copy, worker.preview) if worker.preview else [])
+    checks = await run_checks(job, clean, worker)
+    # On a shared loopback, these services would also answer the base's checks.
+    await clean.stop_services()
+    return checks + (await preview.walk(job, clean, worker.preview) if worker.preview else [])
 
 
-async def _try_the_base(
-    job: Job, worker: Worker, cwd: str, base: str, trials: Sequence[CheckResult]
+async def _run_on_base(
+    job: Job, worker: Worker, cwd: str, base: str, results: Sequence[CheckResult]
 ) -> dict[str, CheckResult]:
-    """All up to the last failure, since one check may build what the next one needs."""
-    failed = {trial.command for trial in trials if trial.failed}
+    """Reruns the checks on the base up to the last failed one, as each may need those before it."""
+    failed = {result.command for result in results if result.failed}
     if not failed:
         return {}
     if failed.isdisjoint(preview.names(worker.preview)):
@@ -83,21 +85,21 @@ async def _try_the_base(
         worker = worker.model_copy(update={"checks": worker.checks[: last + 1], "preview": None})
     job.show("Trying the same without the change")
     unchanged = Diff(base=base, tree=await job.repository.tree_of(base))
-    async with clean_checkout(job, worker, cwd, unchanged) as copy:
-        return {trial.command: trial for trial in await _try(job, worker, copy)}
+    async with clean_checkout(job, worker, cwd, unchanged) as clean:
+        return {result.command: result for result in await _run_all(job, worker, clean)}
 
 
-def _new(trial: CheckResult, on_base: CheckResult | None) -> list[Finding]:
-    """A problem that the base has too is only a warning."""
+def _findings(result: CheckResult, on_base: CheckResult | None) -> list[Finding]:
+    """The check's findings. A problem that the base has too is lowered to a warning."""
     old = on_base.problems if on_base else set()
     return [
         each.model_copy(update={"severity": "warning"}) if each.message in old else each
-        for each in trial.findings
+        for each in result.findings
     ]
 
 
 def _verdict(checks: Sequence[Check], opinion: Review | None) -> Verdict:
-    said = {check.status for check in checks} | ({opinion.verdict} if opinion else set())
-    if said & {"newly_failing", "fail"}:
+    statuses = {check.status for check in checks} | ({opinion.verdict} if opinion else set())
+    if statuses & {"newly_failing", "fail"}:
         return "fail"
-    return "pass" if said <= {"passed", "pass"} else "inconclusive"
+    return "pass" if statuses <= {"passed", "pass"} else "inconclusive"

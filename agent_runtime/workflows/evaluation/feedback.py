@@ -1,8 +1,8 @@
-"""An evaluation in words for an agent."""
+"""Formats an evaluation as text for an agent."""
 
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs.results import Evaluation, Finding
-from agent_runtime.workflows.evaluation.explanation import in_words
+from agent_runtime.workflows.evaluation.explanation import describe_check
 
 _OPENING = "Your change failed its evaluation, on a clean copy without your ignored files."
 _CLOSING = (
@@ -20,7 +20,7 @@ def for_worker(found: Evaluation, scope: Scope) -> str:
         parts = parts or ["A reviewer rejected it. These are the findings in your own paths."]
         findings = [each for each in found.findings if each.file and scope.shows(each.file)]
     else:
-        parts = [*map(in_words, failing), _review(found)]
+        parts = [*map(describe_check, failing), _review(found)]
         findings = list(found.findings)
     return _joined(_OPENING, *parts, "\n".join(map(_finding, findings)), _CLOSING)
 
@@ -30,7 +30,7 @@ def in_full(found: Evaluation) -> str:
         return "There is nothing to evaluate with: no checks, no preview and no review."
     return _joined(
         f"Verdict: {found.verdict}",
-        *map(in_words, found.checks),
+        *map(describe_check, found.checks),
         _review(found),
         "\n".join(map(_finding, found.findings)),
     )

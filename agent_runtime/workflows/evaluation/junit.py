@@ -27,7 +27,7 @@ class Case:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The same on another tree. Several tests can share one."""
+        """Identifies the test across trees. Several tests can share a key."""
         return (*self.suites, self.classname, self.name)
 
     @property
@@ -40,7 +40,7 @@ class Case:
 @dataclass(frozen=True)
 class Parsed:
     cases: list[Case]
-    """Those before the fault, if there is one."""
+    """If there is a `fault`, only the cases that were read before it."""
     fault: str | None = None
 
 

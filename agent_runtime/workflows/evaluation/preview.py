@@ -1,6 +1,6 @@
-"""Starts a worker's web preview, and has a browser walk through it.
+"""Starts a worker's web preview, and runs its flows in a browser.
 
-Each has a sandbox of its own without a network. `relay.py` joins them at the preview's port.
+Server and browser each have a sandbox with no network. `relay.py` forwards the port between them.
 """
 
 import asyncio
@@ -47,7 +47,7 @@ class _Walk(BaseModel):
 
 
 def names(preview: Preview | None) -> list[str]:
-    """What its flows are called among the checks."""
+    """The names under which the preview's flows are listed among the checks."""
     if preview is None:
         return []
     flows = [f"preview: {flow.name}" for flow in preview.flows]
@@ -55,7 +55,7 @@ def names(preview: Preview | None) -> list[str]:
 
 
 def require_tools(config: Config) -> None:
-    """Raises what would keep every preview on this machine from being tried."""
+    """Raises if this machine cannot run previews: no sandbox, browser or Playwright."""
     if config.sandbox == "off":
         raise ConfigError('A preview needs the sandbox, and simdeong.toml has `sandbox = "off"`.')
     find_browser(config)
@@ -69,41 +69,41 @@ def find_browser(config: Config) -> Path:
     raise ConfigError(f"No {wanted[0]} was found. Install it, or set `browser` in simdeong.toml.")
 
 
-async def walk(job: Job, copy: CleanCheckout, preview: Preview) -> list[CheckResult]:
+async def walk(job: Job, clean: CleanCheckout, preview: Preview) -> list[CheckResult]:
     job.show(f"$ {preview.command}")
     try:
-        trials = await _serve_and_walk(job, copy, preview)
-    except ServiceFailed as error:  # The change may be why, so this is compared with the base.
-        trials = [
+        results = await _serve_and_walk(job, clean, preview)
+    except ServiceFailed as error:  # The change may be the cause, so compare with the base.
+        results = [
             CheckResult(n, None, str(error), started=False, is_error=True) for n in names(preview)
         ]
     except SimdeongError as error:
-        trials = [skipped(name, str(error)) for name in names(preview)]
-    for trial in trials:
-        job.log("check", command=trial.command, text=trial.output, exit_code=trial.exit_code)
-    return trials
+        results = [skipped(name, str(error)) for name in names(preview)]
+    for result in results:
+        job.log("check", command=result.command, text=result.output, exit_code=result.exit_code)
+    return results
 
 
-async def keep_screenshots(job: Job, trials: Sequence[CheckResult]) -> list[Artifact]:
-    """Those of failures come first, since a card has room for only a few."""
+async def keep_screenshots(job: Job, results: Sequence[CheckResult]) -> list[Artifact]:
+    """Stores the screenshots, those of failures first, since a card has room for only a few."""
     kept: list[Artifact] = []
-    for trial in sorted(trials, key=lambda trial: not trial.failed):
-        if image := trial.screenshot:
-            name = "-".join(re.findall(r"\w+", trial.command)[1:])
+    for result in sorted(results, key=lambda result: not result.failed):
+        if image := result.screenshot:
+            name = "-".join(re.findall(r"\w+", result.command)[1:])
             sha256 = await asyncio.to_thread(job.runtime.storage.put, image)
             path = f"preview/{len(kept) + 1}-{name}.png"
             kept.append(Artifact(path=path, size=len(image), sha256=sha256))
     return kept
 
 
-async def _serve_and_walk(job: Job, copy: CleanCheckout, preview: Preview) -> list[CheckResult]:
+async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> list[CheckResult]:
     sandbox = job.runtime.sandbox
     require_tools(job.config)
     browser = find_browser(job.config)
-    async with scratch(job) as link, scratch(job) as results:
-        browsing = _browser_view(browser, link, results)
-        view = await copy.for_command()
-        # Even where the worker has the network: it is the host's, with the runtime's port on it.
+    async with scratch(job) as link, scratch(job) as folder:
+        browsing = _browser_view(browser, link, folder)
+        view = await clean.for_command()
+        # No network, even if the worker has it: the host's network includes the runtime's port.
         serving = replace(
             view,
             mounts=(*view.mounts, _RELAY, Mount(link, _LINK, writable=True)),
@@ -120,16 +120,16 @@ async def _serve_and_walk(job: Job, copy: CleanCheckout, preview: Preview) -> li
                 why = f"{server.output}\nThe preview never answered on port {preview.port}."
                 return [CheckResult(name, None, why, started=False) for name in names(preview)]
             job.show("Walking through the preview")
-            (results / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
+            (folder / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
             drive = _relayed("reach", preview, PYTHON[0], _DRIVER.target, str(browser), _RESULTS)
             seconds = job.config.limits.check_seconds
             done = await sandbox.run(browsing, shlex.join(drive), timeout=seconds)
-        if not (results / "launched").exists():
+        if not (folder / "launched").exists():
             raise ConfigError(f"{browser} could not be started.\n{done.output[-1500:]}")
         if done.exit_code != 0:
             why = f"{done.output}\nThe browser did not get to the end of its flows."
             return [CheckResult(name, done.exit_code, why) for name in names(preview)]
-        return _trials(preview, results)
+        return _read_results(preview, folder)
 
 
 def _libraries() -> Path:
@@ -139,12 +139,12 @@ def _libraries() -> Path:
     return Path(spec.origin).parents[1]
 
 
-def _browser_view(browser: Path, link: Path, results: Path) -> View:
-    shown = [browser.parent, *(folder for folder in _BROWSER_SETTINGS if folder.is_dir())]
+def _browser_view(browser: Path, link: Path, folder: Path) -> View:
+    shown = [browser.parent, *(path for path in _BROWSER_SETTINGS if path.is_dir())]
     mounts = (
-        *(Mount(folder, str(folder)) for folder in shown),
+        *(Mount(path, str(path)) for path in shown),
         Mount(_libraries(), _LIBRARIES),
-        *(_RELAY, _DRIVER, Mount(link, _LINK), Mount(results, _RESULTS, writable=True)),
+        *(_RELAY, _DRIVER, Mount(link, _LINK), Mount(folder, _RESULTS, writable=True)),
     )
     return View(mounts, _RESULTS, {"PYTHONPATH": _LIBRARIES})
 
@@ -160,22 +160,22 @@ async def _listens(server: Process, seconds: float) -> bool:
     return False
 
 
-def _trials(preview: Preview, results: Path) -> list[CheckResult]:
-    walks = TypeAdapter(list[_Walk]).validate_json(_read(results / "walks.json") or b"")
-    trials = []
+def _read_results(preview: Preview, folder: Path) -> list[CheckResult]:
+    walks = TypeAdapter(list[_Walk]).validate_json(_read(folder / "walks.json") or b"")
+    results = []
     for index, (name, walked) in enumerate(zip(names(preview), walks, strict=True)):
         refused = [f"The browser reaches only the preview, not {url}" for url in walked.refused]
         findings = (
             *(Finding(severity="blocker", message=text) for text in walked.problems),
             *(Finding(severity="note", message=text) for text in refused),
         )
-        output, image = "\n".join(refused + walked.problems), _read(results / f"{index}.png")
+        output, image = "\n".join(refused + walked.problems), _read(folder / f"{index}.png")
         code = 1 if walked.problems else 0
-        trials.append(CheckResult(name, code, output, findings=findings, screenshot=image))
-    return trials
+        results.append(CheckResult(name, code, output, findings=findings, screenshot=image))
+    return results
 
 
 def _read(path: Path) -> bytes | None:
-    """The browser has run the page's code, so a link that it left is not followed."""
+    """Reads a file that the browser wrote. It ran untrusted code, so no symlink is followed."""
     plain = not path.is_symlink() and path.is_file() and path.stat().st_size <= _MOST_BYTES
     return path.read_bytes() if plain else None

@@ -18,7 +18,7 @@ from functools import partial
 Connect = Callable[[], Awaitable[tuple[StreamReader, StreamWriter]]]
 
 
-async def _pour(reader: StreamReader, writer: StreamWriter) -> None:
+async def _pipe(reader: StreamReader, writer: StreamWriter) -> None:
     with contextlib.suppress(OSError), contextlib.closing(writer):
         while data := await reader.read(2**16):
             writer.write(data)
@@ -28,7 +28,7 @@ async def _pour(reader: StreamReader, writer: StreamWriter) -> None:
 async def _join(connect: Connect, reader: StreamReader, writer: StreamWriter) -> None:
     with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
         far_reader, far_writer = await connect()
-        await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+        await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
 
 
 async def _announce(connect: Connect) -> None:

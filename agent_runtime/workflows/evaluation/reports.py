@@ -36,7 +36,7 @@ class Reported:
 
 @dataclass(frozen=True, order=True)
 class _File:
-    """Equal to an earlier sight of itself unless it has been written since."""
+    """A file's identity. Two listings of it compare equal unless it was written in between."""
 
     name: str
     place: Path
@@ -46,7 +46,7 @@ class _File:
 
 
 class Watch:
-    """Make one before a check starts. It blocks, and so does `written`."""
+    """Create it before a check, to find the reports that the check writes. Its calls block."""
 
     def __init__(self, places: Mapping[str, Path], globs: Sequence[str]) -> None:
         self._places = {prefix.strip("/"): place.resolve() for prefix, place in places.items()}
@@ -122,7 +122,7 @@ def _seen(name: str, place: Path, inside: str, entry: os.DirEntry[str]) -> Itera
 
 
 def _read(file: _File, room: int) -> tuple[junit.Parsed | None, int]:
-    """With the number of bytes that it took."""
+    """Returns the parsed report, and the number of bytes read."""
     try:
         content = files.read(file.place, file.inside, room) if file.regular else None
     except TooLarge:

@@ -1,4 +1,4 @@
-"""A second opinion, from an agent that has seen nothing of how the change was made."""
+"""The review of a change, by a fresh agent that has not seen how it was made."""
 
 import asyncio
 import json
@@ -21,15 +21,14 @@ from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
-from agent_runtime.runs.store import unlanded
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
-from agent_runtime.workflows.evaluation.explanation import in_words
+from agent_runtime.workflows.evaluation.explanation import describe_check
 
 _PATCH_BYTES = 120_000
 _REQUESTS, _REQUEST_BYTES = 20, 16_000
 _ATTACHMENTS = 10
 _LISTED_FILES = 200
-# Left to an engine, or to a worker that is tuned for speed, it can be as little as `low`.
+# An engine's default effort, or that of a worker tuned for speed, can be as little as `low`.
 _EFFORT = "high"
 
 _INSTRUCTIONS = """\
@@ -57,7 +56,7 @@ async def review(
     job: Job,
     run: Run,
     diff: Diff,
-    copy: CleanCheckout,
+    clean: CleanCheckout,
     checks: Sequence[Check],
     images: Sequence[Path],
 ) -> Review:
@@ -68,16 +67,16 @@ async def review(
     prompt = job.runtime.secrets.mask("\n\n".join(["Review this change.", *sections]))
     choice = _reviewer(job.project.reviewer, job.project.workers[run.worker or ""])
     try:
-        async with fresh_agent(job, choice, await copy.for_reading(), _INSTRUCTIONS) as reviewer:
+        async with fresh_agent(job, choice, await clean.for_reading(), _INSTRUCTIONS) as reviewer:
             return await reviewer.answer(
-                prompt, Review, images, check=lambda given: _faults(given, copy.path, changed)
+                prompt, Review, images, check=lambda given: _faults(given, clean.path, changed)
             )
     except SimdeongError as error:
         return Review(verdict="inconclusive", summary=f"No review: {str(error)[:1000]}")
 
 
 def _reviewer(configured: AgentChoice | None, worker: Worker) -> AgentChoice:
-    """By default like the worker, but without its MCP servers, which could write."""
+    """By default the worker's engine and model, without its MCP servers, which could write."""
     choice = configured or AgentChoice(engine=worker.engine, model=worker.model)
     return choice.model_copy(update={"effort": choice.effort or _EFFORT})
 
@@ -99,10 +98,10 @@ def _faults(given: Review, root: Path, changed: Collection[str]) -> list[str]:
 
 
 async def _requests(job: Job, run: Run) -> str:
-    behind = await job.db.read(_requested_in, run)
+    source_runs = await job.db.read(_source_runs, run)
     conversation = await job.db.read(conversations.get, run.conversation_id)
     pins = await job.db.read(briefing.invariants, job.config, conversation)
-    asked = await asyncio.to_thread(list, _asked(job.runtime.storage, behind))
+    asked = await asyncio.to_thread(list, _inputs(job.runtime.storage, source_runs))
     # Masked first, since a secret that is cut in two is no longer found.
     parts = (
         f"<{tag}>\n{shorten(job.runtime.secrets.mask(text), _REQUEST_BYTES)}\n</{tag}>"
@@ -111,12 +110,12 @@ async def _requests(job: Job, run: Run) -> str:
     return "\n".join(["# Requests, oldest first. A later one can replace an earlier one.", *parts])
 
 
-def _asked(storage: Storage, behind: Sequence[Run]) -> Iterator[tuple[str, str]]:
-    """All that people gave the worker, each with a tag that says what it is."""
-    for run in behind:
+def _inputs(storage: Storage, source_runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
+    """Yields (tag, text) for each request, answer and attachment that people gave the worker."""
+    for run in source_runs:
         yield "request", run.prompt
-        yield from _added(storage.transcript(run.id))
-    files = {file.id: file for run in behind for file in run.attachments}
+        yield from _mid_run_inputs(storage.transcript(run.id))
+    files = {file.id: file for run in source_runs for file in run.attachments}
     for file in list(files.values())[-_ATTACHMENTS:]:
         yield "attachment", f"{file.name}\n{_content(storage, file)}"
 
@@ -130,18 +129,18 @@ def _content(storage: Storage, file: Attachment) -> str:
         return "(No longer kept.)"
 
 
-def _requested_in(conn: Connection, run: Run) -> list[Run]:
-    """The latest unlanded runs, and what people asked of their lead."""
+def _source_runs(conn: Connection, run: Run) -> list[Run]:
+    """The latest unlanded runs, and the lead's runs that delegated them."""
     found: dict[str, Run] = {}
-    for each in unlanded(conn, run)[-_REQUESTS:]:
+    for each in runs.unlanded(conn, run)[-_REQUESTS:]:
         if each.parent_id and (parent := runs.get(conn, each.parent_id)).kind == "chat":
             found[parent.id] = parent
         found[each.id] = each
     return list(found.values())
 
 
-def _added(path: Path) -> Iterator[tuple[str, str]]:
-    """What people said while the run went on."""
+def _mid_run_inputs(path: Path) -> Iterator[tuple[str, str]]:
+    """Yields the steering messages and answers in a run's transcript."""
     lines = transcript.read(path).splitlines()
     for entry in (json.loads(line) for line in lines if b"steer" in line or b"question" in line):
         if entry["type"] == "steer":
@@ -161,4 +160,4 @@ async def _change(job: Job, diff: Diff, changed: Sequence[str]) -> str:
 
 
 def _check(check: Check) -> str:
-    return f"# Check {in_words(check)}"
+    return f"# Check {describe_check(check)}"

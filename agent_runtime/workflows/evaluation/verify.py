@@ -1,4 +1,4 @@
-"""The lead's way to see for itself whether a finished run's change holds."""
+"""The `verify_run` tool, with which the lead evaluates a finished run's change again."""
 
 from pydantic import BaseModel, Field
 
@@ -11,7 +11,7 @@ from agent_runtime.workflows.evaluation import feedback
 from agent_runtime.workflows.evaluation.evidence import gather
 from agent_runtime.workflows.options import is_lead
 
-# Each is a whole evaluation, with a paid review, and the stall clock stands still meanwhile.
+# Each call is a whole evaluation with a paid review, during which the stall timer is paused.
 _MOST_CALLS = 5
 
 

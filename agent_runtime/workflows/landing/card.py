@@ -17,15 +17,15 @@ _MOST_SUMMARIES = 30
 
 
 async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
-    """Offers `job.diff`. It can be the work of several runs, and the card speaks for them all."""
+    """Asks to land `job.diff`. The card names the authors and summaries of all runs behind it."""
     assert job.diff
     this = job.run.model_copy(update={"report": job.report, "memo": job.memo, "diff": job.diff})
-    behind, files = await job.db.read(_makers, this), job.conversation.files
-    people = [person for run in behind for person in (run.requester, *run.memo.steered_by)]
-    summaries = list(dict.fromkeys(run.report.summary for run in behind))
+    sources, files = await job.db.read(_contributing_runs, this), job.conversation.files
+    people = [person for run in sources for person in (run.requester, *run.memo.steered_by)]
+    summaries = list(dict.fromkeys(run.report.summary for run in sources))
     report = job.report
     details = LandDetails(
-        title=job.memo.title or behind[0].prompt[:200] or job.conversation.title,
+        title=job.memo.title or sources[0].prompt[:200] or job.conversation.title,
         summary="\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
         authors=tuple({person.id: person for person in people}.values()),
         files=tuple(changes),
@@ -41,7 +41,7 @@ async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
     return AwaitApproval(details, then="land", binding=job.diff.tree)
 
 
-def _makers(conn: Connection, run: Run) -> list[Run]:
+def _contributing_runs(conn: Connection, run: Run) -> list[Run]:
     """The unlanded runs that changed the files, and then this one."""
     found: list[Run] = []
     for each in runs.unlanded(conn, run)[:-1]:
@@ -51,7 +51,7 @@ def _makers(conn: Connection, run: Run) -> list[Run]:
 
 
 def refusal(job: Job, judgement: Judgement) -> Finish | None:
-    """Blocks a change that must land whole, unless all of it is writable."""
+    """For a change that must land whole: a `blocked` ending, unless every path is writable."""
     refused = [Violation.model_validate(each) for each in judgement.violations] + [
         Violation(path=path, reason="It is propose-only.", owner=proposal.owner)
         for proposal in judgement.proposals

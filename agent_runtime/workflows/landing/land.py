@@ -19,7 +19,7 @@ from agent_runtime.runs.approval_details import LandDetails
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.landing import stacking
 from agent_runtime.workflows.landing.card import refusal
-from agent_runtime.workflows.landing.override import offer_again
+from agent_runtime.workflows.landing.override import requeue_diff
 from agent_runtime.workflows.options import Revert, Rollback, code_options
 from agent_runtime.workflows.resuming import ask_again
 from agent_runtime.workspace import landing
@@ -52,7 +52,7 @@ def _show_failure(state: tenacity.RetryCallState) -> None:
     state.args[0].show(f"↻ {state.outcome.exception()}")
 
 
-# Rides out an outage or a full disk: the push may be made, and only another try can tell.
+# Retries through an outage or a full disk. The push may have succeeded, which a retry finds out.
 @tenacity.retry(
     retry=tenacity.retry_if_exception_type((Unavailable, GitError, OSError)),
     wait=tenacity.wait_exponential(0.5, max=30),
@@ -101,7 +101,7 @@ async def _land(job: Job) -> Ending:
 
     job.update_report(commit=landed.commit, branch=landed.branch, url=landed.url)
     job.memo.pushed_as = change.run_id
-    await _go_on_from(job, landed, files.fork if files and onto else None)
+    await _advance_files(job, landed, files.fork if files and onto else None)
     if job.project.land == "pull_request" and not landed.url:
         job.update_report(url=await landing.open_pull_request(job.repository, job.project, change))
     if job.report.verdict and await job.repository.tree_of(landed.commit) != diff.tree:
@@ -114,7 +114,7 @@ async def _land(job: Job) -> Ending:
     return Finish("succeeded")
 
 
-async def _go_on_from(job: Job, landed: Landed, fork: str | None) -> None:
+async def _advance_files(job: Job, landed: Landed, fork: str | None) -> None:
     """Moves the conversation's files onto the commit, unless they have changed since its card."""
     assert job.diff
     after = Files(
@@ -122,7 +122,7 @@ async def _go_on_from(job: Job, landed: Landed, fork: str | None) -> None:
         tree=await job.repository.tree_of(landed.commit),
         fork=None if job.project.land == "merge" else fork or landed.base,
     )
-    with suppress(GitError):  # It has landed, also if the disk is too full to note that.
+    with suppress(GitError):  # The change has landed, even if the disk is too full for this ref.
         await job.repository.keep(job.conversation.id, landed.commit)
     files = job.conversation.files
     if files is None or (files.tree == job.diff.tree and files.base != landed.commit):
@@ -134,12 +134,12 @@ def _credit(person: Person) -> str:
 
 
 def _resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
-    """A conflict goes back to the agent that made the change. Anything else gets a new card."""
+    """After a conflict, the agent that made the change runs again. Otherwise: a new card."""
     options = code_options(run)
     assert options is not None
     if run.result and run.result.code == "conflict" and not isinstance(options, Revert | Rollback):
         return ask_again(conn, runtime, actor, run)
-    return offer_again(conn, runtime, actor, run, options, run.parent_id)
+    return requeue_diff(conn, runtime, actor, run, options, run.parent_id)
 
 
 STEP = Step(
@@ -150,7 +150,7 @@ STEP = Step(
     cancel_refusal=lambda: Conflict(
         "This change is approved and landing. Revert it afterwards if need be.", code="landing"
     ),
-    # A second try finds the first one's push.
+    # Safe to repeat: a second attempt finds the first one's push.
     after_crash="requeue",
     resume=_resume,
     diff_is_guarded=True,

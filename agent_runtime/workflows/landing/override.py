@@ -1,4 +1,4 @@
-"""Offering a kept diff again, such as one that failed its evaluation, in a run of its own."""
+"""Asks again to land a finished run's diff, such as one that failed its evaluation."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ from approval_store import AuditEntry
 
 
 def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Run:
-    """Asking twice gives the same run."""
+    """Queues an override of a failed evaluation. A second call returns the same run."""
     roles.require_runner(runtime.config, actor, failed.project)
     if not (failed.result and failed.result.overridable):
         raise Conflict(
@@ -37,14 +37,14 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
         )
 
     def start() -> str:
-        run = offer_again(conn, runtime, actor, failed, Override(overrides=failed.id), failed.id)
+        run = requeue_diff(conn, runtime, actor, failed, Override(overrides=failed.id), failed.id)
         audit(conn, run, "run.override", failed.id)
         return run.id
 
     return runs.get(conn, idempotency.once(conn, "override", failed.id, "", start))
 
 
-def offer_again(
+def requeue_diff(
     conn: Connection,
     runtime: Runtime,
     actor: Actor,
@@ -52,17 +52,17 @@ def offer_again(
     options: CodeOptions,
     parent_id: str | None,
 ) -> Run:
-    """A run that puts an ended one's diff and evidence on a new card. No agent takes part."""
-    scope = scope_again(runtime.config.projects[ended.project], ended)
+    """Queues a run that puts an ended run's diff and evaluation on a new card, with no agent."""
+    scope = renewed_scope(runtime.config.projects[ended.project], ended)
     memo = Memo(begun=True, title=ended.memo.title, pushed_as=ended.memo.pushed_as)
     plan = Plan("code", "override", scope, options, memo)
-    told = ended.report.model_dump(
+    fields = ended.report.model_dump(
         include={"summary", "proposals", "offers", *Evaluation.model_fields}
     )
-    kept: dict[str, Any] = {"diff": ended.diff, "report": Report(**told), "parent_id": parent_id}
+    kept: dict[str, Any] = {"diff": ended.diff, "report": Report(**fields), "parent_id": parent_id}
     conversation = conversations.get(conn, ended.conversation_id)
-    run = enqueue(conn, runtime, actor, conversation, plan, ended.words, **kept)
-    receipts.pass_on(conn, ended.id, run.id)
+    run = enqueue(conn, runtime, actor, conversation, plan, ended.raw_prompt, **kept)
+    receipts.copy_to_successor(conn, ended.id, run.id)
     return run
 
 
@@ -72,8 +72,8 @@ async def override(job: Job) -> Ending:
     return refusal(job, judgement) or await ask_to_land(job, judgement.changes)
 
 
-def scope_again(project: Project, run: Run) -> Scope:
-    """For another go at a run's own change: today's scope, and the paths that it was granted."""
+def renewed_scope(project: Project, run: Run) -> Scope:
+    """The worker's scope in the current config, plus the extra paths that the run was granted."""
     return scope_for(project, run.worker).granting(run.scope.granted if run.scope else ())
 
 

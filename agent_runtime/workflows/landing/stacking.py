@@ -1,7 +1,7 @@
-"""A follow-up goes on top of its conversation's unmerged commit, while that has its branch.
+"""Stacks a follow-up on its conversation's unmerged commit, as long as that commit's branch exists.
 
-Deleting the branch is how people drop a commit. On top of it, a follow-up would push it again,
-unseen on the card.
+People drop a commit by deleting its branch. A follow-up stacked on that commit would push it again,
+without the card showing it.
 """
 
 from contextlib import suppress
@@ -17,7 +17,7 @@ from agent_runtime.workspace.repository import MergeConflict
 
 
 async def stack_base(job: Job, files: Files) -> tuple[str | None, list[str]]:
-    """The commit to go on top of, or None for the project's branch; and the deleted branches."""
+    """Returns the commit to stack on (None for the project's branch), and the deleted branches."""
     repository, fork = job.repository, files.fork
     if fork is None or await landing.reached(repository, fork, files.base, await repository.head()):
         return None, []
@@ -25,26 +25,26 @@ async def stack_base(job: Job, files: Files) -> tuple[str | None, list[str]]:
 
 
 async def leave_deleted_branches(job: Job) -> None:
-    """Takes the files off commits that people have dropped, and tells them and the agent."""
+    """Moves the files off commits whose branches were deleted, and tells people and the agent."""
     if (files := job.conversation.files) is None:
         return
     below, deleted = await stack_base(job, files)
     if not deleted:
         return
-    # Without a fork, the workbench moves the files onto the head, and has conflicts resolved.
+    # With no `fork`, `run_checkout` moves the files onto the head; the agent resolves conflicts.
     moved, start = files.model_copy(update={"fork": None}), job.project.branch
     if below:
         with suppress(MergeConflict):
             tree = await job.repository.reapply(files.base, files.tree, below)
             await job.repository.keep(job.conversation.id, below, tree)
             moved, start = files.model_copy(update={"base": below, "tree": tree}), below[:8]
-    told = f"This goes on from {start}, since people deleted {', '.join(deleted)}."
+    notice = f"This goes on from {start}, since people deleted {', '.join(deleted)}."
 
     def leave(conn: Connection) -> None:
         conversations.update(conn, job.conversation.id, files=moved)
         warning = "What you landed earlier may be gone. Read a file again before you rely on it."
-        notes.leave(conn, job.conversation.id, f"{told} {warning}")
+        notes.leave(conn, job.conversation.id, f"{notice} {warning}")
 
     await job.db.transact(leave)
     job.conversation = job.conversation.model_copy(update={"files": moved})
-    job.update_report(summary=f"{job.report.summary}\n\n{told}".strip())
+    job.update_report(summary=f"{job.report.summary}\n\n{notice}".strip())

@@ -24,7 +24,7 @@ from agent_runtime.runs.run import Diff, Memo, Run
 from agent_runtime.workflows import scope_changes
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing.card import ask_to_land, refusal
-from agent_runtime.workflows.landing.override import audit, scope_again
+from agent_runtime.workflows.landing.override import audit, renewed_scope
 from agent_runtime.workflows.options import Revert, Rollback, code_options
 from agent_runtime.workspace.repository import Change, MergeConflict, Repository
 
@@ -34,7 +34,7 @@ def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot:
     project = roles.require_runner(runtime.config, actor, source.project)
     memo = Memo(begun=True, title=source.memo.title or source.prompt)
     plan = Plan(
-        "code", "rollback", scope_again(project, source), Rollback(restores=snapshot.id), memo
+        "code", "rollback", renewed_scope(project, source), Rollback(restores=snapshot.id), memo
     )
     prompt = f"Roll the files back to how they were after this request: {_subject(source)}"
     conversation = conversations.get(conn, snapshot.conversation_id)
@@ -46,7 +46,7 @@ def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot:
 async def rollback(job: Job) -> Ending:
     snapshot = await job.db.read(snapshots.get, Rollback.of(job.run).restores)
     try:
-        files, conflict = await _on_the_head(job, snapshot), None
+        files, conflict = await _rebased_snapshot(job, snapshot), None
     except MergeConflict as error:
         files, conflict = snapshot.files, error
     await job.repository.keep(job.conversation.id, files.base, files.tree)
@@ -73,11 +73,11 @@ async def rollback(job: Job) -> Ending:
     if not judgement.changes:
         return Finish("succeeded", "The files are restored. They hold nothing to land.")
     job.update_report(summary=f"The files are restored to snapshot {snapshot.id}.")
-    return await _offer(job, judgement.changes)
+    return await _evaluate_and_ask(job, judgement.changes)
 
 
-async def _on_the_head(job: Job, snapshot: Snapshot) -> Files:
-    """The snapshot's work on today's branch, without what this conversation has landed since."""
+async def _rebased_snapshot(job: Job, snapshot: Snapshot) -> Files:
+    """The snapshot's edits on the branch's head, minus what this conversation has landed since."""
     repository, head = job.repository, await job.repository.head()
     await repository.tree_of(snapshot.tree)  # Raises if it is no longer kept.
     if snapshot.base == head or (snapshot.fork and not await repository.in_history(snapshot.base)):
@@ -110,27 +110,27 @@ def find_change(conn: Connection, projects: list[str], name: str) -> Run:
 
 
 async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
-    """While one revert of the run is under way, asking again gives that one."""
+    """Queues a revert. While one is unfinished, asking again returns that run."""
     project = roles.require_runner(runtime.config, actor, landed.project)
     if not (landed.result and (commit := landed.result.commit)):
         raise Conflict("This run landed nothing, so there is nothing to revert.", code="not_landed")
-    diff = await _reverse(runtime.repositories[landed.project], landed, commit)
+    diff = await _revert_diff(runtime.repositories[landed.project], landed, commit)
     title = f'Revert "{_subject(landed)[:60]}"'
-    scope = scope_again(project, landed)
+    scope = renewed_scope(project, landed)
     plan = Plan("code", "revert", scope, Revert(reverts=landed.id), Memo(title=title))
 
     def start(conn: Connection) -> Run:
         for earlier in runs.find(conn, parent_id=landed.id):
             if isinstance(code_options(earlier), Revert) and earlier.result is None:
                 return earlier
-        # In a conversation of its own, it and the work that goes on in the thread leave each
-        # other's files and cards alone.
+        # The revert gets a child conversation, so that it and the thread's other work do not touch
+        # each other's files and cards.
         source = conversations.get(conn, landed.conversation_id)
-        seat = {"parent_id": source.parent_id or source.id, "mode": "code", "worker": landed.worker}
+        own = {"parent_id": source.parent_id or source.id, "mode": "code", "worker": landed.worker}
         shared = {"project": source.project, "title": title, "place": source.place}
-        aside = conversations.create(conn, actor.person, **seat, **shared)
+        child = conversations.create(conn, actor.person, **own, **shared)
         prompt = f"{title} (commit {commit})"
-        run = enqueue(conn, runtime, actor, aside, plan, prompt, diff=diff, parent_id=landed.id)
+        run = enqueue(conn, runtime, actor, child, plan, prompt, diff=diff, parent_id=landed.id)
         audit(conn, run, "run.revert", landed.id)
         return run
 
@@ -143,20 +143,20 @@ async def revert(job: Job) -> Ending:
     await job.repository.keep(job.conversation.id, job.diff.base, job.diff.tree)
     job.update_report(summary=f"This reverts commit {landed.report.commit}.")
     judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
-    return refusal(job, judgement) or await _offer(job, judgement.changes)
+    return refusal(job, judgement) or await _evaluate_and_ask(job, judgement.changes)
 
 
-async def _reverse(repository: Repository, landed: Run, commit: str) -> Diff:
-    """Goes by content, so that a commit which was squashed or rebased can be reverted too."""
+async def _revert_diff(repository: Repository, landed: Run, commit: str) -> Diff:
+    """The diff that undoes the commit. It goes by content, so it survives a squash or rebase."""
     head, branch = await repository.head(), repository.branch
     reached = await repository.in_history(commit)
     try:
         tree = await _without(repository, commit, head)
     except MergeConflict as conflict:
-        doubt = "" if reached else f" It may also never have reached {branch}."
+        caveat = "" if reached else f" It may also never have reached {branch}."
         raise Conflict(
             f"Reverting {commit[:8]} conflicts with other work on {branch}, in "
-            f"{', '.join(conflict.paths[:10])}.{doubt} Ask a worker to undo it instead.",
+            f"{', '.join(conflict.paths[:10])}.{caveat} Ask a worker to undo it instead.",
             code="revert_conflict",
         ) from None
     if tree != await repository.tree_of(head):
@@ -175,8 +175,8 @@ async def _without(repository: Repository, commit: str, tree: str) -> str:
     return await repository.reapply(commit, f"{commit}^", tree)
 
 
-async def _offer(job: Job, changes: Sequence[Change]) -> Ending:
-    """No worker is here to fix a failure, so the first one counts."""
+async def _evaluate_and_ask(job: Job, changes: Sequence[Change]) -> Ending:
+    """Evaluates the change and asks to land it. With no agent to fix it, a failure is final."""
     assert job.diff
     job.update_report(changed_files=[change.path for change in changes])
     if await evaluate(job, job.diff):
