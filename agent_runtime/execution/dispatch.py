@@ -186,7 +186,7 @@ def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
     if isinstance(ending, AwaitApproval) and job.aborted:
         ending = job.aborted
     if isinstance(ending, Finish):
-        job.runtime.finish(conn, run, ending)
+        job.runtime.end_run(conn, run, ending)
     elif runs.has_successor(conn, run):
         lifecycle.supersede(conn, run)
     else:
@@ -200,4 +200,4 @@ def _recover_run(conn: Connection, runtime: Runtime, run_id: str) -> None:
     if run.held and runtime.rules_for(run).after_crash == "requeue":
         runs.update(conn, run, state="queued", held=False)
     elif run.held:
-        runtime.finish(conn, run, _STOPPED)
+        runtime.end_run(conn, run, _STOPPED)

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations.store import Conversation, Mode
 from agent_runtime.core.config import Project, Worker
-from agent_runtime.core.errors import ConfigError, Conflict, Unavailable
+from agent_runtime.core.errors import ConfigError, SimdeongError, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.engines.protocol import Engine, Spent
 from agent_runtime.execution import file_paths, transcript
@@ -114,7 +114,7 @@ class Job:
         approval = await self.db.read(approvals.get, self.memo.approval or "")
         details = details_of(approval)
         if approval.state != "approved" or not isinstance(details, expected):
-            raise Conflict(f"This step needs a {expected.kind} approval, and has none.")
+            raise SimdeongError(f"This step needs a {expected.kind} approval.", code="internal")
         return approval, details
 
     async def steer(self, person: Person, text: str) -> bool:

@@ -109,7 +109,7 @@ class Runtime:
     def is_resumable(self, run: Run) -> bool:
         return self.rules_for(run).resume is not None
 
-    def finish(self, conn: Connection, run: Run, ending: Finish) -> Run:
+    def end_run(self, conn: Connection, run: Run, ending: Finish) -> Run:
         if ending.also:
             ending.also(conn)
         resumable = self.is_resumable(run)

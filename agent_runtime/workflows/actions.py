@@ -43,7 +43,7 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
             raise refusal()
         if current.held:
             return current
-        return runtime.finish(conn, current, stopped)
+        return runtime.end_run(conn, current, stopped)
 
     def released(conn: Connection) -> bool | None:
         return None if runs.get(conn, run.id).held else True
