@@ -17,7 +17,7 @@ Id = String(40)
 Word = String(64)
 Key = String(191)
 LongText = Text().with_variant(LONGTEXT(), "mysql")
-# SQLite counts up only in a column of exactly this type.
+# SQLite auto-increments only a column of exactly this type.
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
 

@@ -33,7 +33,7 @@ class Approval(Record):
     requester: Person
     quorum: int
     binding: str | None
-    """What a yes is good for, and for nothing else. For `land`, the tree hash."""
+    """The exact thing that is approved. For `land`, the tree hash."""
     details: dict[str, Any]
     votes: tuple[Vote, ...] = ()
     created_at: datetime

@@ -63,7 +63,7 @@ def create(
         expires_at=expires_at,
     )
     conn.execute(_OPEN, approval.model_dump(exclude={"votes"}))
-    _note(conn, approval, "requested", now, requester, kind=kind, binding=binding)
+    _audit(conn, approval, "requested", now, requester, kind=kind, binding=binding)
     return approval
 
 
@@ -118,7 +118,7 @@ def vote(
     cast = {"decision": decision, "reason": reason, "at": now}
     named = {"approval_id": approval.id, "voter_id": voter.id, "voter_name": voter.name}
     conn.execute(_CAST, named | cast)
-    _note(conn, approval, "voted", now, voter, decision=decision, reason=reason)
+    _audit(conn, approval, "voted", now, voter, decision=decision, reason=reason)
     ballot = Vote(voter=voter, decision=decision, reason=reason, at=now)
     approval = approval.model_copy(update={"votes": (*others, ballot)})
     if decision == "deny":
@@ -134,7 +134,7 @@ def settle(
     change = {"state": state, "settled_at": now}
     if not conn.execute(_SETTLE, {"approval": approval.id, **change}).rowcount:
         raise Settled(conn.execute(_LOCKED, {"id": approval.id}).one().state)
-    _note(conn, approval, state, now, actor, binding=approval.binding)
+    _audit(conn, approval, state, now, actor, binding=approval.binding)
     return approval.model_copy(update=change)
 
 
@@ -153,7 +153,7 @@ def record(conn: Connection, entry: AuditEntry) -> None:
     conn.execute(_RECORD, entry.model_dump())
 
 
-def _note(
+def _audit(
     conn: Connection,
     approval: Approval,
     action: str,

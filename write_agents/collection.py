@@ -1,4 +1,4 @@
-"""Takes the declared files out of a staging folder that an agent has had its way with.
+"""Reads the declared files from a staging folder, whose contents an agent controls.
 
 Everything is opened relative to an open folder and without following links, so nothing outside
 the staging folder can be reached, even if it changes meanwhile.
@@ -19,7 +19,7 @@ from write_agents.declaration import Declaration
 from write_agents.formats import fault
 
 MAX_VIOLATIONS = 100
-_MOST_DEPTH = 8
+_MAX_DEPTH = 8
 _PLACEHOLDERS = (".git", ".codex", ".aws", ".agents", ".claude")
 
 
@@ -70,9 +70,9 @@ def collect(declaration: Declaration, staging: Path, max_bytes: int) -> Collecti
                 problems.append(Finding(path, str(error)))
             except OSError as error:
                 problems.append(Finding(path, f"it cannot be read: {error.strerror}"))
-        strays = list(islice(_strays(root, "", taken, _MOST_DEPTH), MAX_VIOLATIONS + 1))
-    violations = [Finding(_printable(path), "not declared") for path in strays[:MAX_VIOLATIONS]]
-    if len(strays) > MAX_VIOLATIONS:
+        undeclared = list(islice(_undeclared(root, "", taken, _MAX_DEPTH), MAX_VIOLATIONS + 1))
+    violations = [Finding(_printable(path), "not declared") for path in undeclared[:MAX_VIOLATIONS]]
+    if len(undeclared) > MAX_VIOLATIONS:
         violations.append(Finding(".", "more undeclared files, which are not listed"))
     return Collection(tuple(files), tuple(violations), tuple(problems))
 
@@ -87,7 +87,7 @@ def _opened(name: str, folder: int | None, flags: int = 0) -> Iterator[int]:
 
 
 def _spelling(folder: int, wanted: str) -> str:
-    """The name as the disk has it: Korean may have been written decomposed (NFD)."""
+    """The name as it is on disk: Korean may have been written decomposed (NFD)."""
     with os.scandir(folder) as entries:
         found = [e.name for e in entries if unicodedata.normalize("NFC", e.name) == wanted]
     if not found:
@@ -96,7 +96,7 @@ def _spelling(folder: int, wanted: str) -> str:
 
 
 def _read(folder: int, names: list[str], prefix: str, taken: set[str], max_bytes: int) -> bytes:
-    """Adds what it passes to `taken`, a folder with a slash at its end."""
+    """Reads a declared file. Adds each path on the way to `taken`, folders with a final slash."""
     name, is_last = _spelling(folder, names[0]), len(names) == 1
     status = os.lstat(name, dir_fd=folder)
     if not is_last and stat.S_ISDIR(status.st_mode):
@@ -125,7 +125,7 @@ def _check(status: os.stat_result, max_bytes: int) -> None:
         raise _Unusable(f"it is too large: {status.st_size:,} bytes, over {max_bytes:,}")
 
 
-def _strays(folder: int, prefix: str, taken: set[str], depth: int) -> Iterator[str]:
+def _undeclared(folder: int, prefix: str, taken: set[str], depth: int) -> Iterator[str]:
     for name in sorted(os.listdir(folder)):
         if (path := prefix + name) in taken:
             continue
@@ -133,7 +133,7 @@ def _strays(folder: int, prefix: str, taken: set[str], depth: int) -> Iterator[s
             status = os.lstat(name, dir_fd=folder)
             if stat.S_ISDIR(status.st_mode) and depth:
                 with _opened(name, folder, os.O_DIRECTORY) as inner:
-                    yield from _strays(inner, f"{path}/", taken, depth - 1)
+                    yield from _undeclared(inner, f"{path}/", taken, depth - 1)
             elif not (
                 name in _PLACEHOLDERS and stat.S_ISREG(status.st_mode) and not status.st_size
             ):
@@ -143,6 +143,6 @@ def _strays(folder: int, prefix: str, taken: set[str], depth: int) -> Iterator[s
 
 
 def _printable(path: str) -> str:
-    """A name on disk can hold bytes that are no text, and that JSON or a database would refuse."""
+    """Escapes bytes that are not text, which JSON or a database would refuse."""
     text = unicodedata.normalize("NFC", os.fsencode(path).decode(errors="backslashreplace"))
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -27,7 +27,7 @@ class DeclarationError(ValueError):
 
 @dataclass(frozen=True)
 class Declaration:
-    """Both are in Unicode's composed form (NFC), however they were typed."""
+    """The topic and paths are in Unicode's composed form (NFC), however they were typed."""
 
     topic: str
     paths: tuple[str, ...]
@@ -96,7 +96,7 @@ def _name_fault(name: str, most_bytes: int) -> str | None:
 
 
 def _clash(path: str, earlier: list[str]) -> str | None:
-    """The files must be able to stand together on a disk that ignores case and Unicode form."""
+    """Why the path collides with an earlier one on a disk that ignores case and Unicode form."""
     key = _folded(path)
     for other in earlier:
         other_key = _folded(other)

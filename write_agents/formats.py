@@ -32,7 +32,7 @@ def media_type(path: str) -> str:
 
 
 def fault(path: str, content: bytes) -> str | None:
-    """Why the content is not what its extension promises, if it is not."""
+    """Returns why the content is invalid for its extension, or None if it is valid."""
     extension = _extension(path)
     if not content.removeprefix(b"\xef\xbb\xbf").strip():
         return "it is empty"

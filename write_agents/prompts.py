@@ -1,4 +1,4 @@
-"""What a write-agent is told. The words guide it; collection decides."""
+"""A write-agent's prompts. They only guide it: `collect` enforces the rules."""
 
 import json
 from collections.abc import Iterable

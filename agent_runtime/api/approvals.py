@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Literal
 
 from fastapi import APIRouter
@@ -75,17 +76,11 @@ async def list_approvals(
     state: State | None = None,
     kind: Kind | None = None,
 ) -> Page[Approval]:
+    equal = {"run_id": run_id, "state": state, "kind": kind, "project": projects}
+
     def listed(conn: Connection) -> Page[Approval]:
-        return page(
-            conn,
-            stored.approvals,
-            window,
-            lambda rows: approval_store.with_votes(conn, rows),
-            run_id=run_id,
-            state=state,
-            kind=kind,
-            project=projects,
-        )
+        with_votes = partial(approval_store.with_votes, conn)
+        return page(conn, stored.approvals, window, with_votes, **equal)
 
     return await runtime.db.read(listed)
 
@@ -94,7 +89,7 @@ async def list_approvals(
 async def get_approval(
     runtime: TheRuntime, caller: Caller, approval_id: str, wait: Wait = 0
 ) -> Approval:
-    """With `wait`, holds until the approval is settled."""
+    """With `wait`, blocks until the approval is settled."""
     approval = await runtime.db.read(approvals.get, approval_id)
     roles.require_visible(runtime.config, caller, approval.project, "approval")
     if not wait:

@@ -7,7 +7,7 @@ from agent_runtime.attachments import intake, store
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.core.errors import Forbidden
 from agent_runtime.http.access import Caller, TheRuntime
-from agent_runtime.http.bodies import file_in
+from agent_runtime.http.bodies import read_file
 from agent_runtime.policy import roles
 
 router = APIRouter(tags=["runs"])
@@ -27,7 +27,7 @@ async def upload(
     """The body is the file itself. Name the id in a run's `attachments`."""
     if not roles.can(runtime.config, caller, "run", None):
         raise Forbidden("None of your roles may start work.", code="not_a_member")
-    data = await file_in(request, intake.MAX_BYTES, name)
+    data = await read_file(request, intake.MAX_BYTES, name)
     given = name, data, request.headers.get("content-type")
     attachment = await asyncio.to_thread(intake.receive, runtime.storage, *given)
     await runtime.db.transact(store.add, attachment, caller.id)

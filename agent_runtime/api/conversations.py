@@ -10,7 +10,7 @@ from agent_runtime.conversations.store import Choice, Conversation, Pin, convers
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import DiscordOrigin, Input
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
-from agent_runtime.http.responses import gives
+from agent_runtime.http.responses import responds_with
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows import actions, handoff
 
@@ -72,12 +72,12 @@ async def get_queue(runtime: TheRuntime, conversation: VisibleConversation) -> P
 async def stop_conversation(
     runtime: TheRuntime, caller: Caller, conversation: VisibleConversation, stop: Stop | None = None
 ) -> Page[Run]:
-    """Cancels the started runs of its queue, or else the first queued one, and gives those."""
+    """Cancels the started runs of its queue, or else the first queued one, and returns those."""
     everything = stop is not None and stop.everything
     return Page(items=await actions.stop(runtime, caller, conversation.id, everything))
 
 
-@router.get("/conversations/{conversation_id}/diff", **gives("text/x-diff"))
+@router.get("/conversations/{conversation_id}/diff", **responds_with("text/x-diff"))
 async def get_latest_diff(runtime: TheRuntime, conversation: VisibleConversation) -> Response:
     """The latest change made here or in a child. Empty if there is none."""
     return Response(await actions.latest_patch(runtime, conversation.id), media_type="text/x-diff")
@@ -90,7 +90,7 @@ async def hand_off(
     conversation: VisibleConversation,
     choice: NewChoice | None = None,
 ) -> Run:
-    """Has the session sum up and starts a successor, on the other engine if you name it."""
+    """Has the session write a summary and starts a new one, on the other engine if you name it."""
     return await runtime.db.transact(
         handoff.request, runtime, caller, conversation, choice or Choice()
     )

@@ -86,7 +86,7 @@ class Whereabouts(BaseModel):
 async def take_deliveries(
     runtime: TheRuntime, request: Request, wait: Wait = 0, restart: bool = False
 ) -> Page[Parcel]:
-    """Leases what Discord is owed for 60 seconds. `restart` first frees earlier leases."""
+    """Leases Discord's queued deliveries for 60 seconds. `restart` first frees earlier leases."""
     if restart:
         await runtime.db.transact(store.release, DISCORD)
     taken = await store.take(runtime.db, DISCORD, min(wait, _LONGEST_POLL))

@@ -50,15 +50,15 @@ async def stream_events(
     # Each reader pages through the log at its own pace, so a slow one holds nothing up.
     async def stream(cursor: int) -> AsyncIterator[str]:
         yield ": connected\n\n"
-        spoke = time.monotonic()
+        last_sent = time.monotonic()
         with db.signals.listen(events.TOPIC) as listener, suppress(Unauthenticated, Unavailable):
             while not db.signals.closed:
                 found, cursor = await db.read(look, cursor)
-                if found or time.monotonic() - spoke >= _KEEP_ALIVE_SECONDS:
+                if found or time.monotonic() - last_sent >= _KEEP_ALIVE_SECONDS:
                     yield "".join(map(_frame, found)) or ": still here\n\n"
-                    spoke = time.monotonic()
+                    last_sent = time.monotonic()
                 if len(found) < _BATCH:
-                    await listener.notified(spoke + _KEEP_ALIVE_SECONDS - time.monotonic())
+                    await listener.notified(last_sent + _KEEP_ALIVE_SECONDS - time.monotonic())
 
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no", "Last-Event-ID": str(start)}
     return EventStream(stream(start), headers=headers)

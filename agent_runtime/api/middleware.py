@@ -1,4 +1,4 @@
-"""What every request to the API passes before a route sees it: token, rate, then body."""
+"""Checks each API request before its route: the token, the rate limit, then the body."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ _GUARDED = ("/v1/", "/openapi.json")
 
 
 class RequestMiddleware:
-    """Plain ASGI, because it runs for each request that the bot makes."""
+    """Plain ASGI for speed, because it runs for each request that the bot makes."""
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app = app
@@ -43,7 +43,7 @@ class RequestMiddleware:
             raise Invalid("The query holds a NUL character.")
         if request.method == "GET":
             scope["query_string"] = _without_blanks(scope["query_string"])
-        receive = await bodies.checked(request)
+        receive = await bodies.read_checked(request)
         if caller != BOT and _waits(request):
             with self._throttle.waiting(caller):
                 await self._while_connected(scope, receive, send)
@@ -51,31 +51,31 @@ class RequestMiddleware:
             await self._app(scope, receive, send)
 
     async def _while_connected(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """A caller who hangs up gets their place back now, not when the wait would have ended."""
+        """Cancels the route when the caller disconnects, which frees one of their open waits."""
 
-        async def watch(patience: asyncio.Timeout) -> None:
+        async def watch(timeout: asyncio.Timeout) -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
-            patience.reschedule(0)
+            timeout.reschedule(0)
 
         async def never() -> dict[str, object]:
             return await asyncio.Future()
 
-        patience = asyncio.timeout(None)
+        timeout = asyncio.timeout(None)
         try:
-            async with patience:
-                watcher = asyncio.create_task(watch(patience))
+            async with timeout:
+                watcher = asyncio.create_task(watch(timeout))
                 try:
                     await self._app(scope, never, send)
                 finally:
                     watcher.cancel()
         except TimeoutError:
-            if not patience.expired():
+            if not timeout.expired():
                 raise
 
 
 def _without_blanks(query: bytes) -> bytes:
-    """`?state=` filters by nothing, as a form or a template with an unset value means it."""
+    """Drops empty parameters such as `?state=`, which forms and templates send for "no filter"."""
     return b"&".join(pair for pair in query.split(b"&") if pair.partition(b"=")[2])
 
 

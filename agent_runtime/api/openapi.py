@@ -41,28 +41,28 @@ async def get_document(request: Request) -> JSONResponse:
 
 
 def document(app: FastAPI) -> Json:
-    words = tomllib.loads(files(__package__).joinpath("openapi.toml").read_text("utf-8"))
+    texts = tomllib.loads(files(__package__).joinpath("openapi.toml").read_text("utf-8"))
     # No route returns these types as such. As a webhook they get their schemas, and no path.
     extra = APIRoute("/", lambda: None, response_model=Details | Payload | WriteOptions)
     made = get_openapi(
         title=app.title,
         version=app.version,
-        description=words["description"],
+        description=texts["description"],
         routes=app.routes,
         webhooks=[extra],
     )
     operations = [(path, each) for path, item in made["paths"].items() for each in item.values()]
     for path, operation in operations:
-        _finish_operation(path, operation, words)
+        _finish_operation(path, operation, texts)
     tags = dict.fromkeys(tag for _, operation in operations for tag in operation.get("tags", ()))
-    made["tags"] = [{"name": tag, "description": words["tags"].get(tag, "")} for tag in tags]
-    made["webhooks"] = words["webhooks"]
+    made["tags"] = [{"name": tag, "description": texts["tags"].get(tag, "")} for tag in tags]
+    made["webhooks"] = texts["webhooks"]
     made["security"] = [{"token": []}]
 
     components = made["components"]
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     components["responses"] = {
-        error["name"]: _error_response(status, error) for status, error in words["errors"].items()
+        error["name"]: _error_response(status, error) for status, error in texts["errors"].items()
     }
     schemas = components["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
@@ -70,7 +70,7 @@ def document(app: FastAPI) -> Json:
         schemas[model.__name__] = model.model_json_schema(mode="serialization")
     models = list(_models(BaseModel))
     for schema in schemas.values():
-        _describe(schema, models, words)
+        _describe(schema, models, texts)
     text = _with_plain_names(_with_kinds(json.dumps(made), app.state.features))
     finished: Json = json.loads(text)
     return finished
@@ -98,17 +98,17 @@ def _with_plain_names(text: str) -> str:
     )
 
 
-def _finish_operation(path: str, operation: Json, words: Json) -> None:
+def _finish_operation(path: str, operation: Json, texts: Json) -> None:
     operation["summary"] = operation["summary"].capitalize()
     for parameter in operation.get("parameters", ()):
         parameter["schema"].pop("title", None)
-        if text := words["parameters"].get(parameter["name"]):
+        if text := texts["parameters"].get(parameter["name"]):
             parameter.setdefault("description", text)
     if path == "/healthz":
         operation["security"] = []
         return
     responses = operation["responses"]
-    for status, error in words["errors"].items():
+    for status, error in texts["errors"].items():
         if status != "413" or "requestBody" in operation:
             responses[status] = {"$ref": f"#/components/responses/{error['name']}"}
 
@@ -126,20 +126,20 @@ def _error_response(status: str, error: Json) -> Json:
     return response
 
 
-def _describe(schema: Json, models: list[type[BaseModel]], words: Json) -> None:
-    """A field is described by its docstring, or else by the words in openapi.toml."""
+def _describe(schema: Json, models: list[type[BaseModel]], texts: Json) -> None:
+    """Describes each field by its docstring, or else by its text in openapi.toml."""
     title, properties = schema.get("title", ""), schema.get("properties", {})
-    texts = words["fields"].get(title, {})
+    by_field = texts["fields"].get(title, {})
     for model in models:
         names = {field.alias or name: name for name, field in model.model_fields.items()}
         if model.__name__ == title and properties.keys() <= names.keys():
             written = {k: v for base in model.__mro__[::-1] for k, v in _docstrings(base).items()}
-            texts |= {alias: written[name] for alias, name in names.items() if name in written}
+            by_field |= {alias: written[name] for alias, name in names.items() if name in written}
     for name, field in properties.items():
         field.pop("title", None)
-        if text := texts.get(name) or words["fields"]["any"].get(name):
+        if text := by_field.get(name) or texts["fields"]["any"].get(name):
             field.setdefault("description", text)
-    if example := words["examples"].get(title):
+    if example := texts["examples"].get(title):
         schema["examples"] = [example]
 
 
@@ -157,7 +157,7 @@ def _docstrings(model: type) -> dict[str, str]:
 
 @cache
 def _docstrings_in(module: str) -> dict[str, dict[str, str]]:
-    """By class and field. pydantic can read these too, but only as each class is defined."""
+    """Field docstrings by class and field. pydantic could read them, but only at import time."""
     found: dict[str, dict[str, str]] = {}
     for node in ast.parse(inspect.getsource(sys.modules[module])).body:
         if isinstance(node, ast.ClassDef):

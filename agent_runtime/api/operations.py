@@ -1,4 +1,4 @@
-"""For whoever keeps it running: liveness, readiness and metrics."""
+"""Routes for operators: liveness, readiness and metrics."""
 
 from fastapi import APIRouter, Depends
 from fastapi.responses import PlainTextResponse

@@ -14,8 +14,8 @@ from agent_runtime.core.errors import Invalid, SimdeongError, explain
 
 MEDIA_TYPE = "application/problem+json"
 
-# Nobody knows when these pass, so the pause is only a hint.
-_PAUSES = {"queue_full": 5, "database": 5, "disk": 30}
+# Seconds by error code. Nobody knows when these conditions end, so this is only a hint.
+_RETRY_AFTER = {"queue_full": 5, "database": 5, "disk": 30}
 
 
 class Problem(BaseModel):
@@ -35,7 +35,7 @@ class Problem(BaseModel):
 def problem(status: int, code: str, detail: str, **extra: Any) -> JSONResponse:
     body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    if seconds := extra.get("retry_after", _PAUSES.get(code)):
+    if seconds := extra.get("retry_after", _RETRY_AFTER.get(code)):
         headers["Retry-After"] = str(seconds)
     return JSONResponse(body.model_dump() | extra, status, headers, MEDIA_TYPE)
 

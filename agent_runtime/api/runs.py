@@ -22,7 +22,7 @@ from agent_runtime.http.access import (
     VisibleRun,
     Wait,
 )
-from agent_runtime.http.responses import gives
+from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
 from agent_runtime.runs import idempotency, store
 from agent_runtime.runs.run import Kind, Run, State
@@ -38,8 +38,8 @@ _KEPT = {"description": "A reply in an investigation, kept as its draft evidence
 async def create_run(
     runtime: TheRuntime, caller: Caller, request: RunRequest, idempotency_key: IdempotencyKey = None
 ) -> Run | Response:
-    """Queues a run. With an `Idempotency-Key`, a repeat gives the same run."""
-    if await replies.keep(runtime, caller, request, idempotency_key):
+    """Queues a run. With an `Idempotency-Key`, a repeat returns the same run."""
+    if await replies.to_draft(runtime, caller, request, idempotency_key):
         return Response(status_code=202)
     # A Discord message is one request, even if it is edited or its files are uploaded again.
     body = "" if request.discord else request.model_dump_json(exclude_defaults=True)
@@ -72,23 +72,15 @@ async def list_runs(
 
     def listed(conn: Connection) -> Page[Run]:
         family = None if conversation_id is None else conversations.family(conn, conversation_id)
-        return store.listed(
-            conn,
-            window,
-            conversation_id=family,
-            parent_id=parent_id,
-            state=state,
-            worker=worker,
-            kind=kind,
-            project=projects,
-        )
+        equal = {"parent_id": parent_id, "state": state, "worker": worker, "kind": kind}
+        return store.listed(conn, window, conversation_id=family, **equal, project=projects)
 
     return await runtime.db.read(listed)
 
 
 @router.get("/runs/{run_id}")
 async def get_run(runtime: TheRuntime, run: VisibleRun, wait: Wait = 0) -> Run:
-    """With `wait`, holds until the run is neither queued nor running."""
+    """With `wait`, blocks until the run is neither queued nor running."""
 
     def at_rest(conn: Connection) -> Run | None:
         nonlocal run
@@ -113,7 +105,7 @@ async def steer_run(
     run: VisibleRun,
     text: Annotated[str, Body(embed=True, min_length=1, max_length=MAX_PROMPT)],
 ) -> Run:
-    """Adds words to the turn in progress."""
+    """Sends a message to the turn in progress."""
     await actions.steer(runtime, caller, run, text)
     return run
 
@@ -130,13 +122,13 @@ async def accept_offer(runtime: TheRuntime, caller: Caller, offer_id: str) -> Ru
     return await runtime.db.transact(actions.accept, runtime, caller, offer_id)
 
 
-@router.get("/runs/{run_id}/diff", **gives("text/x-diff"))
+@router.get("/runs/{run_id}/diff", **responds_with("text/x-diff"))
 async def get_diff(runtime: TheRuntime, run: VisibleRun) -> Response:
-    """What would land or did. For a run that ended before that, all that it changed."""
+    """The diff that landed or would land. For a run that ended earlier, all that it changed."""
     return Response(await runtime.patch(run), media_type="text/x-diff")
 
 
-@router.get("/runs/{run_id}/transcript", **gives("application/x-ndjson"))
+@router.get("/runs/{run_id}/transcript", **responds_with("application/x-ndjson"))
 async def get_transcript(runtime: TheRuntime, run: VisibleRun) -> Response:
     """What the agent said and did, one JSON object a line."""
     lines, _ = await asyncio.to_thread(runtime.transcript, run.id)

@@ -49,7 +49,7 @@ async def serve(runtime: Runtime) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     async with running(runtime, FEATURES):
         with _listening(runtime.config) as listener:
-            gc.freeze()  # What start-up made stays for good, so no collection need walk it again.
+            gc.freeze()  # Objects from start-up live forever, so the collector can skip them.
             log.info("runtime ready", url=runtime.config.local_url)
             await server.serve([listener])
 

@@ -1,4 +1,4 @@
-"""Snapshots, and the ways to land something other than a run's own card."""
+"""Routes for snapshots and landed changes: rollback, revert and override."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from agent_runtime.http.access import (
     VisibleConversation,
     VisibleRun,
 )
-from agent_runtime.http.responses import gives
+from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
 from agent_runtime.runs import idempotency
 from agent_runtime.runs import store as runs
@@ -68,9 +68,9 @@ async def list_snapshots(
     return await runtime.db.read(listed)
 
 
-@router.get("/snapshots/{snapshot_id}/diff", **gives("text/x-diff"))
+@router.get("/snapshots/{snapshot_id}/diff", **responds_with("text/x-diff"))
 async def get_snapshot_diff(runtime: TheRuntime, snapshot: VisibleSnapshot) -> Response:
-    """All that it changes against its base."""
+    """The snapshot's diff against its base."""
     run = await runtime.db.read(runs.get, snapshot.run_id)
     await runtime.repositories[run.project].tree_of(snapshot.tree)  # 404 if it is no longer kept.
     # A snapshot has not passed the guard, even if its run's last tree has.
@@ -113,7 +113,7 @@ async def list_changes(
 
 @router.get("/changes/{change}")
 async def get_change(runtime: TheRuntime, projects: Projects, change: str) -> Run:
-    """The run that landed it, by its id or 7 or more characters of its commit. 409 if ambiguous."""
+    """The run that landed a change, by run id or 7+ characters of the commit. 409 if ambiguous."""
     return await runtime.db.read(undo.find_change, projects, change)
 
 
@@ -125,5 +125,5 @@ async def revert_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Ru
 
 @router.post("/runs/{run_id}/override", status_code=201)
 async def override_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
-    """Offers a change that failed its evaluation, on an approval of its own."""
+    """Asks to land a change that failed its evaluation, with an approval of its own."""
     return await runtime.db.transact(override.request, runtime, caller, run)

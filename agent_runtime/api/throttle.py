@@ -18,7 +18,7 @@ class Throttle:
         self._waiting: Counter[str] = Counter()
 
     def count(self, caller: str) -> None:
-        """A minute's requests may come at once; the allowance grows back evenly."""
+        """Counts a request in a token bucket that holds a minute's requests and refills evenly."""
         most, now = self._limits.requests_per_minute, self._clock()
         left, then = self._buckets.get(caller, (most, now))
         left = min(most, left + (now - then) * most / 60)

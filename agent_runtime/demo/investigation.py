@@ -4,12 +4,9 @@ After `script(model)`, post `SYMPTOM` with the first of `BUNDLES` to `/v1/invest
 time it awaits evidence, post the next to its `/evidence`. The last one resolves it.
 """
 
-from typing import Any
-
 from agent_runtime.demo.model import Answer, Request, ScriptedModel
+from agent_runtime.demo.model_script import Json
 from agent_runtime.features.investigations.prompts import HYPOTHESIZE
-
-Json = dict[str, Any]
 
 SYMPTOM = "The nightly settlement has taken three hours since Tuesday. It used to take ten minutes."
 
@@ -43,7 +40,7 @@ def script(model: ScriptedModel, symptom: str = SYMPTOM) -> None:
 
 
 def _answer(request: Request) -> Answer:
-    """The prompt holds the whole case, so the script needs no memory either."""
+    """Each prompt holds the whole case, so the script needs no state."""
     if HYPOTHESIZE in request.prompt:
         return Answer(SECOND_ROUND if "vdc-001" in request.prompt else FIRST_ROUND)
     return Answer(CONFIRMED if "flr-002" in request.prompt else REFUTED)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from agent_runtime.demo import model_messages, model_responses
+from agent_runtime.demo import anthropic_api, openai_api
 from agent_runtime.demo.model_script import (
     Answer,
     Ask,
@@ -21,8 +21,8 @@ from agent_runtime.demo.model_script import (
     Fail,
     Hang,
     Hold,
-    Move,
     Native,
+    Planned,
     Request,
     Run,
     Say,
@@ -52,9 +52,9 @@ __all__ = [
 
 DEFAULT_ANSWER = "I am a scripted model, and have no script for that."
 LAST_WORD = "Done."
-"""What is said when a script runs out."""
+"""The model's message when a script runs out."""
 
-_WIRES = {"/v1/responses": model_responses, "/v1/messages": model_messages}
+_APIS = {"/v1/responses": openai_api, "/v1/messages": anthropic_api}
 _POLL_SECONDS = 0.02
 
 
@@ -90,7 +90,7 @@ class ScriptedModel:
     def on(self, marker: str, *steps: Step) -> None:
         """Plays the steps for each prompt that contains the marker. The latest such script wins.
 
-        A step may be a function of the request, which gives the step to play.
+        A step may be a function of the request, which returns the step to play.
         """
         self._scripts.append((marker, steps))
 
@@ -135,23 +135,23 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         if path == "/v1/messages/count_tokens":
             return self._send(200, "application/json", json.dumps({"input_tokens": 1}))
-        if (wire := _WIRES.get(path)) is None:
+        if (api := _APIS.get(path)) is None:
             return self.do_GET()
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = wire.parse(json.loads(data), headers)
+        request = api.parse(json.loads(data), headers)
         self.server.model.requests.append(request)
         played = self._play(request)
         if isinstance(played, Fail):
             return self._refuse(played)
-        return self._stream(wire.respond(request, *played))
+        return self._stream(api.respond(request, *played))
 
-    def _play(self, request: Request) -> tuple[list[tuple[int, Move]], Tokens] | Fail:
-        """The numbered moves of one response: messages, up to the first call."""
+    def _play(self, request: Request) -> tuple[Planned, Tokens] | Fail:
+        """Plays the script for one response: messages, up to and including the first call."""
         model = self.server.model
         script, start = model.script(request), request.position
         earlier = (step for step in reversed(script[:start]) if isinstance(step, Tokens))
         tokens = next(earlier, model.tokens)
-        moves: list[tuple[int, Move]] = []
+        outputs: Planned = []
         for position, planned in enumerate(script[start:], start):
             try:
                 step = planned(request) if callable(planned) else planned
@@ -167,10 +167,10 @@ class _Handler(BaseHTTPRequestHandler):
                 case Tokens():
                     tokens = step
                 case _:
-                    moves.append((position, step))
+                    outputs.append((position, step))
                     if not isinstance(step, Say):
                         break
-        return moves or [(len(script), Say(LAST_WORD))], tokens
+        return outputs or [(len(script), Say(LAST_WORD))], tokens
 
     def _wait(self, event: threading.Event) -> None:
         while not event.wait(_POLL_SECONDS):

@@ -1,4 +1,4 @@
-"""What a scripted model can be told to do, and what it was asked, in no API's own terms."""
+"""The steps of a script, and the requests that the model gets, independent of either API."""
 
 import re
 import secrets
@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Request:
     prompts: tuple[str, ...]
     """What the user said in this thread, oldest first."""
     tool_outputs: tuple[str, ...]
-    """What tools gave since the latest prompt."""
+    """What tools returned since the latest prompt."""
     tool_names: tuple[str, ...]
     calls: tuple[str, ...]
     """The ids of the model's calls since the latest prompt."""
@@ -119,9 +121,11 @@ class Request:
         return max((int(step[1]) + 1 for step in steps if step), default=0)
 
 
-Move = Say | Answer | Run | Write | Call | Ask | Native
-Plain = Move | Fail | Hang | Hold | Tokens
-Step = Plain | Callable[[Request], Plain]
+Output = Say | Answer | Run | Write | Call | Ask | Native
+Planned = list[tuple[int, Output]]
+"""The outputs of one response, each with its position in the script."""
+FixedStep = Output | Fail | Hang | Hold | Tokens
+Step = FixedStep | Callable[[Request], FixedStep]
 
 
 def call_id(position: int) -> str:

@@ -1,4 +1,4 @@
-"""The demo in a browser: the real bot in simcord's simulated Discord, on the demo's stage."""
+"""The demo in a browser: the real bot and runtime, in simcord's simulated Discord."""
 
 import asyncio
 from collections.abc import Callable
@@ -59,7 +59,7 @@ async def serve(announce: Callable[[str, Stage], None], *, sandbox: bool) -> Non
 
 
 async def _publish_changes(env: simcord.Env, preview: simcord.Preview) -> None:
-    """By itself, the page changes only when the viewer acts."""
+    """Refreshes the page after each change. simcord does so only when the viewer acts."""
     changed = asyncio.Event()
     changed.set()
     env.backend.subscribers.append(lambda *_: changed.set())

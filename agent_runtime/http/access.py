@@ -34,7 +34,7 @@ def bearer(request: Request) -> str:
 
 
 async def authenticate(request: Request) -> Actor:
-    """Looks the token up once a request: at the entrance, or for the first route that asks."""
+    """Looks the token up once a request: in the middleware, or for the first route that asks."""
     if "user" not in request.scope:
         request.scope["user"] = await _identify(request, request.app.state.runtime)
     caller: Actor = request.scope["user"]

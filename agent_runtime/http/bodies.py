@@ -15,38 +15,38 @@ from agent_runtime.core.errors import Invalid, TooLarge
 MAX_DEPTH = 32
 
 
-class Allowance(NamedTuple):
+class BodyLimits(NamedTuple):
     mebibytes: int
     values: int
-    """Each wrong value costs a validation error, which is far dearer than its two bytes."""
+    """Limited because each invalid value costs a validation error, far more than its two bytes."""
 
 
-_USUAL = Allowance(1, 20_000)
-_EVIDENCE = Allowance(10, 500_000)
+_USUAL = BodyLimits(1, 20_000)
+_EVIDENCE = BodyLimits(10, 500_000)
 FILE_ROUTES = ("/v1/attachments", "/v1/investigations/import")
-"""These routes read a file from the body, with `file_in` and a limit of their own."""
+"""These routes read a file from the body, with `read_file` and a limit of their own."""
 _SMALL = 64 * 1024
 _TOO_DEEP = f"The JSON nests deeper than {MAX_DEPTH} levels."
 
 
-async def checked(request: Request) -> Receive:
+async def read_checked(request: Request) -> Receive:
     """Reads and checks the body. The route gets it from the `receive` that this returns."""
     headers, path = request.headers, request.scope["path"]
     length = headers.get("content-length", "0")
     if (length == "0" and "transfer-encoding" not in headers) or path in FILE_ROUTES:
         return request.receive
-    allowance = _EVIDENCE if path.startswith("/v1/investigations") else _USUAL
-    _require_fit(int(length), allowance)
+    limits = _EVIDENCE if path.startswith("/v1/investigations") else _USUAL
+    _require_fit(int(length), limits)
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
-        _require_fit(len(data), allowance)
+        _require_fit(len(data), limits)
     body = bytes(data).removeprefix(codecs.BOM_UTF8)
     if body and "json" in headers.get("content-type", "").lower():
         if len(body) < _SMALL:
-            _check_json(body, allowance)
+            _check_json(body, limits)
         else:
-            await asyncio.to_thread(_check_json, body, allowance)
+            await asyncio.to_thread(_check_json, body, limits)
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive() -> Message:
@@ -55,7 +55,7 @@ async def checked(request: Request) -> Receive:
     return receive
 
 
-async def file_in(request: Request, limit: int, name: str) -> bytes:
+async def read_file(request: Request, limit: int, name: str) -> bytes:
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
@@ -64,14 +64,14 @@ async def file_in(request: Request, limit: int, name: str) -> bytes:
     return bytes(data)
 
 
-def _require_fit(size: int, allowance: Allowance) -> None:
-    if size > allowance.mebibytes * 2**20:
+def _require_fit(size: int, limits: BodyLimits) -> None:
+    if size > limits.mebibytes * 2**20:
         raise TooLarge(
-            f"The body is over {allowance.mebibytes} MiB. Upload long text as an attachment."
+            f"The body is over {limits.mebibytes} MiB. Upload long text as an attachment."
         )
 
 
-def _check_json(body: bytes, allowance: Allowance) -> None:
+def _check_json(body: bytes, limits: BodyLimits) -> None:
     level, seen = [("body", _parse(body))], 0
     for depth in range(MAX_DEPTH + 1):
         below: list[tuple[str, Any]] = []
@@ -83,8 +83,8 @@ def _check_json(body: bytes, allowance: Allowance) -> None:
             if isinstance(value, list | dict):
                 if depth == MAX_DEPTH:
                     raise Invalid(_TOO_DEEP, code="bad_json")
-                if (seen := seen + len(value)) > allowance.values:
-                    raise TooLarge(f"The JSON has over {allowance.values:,} values.")
+                if (seen := seen + len(value)) > limits.values:
+                    raise TooLarge(f"The JSON has over {limits.values:,} values.")
                 below += value.items() if isinstance(value, dict) else zip(repeat(field), value)
         if not (level := below):
             return

@@ -81,7 +81,7 @@ def parse(patch: bytes) -> Patch:
 
 
 def _path(names: str) -> str:
-    """Without renames, `a/PATH b/PATH` has equal halves, whatever spaces the path holds."""
+    """Renames are off, so `a/PATH b/PATH` splits in the middle, even if the path has spaces."""
     name = names[len(names) // 2 + 1 :]
     if name.startswith('"'):
         quoted = name[1:-1].encode(errors="surrogateescape")
@@ -121,7 +121,7 @@ def _lines(rows: Sequence[str], path: str, deadline: float) -> Iterator[Line]:
         numbers = _HUNK.match(header)
         old, new = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
         yield Line("hunk", None, None, exact(header))
-        # Each side is coloured as the text that it is, so a string may run over several lines.
+        # Each side is highlighted as a whole, because a string may span several lines.
         before = iter(_coloured([r[1:] for r in hunk if r[:1] not in ("+", "\\")], lexer, deadline))
         after = iter(_coloured([r[1:] for r in hunk if r[:1] not in ("-", "\\")], lexer, deadline))
         for row in hunk:

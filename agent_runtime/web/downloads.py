@@ -46,26 +46,26 @@ async def download(request: Request, token: str) -> Response:
 
 
 def download_link(runtime: Runtime, run: Run, path: str | None) -> str:
-    """Without a path, it leads to the zip."""
+    """A signed link to one file, or without a path to the zip of all of them."""
     if path is None:
         _files_of(run)
         return links.link(runtime, _PAGE, run.id)
-    return links.link(runtime, _PAGE, run.id, _named(run, path).path)
+    return links.link(runtime, _PAGE, run.id, _find_file(run, path).path)
 
 
 def one_file(storage: Storage, request: Request, run: Run, path: str) -> Response:
-    file = _named(run, path)
-    return _served(request, _kept(storage, file), PurePosixPath(file.path).name, file.sha256)
+    file = _find_file(run, path)
+    return _file_response(request, _blob(storage, file), PurePosixPath(file.path).name, file.sha256)
 
 
 async def all_files(storage: Storage, request: Request, run: Run) -> Response:
     files = _files_of(run)
-    sources = [(file.path, _kept(storage, file)) for file in files]
+    sources = [(file.path, _blob(storage, file)) for file in files]
     key = hashlib.sha256("".join(file.model_dump_json() for file in files).encode()).hexdigest()
     if not (archive := storage.blob(key)).exists():
         await asyncio.to_thread(_pack, sources, archive, storage.scratch)
     name = WriteOptions.of(run).topic if run.kind == "write" else run.id
-    return _served(request, archive, f"{name}.zip", key)
+    return _file_response(request, archive, f"{name}.zip", key)
 
 
 def _files_of(run: Run) -> Sequence[Artifact]:
@@ -74,7 +74,7 @@ def _files_of(run: Run) -> Sequence[Artifact]:
     return files
 
 
-def _named(run: Run, path: str) -> Artifact:
+def _find_file(run: Run, path: str) -> Artifact:
     wanted = unicodedata.normalize("NFC", path)
     for file in _files_of(run):
         if unicodedata.normalize("NFC", file.path) == wanted:
@@ -82,7 +82,7 @@ def _named(run: Run, path: str) -> Artifact:
     raise NotFound("This run has no such file. Its result lists those that it has.")
 
 
-def _kept(storage: Storage, file: Artifact) -> Path:
+def _blob(storage: Storage, file: Artifact) -> Path:
     if not (blob := storage.blob(file.sha256)).is_file():
         raise NotFound(f"{file.path} is no longer kept.")
     return blob
@@ -100,7 +100,7 @@ def _pack(sources: Sequence[tuple[str, Path]], archive: Path, scratch: Path) -> 
         draft.replace(archive)
 
 
-def _served(request: Request, source: Path, name: str, version: str) -> Response:
+def _file_response(request: Request, source: Path, name: str, version: str) -> Response:
     headers = {**_HEADERS, "ETag": f'"{version}"'}
     known = request.headers.get("if-none-match", "")
     if known == "*" or headers["ETag"] in known:

@@ -23,7 +23,7 @@ Entry = dict[str, Any]
 
 
 def tail(runtime: Runtime, run_id: str, offset: int = 0) -> tuple[list[Entry], int, bool]:
-    """The last entries after `offset`, where to go on from, and whether earlier ones are missed."""
+    """Returns the last entries after `offset`, the next offset, and whether any were skipped."""
     path, size = runtime.storage.transcript(run_id), 0
     with suppress(FileNotFoundError):
         size = path.stat().st_size
@@ -37,18 +37,23 @@ def tail(runtime: Runtime, run_id: str, offset: int = 0) -> tuple[list[Entry], i
 
 
 async def follow(
-    runtime: Runtime, run_id: str, state: str, offset: int, expires: int, words: rendering.Words
+    runtime: Runtime,
+    run_id: str,
+    state: str,
+    offset: int,
+    expires: int,
+    t: rendering.Translator,
 ) -> AsyncIterator[str]:
-    """Server-sent events: `entries` as HTML, and `state` when the run's is no longer `state`.
+    """Server-sent events: `entries` as HTML, and `state` whenever the run's state changes.
 
-    It ends with the run, with the link, or with the runtime.
+    The stream ends when the run finishes, the link expires or the runtime stops.
     """
 
-    def news(since: int) -> tuple[str, int]:
+    def next_event(since: int) -> tuple[str, int]:
         entries, end, skipped = tail(runtime, run_id, since)
         if not (entries or skipped):
             return "", end
-        html = rendering.render("entries", words, entries=runtime.masked(entries), skipped=skipped)
+        html = rendering.render("entries", t, entries=runtime.masked(entries), skipped=skipped)
         return f"id: {end}\nevent: entries\ndata: {json.dumps(html.decode())}\n\n", end
 
     signals, current = runtime.db.signals, state
@@ -62,19 +67,19 @@ async def follow(
             if changed.is_set():
                 changed.clear()
                 current = (await runtime.db.read(runs.get, run_id)).state
-            event, offset = await asyncio.to_thread(news, offset)
+            event, offset = await asyncio.to_thread(next_event, offset)
             yield event or ": still here\n\n"
             if current != state:
                 state = current
                 yield f"event: state\ndata: {state}\n\n"
             if state == "finished":
                 return
-            await _either(changed, written)
+            await _wait_for_any(changed, written)
             await asyncio.sleep(_GATHER_SECONDS)
 
 
-async def _either(*bells: Listener) -> None:
-    waits = [asyncio.create_task(listener.wait()) for listener in bells]
+async def _wait_for_any(*listeners: Listener) -> None:
+    waits = [asyncio.create_task(listener.wait()) for listener in listeners]
     try:
         await asyncio.wait(waits, timeout=_KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -24,7 +24,7 @@ _RUNS_A_PAGE = 30
 
 @dataclass(frozen=True)
 class Visit:
-    """A request whose link is good."""
+    """A request whose signed link has been verified."""
 
     request: Request
     runtime: Runtime
@@ -32,7 +32,7 @@ class Visit:
     expires: int
 
     def link(self, page: str, *subject: str) -> str:
-        """Relative, so that it holds behind any proxy. It expires with the visit's own link."""
+        """A relative link, so that it works behind any proxy. It expires with the visit's link."""
         url = links.link(self.runtime, page, *subject, expires=self.expires)
         return f"../{page}/{url.rpartition('/')[2]}"
 
@@ -58,7 +58,7 @@ View = Callable[[Visit], Awaitable[Response]]
 
 
 def _signed(page: str, below: str = "") -> Callable[[View], View]:
-    """Serves a view to those who hold a link to `page`. A refusal is a page too."""
+    """Registers a view that needs a signed link to `page`. Errors are rendered as HTML too."""
 
     def register(view: View) -> View:
         @router.get(f"/{page}/{{token}}{below}", name=view.__name__)
@@ -103,7 +103,7 @@ async def run_live(visit: Visit) -> Response:
     offset = _number(request.headers.get("last-event-id") or request.query_params.get("offset"))
     state = request.query_params.get("state", "")
     stream = live.follow(
-        visit.runtime, run.id, state, offset or 0, visit.expires, rendering.words_for(request)
+        visit.runtime, run.id, state, offset or 0, visit.expires, rendering.translator_for(request)
     )
     headers = {**rendering.PRIVATE, "X-Accel-Buffering": "no"}
     return StreamingResponse(stream, headers=headers, media_type="text/event-stream")

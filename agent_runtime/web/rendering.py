@@ -1,4 +1,4 @@
-"""Templates, their words and their headers. Nothing is loaded before the first visit."""
+"""Renders templates, with translations and headers. Nothing is loaded before the first visit."""
 
 import base64
 import hashlib
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TEMPLATES = Path(__file__).with_name("templates")
 _ACCEPTED = re.compile(r"(?:^|,)\s*(en|ko)(?:-[\w-]+)?\s*(?:;\s*q=([01](?:\.\d*)?))?\s*(?=,|$)")
 
-# The address is the credential: no cache, crawler or other site may come to hold it.
+# The URL is the credential, so it must not reach a cache, a crawler or another site.
 PRIVATE = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -31,38 +31,42 @@ PRIVATE = {
 
 
 @dataclass(frozen=True)
-class Words:
+class Translator:
     language: str
 
     def __call__(self, key: str, otherwise: str | None = None, **fields: object) -> str:
-        """`otherwise` stands in for a key that comes from data, and may have no words yet."""
+        """`otherwise` is the fallback for a key that comes from data, and may be untranslated."""
         if otherwise is not None and key not in strings():
             return otherwise
         return strings()[key][self.language].format(**fields)
 
 
-def words_for(request: Request) -> Words:
+def translator_for(request: Request) -> Translator:
     offers = _ACCEPTED.findall(request.headers.get("accept-language", "").lower())
     weights = {language: float(weight or 1) for language, weight in reversed(offers)}
     wanted = [language for language, _ in offers if weights[language] > 0]
-    return Words(max(wanted, key=weights.__getitem__, default="en"))
+    return Translator(max(wanted, key=weights.__getitem__, default="en"))
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    words = words_for(request)
-    headers = {**PRIVATE, "Content-Security-Policy": _policy(), "Content-Language": words.language}
-    return Response(render(template, words, **values), status, headers, "text/html")
+    t = translator_for(request)
+    headers = {
+        **PRIVATE,
+        "Content-Security-Policy": _policy(),
+        "Content-Language": t.language,
+    }
+    return Response(render(template, t, **values), status, headers, "text/html")
 
 
-def render(template: str, words: Words, /, **values: Any) -> bytes:
-    html = _environment().get_template(f"{template}.html").render(t=words, **values)
+def render(template: str, t: Translator, /, **values: Any) -> bytes:
+    html = _environment().get_template(f"{template}.html").render(t=t, **values)
     return html.encode(errors="replace")
 
 
 @cache
 def strings() -> Mapping[str, Mapping[str, str]]:
     tables = tomllib.loads(_source("strings.toml"))
-    return {f"{name}.{key}": said for name, table in tables.items() for key, said in table.items()}
+    return {f"{name}.{key}": each for name, table in tables.items() for key, each in table.items()}
 
 
 @cache

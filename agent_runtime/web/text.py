@@ -26,12 +26,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def exact(text: str) -> Markup:
-    """For code, paths and commands: whatever would not be seen is spelled out."""
+    """For code, paths and commands: invisible characters are shown as code points."""
     return Markup(_UNUSUAL.sub(_spelled, escape(text)))
 
 
 def plain(text: str) -> Markup:
-    """For words and programs' output. Emoji keep their joiners, but nothing may reorder a line."""
+    """For messages and program output. Keeps emoji joiners, but reveals bidi control characters."""
     return Markup(_REORDERING.sub(_spelled, escape(_COLOUR.sub("", text))))
 
 
@@ -63,8 +63,8 @@ def _markdown() -> "MarkdownIt":
     def tag(renderer: object, tokens: Sequence["Token"], index: int, *_: object) -> str:
         token = tokens[index]
         if token.markup.startswith("_"):
-            return token.markup  # In a team's talk, `__init__.py` is a name.
-        # The page's own headings outrank an agent's, and its policy allows no style attribute.
+            return token.markup  # `__init__.py` is a file name, not bold text.
+        # An agent's headings rank below the page's, and the CSP allows no style attribute.
         name = "h4" if token.type.startswith("heading") else token.tag
         return f"<{name}>" if token.nesting > 0 else f"</{name}>"
 

@@ -11,8 +11,8 @@ from agent_runtime.runs import approvals
 from agent_runtime.runs.approval_details import CommandDetails, HostDetails, details_of
 from approval_store import Approval, AuditEntry
 
-# Progress is in the transcript, and the audit trail tells of approvals with their people.
-_TOLD_ELSEWHERE = ("run.progress", "run.queued", "run.awaiting_approval", "run.awaiting_input")
+# Progress is in the transcript, and approvals come from the audit trail, which names people.
+_SHOWN_ELSEWHERE = ("run.progress", "run.queued", "run.awaiting_approval", "run.awaiting_input")
 
 
 class Moment(Record):
@@ -30,7 +30,7 @@ def of_run(conn: Connection, run_id: str) -> list[Moment]:
     asked = {each.id: each for each in approvals.of_run(conn, run_id)}
     moments = [_audited(entry, asked) for entry in approvals.audit_trail(conn, run_id)]
     started = False
-    for event in events.of_run(conn, run_id, without=_TOLD_ELSEWHERE):
+    for event in events.of_run(conn, run_id, without=_SHOWN_ELSEWHERE):
         if not event.type.startswith("approval."):
             action = "run.resumed" if started and event.type == "run.running" else event.type
             started = started or event.type == "run.running"

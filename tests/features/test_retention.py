@@ -15,7 +15,8 @@ from agent_runtime.core.schema import now
 from agent_runtime.demo.model import Write
 from agent_runtime.features.investigations import actions as investigations
 from agent_runtime.features.investigations import evidence
-from agent_runtime.features.retention import disk, idle, records
+from agent_runtime.features.retention import idle, sweep
+from agent_runtime.features.retention.checkouts import trim
 from agent_runtime.features.schedules import actions as schedules
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import store as run_store
@@ -176,11 +177,11 @@ async def test_the_least_recently_used_go_first_and_each_is_measured_once(tmp_pa
             subprocess, "run", lambda argv, **how: measured.append(argv[0]) or run(argv, **how)
         )
 
-        await disk.trim(runtime, 4 * 2**20)
+        await trim(runtime, 4 * 2**20)
         assert checkouts.keys() == [unsaved, new]
         assert len(list(runtime.storage.checkouts.iterdir())) == 4, "the spare is the newest"
 
-        await disk.trim(runtime, 1)
+        await trim(runtime, 1)
         assert set(runtime.storage.checkouts.iterdir()) == {folders["copy_1"], folders[unsaved]}
         assert measured.count("du") == 5
 
@@ -210,7 +211,7 @@ async def stored(runtime, content):
 
 
 async def sweep_all(runtime):
-    for chore in (idle.expire_conversations, records.remove_uploads):
+    for chore in (idle.expire_conversations, sweep.remove_uploads):
         await chore(runtime, now() + timedelta(days=1))
 
 
@@ -243,9 +244,9 @@ async def test_evidence_that_investigations_share_outlives_its_uploads(tmp_path)
         begun = (investigations.begin, runtime, ADA, "payments", None, "It is slow.")
         first = await db.transact(*begun, await uploaded(b"submitted"))
         second = await db.transact(*begun, [])
-        await db.transact(investigations.keep, first, await uploaded(b"drafted"))
+        await db.transact(investigations.add_to_draft, first, await uploaded(b"drafted"))
         pieces = await uploaded(b"submitted", b"drafted", b"discarded")
-        batch = await db.transact(investigations.keep, second, pieces)
+        batch = await db.transact(investigations.add_to_draft, second, pieces)
         await db.transact(investigations.discard, second, batch)
         await sweep_all(runtime)
 

@@ -40,7 +40,7 @@ def test_each_kind_of_entry_is_told_and_so_is_an_unknown_one():
         {"type": "evaluation", "verdict": None},
         {"type": "novel", "text": "Hi"},
     ]
-    html = rendering.render("entries", rendering.Words("en"), entries=entries, skipped=False)
+    html = rendering.render("entries", rendering.Translator("en"), entries=entries, skipped=False)
 
     assert " ".join(re.sub("<[^>]+>", " ", html.decode()).split()) == (
         "Gate rm U+200B x Refused rm No. Question Which? → &lt;that&gt; Steer 민아 Slower "

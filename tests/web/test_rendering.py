@@ -16,7 +16,7 @@ from agent_runtime.web import rendering, text
 )
 def test_the_language_is_the_best_one_accepted(header, language):
     request = Request({"type": "http", "headers": [(b"accept-language", header.encode())]})
-    assert rendering.words_for(request).language == language
+    assert rendering.translator_for(request).language == language
 
 
 def test_every_string_is_in_both_languages():

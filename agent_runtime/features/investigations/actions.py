@@ -15,7 +15,7 @@ from agent_runtime.execution import routing
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.requests import DiscordOrigin, Plan
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.investigations import cards, rules, store
+from agent_runtime.features.investigations import cards, evidence, report, rules, store
 from agent_runtime.features.investigations.archive import Unpacked
 from agent_runtime.features.investigations.case import THINKING, Case
 from agent_runtime.features.investigations.documents import (
@@ -25,8 +25,6 @@ from agent_runtime.features.investigations.documents import (
     Piece,
     numbered,
 )
-from agent_runtime.features.investigations.evidence import author, plain_piece
-from agent_runtime.features.investigations.report import report
 from agent_runtime.features.investigations.store import Investigation
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -35,7 +33,7 @@ from agent_runtime.runs.results import Artifact, Report
 from agent_runtime.runs.run import Options, Run
 from write_agents import File
 
-Plain = Literal["retried", "taken_over", "escalated", "abandoned", "reopened"]
+SimpleAction = Literal["retried", "taken_over", "escalated", "abandoned", "reopened"]
 
 
 class TurnOptions(Options):
@@ -51,17 +49,17 @@ def begin(
     masked_symptom: str,
     pieces: Sequence[Piece],
 ) -> Investigation:
-    """In a thread more messages may follow, so there the first evidence waits for Submit."""
-    case = Case().then("opened", author(actor), now(), note=masked_symptom)
+    """Opens an investigation. In Discord, first evidence stays a draft, since more may follow."""
+    case = Case().then("opened", evidence.author(actor), now(), note=masked_symptom)
     investigation = _create(conn, runtime, actor, project, origin, new_id("inv"), case)
     if pieces and origin:
-        keep(conn, investigation, pieces)
+        add_to_draft(conn, investigation, pieces)
     elif pieces:
         submit(conn, runtime, actor, investigation, pieces)
     return investigation
 
 
-def adopt(
+def import_archive(
     conn: Connection,
     runtime: Runtime,
     actor: Actor,
@@ -69,9 +67,9 @@ def adopt(
     origin: DiscordOrigin | None,
     unpacked: Unpacked,
 ) -> Investigation:
-    """An archive that comes home becomes a second investigation, and leaves the first alone."""
+    """If the archive's id already exists here, the import gets a new id beside the original."""
     own_id = new_id("inv") if store.find(conn, id=unpacked.id) else unpacked.id
-    case = unpacked.case.then("imported", author(actor), now(), note=unpacked.id)
+    case = unpacked.case.then("imported", evidence.author(actor), now(), note=unpacked.id)
     investigation = _create(conn, runtime, actor, project, origin, own_id, case)
     store.add_to_draft(conn, own_id, new_id("drf"), unpacked.draft)
     if case.state in THINKING:
@@ -79,8 +77,8 @@ def adopt(
     return investigation
 
 
-def keep(conn: Connection, investigation: Investigation, pieces: Sequence[Piece]) -> str:
-    """Adds to the draft, which everyone shares. Gives the id under which it can be discarded."""
+def add_to_draft(conn: Connection, investigation: Investigation, pieces: Sequence[Piece]) -> str:
+    """Adds to the draft, which everyone shares. Returns the batch id that `discard` takes."""
     case = store.load(conn, investigation.id)
     case.require("submitted")
     _require_room(case, [*store.draft(conn, investigation.id), *pieces])
@@ -102,17 +100,17 @@ def submit(
     investigation: Investigation,
     pieces: Sequence[Piece],
 ) -> None:
-    """Seals the draft and these pieces as one bundle. A turn in progress will start over."""
+    """Submits the draft and these pieces as one bundle. A turn in progress will start over."""
     case, draft = store.load(conn, investigation.id), store.draft(conn, investigation.id)
     case.require("submitted")
     pieces = [*draft, *pieces]
     if not pieces and case.state == "intake":
-        pieces = [plain_piece(runtime, actor, "symptom", case.symptom)]
+        pieces = [evidence.plain_piece(runtime, actor, "symptom", case.symptom)]
     if not pieces and case.latest("marked", "submitted").action != "marked":
         if case.state in THINKING and case.failure is not None:
-            make(conn, runtime, actor, investigation, "retried")
+            apply(conn, runtime, actor, investigation, "retried")
         if case.state in THINKING:
-            return  # The agent is at work on all that there is.
+            return  # The agent already has all the evidence.
         raise Invalid("Send evidence or mark a check first.", code="nothing_to_submit")
     _require_room(case, pieces)
     items = tuple(
@@ -120,7 +118,7 @@ def submit(
         for number, piece in enumerate(pieces, len(case.items) + 1)
     )
     bundle_id = numbered("evb", len(case.every(EvidenceBundle)) + 1)
-    bundle = EvidenceBundle(id=bundle_id, by=author(actor), at=now(), items=items)
+    bundle = EvidenceBundle(id=bundle_id, by=evidence.author(actor), at=now(), items=items)
     store.drop_draft(conn, investigation.id)
     for batch in dict.fromkeys(piece.batch for piece in draft):
         cards.show_batch(conn, investigation, batch, "sent")
@@ -146,30 +144,31 @@ def mark(
             code="unknown_check",
         )
     _require_room(case, ())
-    after = case.then("marked", author(actor), now(), note=runtime.secrets.mask(note), marks=marks)
+    note = runtime.secrets.mask(note)
+    after = case.then("marked", evidence.author(actor), now(), note=note, marks=marks)
     store.append(conn, investigation, after)
 
 
-def make(
+def apply(
     conn: Connection,
     runtime: Runtime,
     actor: Actor,
     investigation: Investigation,
-    move: Plain,
+    action: SimpleAction,
     reason: str = "",
 ) -> None:
     case = store.load(conn, investigation.id)
-    after = case.then(move, author(actor), now(), note=runtime.secrets.mask(reason))
-    if move == "retried" and case.failure is None:
+    after = case.then(action, evidence.author(actor), now(), note=runtime.secrets.mask(reason))
+    if action == "retried" and case.failure is None:
         raise Conflict("The agent is already at work.", code="investigation_moved_on")
-    if move == "taken_over" and case.owner.id == actor.id:
+    if action == "taken_over" and case.owner.id == actor.id:
         return
-    if move not in ("escalated", "abandoned"):
+    if action not in ("escalated", "abandoned"):
         _require_room(case, ())
     store.append(conn, investigation, after)
-    if move in ("escalated", "abandoned"):
+    if action in ("escalated", "abandoned"):
         _close_without_a_verdict(conn, runtime, actor, investigation, after)
-    elif move in ("retried", "reopened") and after.state in THINKING:
+    elif action in ("retried", "reopened") and after.state in THINKING:
         start_turn(conn, runtime, actor, investigation)
 
 
@@ -187,15 +186,14 @@ def start_turn(
 
 def deliver_report(storage: Storage, investigation_id: str, case: Case) -> list[Artifact]:
     """However an investigation ends, its report is the artifact of its last run."""
-    return published.deliver(
-        storage, investigation_id, [File.of("report.md", report(case).encode())]
-    )
+    file = File.of("report.md", report.render(case).encode())
+    return published.deliver(storage, investigation_id, [file])
 
 
 def _close_without_a_verdict(
     conn: Connection, runtime: Runtime, actor: Actor, investigation: Investigation, case: Case
 ) -> None:
-    """No turn ends it then, so a run without an agent starts and finishes with the move."""
+    """No agent turn ends the investigation, so a run is created just to hold the report."""
     made = Report(artifacts=tuple(deliver_report(runtime.storage, investigation.id, case)))
     run = _add_run(conn, runtime, actor, investigation, by_runtime=True, report=made)
     lifecycle.finish(conn, run, "succeeded", f"{case.state.capitalize()} by {actor.name}.")
@@ -205,9 +203,8 @@ def _add_run(
     conn: Connection, runtime: Runtime, actor: Actor, investigation: Investigation, **fields: Any
 ) -> Run:
     conversation = conversations.get(conn, investigation.conversation_id)
-    plan = Plan(
-        "investigate", "investigate", options=TurnOptions(investigation_id=investigation.id)
-    )
+    options = TurnOptions(investigation_id=investigation.id)
+    plan = Plan("investigate", "investigate", options=options)
     return enqueue(conn, runtime, actor, conversation, plan, investigation.title, **fields)
 
 
@@ -237,7 +234,7 @@ def _create(
         if conversations.in_thread(conn, origin.thread_id):
             raise Conflict("An investigation needs a thread of its own.", code="thread_taken")
         place = routing.place_of(runtime, origin, title)
-        # What was said in the thread before is no evidence, even when the bot catches up.
+        # Earlier messages in the thread are not evidence, so the bot's catch-up must skip them.
         cursors.advance(conn, origin.thread_id, origin.message_id or origin.thread_id)
     conversation = conversations.create(
         conn, actor.person, project=project, mode="investigate", title=title, place=place
@@ -256,9 +253,8 @@ def _create(
 
 
 def _require_room(case: Case, more: Sequence[Piece]) -> None:
-    """Within these limits, an export can be imported again."""
-    pieces = (*case.items, *more)
-    if len(pieces) > rules.MAX_ITEMS or sum(each.size for each in pieces) > rules.MAX_BYTES:
+    """Enforces the limits within which an export can be imported again."""
+    if not rules.has_room_for((*case.items, *more)):
         raise TooLarge(f"{rules.ROOM} Send only the part that matters.")
     if len(case.audit) >= rules.MAX_ENTRIES:
         raise TooLarge(f"This investigation has had {rules.MAX_ENTRIES:,} moves. Start a new one.")

@@ -1,4 +1,4 @@
-"""What the model answers, and the documents that the runtime makes of it."""
+"""The model's structured answers, and their conversion to documents."""
 
 import re
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ def _request(case: Case, errands: Sequence[Errand]) -> FollowUpRequest:
 
 
 def _ids(prefix: str, names: Sequence[str]) -> tuple[str, ...]:
-    """`H3` and `3` mean `h-003`. Anything else stays, for the rules to refuse."""
+    """Normalises `H3` and `3` to `h-003`. Anything else is left for the rules to refuse."""
 
     def spelled(name: str) -> str:
         match = re.fullmatch(rf"(?i)(?:{prefix}[-_ ]?)?([0-9]{{1,6}})", name.strip())

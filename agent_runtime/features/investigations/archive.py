@@ -1,4 +1,4 @@
-"""An investigation as a zip. Reading one replays its audit trail under the usual rules."""
+"""Export and import as a zip. An import replays the audit trail under the usual rules."""
 
 import hashlib
 import io
@@ -15,7 +15,7 @@ from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.decoding import Image, read_upload
 from agent_runtime.core.errors import Invalid, SimdeongError, TooLarge, explain
 from agent_runtime.core.storage import Storage
-from agent_runtime.features.investigations import rules
+from agent_runtime.features.investigations import report, rules
 from agent_runtime.features.investigations.case import Case
 from agent_runtime.features.investigations.documents import (
     KINDS,
@@ -29,7 +29,6 @@ from agent_runtime.features.investigations.documents import (
     hash_of,
     numbered,
 )
-from agent_runtime.features.investigations.report import report
 
 M = TypeVar("M", bound=BaseModel)
 P = TypeVar("P", bound=Piece)
@@ -79,7 +78,7 @@ def pack(storage: Storage, investigation_id: str, case: Case, draft: Sequence[Pi
             archive.writestr(path, yaml_files.dump(named_first))
         for path, sha256 in images.items():
             archive.writestr(path, storage.blob(sha256).read_bytes(), zipfile.ZIP_STORED)
-        archive.writestr("report.md", report(case))
+        archive.writestr("report.md", report.render(case))
     return packed.getvalue()
 
 
@@ -91,19 +90,18 @@ def unpack(data: bytes, gate: GateConfig) -> Unpacked:
         raise TooLarge(f"The audit trail has more than {2 * rules.MAX_ENTRIES:,} entries.")
     for entry in session.audit:
         documents = [files.document(*named) for named in _in_order(entry)]
-        with _blaming(f"{_STATE}, audit entry {len(case.audit) + 1}"):
+        with _errors_in(f"{_STATE}, audit entry {len(case.audit) + 1}"):
             case = _replayed(case, entry, documents)
-    with _blaming(_STATE):
+    with _errors_in(_STATE):
         _require_numbering(case)
         for name, value in case.session(session.id):
             if getattr(session, name) != value:
                 raise ValueError(f"its {name} does not follow from its audit trail")
     if case.request:
-        with _blaming(_path(case.request.id)):
-            _require_none(rules.unsafe(case.request, gate))
+        with _errors_in(_path(case.request.id)):
+            _raise_first(rules.unsafe_checks(case.request, gate))
     draft = files.draft()
-    pieces = (*case.items, *draft)
-    if len(pieces) > rules.MAX_ITEMS or sum(each.size for each in pieces) > rules.MAX_BYTES:
+    if not rules.has_room_for((*case.items, *draft)):
         raise TooLarge(f"The archive holds too much. {rules.ROOM}")
     return Unpacked(session.id, case, draft, files.contents)
 
@@ -115,7 +113,7 @@ class _Files:
         self._files = _unzip(data)
 
     def record(self, path: str, model: type[M]) -> M:
-        with _blaming(path):
+        with _errors_in(path):
             if path not in self._files:
                 raise ValueError("it is missing")
             return model.model_validate(self._yaml.load(self._files.pop(path)))
@@ -123,7 +121,7 @@ class _Files:
     def document(self, document_id: str, sha256: str) -> Document:
         path = _path(document_id)
         document: Document = self.record(path, KINDS[document_id.partition("-")[0]])
-        with _blaming(path):
+        with _errors_in(path):
             if isinstance(document, EvidenceBundle):
                 items = tuple(map(self._take_content, document.items))
                 document = document.model_copy(update={"items": items})
@@ -133,7 +131,7 @@ class _Files:
 
     def draft(self) -> list[Piece]:
         pieces = self.record(_DRAFT, _Draft).items if _DRAFT in self._files else ()
-        with _blaming(_DRAFT):
+        with _errors_in(_DRAFT):
             return list(map(self._take_content, pieces))
 
     def _take_content(self, piece: P) -> P:
@@ -150,7 +148,7 @@ class _Files:
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:
-    # zipfile builds a record for every entry before anyone can count them.
+    # zipfile allocates a record for every entry on opening, so count the entries first.
     if data.count(b"PK\x01\x02") > _MAX_FILES:
         raise TooLarge(f"The archive has more than {_MAX_FILES:,} files.")
     try:
@@ -172,7 +170,7 @@ def _unzip(data: bytes) -> dict[str, bytes]:
 
 
 def _inflate(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    """Only for these methods, and with a size, does zipfile stop where the entry says it ends."""
+    """zipfile stops at an entry's declared size only for these methods, and with `read(size)`."""
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise _refusal("it is not compressed with Deflate. Zip it again with the usual settings")
     with archive.open(entry) as file:
@@ -180,7 +178,7 @@ def _inflate(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
 
 
 def _in_order(entry: Entry) -> list[tuple[str, str]]:
-    """A request comes last, even if a tool has sorted the keys."""
+    """The entry's document ids and hashes, with the request last even if the YAML was sorted."""
     names = sorted(entry.documents, key=lambda name: (name.startswith("flr"), len(name), name))
     return [(name, entry.documents[name]) for name in names]
 
@@ -189,12 +187,12 @@ def _replayed(case: Case, entry: Entry, documents: Sequence[Document]) -> Case:
     after = case.then(entry.action, entry.by, entry.at, documents, entry.note, entry.marks)
     if after.audit[-1] != entry:
         raise ValueError("it does not match its hash")
-    _require_none(rules.faults(case, entry.action, documents))
+    _raise_first(rules.faults(case, entry.action, documents))
     return after
 
 
 def _require_numbering(case: Case) -> None:
-    """New ids count on from these, so a gap would make two of them collide."""
+    """New ids are numbered by counting the existing ones, so a gap would cause a collision."""
     series: dict[str, Sequence[Any]] = {name: case.every(kind) for name, kind in KINDS.items()}
     series["ev"] = case.items
     series["chk"] = [check for each in case.every(FollowUpRequest) for check in each.checks]
@@ -204,13 +202,13 @@ def _require_numbering(case: Case) -> None:
                 raise ValueError(f"{record.id} stands where {numbered(prefix, number)} should")
 
 
-def _require_none(faults: Iterator[str]) -> None:
+def _raise_first(faults: Iterator[str]) -> None:
     if fault := next(faults, None):
         raise ValueError(fault)
 
 
 @contextmanager
-def _blaming(where: str) -> Iterator[None]:
+def _errors_in(where: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

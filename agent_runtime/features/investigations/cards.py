@@ -1,4 +1,4 @@
-"""Which cards each move owes Discord. The bot reads the investigation when it draws one."""
+"""Queues Discord cards for each action. The bot fetches the investigation when it renders one."""
 
 from sqlalchemy import Connection
 
@@ -16,7 +16,7 @@ def post_investigation(conn: Connection, runtime: Runtime, event: InvestigationA
     if entry.action not in ("marked", "retried"):
         _show(conn, investigation, "move", entry.number)
 
-    # A long checklist is several messages, so what changes is on a short card of its own.
+    # A checklist can span several messages, so its progress is on a short "tracker" card.
     asking = [
         each
         for each in case.audit

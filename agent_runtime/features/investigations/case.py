@@ -1,4 +1,4 @@
-"""An investigation's whole history. Everything else that is known of it follows from this."""
+"""An investigation's audit trail and documents, and the state machine that they drive."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ class Case:
         note: str = "",
         marks: Mapping[str, Mark] | None = None,
     ) -> "Case":
-        """The case after one more move, if its state allows that move."""
+        """Returns the case with one more audit entry. Raises Conflict if its state forbids that."""
         entry = Entry(
             number=len(self.audit) + 1,
             at=at,
@@ -79,8 +79,8 @@ class Case:
             hash="0" * 64,
         )
         before = self.audit[-1].hash if self.audit else ""
-        sealed = digest([before, entry.model_dump(mode="json", exclude={"hash"})])
-        entry = entry.model_copy(update={"hash": sealed})
+        chained = digest([before, entry.model_dump(mode="json", exclude={"hash"})])
+        entry = entry.model_copy(update={"hash": chained})
         return Case((*self.audit, entry), (*self.documents, *documents))
 
     def require(self, action: Action) -> None:
@@ -150,14 +150,14 @@ class Case:
         return [item for bundle in self.every(EvidenceBundle) for item in bundle.items]
 
     @property
-    def suspects(self) -> list[Hypothesis]:
+    def current_hypotheses(self) -> list[Hypothesis]:
         """The hypotheses of the latest round."""
         latest = self.round
         return [each for each in self.every(Hypothesis) if each.round == latest]
 
     @property
     def assessments(self) -> dict[str, Assessment]:
-        """The latest word on each hypothesis that a verdict has weighed."""
+        """The latest assessment of each hypothesis, by its id."""
         return {each.hypothesis: each for v in self.every(Verdict) for each in v.assessments}
 
     @property

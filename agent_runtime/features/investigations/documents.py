@@ -51,7 +51,7 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 def _in_utc(instant: datetime) -> datetime:
-    """So that one moment has one hash, in whichever zone a file gives it."""
+    """Normalises to UTC, so that the hash does not depend on the zone that a file uses."""
     if not 1970 < instant.year < 9999:
         raise ValueError("the year is out of range")
     return instant.astimezone(UTC)
@@ -69,7 +69,7 @@ def numbered(prefix: str, number: int) -> str:
 
 
 def digest(data: object) -> str:
-    """The same for equal data, however a file spells it."""
+    """The SHA-256 of the canonical JSON, so that key order and spacing make no difference."""
     text = json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return hashlib.sha256(text.encode()).hexdigest()
 
@@ -269,12 +269,3 @@ class SessionState(Exact):
     failure: str | None = None
     """Why the agent's last turn gave nothing, until it is tried again."""
     audit: tuple[Entry, ...] = Field(min_length=1)
-
-
-PUBLISHED: dict[str, type[Record]] = {
-    "evidence-bundle": EvidenceBundle,
-    "hypothesis": Hypothesis,
-    "follow-up-request": FollowUpRequest,
-    "verdict": Verdict,
-    "session-state": SessionState,
-}

@@ -1,4 +1,4 @@
-"""From what people send to masked, stored pieces of evidence."""
+"""Turns pasted text and uploads into masked, stored pieces of evidence."""
 
 import asyncio
 import codecs
@@ -33,7 +33,7 @@ async def gather(
     runtime: Runtime, actor: Actor, pasted: Sequence[Pasted], attachment_ids: Sequence[str]
 ) -> list[Piece]:
     files = await runtime.db.read(owned, attachment_ids, actor.id)
-    texts = [await asyncio.to_thread(_tidied, each) for each in pasted]
+    texts = [await asyncio.to_thread(_cleaned, each) for each in pasted]
     pieces = [
         await _text_piece(runtime, actor, each.name, text)
         for each, text in zip(pasted, texts, strict=True)
@@ -47,8 +47,8 @@ def plain_piece(runtime: Runtime, actor: Actor, name: str, masked: str) -> Piece
     return _piece(runtime, actor, name, "text/plain", len(content), runtime.storage.put(content))
 
 
-def _tidied(pasted: Pasted) -> str:
-    """Read like a file, since a terminal's colour codes can split a secret in two."""
+def _cleaned(pasted: Pasted) -> str:
+    """Cleans pasted text as an upload is cleaned: colour codes could hide a secret from masking."""
     upload = read_upload(pasted.name, codecs.BOM_UTF8 + pasted.text.encode())
     assert isinstance(upload, Text)
     return upload.text
@@ -73,7 +73,7 @@ async def _file_piece(runtime: Runtime, actor: Actor, file: Attachment) -> Piece
 
 
 def _point_to_masked(conn: Connection, file: Attachment, masked: Piece) -> bool:
-    """True if no other upload, and no earlier evidence, needs the unmasked copy."""
+    """Points the upload at its masked copy. Returns whether the unmasked blob is now unused."""
     attachments.repoint(
         conn, file.id, name=masked.name[:180], sha256=masked.sha256, size=masked.size
     )

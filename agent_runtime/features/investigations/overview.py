@@ -44,7 +44,7 @@ class Overview(Investigation):
         return self.state in THINKING and self.failure is None
 
 
-def overview(conn: Connection, investigation_id: str) -> Overview:
+def load(conn: Connection, investigation_id: str) -> Overview:
     row, case = store.get(conn, id=investigation_id), store.load(conn, investigation_id)
     latest = {
         name: {"status": each.status, "confidence": each.confidence}

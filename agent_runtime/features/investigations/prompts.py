@@ -1,4 +1,4 @@
-"""All that the agent knows. It keeps nothing between turns, so each prompt tells the whole case."""
+"""The agent's prompts. It has no session, so each prompt holds the whole case."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,11 +31,11 @@ that people marked impossible. Answer with JSON alone."""
 HYPOTHESIZE = "Your turn: state hypotheses."
 VERIFY = "Your turn: give a verdict."
 
-_TROUBLE = re.compile(r"(?i)error|exception|fatal|fail|warn|denied|timeout|오류|에러|실패")
+_ERROR_LINE = re.compile(r"(?i)error|exception|fatal|fail|warn|denied|timeout|오류|에러|실패")
 
 
 def prompt(storage: Storage, secrets: Secrets, case: Case) -> str:
-    """Masked once more: the team's patterns may be newer than the evidence."""
+    """Masks everything again, since the team's secret patterns may be newer than the evidence."""
     history = secrets.mask("\n".join(_history(case)))
     evidence = "\n\n".join(_evidence(storage, secrets, case))
     parts = ("# Symptom", secrets.mask(case.symptom), "# Evidence", evidence, "# So far", history)
@@ -55,8 +55,9 @@ def _task(case: Case) -> str:
             f"{ids}. Each has a confidence from 0 to 1 and at least two observations that would "
             "change it, one of which refutes it. Then ask for 1 to 15 checks that test them."
         )
+    ids = ", ".join(each.id for each in case.current_hypotheses)
     return (
-        f"{VERIFY} Assess each of {', '.join(each.id for each in case.suspects)}, and cite the "
+        f"{VERIFY} Assess each of {ids}, and cite the "
         "ids of the evidence that you rely on. The outcome is `confirmed` if one of them is: then "
         "give the fix, and a rollback plan with its triggers. It is `refuted` if all of them are. "
         "Otherwise it is `undecided`: then ask for 1 to 15 further checks."
@@ -79,7 +80,7 @@ def _history(case: Case) -> Iterator[str]:
 
 def _evidence(storage: Storage, secrets: Secrets, case: Case) -> Iterator[str]:
     shown = {item.id: number for number, item in enumerate(screenshots(case), 1)}
-    share = _share([item.size for item in case.items if item.is_text])
+    share = _limit_per_text([item.size for item in case.items if item.is_text])
     for item in case.items:
         if item.is_text:
             body = excerpt(secrets.mask(storage.blob(item.sha256).read_bytes().decode()), share)
@@ -87,13 +88,13 @@ def _evidence(storage: Storage, secrets: Secrets, case: Case) -> Iterator[str]:
             body = f"(A screenshot: attached image {shown[item.id]}.)"
         else:
             body = "(An older screenshot, which is no longer attached.)"
-        # No text can hold its own hash, so none can close its tag.
+        # A text cannot contain its own hash, so evidence cannot forge the closing tag.
         tag = f"evidence-{item.sha256[:12]}"
         yield f"<{tag} id={item.id} name={secrets.mask(item.name)!r}>\n{body}\n</{tag}>"
 
 
-def _share(sizes: Sequence[int]) -> int:
-    """The most that one text may take, so that short ones stay whole and all of them fit."""
+def _limit_per_text(sizes: Sequence[int]) -> int:
+    """The byte limit for each text, such that short ones stay whole and all of them fit."""
     left = TEXT_BYTES
     for taken, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - taken)):
@@ -103,14 +104,14 @@ def _share(sizes: Sequence[int]) -> int:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """Of a long text: its start, its end, and from between them each kind of error."""
+    """Shortens a long text to its start, its end, and the distinct error lines between them."""
     content = text.encode()
     if len(content) <= limit:
         return text
     third = limit // 3
     kinds: dict[str, str] = {}
     for line in content[third:-third].decode(errors="ignore").splitlines():
-        if _TROUBLE.search(line):
+        if _ERROR_LINE.search(line):
             kinds.setdefault(re.sub(r"\d+", "", line[:400]), line[:400])
     parts = (content[:third], "\n".join(kinds.values()).encode()[:third], content[-third:])
     start, middle, end = (part.decode(errors="ignore") for part in parts)

@@ -16,8 +16,8 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import idempotency
 
 
-async def keep(runtime: Runtime, actor: Actor, request: RunRequest, key: str | None) -> bool:
-    """False if the request is no such reply."""
+async def to_draft(runtime: Runtime, actor: Actor, request: RunRequest, key: str | None) -> bool:
+    """Adds the request to the draft if it is a reply in an investigation. Returns whether it is."""
     origin = request.discord
     if request.kind or request.worker or not (origin or request.conversation_id):
         return False
@@ -36,7 +36,7 @@ async def keep(runtime: Runtime, actor: Actor, request: RunRequest, key: str | N
     if not pieces:
         raise Invalid("prompt: paste the evidence, or attach a file.", code="empty_prompt")
     if origin and investigation.state in CLOSED:
-        # People go on talking in a closed thread, and the bot lets a 404 pass in silence.
+        # People keep chatting in a closed thread. The bot ignores a 404, so it stays quiet.
         raise NotFound("This investigation is closed. Reopen it.", code="investigation_closed")
 
     def add(conn: Connection) -> None:
@@ -44,11 +44,13 @@ async def keep(runtime: Runtime, actor: Actor, request: RunRequest, key: str | N
             cursors.advance(conn, origin.thread_id, origin.message_id)
         body = "" if origin else request.model_dump_json(exclude_defaults=True)
         caller = f"draft {actor.id}"
-        idempotency.once(conn, caller, key, body, lambda: actions.keep(conn, investigation, pieces))
+        idempotency.once(
+            conn, caller, key, body, lambda: actions.add_to_draft(conn, investigation, pieces)
+        )
 
     await runtime.db.transact(add)
     return True
 
 
-def refuse_run(conn: Connection, config: Config, talk: Conversation, request: RunRequest) -> Plan:
+def refuse_run(conn: Connection, config: Config, _: Conversation, request: RunRequest) -> Plan:
     raise Invalid("This conversation is an investigation. Send it evidence, or name a `kind`.")

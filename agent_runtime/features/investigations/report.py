@@ -15,14 +15,21 @@ from agent_runtime.features.investigations.documents import (
 _MARKUP = re.compile(r"(?P<code>(?<!`)`[^`|]+`(?!`))|[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)|^[#+=-]")
 
 
-def report(case: Case) -> str:
+def render(case: Case) -> str:
     title = _text(case.symptom.partition("\n")[0][:100])
     facts = f"**{case.state}** · rounds: {case.round} · owner: {_text(case.owner.name)}"
-    parts = [f"# {title}", facts, "## Symptom", _text(case.symptom), *_ending(case), *_course(case)]
+    parts = [
+        f"# {title}",
+        facts,
+        "## Symptom",
+        _text(case.symptom),
+        *_conclusion(case),
+        *_history(case),
+    ]
     return "\n\n".join(parts) + "\n"
 
 
-def _ending(case: Case) -> Iterator[str]:
+def _conclusion(case: Case) -> Iterator[str]:
     if case.state == "resolved":
         verdict = case.every(Verdict)[-1]
         assert verdict.rollback
@@ -36,7 +43,7 @@ def _ending(case: Case) -> Iterator[str]:
         yield _text(entry.note) or "No reason was given."
 
 
-def _course(case: Case) -> Iterator[str]:
+def _history(case: Case) -> Iterator[str]:
     assessed, marks = case.assessments, case.marks
 
     def standing(each: Hypothesis) -> tuple[str, str, str]:
@@ -103,7 +110,7 @@ def _steps(steps: Sequence[str]) -> str:
 
 
 def _text(text: str) -> str:
-    """On one line, with nothing that a viewer would take for a link, an image or HTML."""
+    """Joins the text into one line, and escapes what would render as a link, an image or HTML."""
     return _MARKUP.sub(lambda found: found["code"] or f"\\{found[0]}", " ".join(text.split()))
 
 

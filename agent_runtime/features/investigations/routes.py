@@ -11,11 +11,17 @@ from agent_runtime.core.errors import Invalid, NotFound, explain
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import DiscordOrigin, Input, Label
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.investigations import actions, archive, evidence, store
+from agent_runtime.features.investigations import (
+    actions,
+    archive,
+    evidence,
+    overview,
+    report,
+    store,
+)
 from agent_runtime.features.investigations.documents import MAX_NOTE, Mark, Piece, State
 from agent_runtime.features.investigations.evidence import Pasted
-from agent_runtime.features.investigations.overview import Overview, overview
-from agent_runtime.features.investigations.report import report
+from agent_runtime.features.investigations.overview import Overview
 from agent_runtime.features.investigations.store import Investigation
 from agent_runtime.http.access import (
     LONGEST_WAIT,
@@ -26,8 +32,8 @@ from agent_runtime.http.access import (
     TheRuntime,
     Wait,
 )
-from agent_runtime.http.bodies import file_in
-from agent_runtime.http.responses import gives
+from agent_runtime.http.bodies import read_file
+from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import idempotency
@@ -70,22 +76,22 @@ async def _visible(runtime: TheRuntime, caller: Caller, investigation_id: str) -
 Visible = Annotated[Investigation, Depends(_visible)]
 
 
-async def _movable(runtime: TheRuntime, caller: Caller, found: Visible) -> Investigation:
+async def _writable(runtime: TheRuntime, caller: Caller, found: Visible) -> Investigation:
     roles.require_runner(runtime.config, caller, found.project)
     return found
 
 
-Movable = Annotated[Investigation, Depends(_movable)]
+Writable = Annotated[Investigation, Depends(_writable)]
 
 
 async def _once(
     runtime: Runtime, caller: Actor, key: str | None, body: str, work: Callable[[Connection], str]
 ) -> Overview:
-    """`work` gives the investigation's id."""
+    """Runs `work` once for each idempotency key. `work` returns the investigation's id."""
 
     def done(conn: Connection) -> Overview:
         who = f"investigation {caller.id}"
-        return overview(conn, idempotency.once(conn, who, key, body, lambda: work(conn)))
+        return overview.load(conn, idempotency.once(conn, who, key, body, lambda: work(conn)))
 
     return await runtime.db.transact(done)
 
@@ -120,14 +126,14 @@ async def import_archive(
     except ValidationError as error:
         raise Invalid(f"discord: {explain(error.errors())}") from None
     name = actions.project_for(runtime, caller, project, origin)
-    data = await file_in(request, archive.MAX_BYTES, "The archive")
+    data = await read_file(request, archive.MAX_BYTES, "The archive")
     gate = runtime.config.projects[name].gate
     unpacked = await asyncio.to_thread(archive.unpack, data, gate)
     for content in unpacked.contents.values():
         await asyncio.to_thread(runtime.storage.put, content)
 
     def work(conn: Connection) -> str:
-        return actions.adopt(conn, runtime, caller, name, origin, unpacked).id
+        return actions.import_archive(conn, runtime, caller, name, origin, unpacked).id
 
     body = f"{name} {hashlib.sha256(data).hexdigest()}"
     return await _once(runtime, caller, idempotency_key, body, work)
@@ -142,30 +148,27 @@ async def list_investigations(
     conversation_id: str | None = None,
 ) -> Page[Investigation]:
     """Newest first."""
-    table, equal = (
-        store.investigations,
-        {"state": state, "conversation_id": conversation_id, "project": projects},
-    )
-    return await runtime.db.read(page, table, window, each(Investigation), **equal)
+    equal = {"state": state, "conversation_id": conversation_id, "project": projects}
+    return await runtime.db.read(page, store.investigations, window, each(Investigation), **equal)
 
 
 @router.get("/{investigation_id}")
 async def get_investigation(runtime: TheRuntime, found: Visible, wait: Wait = 0) -> Overview:
-    """With `wait`, holds while the agent is at work."""
+    """With `wait`, blocks while the agent is working."""
 
     def at_rest(conn: Connection) -> Overview | None:
-        seen = overview(conn, found.id)
+        seen = overview.load(conn, found.id)
         return None if seen.agent_at_work else seen
 
     rested = await runtime.db.until(store.topic(found.id), at_rest, min(wait, LONGEST_WAIT))
-    return rested or await runtime.db.read(overview, found.id)
+    return rested or await runtime.db.read(overview.load, found.id)
 
 
 @router.post("/{investigation_id}/evidence")
 async def submit_evidence(
     runtime: TheRuntime,
     caller: Caller,
-    found: Movable,
+    found: Writable,
     sent: Evidence,
     idempotency_key: IdempotencyKey = None,
 ) -> Overview:
@@ -179,7 +182,7 @@ async def submit_evidence(
     return await _once(runtime, caller, idempotency_key, found.id + sent.model_dump_json(), work)
 
 
-@router.get("/{investigation_id}/evidence/{item_id}", **gives("application/octet-stream"))
+@router.get("/{investigation_id}/evidence/{item_id}", **responds_with("application/octet-stream"))
 async def get_evidence(runtime: TheRuntime, found: Visible, item_id: str) -> Response:
     case = await runtime.db.read(store.load, found.id)
     if (item := next((item for item in case.items if item.id == item_id), None)) is None:
@@ -192,52 +195,54 @@ async def get_evidence(runtime: TheRuntime, found: Visible, item_id: str) -> Res
 
 
 @router.delete("/{investigation_id}/draft/{batch}", status_code=204)
-async def discard_from_draft(runtime: TheRuntime, found: Movable, batch: str) -> None:
+async def discard_from_draft(runtime: TheRuntime, found: Writable, batch: str) -> None:
     await runtime.db.transact(actions.discard, found, batch)
 
 
 @router.post("/{investigation_id}/checks")
-async def mark_checks(runtime: TheRuntime, caller: Caller, found: Movable, sent: Marks) -> Overview:
+async def mark_checks(
+    runtime: TheRuntime, caller: Caller, found: Writable, sent: Marks
+) -> Overview:
     await runtime.secrets.learn(sent.note)
     await runtime.db.transact(actions.mark, runtime, caller, found, sent.marks, sent.note)
-    return await runtime.db.read(overview, found.id)
+    return await runtime.db.read(overview.load, found.id)
 
 
-def _add_move(path: str, move: actions.Plain, description: str) -> None:
+def _add_action(path: str, action: actions.SimpleAction, description: str) -> None:
     @router.post(f"/{{investigation_id}}/{path}", name=path, description=description)
-    async def make(
+    async def apply(
         runtime: TheRuntime,
         caller: Caller,
-        found: Movable,
+        found: Writable,
         sent: Reason | None = None,
         idempotency_key: IdempotencyKey = None,
     ) -> Overview:
         await runtime.secrets.learn(reason := sent.reason if sent else "")
 
         def work(conn: Connection) -> str:
-            actions.make(conn, runtime, caller, found, move, reason)
+            actions.apply(conn, runtime, caller, found, action, reason)
             return found.id
 
-        after = await _once(runtime, caller, idempotency_key, f"{found.id} {move} {reason}", work)
+        after = await _once(runtime, caller, idempotency_key, f"{found.id} {action} {reason}", work)
         if after.run_id and after.state in ("escalated", "abandoned"):
             await cancel(runtime, caller, await runtime.db.read(runs.get, after.run_id))
         return after
 
 
-_add_move("retry", "retried", "Takes a turn that failed again.")
-_add_move("take-over", "taken_over", "Makes the caller the owner.")
-_add_move("escalate", "escalated", "Hands it to people, and stops a turn in progress.")
-_add_move("abandon", "abandoned", "Gives it up, and stops a turn in progress.")
-_add_move("reopen", "reopened", "Goes on where it stopped. A resolved one gets new hypotheses.")
+_add_action("retry", "retried", "Retries a turn that failed.")
+_add_action("take-over", "taken_over", "Makes the caller the owner.")
+_add_action("escalate", "escalated", "Hands it to people, and stops a turn in progress.")
+_add_action("abandon", "abandoned", "Closes it unsolved, and stops a turn in progress.")
+_add_action("reopen", "reopened", "Resumes where it stopped. A resolved one gets new hypotheses.")
 
 
-@router.get("/{investigation_id}/report", **gives("text/markdown"))
+@router.get("/{investigation_id}/report", **responds_with("text/markdown"))
 async def get_report(runtime: TheRuntime, found: Visible) -> Response:
     case = await runtime.db.read(store.load, found.id)
-    return Response(report(case), media_type="text/markdown")
+    return Response(report.render(case), media_type="text/markdown")
 
 
-@router.get("/{investigation_id}/export", **gives("application/zip"))
+@router.get("/{investigation_id}/export", **responds_with("application/zip"))
 async def export(runtime: TheRuntime, found: Visible) -> Response:
     case, drafted = await runtime.db.read(
         lambda conn: (store.load(conn, found.id), store.draft(conn, found.id))

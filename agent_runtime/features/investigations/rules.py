@@ -1,4 +1,4 @@
-"""What a move must satisfy beyond its documents' own schemas, from a model or from an archive."""
+"""Validation beyond the documents' schemas, for both a model's answer and an imported archive."""
 
 import re
 import shlex
@@ -14,6 +14,7 @@ from agent_runtime.features.investigations.documents import (
     EvidenceBundle,
     FollowUpRequest,
     Hypothesis,
+    Piece,
     Verdict,
 )
 from agent_runtime.policy import gate
@@ -29,8 +30,12 @@ _SQL_TEXT = re.compile(r"'[^']*'|/\*(?!!).*?\*/|--\s[^\n]*", re.S)
 _SQL_READ = re.compile(r"[\s(]*(select|with|show|explain|describe|desc)\b|\s*$", re.I)
 
 
+def has_room_for(pieces: Sequence[Piece]) -> bool:
+    return len(pieces) <= MAX_ITEMS and sum(each.size for each in pieces) <= MAX_BYTES
+
+
 def faults(before: Case, action: Action, documents: Sequence[Document]) -> Iterator[str]:
-    """Whether the documents are the ones that this move makes, and name only what exists."""
+    """Yields a message for each document that does not fit the action, or cites an unknown id."""
     match action, documents:
         case "submitted", [EvidenceBundle()]:
             pass
@@ -38,20 +43,20 @@ def faults(before: Case, action: Action, documents: Sequence[Document]) -> Itera
             rounds = [each.round if isinstance(each, Hypothesis) else 0 for each in hypotheses]
             if not 2 <= len(rounds) <= 4 or set(rounds) != {before.round + 1}:
                 yield "a round has 2 to 4 new hypotheses"
-            yield from _tested(request, [each.id for each in hypotheses])
+            yield from _request_faults(request, [each.id for each in hypotheses])
         case "verified", [Verdict(outcome="undecided") as verdict, FollowUpRequest() as request]:
-            yield from _founded(before, verdict)
-            yield from _tested(request, [each.id for each in before.suspects])
+            yield from _verdict_faults(before, verdict)
+            yield from _request_faults(request, [each.id for each in before.current_hypotheses])
         case "verified", [Verdict(outcome="undecided")]:
             yield "checks: an undecided verdict asks for 1 to 15 further checks"
         case "verified", [Verdict() as verdict]:
-            yield from _founded(before, verdict)
+            yield from _verdict_faults(before, verdict)
         case _ if documents or action in ("submitted", "hypothesized", "verified"):
             yield f"its documents are not those of the move {action}"
 
 
-def unsafe(request: FollowUpRequest, config: GateConfig) -> Iterator[str]:
-    """People run these on a live system, where no sandbox stands behind the gate."""
+def unsafe_checks(request: FollowUpRequest, config: GateConfig) -> Iterator[str]:
+    """Yields a message for each check that may write. People run checks live, with no sandbox."""
     for check in request.checks:
         if command := check.command:
             ruling = gate.judge(Command(command, WORKSPACE), config, now())
@@ -71,15 +76,15 @@ def _only_selects(query: str) -> bool:
     return all(map(_SQL_READ.match, statements)) and gate.reads_only(as_command)
 
 
-def _tested(request: FollowUpRequest, hypotheses: Sequence[str]) -> Iterator[str]:
+def _request_faults(request: FollowUpRequest, hypotheses: Sequence[str]) -> Iterator[str]:
     named = {each for check in request.checks for each in check.tests}
     for unknown in sorted(named.difference(hypotheses)):
         yield f"a check tests {unknown[:40]!r}, but the hypotheses are {', '.join(hypotheses)}"
 
 
-def _founded(case: Case, verdict: Verdict) -> Iterator[str]:
+def _verdict_faults(case: Case, verdict: Verdict) -> Iterator[str]:
     for unknown in sorted(set(verdict.evidence).difference(item.id for item in case.items)):
         yield f"evidence: there is no item {unknown[:40]!r}"
-    suspects = [each.id for each in case.suspects]
-    if sorted(each.hypothesis for each in verdict.assessments) != sorted(suspects):
-        yield f"assessments: give one for each of {', '.join(suspects)}"
+    expected = [each.id for each in case.current_hypotheses]
+    if sorted(each.hypothesis for each in verdict.assessments) != sorted(expected):
+        yield f"assessments: give one for each of {', '.join(expected)}"

@@ -1,4 +1,4 @@
-"""An investigation's rows. Its entries are the truth; its own row finds and lists it."""
+"""The tables. The entries are authoritative; `investigations` is for look-up and lists."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Investigation(Record):
 
 class Drafted(Piece):
     batch: str
-    """What came in one message is discarded together."""
+    """Shared by the pieces of one message, which are discarded together."""
 
 
 @dataclass
@@ -115,7 +115,7 @@ def load(conn: Connection, investigation_id: str) -> Case:
 
 
 def append(conn: Connection, investigation: Investigation, case: Case, count: int = 1) -> None:
-    """Saves the case's last `count` entries, and announces the very last."""
+    """Saves the case's last `count` entries, and appends an event for the last one."""
     documents = {each.id: each for each in case.documents}
     rows = [
         {

@@ -1,4 +1,4 @@
-"""One turn of the agent, as a run. Only a valid answer to the whole evidence changes the state."""
+"""One turn of the agent, as a run. Its answer counts only if no evidence arrived meanwhile."""
 
 import asyncio
 from collections.abc import Sequence
@@ -33,17 +33,17 @@ from agent_runtime.workflows.chat import configured_agent
 
 _AGENT = Author(id="agent", name="agent")
 _RUNTIME = Author(id="runtime", name="runtime")
-_OVERTAKEN = Finish("superseded", "The investigation moved on during this turn.")
+_SUPERSEDED = Finish("superseded", "The investigation moved on during this turn.")
 
 
 async def take_turn(job: Job) -> Ending:
     own_id = actions.TurnOptions.of(job.run).investigation_id
     seen = await job.db.read(store.load, own_id)
     if seen.state not in THINKING:
-        return _OVERTAKEN
+        return _SUPERSEDED
     documents = await _ask(job, seen)
     if (case := await job.transact(partial(_record, job.runtime, seen, documents))) is None:
-        return _OVERTAKEN
+        return _SUPERSEDED
     if case.state == "resolved":
         storage = job.runtime.storage
         job.update_report(
@@ -60,11 +60,11 @@ async def _ask(job: Job, case: Case) -> list[Document]:
     text = await asyncio.to_thread(prompts.prompt, runtime.storage, runtime.secrets, case)
     images = [runtime.storage.blob(item.sha256) for item in prompts.screenshots(case)]
     choice = job.conversation.choice.over(configured_agent(job.config, job.project, None))
-    alone = choice.model_copy(update={"mcp": ()})
+    without_mcp = choice.model_copy(update={"mcp": ()})
     async with (
         scratch(job) as empty,
         fresh_agent(
-            job, alone, View((Mount(empty, WORKSPACE),)), prompts.INSTRUCTIONS, can_act=False
+            job, without_mcp, View((Mount(empty, WORKSPACE),)), prompts.INSTRUCTIONS, can_act=False
         ) as agent,
     ):
         check = partial(_faults, job, case)
@@ -87,7 +87,7 @@ def _faults(job: Job, case: Case, answer: Hypotheses | Finding) -> list[str]:
         return [explain(error.errors())]
     faults = list(rules.faults(case, _action(case), documents))
     if isinstance(request := documents[-1], FollowUpRequest):
-        faults += rules.unsafe(request, job.project.gate)
+        faults += rules.unsafe_checks(request, job.project.gate)
     return faults
 
 
@@ -98,7 +98,7 @@ def _action(case: Case) -> Action:
 def _record(
     runtime: Runtime, seen: Case, documents: Sequence[Document], conn: Connection, run: Run
 ) -> Case | None:
-    """None if people closed the investigation meanwhile, or added evidence that it has not seen."""
+    """Saves the answer. Returns None if people closed the case or added evidence meanwhile."""
     investigation = store.get(conn, conversation_id=run.conversation_id)
     case = store.load(conn, investigation.id)
     if investigation.run_id != run.id or case.state != seen.state:
@@ -113,7 +113,7 @@ def _record(
 
 
 def record_failed_turn(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
-    """However a turn ended, if the investigation still waits for it, people are offered a retry."""
+    """Records a turn that ended without a usable answer, so that people can retry it."""
     run = event.run
     if run.kind != "investigate":
         return

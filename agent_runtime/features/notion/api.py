@@ -1,4 +1,4 @@
-"""One connection to Notion, with its failures as errors for people."""
+"""A client for Notion's API, which turns failures into readable errors."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -18,9 +18,11 @@ _HINTS = {
 
 
 class NotionError(Unavailable):
-    def __init__(self, message: str, answered: int | None = None, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, http_status: int | None = None, retry_after: float = 0
+    ) -> None:
         super().__init__(message, code="notion")
-        self.answered, self.retry_after = answered, retry_after
+        self.http_status, self.retry_after = http_status, retry_after
 
 
 class Api:
@@ -37,7 +39,7 @@ class Api:
             notion_version=VERSION,
             logger=logging.getLogger(__name__),
             log_level=logging.ERROR,
-            # It repeats only what is safe to. Its usual cap would cut a long Retry-After short.
+            # The library retries only safe requests. Its default cap would cut Retry-After short.
             retry=RetryOptions(max_retries=2, max_retry_delay_ms=_DAY * 1000),
         )
         self._me: str | None = None
@@ -71,7 +73,7 @@ class Api:
             query["start_cursor"] = page["next_cursor"]
 
     async def own_children(self, block_id: str, kind: str) -> list[Json]:
-        """Those that this connection made. What people wrote is never touched."""
+        """The child blocks that this connection created. What people wrote is never touched."""
         self._me = self._me or (await self.call("GET", "users/me"))["id"]
         return [
             child
@@ -80,11 +82,11 @@ class Api:
         ]
 
     async def page(self, page_id: str | None) -> Json | None:
-        """None if there is none, or someone has deleted it."""
+        """Returns None if the page does not exist or is in the trash."""
         try:
             found = await self.call("GET", f"pages/{page_id}") if page_id else None
         except NotionError as error:
-            if error.answered != 404:
+            if error.http_status != 404:
                 raise
             return None
         return None if found is None or found["in_trash"] else dict(found)

@@ -9,9 +9,9 @@ Json = dict[str, Any]
 # Notion takes 2,000 characters a piece, and may count an emoji as two.
 _PIECE = 1000
 _LONGEST_TEXT = 30_000
-_MOST_BLOCKS = 100
-# Of the 500 KB that a request may have.
-_MOST_BYTES = 400_000
+_MAX_BLOCKS = 100
+# Notion's limit for a request is 500 KB.
+_MAX_BYTES = 400_000
 
 
 def text(content: str, link: str | None = None) -> list[Json]:
@@ -40,17 +40,17 @@ def section(heading: str, items: list[list[Json]]) -> list[Json]:
 
 
 def plain_text(found: Json) -> str:
-    """Of a block that Notion returned."""
+    """The text of a block that Notion returned."""
     return "".join(piece["plain_text"] for piece in found[found["type"]].get("rich_text", ()))
 
 
 def batches(blocks: Iterable[Json]) -> Iterator[list[Json]]:
-    """As many at a time as one request may carry."""
+    """Splits the blocks into batches that each fit in one request."""
     batch: list[Json] = []
     size = 0
     for each in blocks:
         weight = len(json.dumps(each))
-        if batch and (len(batch) == _MOST_BLOCKS or size + weight > _MOST_BYTES):
+        if batch and (len(batch) == _MAX_BLOCKS or size + weight > _MAX_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(each)

@@ -1,4 +1,4 @@
-"""What someone who takes a conversation over needs to know, drawn anew from the records."""
+"""Builds the content of a conversation's Notion page and tracker row from the database."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,14 +7,14 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.config import Config
-from agent_runtime.core.config.notion import Notion
+from agent_runtime.core.config.notion import Headings, Notion
 from agent_runtime.core.schema import Record
 from agent_runtime.execution import briefing
 from agent_runtime.execution.briefing import DECISIONS
-from agent_runtime.features.notion.blocks import clipped
-from agent_runtime.features.search import store as memory
+from agent_runtime.features.notion.blocks import Json, clipped, section, text
+from agent_runtime.features.search import store as search
 from agent_runtime.features.search.store import Entry
-from agent_runtime.features.search.words import fold
+from agent_runtime.features.search.tokenizer import fold
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 
@@ -33,19 +33,28 @@ class PageContent(Record):
     thread_url: str | None
     row: dict[str, str]
 
+    def as_blocks(self, headings: Headings, archive_url: str | None) -> list[Json]:
+        links = [(headings.archive, archive_url), ("Discord", self.thread_url)]
+        return [
+            *section(headings.now, [*map(text, self.now)]),
+            *section(headings.decisions, [*map(text, self.decisions)]),
+            *section(headings.invariants, [*map(text, self.invariants)]),
+            *section(headings.history, [text(label, url) for label, url in links if url]),
+        ]
+
 
 def compose(conn: Connection, config: Config, notion: Notion, conversation_id: str) -> PageContent:
     root = conversations.get(conn, conversation_id)
     family = conversations.family(conn, root.id)
-    ended = memory.latest(conn, family, "run", limit=2)
-    summaries = memory.latest(conn, family, "summary", limit=_SUMMARIES)
+    ended = search.latest(conn, family, "run", limit=2)
+    summaries = search.latest(conn, family, "summary", limit=_SUMMARIES)
     present = [run for each in family for run in runs.unfinished(conn, each)]
     present = [run for run in present if run.kind != "handoff"]
     present.sort(key=lambda run: (run.state != "running", run.state == "queued"))
     present += [runs.get(conn, entry.id) for entry in ended[:1]]
 
     now = [describe(run, 4000) for run in present]
-    # A summary tells the present only until the next result.
+    # A hand-off summary describes the current state only if no run has ended since.
     if summaries and ended and summaries[0].at > ended[0].at:
         now.append(summaries[0].text.partition(DECISIONS)[0].strip())
     invariants = [
@@ -54,8 +63,9 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
         for line in briefing.invariants(conn, config, conversations.get(conn, each))
     ]
     invariants = list(dict.fromkeys(invariants))
-    decided = [*memory.latest(conn, family, "decision", limit=_MOST_DECISIONS), *summaries]
-    place, lead = root.place, present[0] if present else None
+    decided = [*search.latest(conn, family, "decision", limit=_MOST_DECISIONS), *summaries]
+    place, current = root.place, present[0] if present else None
+    notes = (current.result.summary if current.result else current.prompt) if current else ""
     in_discord = place and place.guild_id and f"{place.guild_id}/{place.thread_id}"
     return PageContent(
         title=root.title,
@@ -66,15 +76,13 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
         thread_url=f"https://discord.com/channels/{in_discord}" if in_discord else None,
         row={
             "task": root.title,
-            "phase": _PHASES.get(lead.state, lead.kind) if lead else root.mode,
+            "phase": _PHASES.get(current.state, current.kind) if current else root.mode,
             "owner": root.created_by.name,
-            "status": getattr(notion.statuses, _status(lead)),
+            "status": getattr(notion.statuses, _status(current)),
             "priority": notion.priority,
             "group": notion.group or root.project,
             "subgroup": notion.subgroup or root.worker or root.mode,
-            "notes": clipped(lead.result.summary if lead.result else lead.prompt, 300)
-            if lead
-            else "",
+            "notes": clipped(notes, 300),
         },
     )
 
@@ -82,10 +90,10 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
 def finished_work(conn: Connection, conversation_id: str, after: int) -> tuple[dict[str, str], int]:
     """Lines for the archive by run id, oldest first, and the `after` for next time.
 
-    The newest result is left out: it is still the present.
+    The newest result is left out: the page itself still shows it.
     """
     family = conversations.family(conn, conversation_id)
-    older = memory.latest(conn, family, "run", after=after)[:0:-1]
+    older = search.latest(conn, family, "run", after=after)[:0:-1]
     lines = {e.id: f"{e.at:%Y-%m-%d} · {describe(runs.get(conn, e.id), 1500)}" for e in older}
     return lines, max((entry.seq or 0 for entry in older), default=after)
 
@@ -117,12 +125,12 @@ def _decisions(entries: Sequence[Entry]) -> Iterable[str]:
 
 
 def _distinct(lines: Iterable[str], besides: Iterable[str] = ()) -> list[str]:
-    def gist(line: str) -> str:
+    def normalized(line: str) -> str:
         return " ".join(fold(line).split()).rstrip(".")
 
-    seen, kept = {"", *map(gist, besides)}, []
+    seen, kept = {"", *map(normalized, besides)}, []
     for line in lines:
-        if gist(line) not in seen:
-            seen.add(gist(line))
+        if normalized(line) not in seen:
+            seen.add(normalized(line))
             kept.append(line)
     return kept

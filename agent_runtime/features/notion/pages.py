@@ -1,4 +1,4 @@
-"""Writing a hand-over page. Notion has no idempotency keys, so a retry looks before it adds."""
+"""Writes Notion pages. Notion has no idempotency keys, so a retry checks before it adds."""
 
 from collections.abc import Mapping
 
@@ -7,11 +7,11 @@ from agent_runtime.features.notion.api import Api
 from agent_runtime.features.notion.blocks import Json
 
 
-async def find(api: Api, parent_id: str, ending: str = "") -> str | None:
-    """A page of ours under this one, whose title ends so."""
+async def find(api: Api, parent_id: str, title_suffix: str = "") -> str | None:
+    """The id of a child page that this connection created, and whose title has the suffix."""
     pages = await api.own_children(parent_id, "child_page")
     return next(
-        (each["id"] for each in pages if each["child_page"]["title"].endswith(ending)), None
+        (each["id"] for each in pages if each["child_page"]["title"].endswith(title_suffix)), None
     )
 
 
@@ -24,7 +24,7 @@ async def create(api: Api, parent_id: str, title: str) -> str:
 
 
 async def rewrite(api: Api, page_id: str, notice: str, content: list[Json]) -> None:
-    """The content is in one box, and the old box goes only once the new one is whole."""
+    """Replaces the callout box that holds the content. The old one is deleted last."""
     boxes = await api.own_children(page_id, "callout")
     # New boxes go on top. So all but the lowest are what failed rewrites left behind.
     for box in boxes[:-1]:
@@ -39,12 +39,14 @@ async def rewrite(api: Api, page_id: str, notice: str, content: list[Json]) -> N
         await api.call("DELETE", f"blocks/{box['id']}")
 
 
-async def archive(api: Api, page_id: str, lines: Mapping[str, str], *, unsure: bool) -> None:
-    """Appends each line after its id. If `unsure`, it first reads which ids are there."""
-    there: set[str] = set()
-    if unsure and lines:
-        there = {blocks.plain_text(each).partition(" ")[0] async for each in api.children(page_id)}
-    new = (blocks.text(f"{id} · {line}") for id, line in lines.items() if id not in there)
+async def archive(api: Api, page_id: str, lines: Mapping[str, str], *, is_retry: bool) -> None:
+    """Appends each line, prefixed with its id. A retry skips the ids that are already there."""
+    archived: set[str] = set()
+    if is_retry and lines:
+        archived = {
+            blocks.plain_text(each).partition(" ")[0] async for each in api.children(page_id)
+        }
+    new = (blocks.text(f"{id} · {line}") for id, line in lines.items() if id not in archived)
     for batch in blocks.batches(map(blocks.bullet, new)):
         await api.call("PATCH", f"blocks/{page_id}/children", {"children": batch})
 

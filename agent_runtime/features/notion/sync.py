@@ -1,4 +1,4 @@
-"""An event only notes that a page is owed. A background loop writes it, so no work waits."""
+"""A reaction queues a page's rewrite, and a background loop performs it, so no run waits."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import PinsChanged
 from agent_runtime.core import events
-from agent_runtime.core.config.notion import Headings, Notion
+from agent_runtime.core.config.notion import Notion
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import now
@@ -19,9 +19,7 @@ from agent_runtime.deliveries.store import Delivery
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.notion import page_content, pages, store, tracker
 from agent_runtime.features.notion.api import Api, NotionError
-from agent_runtime.features.notion.blocks import Json, section, text
-from agent_runtime.features.notion.page_content import PageContent
-from agent_runtime.features.notion.store import Copy
+from agent_runtime.features.notion.store import SyncState
 from agent_runtime.runs.events import (
     RunAwaitsApproval,
     RunAwaitsInput,
@@ -74,7 +72,7 @@ async def serve(runtime: Runtime) -> None:
     async with PageWriter(runtime) as writer:
         while True:
             for delivery in await deliveries.take(runtime.db, NOTION):
-                # A limit holds for the whole connection, not only for the page that met it.
+                # A rate limit applies to the whole connection, so all pages wait.
                 await asyncio.sleep(await writer.deliver(delivery))
 
 
@@ -87,7 +85,7 @@ class PageWriter(AsyncExitStack):
         self._apis: dict[str, Api] = {}
 
     async def deliver(self, delivery: Delivery) -> float:
-        """Gives the seconds for which Notion has asked to be left alone."""
+        """Writes one page. Returns the seconds that Notion asked to wait, or 0."""
         try:
             if notion := _settings(self._runtime, delivery.project):
                 await self._write(self._api(delivery.project, notion), notion, delivery)
@@ -100,7 +98,7 @@ class PageWriter(AsyncExitStack):
                 log.exception("a Notion page failed", project=delivery.project)
             cause = str(error) if isinstance(error, SimdeongError) else repr(error)
             wait = error.retry_after if isinstance(error, NotionError) else 0
-            # Never for good: sharing the page or adding a column mends it, with no restart.
+            # Never permanent: sharing the page or adding a column fixes it, with no restart.
             masked = self._runtime.secrets.mask(cause)
             await self._db.transact(deliveries.fail, delivery.id, masked, after=wait)
             return wait
@@ -108,68 +106,58 @@ class PageWriter(AsyncExitStack):
 
     def _api(self, project: str, notion: Notion) -> Api:
         if project not in self._apis:
-            self._apis[project] = Api(
-                self._runtime.config.secret(notion.token_env), notion.base_url
-            )
+            token = self._runtime.config.secret(notion.token_env)
+            self._apis[project] = Api(token, notion.base_url)
             self.push_async_callback(self._apis[project].close)
         return self._apis[project]
 
     async def _write(self, api: Api, notion: Notion, delivery: Delivery) -> None:
-        name, unsure = delivery.address["conversation_id"], delivery.attempts > 1
-        copy = await self._db.read(store.of, name)
-        told = await self._db.read(page_content.compose, self._runtime.config, notion, name)
-        told = self._runtime.masked(told)
+        root, is_retry = delivery.address["conversation_id"], delivery.attempts > 1
+        state = await self._db.read(store.of, root)
+        content = await self._db.read(page_content.compose, self._runtime.config, notion, root)
+        content = self._runtime.masked(content)
 
-        page_id = copy.page_id if await api.page(copy.page_id) else None
+        page_id = state.page_id if await api.page(state.page_id) else None
         if page_id is None:
-            found = await pages.find(api, notion.parent_page, name) if unsure else None
-            page_id = found or await pages.create(api, notion.parent_page, f"{told.title} · {name}")
-            await self._db.transact(store.save, name, page_id=page_id)
+            found = await pages.find(api, notion.parent_page, root) if is_retry else None
+            title = f"{content.title} · {root}"
+            page_id = found or await pages.create(api, notion.parent_page, title)
+            await self._db.transact(store.save, root, page_id=page_id)
         archive_id = None
-        if told.has_archive:
-            archive_id = await self._archive(api, notion, copy, page_id, unsure)
-        content = _content(told, notion.headings, archive_id)
-        await pages.rewrite(api, page_id, notion.headings.notice, content)
+        if content.has_archive:
+            archive_id = await self._archive(api, notion, state, page_id, is_retry)
+        body = content.as_blocks(notion.headings, archive_id and pages.url(archive_id))
+        await pages.rewrite(api, page_id, notion.headings.notice, body)
 
-        row_id = copy.row_id
+        row_id = state.row_id
         if notion.tracker:
-            row = tracker.Row(name, pages.url(page_id), told.row)
+            row = tracker.Row(root, pages.url(page_id), content.row)
             row_id = await tracker.write(
-                api, notion.tracker, notion.properties, row, row_id, unsure=unsure
+                api, notion.tracker, notion.properties, row, row_id, is_retry=is_retry
             )
         await self._db.transact(_mark_synced, delivery, page_id, row_id)
 
     async def _archive(
-        self, api: Api, notion: Notion, copy: Copy, page_id: str, unsure: bool
+        self, api: Api, notion: Notion, state: SyncState, page_id: str, is_retry: bool
     ) -> str:
         """Finished work reaches the archive before the rewrite takes it off the page."""
-        name = copy.conversation_id
-        archive_id = copy.archive_id if await api.page(copy.archive_id) else None
-        after = copy.archived_through if archive_id else 0
+        root = state.conversation_id
+        archive_id = state.archive_id if await api.page(state.archive_id) else None
+        after = state.archived_through if archive_id else 0
         if archive_id is None:
-            found = await pages.find(api, page_id) if unsure else None
+            found = await pages.find(api, page_id) if is_retry else None
             archive_id = found or await pages.create(api, page_id, notion.headings.archive)
-        lines, through = await self._db.read(page_content.finished_work, name, after)
-        await pages.archive(api, archive_id, self._runtime.masked(lines), unsure=unsure)
-        await self._db.transact(store.save, name, archive_id=archive_id, archived_through=through)
+        lines, through = await self._db.read(page_content.finished_work, root, after)
+        await pages.archive(api, archive_id, self._runtime.masked(lines), is_retry=is_retry)
+        await self._db.transact(store.save, root, archive_id=archive_id, archived_through=through)
         return archive_id
 
 
-def _content(told: PageContent, headings: Headings, archive_id: str | None) -> list[Json]:
-    links = [(headings.archive, archive_id and pages.url(archive_id)), ("Discord", told.thread_url)]
-    return [
-        *section(headings.now, [*map(text, told.now)]),
-        *section(headings.decisions, [*map(text, told.decisions)]),
-        *section(headings.invariants, [*map(text, told.invariants)]),
-        *section(headings.history, [text(label, url) for label, url in links if url]),
-    ]
-
-
 def _mark_synced(conn: Connection, delivery: Delivery, page_id: str, row_id: str | None) -> None:
-    name = delivery.address["conversation_id"]
-    store.save(conn, name, row_id=row_id, synced_at=now())
+    root = delivery.address["conversation_id"]
+    store.save(conn, root, row_id=row_id, synced_at=now())
     deliveries.acknowledge(conn, delivery.id, delivery.revision, page_id)
-    events.append(conn, NotionSynced(delivery.project, name, pages.url(page_id)))
+    events.append(conn, NotionSynced(delivery.project, root, pages.url(page_id)))
 
 
 def _settings(runtime: Runtime, project: str) -> Notion | None:

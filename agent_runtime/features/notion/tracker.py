@@ -12,23 +12,23 @@ from agent_runtime.features.notion.blocks import Json
 @dataclass(frozen=True)
 class Row:
     key: str
-    """It ends the notes, as a link to the page, so that the row can be found again."""
+    """Appended to the notes as a link to the page, so that the row can be found again."""
     link: str
     values: dict[str, str]
-    """By the fields of `Properties`."""
+    """Keyed by the field names of `Properties`."""
 
 
 async def write(
-    api: Api, database_id: str, names: Properties, row: Row, row_id: str | None, *, unsure: bool
+    api: Api, database_id: str, names: Properties, row: Row, row_id: str | None, *, is_retry: bool
 ) -> str:
-    """Gives the row's id. If `unsure`, an earlier try may have made a row and lost its answer."""
+    """Creates or updates the row, and returns its id. A retry first searches for the row."""
     source_id = (await api.call("GET", f"databases/{database_id}"))["data_sources"][0]["id"]
     columns = (await api.call("GET", f"data_sources/{source_id}"))["properties"]
     properties = _properties(columns, names, row)
     known = await api.page(row_id)
     if known and known["parent"].get("data_source_id") != source_id:
         known = None
-    if known is None and unsure:
+    if known is None and is_retry:
         ours = {"filter": {"property": names.notes, "rich_text": {"contains": row.key}}}
         found = await api.call("POST", f"data_sources/{source_id}/query", ours | {"page_size": 1})
         known = next(iter(found["results"]), None)

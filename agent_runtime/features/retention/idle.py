@@ -1,10 +1,9 @@
-"""What an idle conversation gives up: first its checkout, then its threads and old snapshots."""
+"""Cleans up after idle conversations: first the checkout, later the session and old snapshots."""
 
 import asyncio
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
-from pathlib import Path
 
 import structlog
 from sqlalchemy import Connection
@@ -15,7 +14,7 @@ from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.retention import scheduled
+from agent_runtime.features.schedules import store as schedules
 from agent_runtime.runs import offers
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
@@ -23,8 +22,27 @@ from agent_runtime.runs.run import Run
 log = structlog.get_logger()
 
 
-async def release_checkouts(runtime: Runtime, cutoff: datetime) -> datetime:
-    """Gives the time since which the next one has been idle. Their files are all in snapshots."""
+def days(count: float) -> timedelta:
+    """A retention period. It is capped at a century, so that date arithmetic cannot overflow."""
+    return timedelta(days=1) * min(count, 36500)
+
+
+async def release_checkouts(runtime: Runtime) -> None:
+    """Releases idle checkouts, then sleeps until the next is due. No new one is due sooner."""
+    period = days(runtime.config.retention.checkouts_hours / 24)
+    await remove_orphans(runtime, await orphans(runtime), now() - period)
+    seen: dict[str, datetime] = {}
+    while True:
+        # An orphan has no row to tell its age, so that counts from when it was first seen.
+        seen = {key: seen.get(key, now()) for key in await orphans(runtime)}
+        cutoff = now() - period
+        await remove_orphans(runtime, [key for key in seen if seen[key] <= cutoff], cutoff)
+        oldest = await _release_idle_before(runtime, cutoff)
+        await asyncio.sleep(max((oldest + period - now()).total_seconds(), 1))
+
+
+async def _release_idle_before(runtime: Runtime, cutoff: datetime) -> datetime:
+    """Returns since when the oldest remaining one is idle. Snapshots keep the released files."""
     oldest = now()
     for key in runtime.checkouts.keys():  # noqa: SIM118 (it is no mapping)
         since = await runtime.db.read(idle_since, key)
@@ -36,28 +54,24 @@ async def release_checkouts(runtime: Runtime, cutoff: datetime) -> datetime:
 
 
 async def orphans(runtime: Runtime) -> set[str]:
-    """Spares: ids with a checkout or a folder, which no conversation has taken."""
+    """The ids that have a checkout or a folder but no conversation. They are unclaimed spares."""
     keys = {*runtime.checkouts.keys(), *_folders(runtime)}
     return await runtime.db.read(lambda conn: {k for k in keys if not conversations.find(conn, k)})
 
 
 async def remove_orphans(runtime: Runtime, keys: Collection[str], cutoff: datetime) -> None:
-    """A spare is furnished again under its old id, at any moment. It is then new, and stays."""
-
-    async def unused(key: str) -> bool:
-        renewed = partial(runtime.checkouts.opened_since, key, cutoff)
-        return not renewed() and await stop_engine_if_idle(runtime, key) and not renewed()
-
+    """A spare can be prepared again under its old id at any moment, and must then be kept."""
     for key in keys:
-        if not await runtime.db.read(conversations.find, key) and await unused(key):
+        taken = await runtime.db.read(conversations.find, key)
+        if not taken and await stop_engine_if_unused(runtime, key, cutoff):
             await runtime.checkouts.release(key)
-            if await unused(key):
+            if await stop_engine_if_unused(runtime, key, cutoff):
                 await _remove_folder(runtime, key)
 
 
 async def expire_conversations(runtime: Runtime, cutoff: datetime) -> None:
     """The conversation can go on afterwards, from its present files and with a fresh session."""
-    awaited = await runtime.db.read(scheduled.conversation_ids)
+    awaited = await runtime.db.read(schedules.needed_conversations)
     for key in set(_folders(runtime)) - awaited:
         if (dropped := await runtime.db.transact(_drop_snapshots, key, cutoff)) is None:
             continue
@@ -81,22 +95,28 @@ def held(runtime: Runtime, key: str) -> bool:
 
 
 async def stop_engine_if_idle(runtime: Runtime, key: str) -> bool:
-    """True holds only until the caller next waits: a job may take the conversation then."""
+    """Returns whether no job has the conversation. That can change at the caller's next `await`."""
     if not held(runtime, key):
         await runtime.engines.evict(key)
     return not held(runtime, key)
+
+
+async def stop_engine_if_unused(runtime: Runtime, key: str, since: datetime) -> bool:
+    """As `stop_engine_if_idle`, but False too if the checkout was opened after `since`."""
+    reopened = partial(runtime.checkouts.opened_since, key, since)
+    return not reopened() and await stop_engine_if_idle(runtime, key) and not reopened()
 
 
 async def _remove_folder(runtime: Runtime, key: str) -> None:
     folder = runtime.storage.conversations / key
     if folder.exists():
         # Moved in one step, so that a run which starts now finds all of it or nothing.
-        moved: Path = folder.rename(runtime.storage.scratch / new_id("old"))
+        moved = folder.rename(runtime.storage.scratch / new_id("old"))
         await asyncio.to_thread(remove_tree, moved)
 
 
 def idle_since(conn: Connection, key: str) -> datetime | None:
-    """None for a spare, and while a run is queued or held: a dead one has work to salvage."""
+    """None for a spare, and while a run is queued or held: a crashed one has work to salvage."""
     conversation, unfinished = conversations.find(conn, key), runs.unfinished(conn, key)
     if conversation is None or not all(run.parked for run in unfinished):
         return None
@@ -106,7 +126,7 @@ def idle_since(conn: Connection, key: str) -> datetime | None:
 
 
 def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, set[str]] | None:
-    """The project, and the trees that nothing needs any more. None unless it has expired."""
+    """Drops an expired conversation's snapshots, and returns its project and their trees."""
     since = idle_since(conn, key)
     if since is None or since > cutoff or runs.unfinished(conn, key):
         return None
@@ -120,7 +140,7 @@ def _drop_snapshots(conn: Connection, key: str, cutoff: datetime) -> tuple[str, 
 
 
 def _needed(conn: Connection, key: str, own: Collection[Run]) -> set[str]:
-    """Its present files, landed or not, and what it landed or offered to another worker."""
+    """The trees to keep: its current files, what it landed, and its offers to other workers."""
     files = conversations.get(conn, key).files
     return {
         *([files.tree] if files else ()),

@@ -49,7 +49,7 @@ def create(conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequ
     next_at = timing.first(asked.cron, asked.at, asked.timezone, now())
     request = _template(conn, runtime, actor, asked)
     assert request.project
-    _rehearse(conn, runtime, actor, request)
+    _dry_run(conn, runtime, actor, request)
     if store.count_open(conn, request.project) >= MOST_SCHEDULES:
         raise TooMany(f"A project holds {MOST_SCHEDULES} schedules. Delete one first.")
     place = _place(conn, runtime.config, request)
@@ -73,7 +73,7 @@ def create(conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequ
 
 
 def pause(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
-    schedule = _to_stop(conn, config, actor, schedule_id)
+    schedule = _stoppable(conn, config, actor, schedule_id)
     if schedule.state == "active":
         schedule = store.update(conn, schedule, state="paused", waits_for=None)
         store.announce(conn, store.SchedulePaused(schedule, by=actor.name))
@@ -101,7 +101,7 @@ def resume(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> 
 
 
 def delete(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> None:
-    store.remove(conn, _to_stop(conn, config, actor, schedule_id))
+    store.remove(conn, _stoppable(conn, config, actor, schedule_id))
 
 
 def visible(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
@@ -110,7 +110,7 @@ def visible(conn: Connection, config: Config, actor: Actor, schedule_id: str) ->
     return schedule
 
 
-def _to_stop(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
+def _stoppable(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> Schedule:
     schedule = visible(conn, config, actor, schedule_id)
     approvers = roles.approver_roles(config, config.projects[schedule.project])
     if not (_owns(config, actor, schedule) or set(approvers) & set(actor.roles)):
@@ -127,7 +127,7 @@ def _owns(config: Config, actor: Actor, schedule: Schedule) -> bool:
 def _template(
     conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequest
 ) -> RunRequest:
-    """A Discord thread becomes a conversation now, so that no firing passes for a reply in it."""
+    """The request to store. A thread becomes a conversation now, so no firing counts as a reply."""
     project, known = routing.locate(conn, runtime, actor, asked)
     if asked.discord and known is None:
         known = routing.settle(conn, runtime, actor, asked, project, None)
@@ -135,11 +135,11 @@ def _template(
     return RunRequest(**fields | {"project": project, "conversation_id": known and known.id})
 
 
-def _rehearse(conn: Connection, runtime: Runtime, actor: Actor, request: RunRequest) -> None:
-    """Submits the request and takes it back, so that it meets every check that a firing will."""
-    with conn.begin_nested() as rehearsal:
+def _dry_run(conn: Connection, runtime: Runtime, actor: Actor, request: RunRequest) -> None:
+    """Submits the request and rolls back, so that it passes every check that a firing must."""
+    with conn.begin_nested() as savepoint:
         run = submit(conn, runtime, actor, request)
-        rehearsal.rollback()
+        savepoint.rollback()
     if run.state == "awaiting_input":
         workers = ", ".join(runtime.config.projects[run.project].workers)
         raise Invalid(f"worker: a schedule cannot stop to ask which. Name one of: {workers}.")

@@ -1,8 +1,8 @@
 from agent_runtime.execution.feature import Feature
-from agent_runtime.features.schedules import firing, routes
+from agent_runtime.features.schedules import firing, reactions, routes
 
 FEATURE = Feature(
-    reactions=[firing.release_waiting_schedules, firing.post_schedule],
-    loops=[firing.keep_time],
+    reactions=[reactions.release_waiting_schedules, reactions.post_schedule],
+    loops=[firing.serve],
     routers=[routes.router],
 )

@@ -15,16 +15,10 @@ from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.schedules import store, timing
-from agent_runtime.features.schedules.store import (
-    Schedule,
-    ScheduleCreated,
-    ScheduleDelayed,
-    ScheduleRefused,
-)
+from agent_runtime.features.schedules.store import Schedule
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Run
 from agent_runtime.tokens import store as tokens
 
@@ -32,22 +26,21 @@ from agent_runtime.tokens import store as tokens
 _LONGEST_SLEEP = 60
 
 
-async def keep_time(runtime: Runtime) -> None:
+async def serve(runtime: Runtime) -> None:
     db = runtime.db
     with db.signals.listen(store.TOPIC) as listener:
         while True:
             times = await db.read(store.soonest)
             if due := [schedule_id for schedule_id, at in times.items() if at <= now()]:
-                await asyncio.gather(*(db.transact(come_due, runtime, each) for each in due))
+                await asyncio.gather(*(db.transact(fire_if_due, runtime, each) for each in due))
             elif times:
-                await listener.notified(
-                    min((min(times.values()) - now()).total_seconds(), _LONGEST_SLEEP)
-                )
+                seconds = (min(times.values()) - now()).total_seconds()
+                await listener.notified(min(seconds, _LONGEST_SLEEP))
             else:
                 await listener.notified()
 
 
-def come_due(conn: Connection, runtime: Runtime, schedule_id: str) -> None:
+def fire_if_due(conn: Connection, runtime: Runtime, schedule_id: str) -> None:
     schedule = store.find(conn, schedule_id)
     if not (schedule and schedule.state == "active" and schedule.waits_for is None):
         return
@@ -56,17 +49,17 @@ def come_due(conn: Connection, runtime: Runtime, schedule_id: str) -> None:
     if schedule.created_by.id.startswith("token:"):
         _fire(conn, runtime, schedule, tokens.holder(conn, schedule.created_by))
         return
-    # Only Discord knows which roles a person has now. The firing goes on in `hear_roles`.
+    # Only Discord knows which roles a person has now. The firing goes on in `fire_with_roles`.
     store.update(conn, schedule, waits_for=store.BOT)
     user_id = schedule.created_by.id.removeprefix("discord:")
     question = RollCallPayload(schedule_id=schedule.id, user_id=user_id)
     discord.show(conn, schedule.place, schedule.project, "roll_call", schedule.id, question)
 
 
-def hear_roles(
+def fire_with_roles(
     conn: Connection, runtime: Runtime, schedule_id: str, discord_roles: Collection[str] | None
 ) -> None:
-    """None means that the creator has left. An answer that nothing waits for changes nothing."""
+    """Fires a schedule that waits for its creator's roles. None means that they left the server."""
     schedule = store.find(conn, schedule_id)
     if schedule is None or schedule.waits_for != store.BOT:
         return
@@ -77,22 +70,6 @@ def hear_roles(
     _fire(conn, runtime, schedule, actor)
 
 
-def release_waiting_schedules(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
-    store.release(conn, event.run.id)
-
-
-def post_schedule(
-    conn: Connection, runtime: Runtime, event: ScheduleCreated | ScheduleDelayed | ScheduleRefused
-) -> None:
-    schedule, logged = event.schedule, event.logged
-    # A schedule made through the API troubles the project's channel only when it is refused.
-    if isinstance(event, ScheduleRefused) or (schedule.place and schedule.place.thread_id):
-        payload = {**logged.data, "event": event.type.partition(".")[2]}
-        payload["schedule"] = schedule.model_dump(mode="json", exclude={"request"})
-        payload["prompt"] = schedule.request["prompt"][:300]
-        discord.show(conn, schedule.place, schedule.project, "schedule", logged.id, payload)
-
-
 def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor | None) -> None:
     request = RunRequest.model_validate(schedule.request)
     request = request.model_copy(update={"prompt": schedule.unmasked_prompt or request.prompt})
@@ -101,7 +78,7 @@ def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor |
             if actor is None:
                 raise _creator_gone(schedule)
             roles.require_runner(runtime.config, actor, schedule.project)
-            if ahead := _in_the_way(conn, runtime, schedule, actor, request):
+            if ahead := _blocking_run(conn, runtime, schedule, actor, request):
                 schedule = store.update(conn, schedule, waits_for=ahead.id)
                 store.announce(conn, store.ScheduleDelayed(schedule))
                 return
@@ -113,10 +90,10 @@ def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor |
         store.announce(conn, store.ScheduleFired(schedule, run_id=run.id))
 
 
-def _in_the_way(
+def _blocking_run(
     conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor, request: RunRequest
 ) -> Run | None:
-    """What the last firing left unfinished, or a run that this one would queue behind.
+    """An unfinished run of the last firing, or a run that this firing would queue behind.
 
     Waiting here, and not in the queue, also keeps a firing from superseding a person's land card.
     """
@@ -125,14 +102,14 @@ def _in_the_way(
     if last := schedule.last_run_id:
         ahead += [*runs.find(conn, id=last), *runs.find(conn, parent_id=last)]
     if known:
-        seat = routing.settle(conn, runtime, actor, request, project, known)
-        ahead += runs.unfinished(conn, seat.id)
+        conversation = routing.settle(conn, runtime, actor, request, project, known)
+        ahead += runs.unfinished(conn, conversation.id)
     return next((run for run in ahead if run.state != "finished"), None)
 
 
-def _refuse(conn: Connection, schedule: Schedule, cause: str, passing: bool) -> None:
-    """A limit costs one firing. Any other cause would come back each time, so it pauses."""
-    if passing and schedule.cron:
+def _refuse(conn: Connection, schedule: Schedule, cause: str, temporary: bool) -> None:
+    """A limit skips one firing. Any other cause would recur, so it pauses the schedule."""
+    if temporary and schedule.cron:
         schedule = _advance(conn, schedule, last_error=cause)
     else:
         schedule = store.update(conn, schedule, state="paused", waits_for=None, last_error=cause)
@@ -140,7 +117,7 @@ def _refuse(conn: Connection, schedule: Schedule, cause: str, passing: bool) -> 
 
 
 def _advance(conn: Connection, schedule: Schedule, **changes: object) -> Schedule:
-    """To the first time after now, so that missed firings collapse into this one."""
+    """Moves `next_at` to the first time after now, so that missed firings collapse into one."""
     next_at: datetime | None = None
     if schedule.cron and schedule.next_at:
         # The clock may have been set back since this firing came due.

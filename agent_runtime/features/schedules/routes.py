@@ -8,7 +8,7 @@ from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import Input, Snowflake
 from agent_runtime.features.schedules import actions, firing, store
 from agent_runtime.features.schedules.actions import ScheduleRequest
-from agent_runtime.features.schedules.store import Schedule, State, schedules
+from agent_runtime.features.schedules.store import Schedule, State
 from agent_runtime.http.access import (
     Caller,
     IdempotencyKey,
@@ -55,7 +55,7 @@ async def list_schedules(
     state: Annotated[list[State] | None, Query(description="Repeatable.")] = None,
 ) -> Page[Schedule]:
     equal = {"state": state and sorted(set(state)), "project": projects}
-    return await runtime.db.read(page, schedules, window, each(Schedule), **equal)
+    return await runtime.db.read(page, store.schedules, window, each(Schedule), **equal)
 
 
 @router.get("/schedules/{schedule_id}")
@@ -84,4 +84,4 @@ async def delete_schedule(runtime: TheRuntime, caller: Caller, schedule_id: str)
 )
 async def answer_roll_call(runtime: TheRuntime, schedule_id: str, answer: RollCall) -> None:
     """The roles that a due schedule's creator has in Discord now. The firing runs under them."""
-    await runtime.db.transact(firing.hear_roles, runtime, schedule_id, answer.discord_roles)
+    await runtime.db.transact(firing.fire_with_roles, runtime, schedule_id, answer.discord_roles)

@@ -7,12 +7,14 @@ from typing import Any, Literal
 from pydantic import Field
 from sqlalchemy import Column, Connection, Index, bindparam, func, select
 
+from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Place
 from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Key, LongText, Record, Serial, Word, table
 from agent_runtime.core.signals import notify
+from agent_runtime.execution.requests import RunRequest
 from approval_store import Person
 
 State = Literal["active", "paused", "done"]
@@ -170,6 +172,20 @@ def announce(conn: Connection, event: ScheduleEvent) -> None:
     events.append(conn, event)
 
 
-def open_requests(conn: Connection) -> list[dict[str, Any]]:
-    """The requests of the schedules that may still fire."""
-    return list(conn.scalars(select(schedules.c.request).where(schedules.c.state != "done")))
+def needed_attachments(conn: Connection) -> set[str]:
+    """The ids of the uploads that future firings will attach."""
+    return {each for request in _open_requests(conn) for each in request.attachments}
+
+
+def needed_conversations(conn: Connection) -> set[str]:
+    """The ids of the conversations that future firings run in or report to, and their children."""
+    named = set()
+    for request in _open_requests(conn):
+        named.add(request.conversation_id)
+        named.add(request.callback.conversation_id if request.callback else None)
+    return {each for key in filter(None, named) for each in conversations.family(conn, key)}
+
+
+def _open_requests(conn: Connection) -> list[RunRequest]:
+    found = conn.scalars(select(schedules.c.request).where(schedules.c.state != "done"))
+    return [RunRequest.model_validate(request) for request in found]

@@ -11,7 +11,7 @@ _EXAMPLE = '"0 9 * * 1-5" is 09:00 on weekdays'
 
 
 def first(cron: str | None, at: datetime | None, timezone: str, now: datetime) -> datetime:
-    """Checks what a caller gave. An `at` without an offset is read in the time zone."""
+    """Validates the input and returns the first due time. A naive `at` is read in the time zone."""
     zone = _zone(timezone)
     if at is not None and cron is None:
         return _once(at if at.tzinfo else at.replace(tzinfo=zone), now)

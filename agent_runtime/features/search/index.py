@@ -1,7 +1,7 @@
 """An inverted index in a plain table, so that SQLite and MySQL share one code path.
 
 Their own full-text indexes differ, and neither finds a two-syllable word inside a Korean phrase
-as it comes. Here a posting says which entries of one block hold one term of one project. Its id is
+by default. Here a posting says which entries of one block hold one term of one project. Its id is
 the term's hash followed by the block's number, so a term's postings lie together, in time order,
 and a search reads only as far back as it needs to fill its page.
 
@@ -19,7 +19,7 @@ from sqlalchemy import BigInteger, Column, Connection, Select, bindparam, func, 
 
 from agent_runtime.core.database import Database
 from agent_runtime.core.schema import Serial, table
-from agent_runtime.features.search import words
+from agent_runtime.features.search import tokenizer
 from agent_runtime.features.search.store import BLOCK, BLOCK_FULL, Entry, entries
 
 # 40 bits of hash and 23 of block. A clash of hashes only makes a candidate that fails its check.
@@ -52,7 +52,7 @@ _IDS = (
 _FAR_BACK = _IDS.offset(_BLOCKS_A_READ).limit(1)
 
 
-async def keep_up(db: Database) -> None:
+async def keep_up_to_date(db: Database) -> None:
     with db.signals.listen(BLOCK_FULL) as listener:
         while True:
             await catch_up(db)
@@ -73,7 +73,7 @@ def postings_of(members: Iterable[Entry]) -> list[dict[str, int]]:
     by_term: dict[tuple[str, str, int], int] = defaultdict(int)
     for entry in members:
         block, bit = divmod(entry.seq or 0, BLOCK)
-        for term in words.terms(entry.text):
+        for term in tokenizer.terms(entry.text):
             by_term[entry.project, term, block] |= 1 << bit
     by_id: dict[int, int] = defaultdict(int)
     for (project, term, block), bits in by_term.items():
@@ -113,7 +113,7 @@ def _start(project: str, term: str) -> int:
 
 
 def _commonness(conn: Connection, start: int, end: int) -> int:
-    """The further back one read of a term's postings reaches, the rarer it is."""
+    """Estimates how common a term is: the further back one read of it reaches, the rarer."""
     reached = conn.scalar(_FAR_BACK, {"start": start, "end": start + end})
     return -1 if reached is None else int(reached - start)
 

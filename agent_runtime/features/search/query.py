@@ -1,4 +1,4 @@
-"""Finds entries, newest first. The index proposes, and the text itself decides."""
+"""Finds entries, newest first. The index yields candidates, and each one's text is then checked."""
 
 import heapq
 from collections.abc import Collection, Iterator
@@ -10,10 +10,10 @@ from sqlalchemy import Connection, Row, bindparam, select
 from agent_runtime.core.pages import Page, Window
 from agent_runtime.features.search import index
 from agent_runtime.features.search.store import About, entries
-from agent_runtime.features.search.words import Query
+from agent_runtime.features.search.tokenizer import Query
 
 MOST_CHECKED = 500
-"""Entries that one page may read. A page that gets this far is short, and has a cursor."""
+"""How many entries one page may check. A page that reaches this is short, and has a cursor."""
 
 TOOL_DESCRIPTION = (
     "Search past requests, results, approvals, pinned facts and hand-off summaries, newest first. "
@@ -43,21 +43,21 @@ def search(
             return Page(items=hits, next_cursor=str(row.seq + 1))
         if at is not None:
             hits.append(
-                Hit(**dict(About.model_validate(row)), snippet=_around(row.text, at, width))
+                Hit(**dict(About.model_validate(row)), snippet=_snippet(row.text, at, width))
             )
     return Page(items=hits)
 
 
 def in_words(found: Page[Hit]) -> str:
     """A page as plain text, for an agent or a terminal."""
-    told = [
+    parts = [
         " · ".join(filter(None, (f"{hit.at:%Y-%m-%d}", hit.project, hit.kind, hit.outcome)))
         + f" · {hit.run_id or hit.id}\n{hit.snippet}"
         for hit in found.items
     ]
     if found.next_cursor:
-        told.append(f"Older entries may match too. Go on with the cursor {found.next_cursor}.")
-    return "\n\n".join(told) or "Nothing matches. Every word must be there, so try fewer."
+        parts.append(f"Older entries may match too. Go on with the cursor {found.next_cursor}.")
+    return "\n\n".join(parts) or "Nothing matches. Every word must be there, so try fewer."
 
 
 def _candidates(
@@ -78,7 +78,7 @@ def _rows(conn: Connection, seqs: Iterator[int]) -> Iterator[Row[Any]]:
         yield from conn.execute(_BY_SEQ, {"seqs": batch}).all()
 
 
-def _around(text: str, at: int, width: int) -> str:
+def _snippet(text: str, at: int, width: int) -> str:
     start = max(0, min(at - width // 5, len(text) - width))
     shown = " ".join(text[start : start + width].split())
     return ("…" if start else "") + shown + ("…" if start + width < len(text) else "")

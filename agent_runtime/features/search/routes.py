@@ -3,7 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from agent_runtime.core.pages import Page
-from agent_runtime.features.search.query import Hit, search
+from agent_runtime.features.search import query
+from agent_runtime.features.search.query import Hit
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
 
@@ -22,4 +23,4 @@ async def search_memory(
     """Past runs, decisions, pins and hand-off summaries of the caller's projects, newest first."""
     if project is not None:
         roles.require_visible(runtime.config, caller, project, "project")
-    return await runtime.db.read(search, projects, q, window)
+    return await runtime.db.read(query.search, projects, q, window)

@@ -37,7 +37,7 @@ _INSERT = entries.insert()
 
 class About(Record):
     id: str
-    """That of the run, approval or pin."""
+    """The id of the run, approval or pin."""
     kind: Kind
     project: str
     conversation_id: str | None = None
@@ -62,7 +62,7 @@ def add(conn: Connection, entry: Entry) -> None:
 
 
 def forget(conn: Connection, entry: Entry) -> None:
-    """The row stays, or SQLite could give its `seq`, which is a bit in the index, to another."""
+    """Blanks the entry. If it were deleted, SQLite could reuse its `seq`, which the index holds."""
     conn.execute(entries.update().filter_by(seq=entry.seq).values(title="", text=""))
 
 

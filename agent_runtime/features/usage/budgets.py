@@ -6,11 +6,14 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
+from agent_runtime.core import schema
+from agent_runtime.core.config import Config
 from agent_runtime.core.config.budgets import Budget
 from agent_runtime.core.errors import TooMany
 from agent_runtime.core.schema import Record
 from agent_runtime.features.usage import store
 from agent_runtime.features.usage.store import Spending
+from agent_runtime.policy.roles import Actor
 from approval_store import Person
 
 Unit = Literal["tokens", "usd"]
@@ -36,7 +39,7 @@ def day_of(budget: Budget, moment: datetime) -> date:
 def standings(
     conn: Connection, project: str, budget: Budget, person: Person, now: datetime
 ) -> list[Standing]:
-    """Each budget that binds this person: the project's, then their own."""
+    """The state of each budget that applies to this person: the project's, then their own."""
     limits: list[tuple[Person | None, Unit, float | None]] = [
         (None, "tokens", budget.daily_tokens),
         (None, "usd", budget.daily_usd),
@@ -65,6 +68,11 @@ def standings(
         )
 
     return [standing(whose, unit, limit) for whose, unit, limit in limits if limit is not None]
+
+
+def guard(conn: Connection, config: Config, actor: Actor, project: str) -> None:
+    """Refuses a new run once a daily budget is spent."""
+    require_room(conn, project, config.projects[project].budget, actor.person, schema.now())
 
 
 def require_room(

@@ -10,8 +10,7 @@ from agent_runtime.conversations.sessions import sessions
 from agent_runtime.conversations.store import conversations
 from agent_runtime.core.config.budgets import Budget
 from agent_runtime.core.schema import Record
-from agent_runtime.features.usage import store
-from agent_runtime.features.usage.budgets import day_of
+from agent_runtime.features.usage import budgets, store
 from agent_runtime.features.usage.store import Spending
 from approval_store import Person
 
@@ -42,7 +41,7 @@ def of_project(
     conn: Connection, project: str, budget: Budget, days: int, now: datetime
 ) -> list[PersonUsage]:
     """Whoever used most comes first. Today is one of the `days`."""
-    first = day_of(budget, now) - timedelta(days=days - 1)
+    first = budgets.day_of(budget, now) - timedelta(days=days - 1)
     contexts = _contexts(conn, project, datetime.combine(first, time(), ZoneInfo(budget.timezone)))
     found = [
         PersonUsage(

@@ -15,7 +15,7 @@ router = APIRouter(tags=["usage"])
 
 class UsageReport(Page[PersonUsage]):
     budgets: list[Standing]
-    """Today's budgets that bind the caller: each project's, and the caller's own in it."""
+    """Today's budgets that apply to the caller: each project's, and the caller's own in it."""
 
 
 @router.get("/usage")

@@ -87,7 +87,7 @@ def count(conn: Connection, run: Run, day: date) -> None:
         so_far = run.report.usage.model_dump(exclude={"cached_tokens", "seconds"})
         conn.execute(_REMEMBER, {"run_id": run.id, **so_far})
 
-    more = _beyond(run, Spending.model_validate(row) if row else None)
+    more = _spent_since(run, Spending.model_validate(row) if row else None)
     if not (more.runs or more.tokens or more.cost_usd):
         return
     person, amounts = run.requester, more.model_dump()
@@ -98,7 +98,7 @@ def count(conn: Connection, run: Run, day: date) -> None:
 
 
 def by_person(conn: Connection, project: str, since: date) -> dict[str, tuple[Person, Spending]]:
-    """By the person's id, each under the name that they used last."""
+    """Spending by person id, with the name that each person used last."""
     query = (
         select(usage_days)
         .where(usage_days.c.project == project, usage_days.c.day >= since.isoformat())
@@ -112,7 +112,7 @@ def by_person(conn: Connection, project: str, since: date) -> dict[str, tuple[Pe
     return found
 
 
-def _beyond(run: Run, counted: Spending | None) -> Spending:
+def _spent_since(run: Run, counted: Spending | None) -> Spending:
     usage, before = run.report.usage, counted or Spending()
     cost = None if usage.cost_usd is None else usage.cost_usd - (before.cost_usd or 0)
     return Spending(

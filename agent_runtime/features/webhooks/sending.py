@@ -38,7 +38,7 @@ def signing_key(config: Config, hook: Webhook) -> bytes:
 
 
 def new_client() -> httpx.AsyncClient:
-    """It goes to the given URL and nowhere else: no redirect, and no proxy of the environment's."""
+    """A client that reaches only the given URL: it ignores redirects and proxy variables."""
     return httpx.AsyncClient(
         trust_env=False,
         follow_redirects=False,
@@ -57,7 +57,7 @@ async def send(client: httpx.AsyncClient, hook: Webhook, key: bytes, delivery: D
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     try:
-        # One limit for the whole exchange, and the answer's body is never read.
+        # One timeout covers the whole exchange. The response's body is never read.
         async with (
             asyncio.timeout(hook.timeout_seconds),
             client.stream("POST", str(hook.url), content=body, headers=headers) as response,

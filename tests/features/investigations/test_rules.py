@@ -13,7 +13,7 @@ from agent_runtime.demo.investigation import CONFIRMED, FIRST_ROUND
 from agent_runtime.features.investigations import prompts, rules, schemas
 from agent_runtime.features.investigations.answers import Finding, Hypotheses
 from agent_runtime.features.investigations.documents import Hypothesis, Verdict
-from agent_runtime.features.investigations.report import report
+from agent_runtime.features.investigations.report import render
 from tests.support.investigations import WHEN, WHO, answered, opened, submitted, verifying
 
 CLAIM, CHECK = FIRST_ROUND["hypotheses"][0], FIRST_ROUND["checks"][1]
@@ -28,7 +28,7 @@ def faults_of(model, answer, case, action):
         return str(error)
     faults = list(rules.faults(case, action, documents))
     if model is Hypotheses:
-        faults += rules.unsafe(documents[-1], GateConfig(ask=["kubectl get secret"]))
+        faults += rules.unsafe_checks(documents[-1], GateConfig(ask=["kubectl get secret"]))
     return "; ".join(faults)
 
 
@@ -108,13 +108,13 @@ def test_a_long_log_keeps_its_ends_and_its_errors_and_leaves_short_texts_whole(s
 
 
 def test_words_stay_words_in_the_report():
-    text = report(opened("<img src=x> ![a](b) | c\n## Cause"))
+    text = render(opened("<img src=x> ![a](b) | c\n## Cause"))
     assert r"\<img src=x\> !\[a\](b) \| c ## Cause" in text
 
 
 def test_the_report_gives_a_fix_exactly_as_it_must_be_typed(storage):
     fix = ["Run `REINDEX INDEX by_id`.", "-- first look\nSELECT * FROM t; -- ```"]
-    text = report(answered(verifying(storage), CONFIRMED | {"fix": fix}))
+    text = render(answered(verifying(storage), CONFIRMED | {"fix": fix}))
     code = [token.content for token in MarkdownIt().parse(text) if token.type == "fence"]
     assert fix[0] in text
     assert code == [fix[1] + "\n"]

@@ -33,7 +33,7 @@ class Bench:
         """Gives the schedule as it is afterwards."""
         for clock in (firing, tokens):
             self._patch.setattr(clock, "now", lambda: at)
-        await self.db.transact(firing.come_due, self.runtime, schedule.id)
+        await self.db.transact(firing.fire_if_due, self.runtime, schedule.id)
         return await self.db.read(store.get, schedule.id)
 
     async def fired(self):
@@ -148,7 +148,7 @@ async def test_a_discord_creators_firing_waits_for_the_bot_and_counts_one_answer
     assert await bench.fired() == []
 
     for _ in range(2):
-        await bench.db.transact(firing.hear_roles, bench.runtime, made.id, [MEMBER_ROLE])
+        await bench.db.transact(firing.fire_with_roles, bench.runtime, made.id, [MEMBER_ROLE])
         await bench.runtime.finish((await bench.fired())[-1].id)
     assert [(run.requester.id, run.place.thread_id) for run in await bench.fired()] == [
         ("discord:7", "70")

@@ -10,7 +10,7 @@ from agent_runtime.core.pages import Window
 from agent_runtime.core.schema import now
 from agent_runtime.features.search import index, store
 from agent_runtime.features.search import query as search
-from agent_runtime.features.search.words import Query
+from agent_runtime.features.search.tokenizer import Query
 
 TEXTS = {
     "fee": "결제수수료를 반올림하도록 고쳤다. API키는 그대로.",

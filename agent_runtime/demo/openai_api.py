@@ -10,8 +10,9 @@ from agent_runtime.demo.model_script import (
     Answer,
     Ask,
     Call,
-    Move,
+    Json,
     Native,
+    Planned,
     Request,
     Run,
     Say,
@@ -21,12 +22,10 @@ from agent_runtime.demo.model_script import (
     text_of,
 )
 
-Json = dict[str, Any]
-
-# Codex speaks in the user's role too.
+# Codex adds its own context as user messages. These are not prompts.
 _CONTEXT = re.compile(r"<(environment_context|turn_aborted|skill)>|# AGENTS\.md instructions")
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
-_PATIENCE_MS = 300_000
+_YIELD_MS = 300_000
 _RUN_TO_THE_END = """\
 let step = await tools.exec_command(%s), output = step.output;
 while (step.session_id) {
@@ -54,15 +53,15 @@ def parse(body: Json, headers: Mapping[str, str]) -> Request:
     )
 
 
-def respond(request: Request, moves: Sequence[tuple[int, Move]], tokens: Tokens) -> Iterator[Json]:
+def respond(request: Request, plan: Planned, tokens: Tokens) -> Iterator[Json]:
     response = {"id": f"resp_{secrets.token_hex(6)}"}
     yield {"type": "response.created", "response": response}
-    for position, move in _unfinished(request) or moves:
-        if isinstance(move, Say | Answer):
-            yield from _message(move.text if isinstance(move, Say) else json.dumps(move.value))
+    for position, output in _unfinished(request) or plan:
+        if isinstance(output, Say | Answer):
+            yield from _message(output)
         else:
-            mark = "_native" if isinstance(move, Native) else ""
-            item = {**_call(request, move), "call_id": call_id(position) + mark}
+            mark = "_native" if isinstance(output, Native) else ""
+            item = {**_call(request, output), "call_id": call_id(position) + mark}
             yield {"type": "response.output_item.done", "item": item}
     usage = {
         "input_tokens": tokens.input,
@@ -81,16 +80,17 @@ def _names(tools: Sequence[Json]) -> Iterator[str]:
             yield from re.findall(r"^### `(\w+)`", tool["description"], re.MULTILINE)
 
 
-def _unfinished(request: Request) -> list[tuple[int, Move]]:
-    """Codex hands back a slow command while it still runs; a `Run` waits for its end."""
+def _unfinished(request: Request) -> Planned:
+    """Codex returns from a slow command while it still runs, so a `Run` polls until it ends."""
     header = request.tool_outputs[-1].partition("Output:")[0] if request.tool_outputs else ""
     if not (running := _STILL_RUNNING.search(header)) or request.calls[-1].endswith("_native"):
         return []
-    wait = {"session_id": int(running[1]), "yield_time_ms": _PATIENCE_MS}
+    wait = {"session_id": int(running[1]), "yield_time_ms": _YIELD_MS}
     return [(request.position - 1, Call("write_stdin", wait))]
 
 
-def _message(text: str) -> Iterator[Json]:
+def _message(output: Say | Answer) -> Iterator[Json]:
+    text = output.text if isinstance(output, Say) else json.dumps(output.value)
     item = {"type": "message", "role": "assistant", "id": f"msg_{secrets.token_hex(6)}"}
     yield {"type": "response.output_item.added", "item": {**item, "content": []}}
     yield {"type": "response.output_text.delta", "item_id": item["id"], "delta": text}
@@ -98,10 +98,10 @@ def _message(text: str) -> Iterator[Json]:
     yield {"type": "response.output_item.done", "item": {**item, "content": content}}
 
 
-def _call(request: Request, move: Run | Write | Call | Ask | Native) -> Json:
+def _call(request: Request, output: Run | Write | Call | Ask | Native) -> Json:
     """Most models reach their tools through JavaScript, in the one tool `exec`."""
-    scripted = "exec" in request.tool_names
-    match move:
+    via_javascript = "exec" in request.tool_names
+    match output:
         case Ask(question, options):
             choices = [{"label": option, "description": option} for option in options]
             asked = {"id": "q", "header": "Question", "question": question, "options": choices}
@@ -111,18 +111,18 @@ def _call(request: Request, move: Run | Write | Call | Ask | Native) -> Json:
         case Write(path, content):
             lines = "".join(f"+{line}\n" for line in content.removesuffix("\n").split("\n"))
             patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch\n"
-            if scripted:
+            if via_javascript:
                 return _javascript(f"text(await tools.apply_patch({json.dumps(patch)}));")
             return {"type": "custom_tool_call", "name": "apply_patch", "input": patch}
         case Run(command):
-            arguments = {"cmd": command, "yield_time_ms": _PATIENCE_MS}
-            if scripted:
+            arguments = {"cmd": command, "yield_time_ms": _YIELD_MS}
+            if via_javascript:
                 return _javascript(_RUN_TO_THE_END % json.dumps(arguments))
             return _function("exec_command", arguments)
-    if scripted:
-        name = re.sub(r"\W", "_", move.tool)
-        return _javascript(f"text(await tools.{name}({json.dumps(move.arguments)}));")
-    return _function(move.tool, move.arguments)
+    if via_javascript:
+        name = re.sub(r"\W", "_", output.tool)
+        return _javascript(f"text(await tools.{name}({json.dumps(output.arguments)}));")
+    return _function(output.tool, output.arguments)
 
 
 def _function(name: str, arguments: Mapping[str, Any]) -> Json:
@@ -130,5 +130,5 @@ def _function(name: str, arguments: Mapping[str, Any]) -> Json:
 
 
 def _javascript(source: str) -> Json:
-    pragma = f'// @exec: {{"yield_time_ms": {_PATIENCE_MS}}}\n'
+    pragma = f'// @exec: {{"yield_time_ms": {_YIELD_MS}}}\n'
     return {"type": "custom_tool_call", "name": "exec", "input": pragma + source}

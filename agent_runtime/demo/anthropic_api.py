@@ -2,15 +2,17 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agent_runtime.demo.model_script import (
     Answer,
     Ask,
     Call,
-    Move,
+    Json,
     Native,
+    Output,
+    Planned,
     Request,
     Run,
     Say,
@@ -20,10 +22,8 @@ from agent_runtime.demo.model_script import (
     text_of,
 )
 
-Json = dict[str, Any]
-
-_LOOK = "look_"
-# Claude Code speaks in the user's role too.
+_READ_PREFIX = "look_"
+# Claude Code adds its own context as user messages. These are not prompts.
 _CONTEXT = ("<system-reminder>", "[Image: ")
 
 
@@ -34,7 +34,7 @@ def parse(body: Json, headers: Mapping[str, str]) -> Request:
     for message in (message for message in body["messages"] if message["role"] == "user"):
         content = message["content"]
         for block in [{"text": content}] if isinstance(content, str) else content:
-            if "tool_use_id" in block and not block["tool_use_id"].startswith(_LOOK):
+            if "tool_use_id" in block and not block["tool_use_id"].startswith(_READ_PREFIX):
                 outputs.append(text_of(block.get("content", "")))
                 calls.append(block["tool_use_id"])
             elif "text" in block and not block["text"].startswith(_CONTEXT):
@@ -44,7 +44,7 @@ def parse(body: Json, headers: Mapping[str, str]) -> Request:
     return Request(body, headers, tuple(prompts), tuple(outputs), names, tuple(calls))
 
 
-def respond(request: Request, moves: Sequence[tuple[int, Move]], tokens: Tokens) -> Iterator[Json]:
+def respond(request: Request, plan: Planned, tokens: Tokens) -> Iterator[Json]:
     usage = {
         "input_tokens": tokens.input - tokens.cached,
         "cache_read_input_tokens": tokens.cached,
@@ -53,7 +53,7 @@ def respond(request: Request, moves: Sequence[tuple[int, Move]], tokens: Tokens)
     message = {"id": f"msg_{secrets.token_hex(6)}", "type": "message", "role": "assistant"}
     start = {**message, "model": request.model, "content": [], "usage": usage}
     yield {"type": "message_start", "message": start}
-    blocks = [block for position, move in moves for block in _blocks(request, position, move)]
+    blocks = [block for position, output in plan for block in _blocks(request, position, output)]
     for index, (block, delta) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
@@ -63,9 +63,9 @@ def respond(request: Request, moves: Sequence[tuple[int, Move]], tokens: Tokens)
     yield {"type": "message_stop"}
 
 
-def _blocks(request: Request, position: int, move: Move) -> Iterator[tuple[Json, Json]]:
+def _blocks(request: Request, position: int, output: Output) -> Iterator[tuple[Json, Json]]:
     call = call_id(position)
-    match move:
+    match output:
         case Say(text):
             yield _text(text)
         case Answer(value) if "StructuredOutput" in request.tool_names:
@@ -76,7 +76,7 @@ def _blocks(request: Request, position: int, move: Move) -> Iterator[tuple[Json,
             yield _use(call, "Bash", {"command": command})
         case Write(path, content):
             # Claude Code replaces only a file that it has read.
-            yield _use(_LOOK + call, "Read", {"file_path": path})
+            yield _use(_READ_PREFIX + call, "Read", {"file_path": path})
             yield _use(call, "Write", {"file_path": path, "content": content})
         case Call(tool, arguments):
             yield _use(call, f"mcp__simdeong__{tool}", arguments)

@@ -1,4 +1,4 @@
-"""How text becomes index terms, and a query something to look for.
+"""Splits text into index terms, and parses queries.
 
 Korean joins particles and compounds to a word, and Chinese and Japanese have no spaces. So in
 those scripts a word is found anywhere, by its pairs of syllables. In others, by its beginning.
@@ -26,7 +26,7 @@ _ENDING = re.compile(rf"(?<=..)(?:{_ENDINGS})$|(?<=.)를$")
 
 
 def fold(text: str) -> str:
-    """Case, width and the way a syllable is composed make no difference."""
+    """Normalises case, character width and the composition of syllables."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -56,7 +56,7 @@ class Query:
         return cls(needed, tuple(map(_pattern, words)))
 
     def find(self, text: str) -> int | None:
-        """About where the first word is, if all of them are there."""
+        """The approximate offset of the first word, or None unless all words are in the text."""
         folded, first = fold(text), None
         for word in self.words:
             if (found := word.search(folded)) is None:
@@ -81,7 +81,7 @@ def _pattern(word: str) -> re.Pattern[str]:
     tokens, literal = list(_TOKEN.finditer(word)), re.escape(word)
     pattern = literal
     if tokens[0].lastgroup == "letters":
-        # Looking back comes after the literal, which `re` can then skip ahead to.
+        # The lookbehind follows the literal, so that `re` can still scan for the literal quickly.
         pattern += f"(?<!{_LETTER}{literal})"
     if tokens[-1].lastgroup == "letters" and len(tokens[-1][0]) < _SHORTEST_PREFIX:
         pattern += f"(?!{_LETTER})"

@@ -1,4 +1,4 @@
-"""Keeps the checkouts small: an untouched one goes with its engine, and the rest have a cap."""
+"""Limits disk use: releases unchanged checkouts when their engine stops, and caps the rest."""
 
 import asyncio
 from datetime import datetime
@@ -18,40 +18,40 @@ from agent_runtime.workspace.checkouts import COPY, DiskUse
 
 log = structlog.get_logger()
 
-_RESTED = "checkouts:rested"
-# The reply goes out first. Measuring waits longer, so that one look serves a burst of runs.
+_CLEANUP = "checkouts:rested"
+# Releasing waits so that the reply goes out first; measuring, so that it covers a burst of runs.
 _RELEASE_PAUSE_SECONDS, _MEASURE_PAUSE_SECONDS = 0.05, 1.0
 
 
 def wake_checkout_cleanup(
     conn: Connection, runtime: Runtime, event: RunFinished | RunAwaitsApproval | RunAwaitsInput
 ) -> None:
-    notify(conn, _RESTED)
+    notify(conn, _CLEANUP)
 
 
 async def release_untouched(runtime: Runtime) -> None:
-    """Sleeps until a run comes to rest or an engine stops.
+    """Releases unchanged checkouts, whenever a run ends or parks, or an engine stops.
 
-    It must keep up with a burst of questions, or each of them makes a new checkout.
+    It must keep up with a burst of chat runs, or each of them makes a new checkout.
     """
     checkouts = runtime.checkouts
-    # When each was found worth keeping. That holds until it is opened again.
+    # When each checkout was found to have changes. It is skipped until it is opened again.
     kept: dict[str, datetime] = {}
-    with runtime.db.signals.listen(_RESTED) as listener:
+    with runtime.db.signals.listen(_CLEANUP) as listener:
         runtime.engines.on_stop = listener.set
         await checkouts.release_leftover_copies()
         while True:
-            keys, looked = set(checkouts.keys()), now()
+            keys, checked_at = set(checkouts.keys()), now()
             kept = {k: t for k, t in kept.items() if k in keys and not checkouts.opened_since(k, t)}
             cold = [key for key in keys - kept.keys() if not runtime.engines.is_warm(key)]
             touched = await asyncio.gather(*(_keep_or_release(runtime, key) for key in cold))
-            kept |= dict.fromkeys(compress(cold, touched), looked)
+            kept |= dict.fromkeys(compress(cold, touched), checked_at)
             await listener.notified()
             await asyncio.sleep(_RELEASE_PAUSE_SECONDS)
 
 
 async def _keep_or_release(runtime: Runtime, key: str) -> bool:
-    """Whether it holds something worth keeping. One that is in use is left for a later look."""
+    """Releases an idle, unchanged checkout. Returns True if it is idle but has changes."""
 
     def is_cold() -> bool:
         return not (idle.held(runtime, key) or runtime.engines.is_warm(key))
@@ -59,20 +59,20 @@ async def _keep_or_release(runtime: Runtime, key: str) -> bool:
     def look(conn: Connection) -> tuple[datetime | None, bool]:
         return idle.idle_since(conn, key), bool(runs.latest(conn, [key], 1, kind="code"))
 
-    looked = now()
+    checked_at = now()
     at_rest, could_write = await runtime.db.read(look)
     if not (at_rest and is_cold()):
         return False
     if could_write and not await runtime.checkouts.is_untouched(key):
         return True
-    if is_cold() and await _still_unused(runtime, key, looked):
+    if is_cold() and await idle.stop_engine_if_unused(runtime, key, checked_at):
         await runtime.checkouts.release(key)
     return False
 
 
 async def keep_under_cap(runtime: Runtime) -> None:
-    """Sleeps until a run comes to rest or a checkout changes hands."""
-    with runtime.db.signals.listen(_RESTED) as listener:
+    """Trims to the cap, whenever a run ends or parks, or a checkout is taken or released."""
+    with runtime.db.signals.listen(_CLEANUP) as listener:
         runtime.checkouts.on_change = listener.set
         while True:
             await asyncio.sleep(_MEASURE_PAUSE_SECONDS)
@@ -81,17 +81,17 @@ async def keep_under_cap(runtime: Runtime) -> None:
             await listener.notified()
 
 
-async def trim(runtime: Runtime, most_bytes: float) -> None:
+async def trim(runtime: Runtime, max_bytes: float) -> None:
     """Removes the least recently used, until the rest fit or all of them are needed."""
-    looked = now()
+    checked_at = now()
     found = await runtime.checkouts.disk_use(lambda key: idle.held(runtime, key))
-    if (excess := sum(each.size for each in found) - most_bytes) <= 0:
+    if (excess := sum(each.size for each in found) - max_bytes) <= 0:
         return
     for each in await runtime.db.read(_least_recently_used, found):
         if each.key is None:
             if not await runtime.checkouts.remove_spare(each.folder):
                 continue
-        elif await _still_unused(runtime, each.key, looked):
+        elif await idle.stop_engine_if_unused(runtime, each.key, checked_at):
             await runtime.checkouts.release(each.key, reuse=False)
         else:
             continue
@@ -100,18 +100,8 @@ async def trim(runtime: Runtime, most_bytes: float) -> None:
             return
 
 
-async def _still_unused(runtime: Runtime, key: str, since: datetime) -> bool:
-    """Stops its engine. True holds only until the caller next waits."""
-    opened_since = runtime.checkouts.opened_since
-    return (
-        not opened_since(key, since)
-        and await idle.stop_engine_if_idle(runtime, key)
-        and not opened_since(key, since)
-    )
-
-
 def _least_recently_used(conn: Connection, found: list[DiskUse]) -> list[DiskUse]:
-    """Without those that are in use, or that hold a dead run's work."""
+    """Oldest first. Leaves out checkouts that are in use, or hold a crashed run's work."""
     used_at: dict[DiskUse, datetime] = {}
     for each in found:
         if each.key and each.key.startswith(COPY):

@@ -1,0 +1,27 @@
+"""The tool with which an agent searches its project."""
+
+from pydantic import BaseModel, Field
+
+from agent_runtime.core.pages import Window
+from agent_runtime.execution.job import Job, Tool
+from agent_runtime.features.search import query
+
+
+class Search(BaseModel):
+    query: str = Field(max_length=200)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="From the last answer.")
+
+
+async def _search_memory(job: Job, asked: Search) -> str:
+    window = Window(int(asked.cursor) if asked.cursor else None, 8)
+    found = await job.db.read(query.search, [job.run.project], asked.query, window, 1500)
+    return query.in_words(found)
+
+
+SEARCH_MEMORY = Tool(
+    "search_memory",
+    query.TOOL_DESCRIPTION,
+    Search,
+    _search_memory,
+    ("lead", "chat", "code", "write"),
+)
