@@ -1,13 +1,14 @@
 """A session is one engine thread. A conversation has at most one that is live."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Column, Connection, Double, Index, Integer, bindparam, select
+from sqlalchemy import Column, Connection, Double, Index, Integer, Row, bindparam, select
 
-from agent_runtime.conversations.store import Conversation, ConversationEvent
+from agent_runtime.conversations.store import Conversation, ConversationEvent, conversations
 from agent_runtime.core import events
 from agent_runtime.core.config import EngineName
 from agent_runtime.core.events import LogEntry
@@ -84,6 +85,26 @@ def live(conn: Connection, conversation_id: str) -> Session | None:
 def history(conn: Connection, conversation_id: str) -> list[Session]:
     query = select(sessions).filter_by(conversation_id=conversation_id).order_by(sessions.c.seq)
     return [Session.model_validate(row) for row in conn.execute(query)]
+
+
+def context_usage(
+    conn: Connection, project: str, since: datetime, limit: int
+) -> Sequence[Row[Any]]:
+    """How full the live session is in each recently active conversation, newest first."""
+    recent = (
+        select(*conversations.c["id", "title", "created_by", "active_at"])
+        .where(conversations.c.project == project, conversations.c.active_at >= since)
+        .order_by(conversations.c.active_at.desc())
+        .limit(limit)
+        .subquery()
+    )
+    query = (
+        select(recent, *sessions.c["conversation_id", "model", "usage_ratio", "context_window"])
+        .join_from(recent, sessions, sessions.c.live_in == recent.c.id)
+        .where(sessions.c.context_window.is_not(None))
+        .order_by(recent.c.active_at.desc())
+    )
+    return conn.execute(query).all()
 
 
 def start(

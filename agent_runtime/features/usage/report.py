@@ -4,10 +4,9 @@ from collections import defaultdict
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from agent_runtime.conversations.sessions import sessions
-from agent_runtime.conversations.store import conversations
+from agent_runtime.conversations import sessions
 from agent_runtime.core.config.budgets import Budget
 from agent_runtime.core.schema import Record
 from agent_runtime.features.usage import budgets, store
@@ -57,21 +56,8 @@ def of_project(
 
 
 def _contexts(conn: Connection, project: str, since: datetime) -> dict[str, list[Context]]:
-    recent = (
-        select(*conversations.c["id", "title", "created_by", "active_at"])
-        .where(conversations.c.project == project, conversations.c.active_at >= since)
-        .order_by(conversations.c.active_at.desc())
-        .limit(_CONVERSATIONS_A_PROJECT)
-        .subquery()
-    )
-    query = (
-        select(recent, *sessions.c["conversation_id", "model", "usage_ratio", "context_window"])
-        .join_from(recent, sessions, sessions.c.live_in == recent.c.id)
-        .where(sessions.c.context_window.is_not(None))
-        .order_by(recent.c.active_at.desc())
-    )
     found: dict[str, list[Context]] = defaultdict(list)
-    for row in conn.execute(query):
+    for row in sessions.context_usage(conn, project, since, _CONVERSATIONS_A_PROJECT):
         if len(theirs := found[row.created_by["id"]]) < _CONVERSATIONS_A_PERSON:
             theirs.append(Context.model_validate(row))
     return found
