@@ -1,4 +1,4 @@
-"""Lines of JSON to and from a process, whatever else it prints."""
+"""Exchanges JSON lines with an engine process, and ignores its other output."""
 
 import asyncio
 import itertools
@@ -16,15 +16,15 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 LINE_LIMIT = 8 * 2**20
-MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
-"""What reading a message raises when it lacks the shape that its kind should have."""
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+"""The errors raised by reading a message that lacks its expected fields or types."""
 
 _CHUNK = 256 * 1024
 _ANSWER_SECONDS = 60
 
 
 class Cut(dict[str, Any]):
-    """The start of a message that was too long to keep. Nothing may be granted on it."""
+    """A message truncated at `LINE_LIMIT`. No permission may be granted from it."""
 
 
 async def messages(stream: asyncio.StreamReader) -> AsyncIterator[Json]:
@@ -67,7 +67,7 @@ class Channel:
         self.process.write_line(json.dumps(message, ensure_ascii=False))
 
     async def request(self, with_id: Callable[[str], Json]) -> Json:
-        """Sends the message made for a new id, and waits until `settle` is called with that id."""
+        """Sends `with_id(a new id)`, and waits until `settle` is called with that id."""
         request_id = str(next(self._numbers))
         answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         self._answers[request_id] = answer
@@ -84,15 +84,15 @@ class Channel:
             waiting.set_result(answer)
 
     async def until(self, outcome: asyncio.Future[T]) -> T:
-        """Raises if the process ends first."""
+        """Waits for `outcome`. Raises `EngineCrashed` if the process ends first."""
         either: list[asyncio.Future[Any]] = [outcome, self._reading]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if outcome.done():
             return outcome.result()
         await self.close()
-        said = shorten(self.process.output.strip(), 1000)
+        tail = shorten(self.process.output.strip(), 1000)
         code = await self.process.wait()
-        raise EngineCrashed(f"{self._name} stopped unexpectedly (exit code {code}). {said}".strip())
+        raise EngineCrashed(f"{self._name} stopped unexpectedly (exit code {code}). {tail}".strip())
 
     async def close(self) -> None:
         await self.process.kill()
@@ -103,5 +103,5 @@ class Channel:
         async for message in messages(self.process.stdout):
             try:
                 receive(message)
-            except MISSHAPEN:
+            except MALFORMED:
                 continue

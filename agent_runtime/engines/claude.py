@@ -1,4 +1,4 @@
-"""Claude Code, through the binary and the wire of its Agent SDK."""
+"""The Claude Code engine: its Agent SDK's bundled binary, driven over the SDK's protocol."""
 
 import contextlib
 import uuid
@@ -24,7 +24,7 @@ _PROGRAM = "/srv/engine/claude"
 
 @dataclass(frozen=True)
 class _Setup:
-    """What Claude Code takes only when it starts. For another, it is started again."""
+    """What Claude Code accepts only at startup. A change restarts the process."""
 
     launch: Launch
     thread: str
@@ -80,10 +80,10 @@ class Claude:
         turn = ClaudeTurn(handler, target, thread, self._sandbox.visible(view, view.cwd), commands)
         try:
             control.turn = turn
-            _tell(control, turn, prompt)
+            _send_prompt(control, turn, prompt)
             reply = await control.until(turn.outcome)
             control.turn = None
-            handler.observe(self._billed(turn))
+            handler.observe(self._turn_cost(turn))
             if turn.ran_commands:
                 await commands.close()
                 await control.process.sweep("claude")
@@ -98,7 +98,7 @@ class Claude:
         control = self._control
         if not (control and control.turn) or control.turn.outcome.done():
             return False
-        _tell(control, control.turn, Prompt(text))
+        _send_prompt(control, control.turn, Prompt(text))
         return True
 
     async def close(self) -> None:
@@ -156,8 +156,8 @@ class Claude:
         view = View(view.mounts, view.cwd, {**self._environment, **env}, network=True)
         return await sandbox.spawn(view, argv, piped=True)
 
-    def _billed(self, turn: ClaudeTurn) -> Spent:
-        """Claude Code tells the cost, as a running total, and the window only with a result."""
+    def _turn_cost(self, turn: ClaudeTurn) -> Spent:
+        """Claude Code reports cost (a running total) and window size only in a turn's result."""
         result = turn.result
         before, self._cost = self._cost, result.get("total_cost_usd", self._cost)
         window = result.get("modelUsage", {}).get(self.model, {}).get("contextWindow")
@@ -166,7 +166,7 @@ class Claude:
         )
 
 
-def _tell(control: Control, turn: ClaudeTurn, prompt: Prompt) -> None:
+def _send_prompt(control: Control, turn: ClaudeTurn, prompt: Prompt) -> None:
     images = [
         {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
         for kind, data in map(encode_image, prompt.images)

@@ -21,8 +21,8 @@ class Control(Channel):
         self._tools = tools
 
     async def initialize(self, instructions: str, schema: Mapping[str, Any] | None) -> None:
-        wishes = {"hooks": _HOOKS, "sdkMcpServers": [SERVER], "appendSystemPrompt": instructions}
-        await self.call("initialize", wishes | ({"jsonSchema": dict(schema)} if schema else {}))
+        options = {"hooks": _HOOKS, "sdkMcpServers": [SERVER], "appendSystemPrompt": instructions}
+        await self.call("initialize", options | ({"jsonSchema": dict(schema)} if schema else {}))
 
     async def call(self, subtype: str, fields: Json) -> Json:
         request = {"subtype": subtype, **fields}
@@ -35,7 +35,7 @@ class Control(Channel):
 
     def _route(self, message: Json) -> None:
         if isinstance(message, Cut) and "num_turns" in message:
-            message["type"] = "result"  # It alone names its type after its text.
+            message["type"] = "result"  # Only a result puts `type` after its text, which was cut.
         if message["type"] == "control_response":
             self.settle(message["response"]["request_id"], message["response"])
         elif message["type"] == "control_request":
@@ -50,7 +50,7 @@ class Control(Channel):
         if turn and subtype == "can_use_tool":
             turn.answer(message["request_id"], self._decide(turn, message))
         elif turn and subtype == "hook_callback":
-            turn.asked_in(request["input"]["cwd"])
+            turn.set_cwd(request["input"]["cwd"])
             self._respond(message, _ASK)
         elif subtype != "mcp_message" or isinstance(message, Cut):
             self._reject(message)

@@ -26,7 +26,7 @@ _SWITCHES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
-    # Every command goes through our confinement, and only once it is granted.
+    # Every command goes through our wrapper script, and only once it is granted.
     "CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS": "1",
     "CLAUDE_CODE_DISABLE_SHELL_HEAD_START": "1",
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # A turn is on disk before it is reported as done.
@@ -34,8 +34,8 @@ _SWITCHES = {
     "MCP_TOOL_TIMEOUT": str(24 * 3600 * 1000),  # A tool may wait for a person.
 }
 # Claude Code reads files in its own process, so the secret must be in no file and no variable.
-# It comes as the first line of stdin, and is handed on in a pipe that can be read once.
-_HAND_OVER = 'IFS= read -r secret; exec "$@" 3< <(printf %s "$secret")'
+# It arrives as the first line of stdin, and is passed on in a pipe that can be read once.
+_PASS_SECRET = 'IFS= read -r secret; exec "$@" 3< <(printf %s "$secret")'
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Credential:
 
 
 def binary() -> Path:
-    """Found without importing the SDK, which would take seconds and much memory."""
+    """Finds the binary without importing the SDK, which would take seconds and much memory."""
     spec = importlib.util.find_spec("claude_agent_sdk")
     if spec and spec.origin and (path := Path(spec.origin).parent / "_bundled/claude").is_file():
         return path
@@ -58,7 +58,7 @@ def command(
     private = [f"{tool}(/{folder}/**)" for tool in ("Read", "Edit") for folder in (home, "/proc")]
     settings = {"permissions": {"deny": private}, "crossSessionInbound": "refuse"}
     return [
-        *("/bin/bash", "--norc", "-c", _HAND_OVER, "claude", program),
+        *("/bin/bash", "--norc", "-c", _PASS_SECRET, "claude", program),
         *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
         *("--include-partial-messages", "--replay-user-messages"),
         *("--permission-mode=manual", "--permission-prompt-tool=stdio"),
@@ -81,9 +81,9 @@ def environment(engine: EngineConfig, credential: Credential, home: str) -> dict
         **_SWITCHES,
         **{name: str(value) for name, value in chosen.items() if value},
         f"CLAUDE_CODE_{kind}_FILE_DESCRIPTOR": "3",
-        # Its own shell, which is not confined, reads a profile there: no command may write one.
+        # Claude Code's unconfined shell reads a profile in HOME, so no command may write there.
         "HOME": "/nonexistent",
-        # No version manager's shim, which would obey the checkout's settings.
+        # Leaves out version managers' shims, which would obey the checkout's settings.
         "PATH": "/usr/local/bin:/usr/bin:/bin",
         "CLAUDE_CONFIG_DIR": home,
         "CLAUDE_CODE_SHELL": "/bin/bash",
@@ -97,5 +97,5 @@ def confinement(sandbox: Sandbox, view: View) -> str:
     Claude Code's own sandbox would need socat, and ends a server with the command that started it.
     """
     variables = (f"{name}={value}" for name, value in sandbox.environment(view).items())
-    way_in = ENTER if sandbox.enabled else shlex.join(variables)
-    return f'#!/bin/sh\nexec /usr/bin/env -i {way_in} /bin/bash --norc -c "$1"\n'
+    prefix = ENTER if sandbox.enabled else shlex.join(variables)
+    return f'#!/bin/sh\nexec /usr/bin/env -i {prefix} /bin/bash --norc -c "$1"\n'

@@ -1,4 +1,4 @@
-"""What Claude Code says and asks during a turn, in the terms of our protocol."""
+"""Translates Claude Code's messages and requests during a turn into `TurnHandler` calls."""
 
 import asyncio
 import json
@@ -31,14 +31,14 @@ class ClaudeTurn(Turn):
     ) -> None:
         super().__init__(handler, target, container)
         self.unread: set[str] = set()
-        """The ids of the prompt and of later words, until Claude Code takes them up."""
+        """The ids of the prompt and steering messages that Claude Code has not read yet."""
         self.result: Json = {}
         self.context_tokens: int | None = None
         self._thread = thread
         self._cwd = cwd
         self._accepted = False
         self._wants_json = False
-        self._json_said: str | None = None
+        self._last_json: str | None = None
         self._usage: Json = {}
         self._granted: dict[str, Command | Edit] = {}
         self._requests: dict[str, asyncio.Task[None]] = {}
@@ -56,17 +56,17 @@ class ClaudeTurn(Turn):
                 self._stream(message["event"])
             case "assistant" if not message.get("error"):
                 for block in message["message"]["content"]:
-                    self._said(block)
+                    self._content(block)
             case "user" if message.get("isReplay"):
                 self.unread.discard(message["uuid"])
             case "user":
                 for block in message["message"]["content"]:
-                    self._came_back(block)
+                    self._tool_result(block)
             case "result":
                 self._ended(message)
 
-    def asked_in(self, cwd: str) -> None:
-        """Claude Code's shell keeps its folder from one command to the next."""
+    def set_cwd(self, cwd: str) -> None:
+        """Notes the shell's folder, which Claude Code keeps from one command to the next."""
         self._cwd = cwd
 
     async def decide(self, message: Json) -> Json:
@@ -129,18 +129,18 @@ class ClaudeTurn(Turn):
                 self.observe(spent := _spent(self._usage))
                 self.context_tokens = spent.context_tokens
 
-    def _said(self, block: Json) -> None:
+    def _content(self, block: Json) -> None:
         match block["type"]:
             case "text":
                 self.observe(Activity("message", block["text"]))
                 if self._wants_json:
-                    self._json_said = _json_object(block["text"]) or self._json_said
+                    self._last_json = _json_object(block["text"]) or self._last_json
             case "thinking" if block["thinking"]:
                 self.observe(Activity("reasoning", block["thinking"]))
             case "tool_use" if block["name"] == "Read":
                 self.observe(Activity("tool", f"read {self.path(block['input']['file_path'])}"))
 
-    def _came_back(self, block: Json) -> None:
+    def _tool_result(self, block: Json) -> None:
         failed = block.get("is_error", False)
         match self._granted.pop(block.get("tool_use_id", ""), None):
             case Edit(paths) if not failed:
@@ -153,12 +153,12 @@ class ClaudeTurn(Turn):
     def _ended(self, result: Json) -> None:
         self.result = result
         if result.get("is_error"):
-            said = result.get("result") or "; ".join(result.get("errors", ()))
-            self.end(model_error(result.get("api_error_status"), said))
-        elif not self.unread:  # Words that came too late for this result get one of their own.
+            detail = result.get("result") or "; ".join(result.get("errors", ()))
+            self.end(model_error(result.get("api_error_status"), detail))
+        elif not self.unread:  # A steering message that came too late gets a result of its own.
             structured = result.get("structured_output")
-            # A model that answers in plain JSON is told to call the tool, and may only talk back.
-            text = self._json_said or result.get("result") or ""
+            # A model that answers in plain JSON is told to call the tool, and may reply in prose.
+            text = self._last_json or result.get("result") or ""
             self.end(
                 Reply(text if structured is None else json.dumps(structured, ensure_ascii=False))
             )

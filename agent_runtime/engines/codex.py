@@ -1,4 +1,4 @@
-"""Codex, through its app server."""
+"""The Codex engine, driven through `codex app-server`."""
 
 import asyncio
 import contextlib
@@ -49,7 +49,7 @@ class Codex:
         self._login = login
         self._tokens: Json = {}
         self._thread = ""
-        self._told = ""
+        self._sent_digest = ""
         self._total: Json | None = None
         self._closed = False
         self._turn: CodexTurn | None = None
@@ -73,7 +73,7 @@ class Codex:
         if launch.words_only:
             chosen |= await codex_toolless.settings(sandbox, launch, home)
         CodexHome(launch.home).configure(chosen)
-        # With no git to find, Codex cannot be made to run what a checkout's git config names.
+        # With no git on PATH, Codex cannot be made to run what a checkout's git config names.
         env = {**environment, "HOME": home, "CODEX_HOME": home}
         env["PATH"] = f"{program}/codex-resources"
         view = View(view.mounts, view.cwd, env, network=True)
@@ -85,8 +85,8 @@ class Codex:
                 codex._home.divert_commands(f"{program}/bin/codex")
             if login:
                 codex._tokens = login.tokens()
-                lent = {"type": "chatgptAuthTokens", **codex._tokens}
-                await codex._server.call("account/login/start", lent)
+                credentials = {"type": "chatgptAuthTokens", **codex._tokens}
+                await codex._server.call("account/login/start", credentials)
         except BaseException:
             await codex.close()
             raise
@@ -112,13 +112,13 @@ class Codex:
         tools = [{"type": "function", **tool.as_json()} for tool in launch.tools]
         if resume and not await asyncio.to_thread(self._home.lost_history, resume):
             try:
-                await asyncio.to_thread(self._home.retool, resume, tools)
+                await asyncio.to_thread(self._home.replace_tools, resume, tools)
             except OSError as error:
                 raise EngineError(f"The thread cannot be saved: {error.strerror}.") from error
             with contextlib.suppress(Rejected):
                 again = {**params, "threadId": resume, "excludeTurns": True}
                 self._opened(await self._server.call("thread/resume", again))
-                self._told = self._home.told(self._thread)
+                self._sent_digest = self._home.saved_digest(self._thread)
                 return self._thread
         fresh = {**params, **THREAD_OPTIONS, "dynamicTools": tools}
         self._opened(await self._server.call("thread/start", fresh))
@@ -134,7 +134,7 @@ class Codex:
         turn = self._turn = CodexTurn(handler, target, self._server, self._thread, commands)
         try:
             await self._instruct()
-            await self._disarm_skills(prompt.text)
+            await self._disable_skills(prompt.text)
             await self._server.call("turn/start", self._turn_params(prompt))
             turn.observe(Accepted(self._thread))
             reply = await self._server.until(turn.outcome)
@@ -158,10 +158,10 @@ class Codex:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if turn.outcome.done():
             return False
-        words = [{"type": "text", "text": text}]
-        params = {"threadId": self._thread, "expectedTurnId": turn.id.result(), "input": words}
+        content = [{"type": "text", "text": text}]
+        params = {"threadId": self._thread, "expectedTurnId": turn.id.result(), "input": content}
         try:
-            await self._disarm_skills(text)
+            await self._disable_skills(text)
             await self._server.call("turn/steer", params)
         except EngineError:
             return False
@@ -169,7 +169,7 @@ class Codex:
 
     async def close(self) -> None:
         await self._server.close()
-        if not self._closed:  # By a second call, the home may have a new process.
+        if not self._closed:  # By the second call, another process may be using the home.
             self._closed = True
             self._home.drop_indexes()
 
@@ -177,19 +177,19 @@ class Codex:
         self._thread, self.model = answer["thread"]["id"], answer["model"]
 
     def _remember(self, digest: str) -> None:
-        self._told = digest
-        self._home.note_told(self._thread, digest)
+        self._sent_digest = digest
+        self._home.save_digest(self._thread, digest)
 
     async def _instruct(self) -> None:
-        """Codex itself gives a thread its instructions only once, at the start."""
+        """Injects changed instructions. Codex itself sends them only when a thread starts."""
         instructions = self._launch.instructions
-        if (digest := _digest(instructions)) != self._told:
+        if (digest := _digest(instructions)) != self._sent_digest:
             message = developer_message(self._thread, _NEW_INSTRUCTIONS + instructions)
             await self._server.call("thread/inject_items", message)
             self._remember(digest)
 
-    async def _disarm_skills(self, text: str) -> None:
-        """For `$name`, Codex would add that skill as the checkout has it, with an agent's edits."""
+    async def _disable_skills(self, text: str) -> None:
+        """For `$name`, Codex would load that skill from the checkout, which an agent can edit."""
         if "$" not in text:
             return
         view = self._launch.view
@@ -222,7 +222,7 @@ class Codex:
     def _receive(self, message: Json) -> None:
         turn = self._turn
         if message["method"] == "thread/tokenUsage/updated":
-            # Codex can tell of one request again: on a resume, or with news of a rate limit.
+            # Codex can report one request twice: on a resume, or with a rate limit update.
             known, self._total = self._total, message["params"]["tokenUsage"]["total"]
             if known == self._total or not (turn and turn.id.done()):
                 return
@@ -235,7 +235,7 @@ class Codex:
 
     async def _renew(self, request: Json) -> None:
         assert self._login
-        # A refresh that is cut short could spend the token and lose its successor.
+        # A cancelled refresh could use up the refresh token and lose its replacement.
         self._tokens = await asyncio.shield(self._login.renewed(self._tokens))
         self._server.answer(request, self._tokens)
 

@@ -6,12 +6,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_runtime.engines.channel import MISSHAPEN, Json
+from agent_runtime.engines.channel import MALFORMED, Json
 from agent_runtime.engines.codex_settings import assignments
 from agent_runtime.engines.protocol import EngineError
 from agent_runtime.engines.turn_container import ENTER
 
-# Its file tools keep to its own sandbox, which needs no container and hides the home as well.
+# Codex's file tools stay in its own sandbox, which needs no container and also hides the home.
 _DIVERSION = """#!/bin/bash -p
 [ "${{*: -1}}" = --codex-run-as-fs-helper ] && exec -a codex-linux-sandbox {codex} "$@"
 while [ $# != 0 ] && [ "$1" != -- ]; do shift; done
@@ -26,15 +26,15 @@ class CodexHome:
 
     def configure(self, settings: Json) -> None:
         (self.path / "config.toml").write_text("\n".join(assignments(settings)), "utf-8")
-        # Where one is missing Codex watches its parent, and looks again after each write there.
+        # If one is missing, Codex watches its parent folder and rescans after each write there.
         for skills in ("skills", ".agents/skills"):
             (self.path / skills).mkdir(parents=True, exist_ok=True)
 
     def divert_commands(self, codex: str) -> None:
-        """Has a running Codex start its commands in the turn's container, not in its own sandbox.
+        """Makes a running Codex start its commands in the turn's container, not its own sandbox.
 
-        That one has no loopback, and none of the sockets that threads need, unless it has this
-        machine's whole network. It still holds any command that should get past the diversion.
+        Its own sandbox has no loopback, nor the sockets that threads need, unless it has this
+        machine's whole network. It still confines any command that gets past the diversion.
         """
         links = list(self.path.glob("tmp/arg0*/*/*-linux-sandbox"))
         if not links:
@@ -46,28 +46,28 @@ class CodexHome:
             link.write_text(_DIVERSION.format(codex=codex, enter=ENTER))
             link.chmod(0o700)
 
-    def told(self, thread: str) -> str:
-        """A digest of the instructions that the thread last got, or nothing."""
+    def saved_digest(self, thread: str) -> str:
+        """The digest of the instructions that the thread last got. Empty if unknown."""
         with contextlib.suppress(OSError, ValueError):
             return (self.path / f"{thread}.told").read_text()
         return ""
 
-    def note_told(self, thread: str, digest: str) -> None:
-        with contextlib.suppress(OSError):  # Without the note, they are only told once more.
+    def save_digest(self, thread: str, digest: str) -> None:
+        with contextlib.suppress(OSError):  # At worst, the instructions are sent once more.
             (self.path / f"{thread}.told").write_text(digest)
 
-    def retool(self, thread: str, tools: list[Json]) -> None:
-        """Codex resumes a thread with the tools in its record's first line, and takes no others."""
+    def replace_tools(self, thread: str, tools: list[Json]) -> None:
+        """Codex resumes a thread only with the tools in its record's first line, so edit that."""
         for record in self._records(thread):
-            with contextlib.suppress(*MISSHAPEN):  # Then Codex cannot resume it either.
+            with contextlib.suppress(*MALFORMED):  # Then Codex cannot resume it either.
                 _replace_tools(record, tools)
 
     def lost_history(self, thread: str) -> bool:
-        """A full disk can leave only a record's head, which Codex resumes as if all were there."""
+        """A full disk can leave only a record's header, which Codex would resume as if complete."""
         return not all(map(_holds_a_prompt, self._records(thread)))
 
     def drop_indexes(self) -> None:
-        """They take 5 MB for each conversation, and Codex rebuilds them from its records."""
+        """Deletes the SQLite indexes: 5 MB a conversation, which Codex rebuilds from records."""
         for index in self.path.glob("*.sqlite*"):
             index.unlink(missing_ok=True)
 
@@ -79,7 +79,7 @@ class CodexHome:
 def _holds_a_prompt(record: Path) -> bool:
     with contextlib.suppress(OSError), record.open("rb") as lines:
         for line in lines:
-            with contextlib.suppress(*MISSHAPEN):
+            with contextlib.suppress(*MALFORMED):
                 entry = json.loads(line)
                 if entry["type"] == "response_item" and entry["payload"].get("role") == "user":
                     return True

@@ -1,7 +1,7 @@
 """The ChatGPT login that all Codex processes share.
 
-A refresh token is good once, and Codex locks it only within one process. So engines never get
-it: each is lent the access token, and asks us when that no longer works.
+A refresh token works only once, and Codex locks it only within one process. So engines never get
+it: each gets only the access token, and asks the runtime when that has expired.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ class CodexLogin:
             raise ConfigError(f"Codex is not logged in. {_REMEDY}") from None
 
     async def renewed(self, stale: Json) -> Json:
-        """Tokens other than `stale`. Of engines that ask at once, one causes a refresh."""
+        """Returns tokens newer than `stale`. Concurrent callers share one refresh."""
         async with _renewing.setdefault(self._folder, asyncio.Lock()):
             if self.tokens() == stale:
                 await self._refresh()

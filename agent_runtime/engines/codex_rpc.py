@@ -32,8 +32,8 @@ class AppServer(Channel):
 
     async def initialize(self) -> None:
         client = {"name": "simdeong", "version": "1"}
-        wishes = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
-        await self.call("initialize", {"clientInfo": client, "capabilities": wishes})
+        options = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+        await self.call("initialize", {"clientInfo": client, "capabilities": options})
         self.send({"method": "initialized"})
 
     async def call(self, method: str, params: Json) -> Json:

@@ -1,4 +1,4 @@
-"""Codex's `config.toml`. Tests hold the reason for each setting."""
+"""Builds Codex's `config.toml`. The tests record the reason for each setting."""
 
 import json
 import posixpath
@@ -36,7 +36,7 @@ QUIET: Json = {
 
 
 def settings(engine: EngineConfig, sandbox: Sandbox, view: View, home: str) -> Json:
-    """`view` is that of commands, and `home` is Codex's own as it sees it."""
+    """`view` is the commands' view, and `home` is Codex's home at the path that Codex sees."""
     folders = {view.cwd, *(mount.target for mount in view.mounts)}
     return {
         **QUIET,
@@ -45,7 +45,7 @@ def settings(engine: EngineConfig, sandbox: Sandbox, view: View, home: str) -> J
         "cli_auth_credentials_store": "ephemeral",
         "web_search": "disabled",
         "agents": {"enabled": False},
-        # They speak of approvals that work otherwise here, and cost 30 ms a turn to compose.
+        # They describe approvals that work differently here, and cost 30 ms a turn to compose.
         "include_permissions_instructions": False,
         # A login shell would reset PATH.
         "allow_login_shell": False,
@@ -67,7 +67,7 @@ def assignments(table: Mapping[str, Any]) -> list[str]:
 
 
 def _provider(engine: EngineConfig) -> Json:
-    """With neither a key nor an address, Codex's own provider serves the subscription."""
+    """Empty with neither a key nor a URL: Codex's built-in provider then uses the subscription."""
     provider = {
         "name": "Custom" if engine.base_url else "OpenAI",
         "wire_api": "responses",
@@ -86,13 +86,13 @@ def _provider(engine: EngineConfig) -> Json:
 def _permissions(sandbox: Sandbox, view: View, home: str) -> Json:
     if not sandbox.enabled:
         return {"sandbox_mode": "danger-full-access"}
-    # Codex can open up only folders. Beside a writable file, the outer sandbox still holds.
+    # Codex can make only folders writable. The outer sandbox still protects a file's siblings.
     folders = [
         mount.target if mount.source.is_dir() else posixpath.dirname(mount.target)
         for mount in view.mounts
         if mount.writable and not mount.layer
     ]
-    # Codex would make these read-only, and leave empty stand-ins for those that are missing.
+    # Codex would make these read-only, and leave empty placeholders for those that are missing.
     # Each entry costs it a millisecond a turn, so only those that do harm are named.
     parents = (folder for folder in folders if posixpath.basename(folder) != ".git")
     guarded = ("/tmp/.git", *(f"{folder}/{name}" for folder in parents for name in _GUARDED))

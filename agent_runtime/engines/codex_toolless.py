@@ -1,4 +1,4 @@
-"""The settings of a Codex that only talks: no tools, and none of its prompt about coding."""
+"""Settings for a text-only Codex: no tools, and no built-in coding prompt."""
 
 import json
 
@@ -20,7 +20,7 @@ _NO_TOOLS: Json = {
 
 
 async def settings(sandbox: Sandbox, launch: Launch, home: str) -> Json:
-    """Some tools belong to the model, and go only with a catalog that no longer lists them."""
+    """Some tools come from the model catalog, so this writes a catalog that lacks them."""
     mounts = (Mount(bundled_codex_path(), "/srv/codex"), Mount(launch.home, "/srv/out", True))
     view = View(mounts, "/srv/out")
     dump = ("/bin/sh", "-c", f'"$0" debug models --bundled >{_CATALOG}')

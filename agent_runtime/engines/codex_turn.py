@@ -1,4 +1,4 @@
-"""What Codex says and asks during a turn, in the terms of our protocol."""
+"""Translates Codex's notifications and requests during a turn into `TurnHandler` calls."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from agent_runtime.engines.channel import MISSHAPEN, Cut, Json
+from agent_runtime.engines.channel import MALFORMED, Cut, Json
 from agent_runtime.engines.codex_rpc import AppServer, Rejected
 from agent_runtime.engines.protocol import (
     Activity,
@@ -138,7 +138,7 @@ class CodexTurn(Turn):
         permission = await self.permit(action) if action else UNREADABLE
         if permission.granted:
             return "accept"
-        # A decision has no room for a reason.
+        # A decision has no field for a reason, so the reason is injected as a message.
         try:
             reason = developer_message(self._thread, refusal(permission))
             await self._server.call("thread/inject_items", reason)
@@ -155,7 +155,7 @@ class CodexTurn(Turn):
                 return self._edits[params["itemId"]]
             if params["command"] and params["cwd"]:
                 return Command(_unwrapped(params["command"]), params["cwd"])
-        except MISSHAPEN:
+        except MALFORMED:
             pass
         return None
 

@@ -23,7 +23,7 @@ from agent_runtime.engines.proxy import Proxy, Traffic, refusal
 from agent_runtime.engines.sandbox import PYTHON, Finished, Sandbox, SandboxError, bubblewrap
 
 PROGRAMS = "/srv/container"
-"""Where a sandbox has the programs that make and enter a container."""
+"""The folder in a sandbox with the programs that create and enter a container."""
 
 _SCRIPTS = ("container_init.py", "container_exec.py", "reaper.py")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -37,12 +37,12 @@ def programs() -> tuple[Mount, ...]:
 
 
 class Container:
-    """Without the sandbox, it is only a list of processes that end together."""
+    """With the sandbox off, a container is only a list of processes that are killed together."""
 
     def __init__(self, sandbox: Sandbox, view: View, traffic: Traffic) -> None:
         self.sandbox, self._view = sandbox, view
         self.pid: int | None = None
-        """That of its process 1."""
+        """The host's pid for the container's process 1."""
         self._traffic = traffic
         allowed = None if view.network else view.hosts
         self._proxy = Proxy(sandbox.outbound, allowed, replace(traffic, refused=self._refuse))
@@ -51,9 +51,9 @@ class Container:
         self._closed = False
 
     async def start(self, *, inside: Process | None = None, covering: Sequence[str] = ()) -> Self:
-        """`inside` is an engine's sandbox, which has the view's mounts and `programs`.
+        """`inside` is an engine's sandbox to nest in. It has the view's mounts and `programs()`.
 
-        The engine keeps its network, and the folders `covering`, to itself.
+        Commands get neither the engine's network nor the folders in `covering`.
         """
         try:
             if self.sandbox.enabled:
@@ -67,7 +67,7 @@ class Container:
 
     @property
     def view(self) -> View:
-        """That of a command which starts now."""
+        """The view for a command that starts now, which depends on the hosts granted so far."""
         view = self._view
         online = view.network or view.hosts or self._traffic.granted() or not self.sandbox.enabled
         return view if online else replace(view, env={**view.offline_env, **view.env})
@@ -77,7 +77,7 @@ class Container:
         return not self._closed and (self.pid is None or self._processes[0].alive)
 
     async def spawn(self, argv: Sequence[str], *, piped: bool = False) -> Process:
-        """What it leaves running stays until the container is closed."""
+        """Starts a command. Its background processes run until the container is closed."""
         if self.pid is None:
             process = await self.sandbox.spawn(self.view, argv, piped=piped)
         else:
@@ -86,7 +86,7 @@ class Container:
         return process
 
     async def run(self, command: str, *, timeout: float) -> Finished:
-        """Runs a shell command, and leaves nothing of it. A timeout ends the container."""
+        """Runs a shell command, then kills its descendants. A timeout closes the container."""
         reaper = () if self.pid is None else (*PYTHON, f"{PROGRAMS}/reaper.py", "0")
         self._refused.clear()
         process = await self.spawn((*reaper, "bash", "-c", command))
@@ -156,16 +156,16 @@ class Container:
 
 
 def _nested(network: bool, covering: Sequence[str]) -> list[str]:
-    words = [f"{PROGRAMS}/bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1"]
-    words += ("--die-with-parent", "--cap-drop", "ALL", "--dev-bind", "/", "/")
-    words += (
+    argv = [f"{PROGRAMS}/bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1"]
+    argv += ("--die-with-parent", "--cap-drop", "ALL", "--dev-bind", "/", "/")
+    argv += (
         word
         for folder in covering
         for word in ("--perms", "0700", "--dir", folder, "--tmpfs", folder)
     )
     # Under root, parts of /proc are covered, and the kernel then refuses a fresh one.
-    words += ("--proc", "/proc") if os.getuid() else ()
-    return words if network else [*words, "--unshare-net"]
+    argv += ("--proc", "/proc") if os.getuid() else ()
+    return argv if network else [*argv, "--unshare-net"]
 
 
 def _own_ports(allowed: Sequence[str]) -> list[int]:
@@ -174,7 +174,7 @@ def _own_ports(allowed: Sequence[str]) -> list[int]:
 
 
 async def _receive(link: socket.socket, count: int) -> tuple[int | None, list[socket.socket]]:
-    """Process 1's pid, which the kernel tells us as we see it, and its listeners."""
+    """Returns process 1's pid, which the kernel translates to our namespace, and its listeners."""
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(link, readable.set)
     try:
@@ -182,8 +182,8 @@ async def _receive(link: socket.socket, count: int) -> tuple[int | None, list[so
     finally:
         loop.remove_reader(link)
     room = socket.CMSG_SPACE(4 * count) + socket.CMSG_SPACE(_CREDENTIALS.size)
-    said, extras, _, _ = link.recvmsg(16, room, socket.MSG_CMSG_CLOEXEC)
-    if not said:
+    detail, extras, _, _ = link.recvmsg(16, room, socket.MSG_CMSG_CLOEXEC)
+    if not detail:
         return None, []
     parts = {kind: data for _, kind, data in extras}
     numbers = memoryview(parts.get(socket.SCM_RIGHTS, b"")).cast("i")

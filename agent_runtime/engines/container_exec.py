@@ -1,9 +1,9 @@
-"""Runs a command in the namespaces of a running sandbox, with no privileges there. A script.
+"""A script that runs a command, unprivileged, in the namespaces of a running sandbox.
 
     container_exec.py PID CWD COMMAND...     from the runtime; the command gets our environment
     container_exec.py FOLDER CWD COMMAND...  from an engine; FOLDER has `entry` and `notices`
 
-`entry` holds the pid and then the environment, parted by NULs. What the runtime has put in
+`entry` holds the pid and then the environment, separated by NULs. What the runtime has put in
 `notices` is printed after the command. This starts before every command, so it imports little.
 """
 
@@ -45,7 +45,7 @@ def _join(pid: int) -> None:
         os.close(step)
 
 
-def _become(argv: list[str], environment: dict[bytes, bytes]) -> None:
+def _exec_unprivileged(argv: list[str], environment: dict[bytes, bytes]) -> None:
     os.setsid()
     _libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
     if _libc.prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0):
@@ -56,7 +56,7 @@ def _become(argv: list[str], environment: dict[bytes, bytes]) -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     # Only a read-only program may replace this one: a script could name /proc/self/exe as its
-    # interpreter, and so get hold of our Python as the host has it.
+    # interpreter, and so get hold of the host's Python binary.
     os.execve("/usr/bin/env", ["env", "--", *argv], environment)
 
 
@@ -68,7 +68,7 @@ def _wait_for(child: int) -> int:
             code = os.waitstatus_to_exitcode(status)
             return code if code >= 0 else 128 - code
         if number != signal.SIGCHLD:
-            # Until it has a session of its own, it is in our group.
+            # Until the child has called setsid, it is in our process group.
             (os.killpg if os.getpgid(child) == child else os.kill)(child, number)
 
 
@@ -84,7 +84,7 @@ def main(where: str, cwd: str, argv: list[str]) -> int:
     os.chdir(cwd)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *_PASSED_ON})
     if not (child := os.fork()):
-        _become(argv, environment)
+        _exec_unprivileged(argv, environment)
     code = _wait_for(child)
     if notices is not None and (text := os.read(notices, 2**16)):
         os.ftruncate(notices, 0)

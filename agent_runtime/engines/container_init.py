@@ -1,4 +1,4 @@
-"""Process 1 of a container. It runs inside, as a script.
+"""The script that runs as process 1 of a container.
 
     container_init.py SOCKET PORT...
 

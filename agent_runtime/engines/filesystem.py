@@ -1,4 +1,4 @@
-"""The files that a sandbox shows, as arguments for bubblewrap."""
+"""Builds the bubblewrap arguments that decide which files a sandbox sees."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,11 +7,11 @@ from pathlib import Path
 from agent_runtime.core.view import Mount
 
 HOME = "/home/agent"
-"""The home of commands: empty at the start, and gone at the end."""
+"""The home folder of commands. It starts empty, and is discarded with the sandbox."""
 
 _SYSTEM = ("/usr", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 PROGRAMS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
-# /etc is shown by name, since it also holds passwords, private keys and registries' tokens.
+# Only these parts of /etc are mounted: it also holds passwords, private keys and registry tokens.
 _ETC = (
     *("hosts", "resolv.conf", "nsswitch.conf", "gai.conf", "services", "protocols"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
@@ -22,7 +22,7 @@ _ETC = (
 
 
 def system_paths() -> list[str]:
-    """What every sandbox shows."""
+    """The host paths that every sandbox sees, read-only."""
     return [*_SYSTEM, *(str(path) for name in _ETC for path in Path("/etc").glob(name))]
 
 
@@ -36,7 +36,7 @@ def system_arguments(paths: Sequence[str]) -> Iterator[str]:
 
 
 def mount_arguments(mount: Mount, hidden: Sequence[Path]) -> Iterator[str]:
-    """Shows the mount, and covers whatever is hidden inside it."""
+    """The arguments that bind the mount, and cover the `hidden` paths inside it."""
     source = mount.source.resolve()
     yield from ("--bind" if mount.writable else "--ro-bind", str(source), mount.target)
     inside = [path for path in hidden if source in path.parents]
@@ -54,6 +54,6 @@ def cover_arguments(path: Path, target: str) -> Iterator[str]:
 
 
 def private_home() -> list[Path]:
-    """The user's home, unless it is a service account's stand-in such as /usr/sbin."""
+    """The user's home, unless it is a service account's placeholder such as /usr/sbin."""
     home = os.path.expanduser("~")  # noqa: PTH111 (Path.home raises for a user without a name)
     return [] if home in ("~", *PROGRAMS) else [Path(home)]

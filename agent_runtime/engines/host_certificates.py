@@ -8,7 +8,7 @@ from pathlib import Path
 from agent_runtime.engines.host_files import HostFiles, is_folder, read
 from agent_runtime.engines.host_programs import holds_key
 
-# These replace a tool's own list of authorities, so each is complete enough to stand in for others.
+# These replace a tool's own list of authorities, so each names a complete bundle.
 _BUNDLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NIX_SSL_CERT_FILE")
 # The engines read these, and add them to their own lists.
 _ENGINES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
@@ -24,7 +24,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----
 
 
 def variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """A path that does not exist is left out: some tools refuse to start with one."""
+    """The certificate variables to pass on, less missing paths, which stop some tools starting."""
     found = {}
     for name in _PATHS:
         paths = filter(os.path.exists, environment.get(name, "").split(os.pathsep))
@@ -36,7 +36,7 @@ def variables(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def add(files: HostFiles, value: str) -> None:
-    """Shows the certificates at the paths that a setting names, and no private key."""
+    """Exposes the certificates at the paths in `value`, without any private key."""
     for named in filter(None, map(files.locate, value.split(os.pathsep))):
         if (path := files.follow(named)) is None:
             continue

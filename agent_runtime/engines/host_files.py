@@ -1,4 +1,4 @@
-"""Collects the files of this machine that a sandbox shows, each at its own path."""
+"""Collects the host files that a sandbox sees, each at its host path."""
 
 import contextlib
 import os
@@ -11,16 +11,16 @@ from pathlib import Path
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines import filesystem
 
-# The sandbox has its own of these.
+# The sandbox has its own version of these paths.
 _TAKEN = ("/proc", "/dev", filesystem.HOME, WORKSPACE)
 _SHARED = frozenset(map(Path, ("/tmp", "/var/tmp", "/etc", "/run", "/home", "/srv")))
 _LOGINS = ("~/.config", "~/.local/share", "$XDG_CONFIG_HOME", "$XDG_DATA_HOME")
-# A text reaches bubblewrap through a pipe, which would block on a whole bundle of certificates.
+# Replacement text reaches bubblewrap through a pipe, which would block on a certificate bundle.
 _LONGEST_TEXT = 4096
 
 
 def stamp(path: Path | str) -> tuple[int, int] | None:
-    """Changes with a file's content, or with a folder's list of names."""
+    """The mtime and size, which change with a file's content or a folder's list of names."""
     try:
         status = os.stat(path)  # noqa: PTH116 (called often, and a Path costs more than the call)
     except (OSError, ValueError):
@@ -41,7 +41,7 @@ def real(path: Path) -> Path:
 
 
 def read(path: Path, limit: int = -1) -> str:
-    """Empty for anything but a readable, regular file: a pipe would never end."""
+    """The file's text. Empty unless it is a readable, regular file: a pipe would block forever."""
     with contextlib.suppress(OSError):
         if stat.S_ISREG(path.stat().st_mode):
             with path.open("rb") as file:
@@ -50,7 +50,7 @@ def read(path: Path, limit: int = -1) -> str:
 
 
 class HostFiles:
-    """Whatever is asked, it shows no home as a whole, and nothing of another hidden path."""
+    """Never exposes a whole home folder, or any part of another hidden path, whatever is asked."""
 
     def __init__(self, environment: Mapping[str, str], hidden: Sequence[Path]) -> None:
         self._environment = environment
@@ -58,11 +58,11 @@ class HostFiles:
         homes = {real(home) for home in (*filesystem.private_home(), *([own] if own else []))}
         self._private = {str(path): path not in homes for path in (*hidden, *homes)}
         self._private |= dict.fromkeys(_TAKEN, True)
-        self._wide = {up for path in (*homes, *_SHARED) for up in (path, *path.parents)}
-        self._wide.update(map(real, filter(None, map(self.locate, _LOGINS))))
+        self._too_broad = {up for path in (*homes, *_SHARED) for up in (path, *path.parents)}
+        self._too_broad.update(map(real, filter(None, map(self.locate, _LOGINS))))
         self._system = filesystem.system_paths()
         self._marks = {str(path): False for path in hidden} | dict.fromkeys(self._system, True)
-        """Whether a path shows. The nearest mark above a file decides."""
+        """Whether each path is visible. A file follows its nearest marked ancestor."""
         self._links: dict[Path, Path] = {}
         self._resolved: dict[Path, Path | None] = {Path("/"): Path("/")}
         self._stand_ins: dict[Path, Path] = {}
@@ -71,7 +71,7 @@ class HostFiles:
         self._stamps: dict[str, tuple[int, int] | None] = {}
 
     def locate(self, place: str) -> Path | None:
-        """An absolute path, which may start with `~` or with a `$VARIABLE` of the runtime's."""
+        """Expands a leading `~` or `$VARIABLE`. None unless the result is an absolute path."""
         first, slash, rest = place.partition("/")
         if first == "~" or first.startswith("$"):
             first = self._environment.get(first[1:] or "HOME") or "unset"
@@ -92,15 +92,15 @@ class HostFiles:
             return []
 
     def settings(self, place: str) -> str:
-        """The text of a config file, or none."""
+        """Reads and watches a config file. Empty if it does not exist."""
         if (path := self.locate(place)) is None:
             return ""
         self.watch(path)
         return read(path)
 
-    def is_wide(self, folder: Path) -> bool:
-        """Whether it is a home, or another folder that holds a bit of everything."""
-        return folder in self._wide
+    def is_too_broad(self, folder: Path) -> bool:
+        """Whether the folder is too broad to expose whole, as a home, /tmp or ~/.config is."""
+        return folder in self._too_broad
 
     def is_system(self, path: Path) -> bool:
         return _nearest(path, self._marks) in self._system
@@ -109,21 +109,21 @@ class HostFiles:
         return self._marks.get(_nearest(path, self._marks), False)
 
     def exempt(self, folder: Path) -> None:
-        """Lets parts of the folder show though it is in a hidden path, as those of a home may."""
+        """Allows parts of the folder to be exposed, even if it is inside a hidden path."""
         self._private.setdefault(str(folder), False)
 
     def follow(self, path: Path) -> Path | None:
-        """Shows the links on the way to a path. Gives where they end, if that may be shown."""
+        """Exposes the symlinks leading to `path`. Returns the target, unless missing or private."""
         found = self._resolve(path)
         return found if found and stamp(found) and not self._is_private(found) else None
 
     def show(self, path: Path) -> None:
         found = self.follow(path)
-        if found and not self.is_wide(found) and not self.is_system(found):
+        if found and not self.is_too_broad(found) and not self.is_system(found):
             self._marks[str(found)] = True
 
     def show_only(self, folder: Path, names: Collection[str]) -> None:
-        """Shows a folder with only these files in it. Links stay, but not what they lead to."""
+        """Exposes only the named files of a folder. Symlinks are kept, but not their targets."""
         kept: list[Path] = []
         others: list[Path] = []
         for path in (folder / name for name in self.names(folder)):
@@ -142,7 +142,7 @@ class HostFiles:
             self._marks.setdefault(str(path), False)
 
     def replace(self, path: Path, text: str) -> None:
-        """If the file shows at all, it has this text. A folder is empty."""
+        """If the file is exposed, it reads as `text`. A folder appears empty instead."""
         if is_folder(path := real(path)):
             self._marks[str(path)] = False
         elif len(text) > _LONGEST_TEXT:
@@ -174,7 +174,7 @@ class HostFiles:
             if shown:
                 yield from ("--ro-bind-try", name, name)
             else:
-                # A cover for a file that has gone would keep every sandbox from starting.
+                # Covering a file that has since been deleted would stop every sandbox starting.
                 self.watch(path.parent)
                 yield from filesystem.cover_arguments(path, name)
         for path, target in self._links.items():

@@ -1,4 +1,4 @@
-"""The general rule: a program shows with its interpreter and the libraries installed with it."""
+"""Exposes host programs to a sandbox, each with its interpreter and its installed libraries."""
 
 import fnmatch
 import os
@@ -10,7 +10,7 @@ from agent_runtime.engines.host_files import HostFiles, is_executable, read, rea
 _FOLDERS = ("bin", "sbin", "libexec")
 _LIBRARIES = ("lib", "lib64", "libexec", "include")
 _PARTS = (*_LIBRARIES, "share")
-# What an installation needs instead, by a path that tells its kind.
+# The parts that these installations need instead of `_PARTS`, keyed by a path that identifies each.
 _KINDS = {
     "pyvenv.cfg": ("lib", "lib64", "pyvenv.cfg"),
     "conda-meta": (*_PARTS, "*-conda*-linux-*", "compiler_compat", "go", "ssl"),
@@ -37,7 +37,7 @@ class Programs:
         self._seen: set[tuple[str, Path]] = set()
 
     def add_folder(self, path: Path) -> bool:
-        """Shows the programs in a folder, and nothing else of it. False if it cannot show."""
+        """Exposes only the programs in a folder. False if the folder is missing or private."""
         self._files.watch(path)
         if (folder := self._files.follow(path)) is None:
             return False
@@ -47,8 +47,8 @@ class Programs:
         if self._files.is_shown(folder):
             self._hide_secrets(folder)
             if folder in _DISTRIBUTION or not self._files.is_system(folder):
-                # These are many, and all that they need is there, unless a person linked one in.
-                names = [name for name in names if _leads_away(f"{folder}/{name}")]
+                # There are many, and their files are already visible, unless one links elsewhere.
+                names = [name for name in names if _links_elsewhere(f"{folder}/{name}")]
         else:
             self._show_programs(folder)
         for name in names:
@@ -76,7 +76,7 @@ class Programs:
         prefix = self._files.follow(path)
         if prefix is None or not self._is_new("installation", prefix):
             return
-        if self._files.is_wide(prefix):
+        if self._files.is_too_broad(prefix):
             return
         for folder in (prefix, prefix / "bin", prefix / "etc", prefix / "conf"):
             self._hide_secrets(folder)
@@ -88,7 +88,7 @@ class Programs:
             self._files.show(prefix / name)
             self._hide_secrets(prefix / name)
         if home := re.search(r"^home *= *(/.*)", read(prefix / "pyvenv.cfg"), re.MULTILINE):
-            # A virtualenv that was made with copies has no link to the Python that it is from.
+            # A virtualenv made with `--copies` has no link to its base Python.
             self.add_program(Path(home[1], "python3"))
         elif parts and prefix.name != ".local":
             # A compiler or an interpreter calls the programs that were installed with it.
@@ -114,7 +114,7 @@ class Programs:
             self.add_installation(folder.parent if folder.name in _FOLDERS else folder)
 
     def _hide_secrets(self, folder: Path) -> None:
-        """They read as empty, since a tool may stop at a config file that it cannot open."""
+        """Secret files read as empty, since a tool may fail on a config that it cannot open."""
         if folder in _DISTRIBUTION or not os.path.lexists(folder):
             return
         for name in self._files.names(folder):
@@ -140,7 +140,7 @@ def _parts(prefix: Path) -> tuple[str, ...]:
 
 
 def _is_program(path: Path) -> bool:
-    """The mode does not tell: after `chmod +x *`, keys are executable too."""
+    """The executable bit is not enough: after `chmod +x *`, keys are executable too."""
     name = real(path).name if os.path.islink(path) else path.name  # noqa: PTH114 (never raises)
     if not is_executable(path) or _SECRETS.fullmatch(name):
         return False
@@ -148,7 +148,7 @@ def _is_program(path: Path) -> bool:
     return head.startswith(("#!", "\x7fELF")) or not (path.suffix or holds_key(head))
 
 
-def _leads_away(path: str) -> bool:
+def _links_elsewhere(path: str) -> bool:
     try:
         target = os.readlink(path)  # noqa: PTH115 (a Path costs more than the call)
     except OSError:

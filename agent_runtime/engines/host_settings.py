@@ -1,4 +1,4 @@
-"""The host's registry mirrors and default versions, without the credentials kept among them.
+"""The host's registry mirrors and default tool versions, with credentials removed.
 
 Each config file is written anew from an allowlist of keys, at a place that ranks below the
 repository's own. Proxies are not on the lists: a sandbox has its own.
@@ -103,7 +103,7 @@ class ConfigFile:
     write: Callable[[Tree], str]
     target: str
     variables: Mapping[str, str] = field(default_factory=dict)
-    """What makes the tool read the target."""
+    """The environment variables that make the tool read `target`."""
 
 
 def _config(name: str) -> tuple[str, ...]:
@@ -205,7 +205,7 @@ _CONFIG_FILES = (
 @dataclass(frozen=True)
 class Settings:
     variables: Mapping[str, str]
-    """They hold with or without a sandbox."""
+    """These apply with or without a sandbox."""
     files: Mapping[str, str]
     file_variables: Mapping[str, str]
 
@@ -250,7 +250,7 @@ def _merge(lower: Tree, upper: Tree) -> Tree:
 
 
 def _allowed(value: object, keys: tuple[str, ...], at: tuple[str, ...] = ()) -> object:
-    """None if nothing is left."""
+    """Filters `value` down to the allowlisted keys. None if nothing is left."""
     if isinstance(value, dict):
         pairs = ((str(key), _allowed(part, keys, (*at, str(key)))) for key, part in value.items())
         return {key: part for key, part in pairs if part is not None} or None
@@ -260,7 +260,7 @@ def _allowed(value: object, keys: tuple[str, ...], at: tuple[str, ...] = ()) -> 
     if not any(len(glob) == len(at) and all(map(fnmatchcase, at, glob)) for glob in globs):
         return None
     if isinstance(value, str):
-        # The sandbox lacks the variable that it names, and some tools stop at that.
+        # A `${VARIABLE}` would be unset in the sandbox, and some tools fail on that.
         return None if "${" in (text := _without_credentials(value)) else text
     return value if isinstance(value, int | float) else None
 

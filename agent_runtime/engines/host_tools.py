@@ -1,4 +1,4 @@
-"""What of this machine's own programs and settings a sandbox gets."""
+"""Decides which of this machine's programs and settings a sandbox gets."""
 
 import hashlib
 import os
@@ -17,7 +17,7 @@ from agent_runtime.engines.version_managers import Installed
 _INSTALLATIONS = ("JAVA_HOME", "GOROOT", "MAVEN_HOME", "DOTNET_ROOT")
 # An install runs these without naming them.
 _TOOLCHAIN = ("python3", "python", "node", "ruby", "java", "go", "rustc", "cargo", "cc", "c++")
-# WSL adds Windows' PATH, where every file counts as executable and each look is slow.
+# WSL adds Windows' PATH, where every file counts as executable and each stat is slow.
 _WINDOWS_DRIVE = re.compile(r"/mnt/[a-z]/")
 
 
@@ -35,16 +35,16 @@ class _Survey:
 
 class HostTools:
     def __init__(self, environment: Mapping[str, str], hidden: Sequence[Path]) -> None:
-        """`environment` is the runtime's. Of the `hidden` paths, only a home's programs show."""
+        """`environment` is the runtime's. `hidden` paths stay hidden, except programs in a home."""
         self._environment = dict(environment)
         self._hidden = hidden
         self._last: _Survey | None = None
         self.certificate_variables: Mapping[str, str] = host_certificates.variables(environment)
-        """Those of `variables` that name authorities. They hold inside a sandbox and outside."""
+        """The part of `variables` that names CA certificates. Valid with or without a sandbox."""
 
     @property
     def arguments(self) -> Sequence[str]:
-        """For bubblewrap."""
+        """The bubblewrap arguments that expose the host's tools."""
         return self._current().arguments
 
     @property
@@ -54,16 +54,16 @@ class HostTools:
 
     @property
     def variables(self) -> Mapping[str, str]:
-        """For commands and engines."""
+        """The environment of sandboxed commands and engines."""
         return self._current().variables
 
     @property
     def unconfined_variables(self) -> Mapping[str, str]:
-        """The same, where there is no sandbox."""
+        """Replaces `variables` when the sandbox is off."""
         return self._current().unconfined_variables
 
     def fingerprint(self, command: str, path: str) -> str:
-        """Changes when the toolchain does that the shell command finds on this `PATH`."""
+        """A digest of the toolchain that the shell command would find on this `PATH`."""
         survey = self._current()
         folders = [folder for folder in path.split(os.pathsep) if folder.startswith("/")]
         facts: list[object] = [survey.settings]
@@ -82,7 +82,7 @@ class HostTools:
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def _current(self) -> _Survey:
-        """Looking again keeps a key that is put beside a program later from showing."""
+        """Rescans after a change, so that a key later put beside a program stays hidden."""
         if self._last is None or self._last.host.changed():
             self._last = self._survey()
         return self._last
@@ -103,7 +103,7 @@ class HostTools:
         if base := _python_user_base(folders):
             places["PYTHONUSERBASE"] = str(base)
 
-        # Our own helpers run on this Python, wherever it is.
+        # The runtime's helper scripts run on this Python, wherever it is installed.
         python = real(Path(sys.base_prefix))
         host.exempt(python)
         host.show(python / "lib")
@@ -128,9 +128,9 @@ class HostTools:
         )
 
     def _folders(self, host: HostFiles) -> list[Path]:
-        """The runtime's PATH, less what came with the way that the runtime itself was started.
+        """The runtime's PATH, without the entries that its own virtualenv or pyenv shim added.
 
-        A relative entry goes too: it would let a checkout supply the `git` that an engine runs.
+        Relative entries are dropped too: a checkout could supply the `git` that an engine runs.
         """
         ours = [real(Path(sys.prefix, "bin"))] if sys.prefix != sys.base_prefix else []
         if "PYENV_DIR" in self._environment:
@@ -142,7 +142,7 @@ class HostTools:
 
 
 def _python_user_base(folders: Sequence[Path]) -> Path | None:
-    """Programs from `pip install --user` look for their code in a home, which is another here."""
+    """`pip install --user` programs look for their code in HOME, which differs in a sandbox."""
     bases = (folder.parent for folder in folders if folder.match(".local/bin"))
     used = (base for base in bases if is_folder(base) and any(base.glob("lib/*/site-packages/*")))
     return next(used, None)

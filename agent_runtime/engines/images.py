@@ -1,4 +1,4 @@
-"""Images for a prompt. They travel as bytes, so the engine needs no sight of the files."""
+"""Images for a prompt. They are sent as bytes, so the engine needs no access to the files."""
 
 import base64
 from pathlib import Path

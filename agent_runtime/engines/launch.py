@@ -18,7 +18,7 @@ from agent_runtime.engines.sandbox import Sandbox
 
 
 async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
-    """The process is ready, and has no thread yet. See `Engine.adopt` for keeping a spare."""
+    """Returns a ready engine with no thread yet. See `Engine.adopt` for keeping a spare."""
     check_login(config, launch.choice.engine)
     if not launch.choice.mcp:
         return await _start(config, sandbox, launch)
@@ -34,7 +34,7 @@ async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engi
 
 
 def check_login(config: Config, name: EngineName) -> None:
-    """Raises, with the remedy, if the engine is missing or has nothing to reach a model with."""
+    """Raises, with the remedy, if the engine is not installed or has no key or login."""
     if name == "claude":
         claude_settings.binary()
         _claude_credential(config)
@@ -97,7 +97,7 @@ def _claude_credential(config: Config) -> Credential:
 
 
 def _proxies(config: Config) -> dict[str, str]:
-    """With the certificates by which a company's proxy is trusted."""
+    """The proxy variables, and those for the certificates that a company's proxy needs."""
     return {
         **host_certificates.variables(config.environment),
         **Outbound(config.environment).variables,

@@ -49,8 +49,8 @@ class McpConnection:
         if self._client.done():
             return
         error = self._holding.exception() if self._holding.done() else TimeoutError("no answer")
-        said = self._process and shorten(self._process.output.strip(), 1000)
-        cause = said or _cause(error)
+        detail = self._process and shorten(self._process.output.strip(), 1000)
+        cause = detail or _cause(error)
         raise EngineError(f"The MCP server {self.name} did not start: {cause}", code="mcp_error")
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
@@ -128,9 +128,9 @@ class McpConnection:
             await pumps
 
     def _own_view(self) -> View:
-        """It can read what the agent can. It starts elsewhere, so as to run none of that."""
+        """The agent's files, read-only. The server starts in `/`, so that it runs none of them."""
         server = self._config.mcp[self.name]
-        # Programs take code and settings from their home, so it is not the one the agent writes.
+        # Programs load code and settings from their home, so the agent's home is left out.
         shown = (mount for mount in self._view.mounts if mount.target != HOME)
         mounts = (
             *(dataclasses.replace(mount, writable=False) for mount in shown),

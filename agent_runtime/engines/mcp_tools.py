@@ -1,6 +1,6 @@
 """Offers the tools of MCP servers to either engine, as tools of the runtime's own.
 
-The runtime is the servers' only client. So no call can go round the gate, and their tokens never
+The runtime is the servers' only client. So no call can bypass the gate, and their tokens never
 enter the engine's sandbox.
 """
 
@@ -50,7 +50,7 @@ class WithMcp:
         try:
             for server in servers:
                 await server.ready()
-            return cls(await start_engine(_widened(launch, _routes(servers))), servers)
+            return cls(await start_engine(_with_tools(launch, _routes(servers))), servers)
         except BaseException:
             await asyncio.gather(*(server.close() for server in servers))
             raise
@@ -64,13 +64,13 @@ class WithMcp:
         return self._engine.model
 
     def adopt(self, launch: Launch) -> None:
-        self._engine.adopt(_widened(launch, self._routes))
+        self._engine.adopt(_with_tools(launch, self._routes))
 
     async def open_thread(self, resume: str | None) -> str:
         return await self._engine.open_thread(resume)
 
     async def turn(self, prompt: Prompt, handler: TurnHandler) -> Reply:
-        return await self._engine.turn(prompt, _RoutingHost(handler, self._routes))
+        return await self._engine.turn(prompt, _RoutingHandler(handler, self._routes))
 
     async def steer(self, text: str) -> bool:
         return await self._engine.steer(text)
@@ -80,7 +80,7 @@ class WithMcp:
 
 
 @dataclasses.dataclass(frozen=True)
-class _RoutingHost:
+class _RoutingHandler:
     handler: TurnHandler
     routes: Routes
 
@@ -112,13 +112,13 @@ def _routes(servers: Sequence[McpConnection]) -> Routes:
     return {_name(f"{server.name}__{tool.name}"): (server, tool) for server, tool in pairs}
 
 
-def _widened(launch: Launch, routes: Routes) -> Launch:
+def _with_tools(launch: Launch, routes: Routes) -> Launch:
     tools = (dataclasses.replace(tool, name=name) for name, (_, tool) in routes.items())
     return dataclasses.replace(launch, tools=(*launch.tools, *tools))
 
 
 def _name(full: str) -> str:
-    """A name that a model accepts, and that is still its own."""
+    """A tool name that models accept. If it had to be changed, a hash keeps it unique."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", full)
     if plain == full and len(full) <= _LONGEST_NAME:
         return full

@@ -18,7 +18,7 @@ _VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 class OwnAddress(Exception):
-    """The name leads to this machine, or to its cloud's metadata."""
+    """The name resolves to this machine, or to a link-local address such as cloud metadata."""
 
 
 class Outbound:
@@ -30,14 +30,14 @@ class Outbound:
         self._proxies = {kind: setting(kind) or setting("all") for kind in ("http", "https")}
         self.exceptions = setting("no")
         self.variables = {k: v for k, v in environment.items() if k.upper() in _VARIABLES}
-        """For a process that may know the proxy's password, such as an engine."""
+        """The proxy variables. They may hold a password, so are for processes such as engines."""
 
     @property
     def has_proxy(self) -> bool:
         return any(self._proxies.values())
 
     async def connect(self, address: Address, *, own: bool) -> Streams:
-        """Only with `own` may the address be this machine's."""
+        """Opens a TCP connection. The address may be this machine's only if `own` is true."""
         if not (proxy := self._proxy("https", address)):
             return await _direct(address, own)
         reader, writer = await _to_proxy(proxy)
@@ -56,7 +56,7 @@ class Outbound:
     async def request(
         self, address: Address, method: str, path: str, headers: bytes, *, own: bool
     ) -> Streams:
-        """A connection on which the head of a plain HTTP request has been sent."""
+        """Sends the head of a plain HTTP request, and returns the connection."""
         if proxy := self._proxy("http", address):
             reader, writer = await _to_proxy(proxy)
             line = f"{method} http://{address.authority}{path} HTTP/1.1\r\n{_login(proxy)}"
@@ -76,7 +76,7 @@ class Outbound:
 
 
 def is_own_name(name: str) -> bool:
-    """As far as that can be told without asking DNS."""
+    """Whether the name means this machine, as far as can be told without DNS."""
     if f".{name}".endswith(".localhost"):
         return True
     try:
@@ -99,7 +99,7 @@ def _is_own(text: str) -> bool:
 
 
 async def _direct(address: Address, own: bool) -> Streams:
-    """Connects to the very addresses that it has judged, so a second lookup cannot differ."""
+    """Connects to the same IPs that it checked, so that a second DNS lookup cannot differ."""
     loop = asyncio.get_running_loop()
     found = await loop.getaddrinfo(address.name, address.port, type=socket.SOCK_STREAM)
     *first, last = ips = [str(each[4][0]) for each in found]

@@ -15,12 +15,12 @@ _CHUNK = 256 * 1024
 
 
 class Process:
-    """As a context manager, it is killed on the way out."""
+    """As a context manager, it kills the process on exit."""
 
     def __init__(
         self, child: asyncio.subprocess.Process, keeper: int, stop: signal.Signals
     ) -> None:
-        """`keeper` inherits the command's orphans, and takes them all with it on `stop`."""
+        """`keeper` is the pid that adopts the command's orphans. Signal `stop` ends them all."""
         self._child = child
         self.keeper = keeper
         self._stop = stop
@@ -42,7 +42,7 @@ class Process:
 
     @property
     def output(self) -> str:
-        """The head and tail of what it has printed so far; if it is piped, of stderr alone."""
+        """The head and tail of the output so far. For a piped process, only stderr."""
         return str(self._output)
 
     def write_line(self, line: str) -> None:
@@ -51,7 +51,7 @@ class Process:
             stdin.write(line.encode(errors="replace") + b"\n")
 
     async def wait(self) -> int:
-        """Gives the exit code, once every descendant is gone too."""
+        """Returns the exit code, once every descendant has ended too."""
         return await asyncio.shield(self._ended)
 
     async def kill(self) -> None:
@@ -63,7 +63,7 @@ class Process:
         await self.wait()
 
     async def sweep(self, *programs: str) -> None:
-        """Kills its descendants, but for the named programs where one has started the next."""
+        """Kills all descendants except the chain `programs`, each a child of the one before."""
         while self.alive and (strays := await asyncio.to_thread(self._strays, programs)):
             for stray in strays:
                 with contextlib.suppress(ProcessLookupError):
@@ -76,7 +76,7 @@ class Process:
         await self.kill()
 
     def _strays(self, programs: Sequence[str]) -> list[int]:
-        members, kept = family(self.keeper), [self.keeper]
+        members, kept = descendants(self.keeper), [self.keeper]
         for program in programs:
             # The kernel keeps 15 letters of a name. The oldest is the one we started.
             kept += [e.pid for e in members if (e.parent, e.name) == (kept[-1], program[:15])][:1]
@@ -88,8 +88,8 @@ class Process:
         return await self._child.wait()
 
 
-def family(*ancestors: int) -> list[Entry]:
-    """Their living descendants. Of one parent's children, the oldest comes first."""
+def descendants(*ancestors: int) -> list[Entry]:
+    """The live descendants of these pids. Among siblings, the oldest comes first."""
     children = defaultdict(list)
     for entry in sorted(living()):
         children[entry.parent].append(entry)

@@ -1,4 +1,4 @@
-"""What the runtime asks of an engine, and what an engine asks back."""
+"""The interface between the runtime and an engine, in both directions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from agent_runtime.policy.actions import Action
 
 
 class EngineError(SimdeongError):
-    """The turn failed, for a reason that the message gives in plain words."""
+    """The turn failed. The message tells the user why."""
 
     code = "model_error"
 
@@ -28,26 +28,26 @@ class ToolSpec:
     input_schema: Mapping[str, Any]
 
     def as_json(self) -> dict[str, Any]:
-        """In MCP's spelling, which both engines take."""
+        """The tool in MCP's format, which both engines accept."""
         schema = {"type": "object", **self.input_schema}
         return {"name": self.name, "description": self.description, "inputSchema": schema}
 
 
 @dataclass(frozen=True)
 class Launch:
-    """All that is fixed while an engine process lives. Equal launches can share one."""
+    """The settings that are fixed for an engine process. Equal launches can share a process."""
 
     choice: AgentChoice
     home: Path
     """The engine's private folder. Its threads are kept here, so they outlive the process.
 
-    It serves one process at a time.
+    Only one process may use it at a time.
     """
     view: View
     instructions: str = ""
     tools: tuple[ToolSpec, ...] = ()
     words_only: bool = False
-    """The model gets none of the engine's tools, and the instructions in place of its prompt."""
+    """The model gets no built-in tools, and `instructions` replace the engine's system prompt."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +62,19 @@ class Prompt:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """The agent's last message. With an output schema, the JSON that it gave."""
+    """The agent's last message. With an output schema, its JSON answer."""
 
 
 @dataclass(frozen=True)
 class Accepted:
-    """The engine has taken the prompt, into this thread."""
+    """The engine has accepted the prompt into `thread`."""
 
     thread: str
 
 
 @dataclass(frozen=True)
 class Activity:
-    """A step of the work, for the transcript. `delta` is a fragment of a message to come."""
+    """An entry for the transcript. A `delta` is a fragment of a message still being streamed."""
 
     kind: Literal[
         "delta", "message", "reasoning", "command", "output", "edit", "tool", "notice", "host"
@@ -121,7 +121,7 @@ class TurnHandler(Protocol):
 
     @property
     def granted_hosts(self) -> Sequence[str]:
-        """What people have let this run reach, beside the view's `hosts`."""
+        """The hosts that people have approved for this run, in addition to the view's `hosts`."""
 
     def observe(self, event: EngineEvent) -> None: ...
 
@@ -146,21 +146,21 @@ class Engine(Protocol):
     def adopt(self, launch: Launch) -> None:
         """Takes the instructions, tools, model and effort of another launch.
 
-        So a spare needs to know only the engine, `home`, `view` and `choice.mcp`, which must be
-        the same. Tools and model count from `open_thread`; instructions, from the next turn.
+        So a spare can start with only the engine, `home`, `view` and `choice.mcp`, which must not
+        change. Tools and model apply from `open_thread`; instructions, from the next turn.
         """
 
     async def open_thread(self, resume: str | None) -> str:
-        """Gives the thread really in use: a fresh one, if `resume` could not be had."""
+        """Returns the thread's id: `resume`, or a new one if that could not be resumed."""
 
     async def turn(self, prompt: Prompt, handler: TurnHandler) -> Reply:
         """Nothing that the turn started is still running when it returns.
 
-        After an error or a cancellation the engine is good only for `close`.
+        After an error or a cancellation, only `close` may be called.
         """
 
     async def steer(self, text: str) -> bool:
-        """Adds words to the turn in progress. False if there is none."""
+        """Adds a message to the turn in progress. False if there is no turn."""
 
     async def close(self) -> None:
         """Returns once every process is gone."""

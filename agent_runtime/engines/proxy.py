@@ -1,4 +1,4 @@
-"""The one way out of a container: an HTTP proxy that lets only the allowed hosts through.
+"""A container's only route to the network: an HTTP proxy that passes only allowed hosts.
 
 It never looks inside a tunnel, so certificates are the hosts' own.
 """
@@ -26,12 +26,12 @@ Handler = Callable[[StreamReader, StreamWriter], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Traffic:
-    """A run's say in what passes, beyond its worker's config."""
+    """A run's hooks into the proxy: hosts granted beyond the config, and connection callbacks."""
 
     granted: Callable[[], Sequence[str]] = tuple
     refused: Callable[[Address], object] = lambda _: None
     reached: Callable[[Address], object] | None = None
-    """With this, commands are given the proxy even where they have the whole network."""
+    """If set, commands use the proxy even when they have full network access."""
 
 
 class _Refused(Exception):
@@ -40,7 +40,7 @@ class _Refused(Exception):
 
 class Proxy:
     def __init__(self, outbound: Outbound, allowed: Sequence[str] | None, traffic: Traffic) -> None:
-        """With `allowed` as None, everything passes."""
+        """If `allowed` is None, every host is allowed."""
         self._outbound, self._allowed, self._traffic = outbound, allowed, traffic
         self._servers: list[asyncio.Server] = []
         self._connections: set[asyncio.Task[None]] = set()
@@ -49,13 +49,13 @@ class Proxy:
         await self._listen(listener, self._request)
 
     async def forward(self, listener: socket.socket) -> None:
-        """Clients never ask a proxy for localhost, so a port of this machine is brought in."""
+        """Forwards the listener to the same port of this machine: clients never proxy localhost."""
         address = Address("localhost", listener.getsockname()[1])
 
         async def join(reader: StreamReader, writer: StreamWriter) -> None:
             far = await self._outbound.connect(address, own=True)
             self._note_reached(address)
-            await _join((reader, writer), far)
+            await _relay((reader, writer), far)
 
         await self._listen(listener, join)
 
@@ -76,7 +76,7 @@ class Proxy:
             with contextlib.suppress(OSError):
                 await handle(reader, writer)
 
-        # Each one costs the runtime two descriptors, of which a command must not take them all.
+        # Each connection costs the runtime two descriptors, and a command must not exhaust them.
         if len(self._connections) >= _MOST_CONNECTIONS:
             writer.close()
             return
@@ -100,8 +100,8 @@ class Proxy:
         else:
             if request.tunnel:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
-            # What follows a plain request's body would be another request, which nobody judged.
-            await _join((reader, writer), far, request.body_size)
+            # Bytes after a plain request's body would be a second request, which was not checked.
+            await _relay((reader, writer), far, request.body_size)
 
     async def _connect(self, request: "_Request") -> Streams:
         address = request.address
@@ -162,23 +162,23 @@ class _Request:
 
 
 def _answer(status: int, text: str) -> bytes:
-    """For a tunnel, clients show the status line at most."""
-    said = " ".join(text.split()).encode("ascii", "replace")
-    head = b"HTTP/1.1 %d %b\r\nContent-Length: %d\r\nConnection: close" % (status, said, len(said))
-    return head + b"\r\n\r\n" + said
+    """An error response. The status line repeats the text: for a tunnel, clients show no more."""
+    body = " ".join(text.split()).encode("ascii", "replace")
+    head = b"HTTP/1.1 %d %b\r\nContent-Length: %d\r\nConnection: close" % (status, body, len(body))
+    return head + b"\r\n\r\n" + body
 
 
-async def _join(near: Streams, far: Streams, most: int | None = None) -> None:
-    """Until the far side has said all. The near side may send `most` bytes."""
-    sending = asyncio.create_task(_pour(near[0], far[1], most))
+async def _relay(near: Streams, far: Streams, most: int | None = None) -> None:
+    """Relays both ways until `far` stops sending. `near` may send at most `most` bytes."""
+    sending = asyncio.create_task(_copy(near[0], far[1], most))
     try:
-        await _pour(far[0], near[1], None)
+        await _copy(far[0], near[1], None)
     finally:
         sending.cancel()
         far[1].close()
 
 
-async def _pour(reader: StreamReader, writer: StreamWriter, most: int | None) -> None:
+async def _copy(reader: StreamReader, writer: StreamWriter, most: int | None) -> None:
     with contextlib.suppress(OSError):
         while most != 0 and (data := await reader.read(min(most or _CHUNK, _CHUNK))):
             most = most and most - len(data)

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Stands in for pyenv's `python` and `python3`, which take 100 ms to choose a version.
-# It settles the plain case, a version that is installed under that very name, and leaves
-# every other to pyenv.
+# Replaces pyenv's `python` and `python3` shims, which take 100 ms to choose a version. It handles
+# the simple case, a version installed under exactly the requested name, and leaves the rest to
+# pyenv.
 case $0 in
 /*/shims/python*) shim=$0 ;;
 *) shim=$(readlink -f "$0") ;;

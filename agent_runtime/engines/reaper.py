@@ -58,7 +58,7 @@ def main(parent: int, argv: list[str]) -> int:
         argv[0], argv, os.environ, setpgroup=0, setsigmask=(), setsigdef=defaults
     )
     code = _wait_for(command)
-    # Each death hands its orphans to us, so go on until there are none.
+    # Each kill reparents that process's children to us, so repeat until there are none.
     with contextlib.suppress(ChildProcessError):
         while True:
             for entry in living():

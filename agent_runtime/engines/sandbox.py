@@ -32,7 +32,7 @@ from agent_runtime.engines.process import Process
 from agent_runtime.engines.reaper import living
 
 PYTHON = (str(Path(sys.executable).resolve()), "-I", "-S")
-"""Runs a script of ours, in a sandbox or outside."""
+"""The command prefix that runs one of our scripts, inside a sandbox or outside."""
 
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
@@ -74,7 +74,7 @@ class Sandbox:
         hidden: Sequence[Path] = (),
         environment: Mapping[str, str] = os.environ,
     ) -> None:
-        """`hidden` paths stay unseen even inside a system folder or a mount, like the home."""
+        """`hidden` paths and the user's home stay hidden even inside a system folder or mount."""
         self.enabled = enabled
         self._hidden = sorted({path.resolve() for path in (*hidden, *filesystem.private_home())})
         self._name = "sandbox"
@@ -83,16 +83,16 @@ class Sandbox:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """A secret is kept back even if its variable is one that names a mirror."""
+        """Secret variables are withheld, even those that configure a mirror."""
         secret = config.secret_variables
         public = {name: value for name, value in config.environment.items() if name not in secret}
         return cls(config.sandbox == "required", config.private_paths, public)
 
     def take_over(self, owner: Path) -> None:
-        """Ends the sandboxes that an earlier holder of `owner` left, and names ours after it.
+        """Kills sandboxes left by an earlier runtime that held `owner`, and tags ours with it.
 
-        Bubblewrap ties a sandbox's life to ours only once it is set up. One that was starting
-        when its runtime died goes on, or waits for ever.
+        Bubblewrap ties a sandbox's life to ours only once it is set up. A sandbox that was starting
+        when its runtime died keeps running, or waits forever.
         """
         self._name = f"sandbox-{hashlib.sha256(bytes(owner.resolve())).hexdigest()[:16]}"
         sign = f"\0{self._name}\0".encode()
@@ -115,7 +115,7 @@ class Sandbox:
             )
 
     async def can_overlay(self, near: Path) -> bool:
-        """It takes Linux 5.11, and a file system there that is not itself an overlay."""
+        """Overlays need Linux 5.11, and a file system at `near` that is not itself an overlay."""
         folder = Path(tempfile.mkdtemp(dir=near))
         try:
             for name in ("lower/folder", "upper", "work"):
@@ -155,7 +155,7 @@ class Sandbox:
     async def enter(
         self, pid: int, view: View, argv: Sequence[str], *, piped: bool, passing: int | None = None
     ) -> Process:
-        """As `spawn`, but in the running sandbox that has this process."""
+        """Like `spawn`, but inside the running sandbox that contains process `pid`."""
 
         async def start() -> Process:
             script = str(Path(__file__).with_name("container_exec.py"))
@@ -237,7 +237,7 @@ async def _started(argv: Sequence[str], start: Coroutine[Any, Any, Process]) -> 
     try:
         return await asyncio.shield(starting)
     except asyncio.CancelledError:
-        # Stopped half way, bubblewrap would leave a child that waits for it for ever.
+        # If stopped halfway, bubblewrap would leave a child that waits for it forever.
         with contextlib.suppress(OSError, ValueError):
             await (await asyncio.shield(starting)).kill()
         raise

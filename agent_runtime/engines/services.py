@@ -1,4 +1,4 @@
-"""Starts a worker's services in a container, and tells when each is up."""
+"""Starts a worker's services in a container, and waits until each is up."""
 
 import asyncio
 import contextlib
@@ -8,12 +8,12 @@ from agent_runtime.core.config.projects import Service
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.engines.container import Container
 from agent_runtime.engines.excerpt import shorten
-from agent_runtime.engines.process import Process, family
+from agent_runtime.engines.process import Process, descendants
 
-# A command may return once its server is up, as `pg_ctl start` does. This shell then stays, since
-# without the sandbox its end would be the server's.
+# A command may return once its server is up, as `pg_ctl start` does. This shell then keeps running,
+# because with the sandbox off the server would be killed when the shell ends.
 _SHELL = 'bash -c "$1" >&2 </dev/null && echo returned && read -r'
-_POLL_SECONDS, _REST_SECONDS, _MOST_RESTS = 0.1, 0.3, 30
+_POLL_SECONDS, _IDLE_SECONDS, _IDLE_CHECKS = 0.1, 0.3, 30
 
 
 class ServiceFailed(SimdeongError):
@@ -21,7 +21,7 @@ class ServiceFailed(SimdeongError):
 
 
 async def start_services(container: Container) -> None:
-    """In order, so that one can need another."""
+    """Starts them in order, so that a service can depend on an earlier one."""
     for service in container.view.services:
         before = _listeners(container)
         process = await container.spawn(("bash", "-c", _SHELL, "-", service.command), piped=True)
@@ -51,7 +51,7 @@ async def _comes_up(
             elif returned.done() and returned.result():
                 return True
             elif _listeners(container) - before:
-                await _rest(container, process, returned)
+                await _idle(container, process, returned)
                 if process.alive:
                     return True
             await asyncio.sleep(_POLL_SECONDS)
@@ -60,15 +60,15 @@ async def _comes_up(
         returned.cancel()
 
 
-async def _rest(container: Container, process: Process, returned: asyncio.Task[bytes]) -> None:
-    """A server listens before it has loaded its data, or before the rest of its command has run."""
+async def _idle(container: Container, process: Process, returned: asyncio.Task[bytes]) -> None:
+    """Waits until the processes go idle: a server may listen before it has finished starting."""
     roots = [process.pid, *filter(None, [container.pid])]
     seen = None
-    for _ in range(_MOST_RESTS):
-        earlier, seen = seen, set(await asyncio.to_thread(family, *roots))
+    for _ in range(_IDLE_CHECKS):
+        earlier, seen = seen, set(await asyncio.to_thread(descendants, *roots))
         if seen == earlier or not process.alive or (returned.done() and returned.result()):
             return
-        await asyncio.sleep(_REST_SECONDS)
+        await asyncio.sleep(_IDLE_SECONDS)
 
 
 def _listeners(container: Container) -> set[str]:

@@ -1,4 +1,4 @@
-"""A turn in progress: the same for every engine, whatever its wire looks like."""
+"""The part of a turn in progress that is the same for every engine."""
 
 import asyncio
 import dataclasses
@@ -28,11 +28,11 @@ _CAUSES = {
 }
 
 
-def model_error(status: int | None, said: str) -> EngineError:
+def model_error(status: int | None, detail: str) -> EngineError:
     """`status` is the provider's HTTP status, if there was one."""
     code, cause = _CAUSES.get(status or 0, ("model_error", "The model failed"))
     http = f" (HTTP {status})" if status else ""
-    return EngineError(f"{cause}{http}: {shorten(said, 1000)}", code=code)
+    return EngineError(f"{cause}{http}: {shorten(detail, 1000)}", code=code)
 
 
 def refusal(permission: Permission) -> str:
@@ -40,7 +40,7 @@ def refusal(permission: Permission) -> str:
 
 
 class Turn:
-    """An error in the host ends the turn, so that it can never be taken for a yes."""
+    """An error in the handler ends the turn, so that it can never count as permission."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Turn:
         target: Callable[[str], str],
         container: TurnContainer | None = None,
     ) -> None:
-        """`target` gives the view's name for a path of the engine's."""
+        """`target` maps a path as the engine sees it to the view's path."""
         self.handler = handler
         self.outcome: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self.ran_commands = False
@@ -80,7 +80,7 @@ class Turn:
         return permission
 
     def serve(self, answering: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Answers a request of the engine's, while its other messages go on being read."""
+        """Answers an engine's request in a task, so that its other messages are still read."""
         task = asyncio.create_task(answering)
         self._tasks.add(task)
         task.add_done_callback(self._served)
@@ -95,9 +95,9 @@ class Turn:
             self.outcome.set_exception(outcome)
 
     async def close(self) -> None:
-        """Withdraws what is still being asked of the host."""
+        """Cancels the handler calls that are still pending, and closes the container."""
         if not self.outcome.cancel():
-            self.outcome.exception()  # Read, or asyncio would log it as lost.
+            self.outcome.exception()  # Retrieve it, or asyncio would log it as never retrieved.
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

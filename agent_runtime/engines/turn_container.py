@@ -23,7 +23,7 @@ from agent_runtime.engines.services import ServiceFailed, start_services
 
 ENGINE_HOME = "/srv/home"
 ENTER = shlex.join((*PYTHON, f"{PROGRAMS}/container_exec.py", ENGINE_HOME)) + ' "$PWD"'
-"""For a shell in the engine's sandbox: runs the words that follow in the container."""
+"""A shell prefix, in the engine's sandbox, that runs the command after it in the container."""
 
 
 class TurnContainer:
@@ -37,14 +37,14 @@ class TurnContainer:
         extra_path: str = "",
         private: Sequence[str] = (),
     ) -> None:
-        """`extra_path` is a folder of programs that the engine's prompt promises, and `private`
-        are its own folders outside its home."""
+        """`extra_path` is a folder of programs that the engine's prompt says exist. `private` lists
+        the engine's folders outside its home, which commands must not see."""
         self._launch, self._engine, self._handler = launch, engine, handler
         self._extra_path, self._private = extra_path, private
         traffic = Traffic(lambda: handler.granted_hosts, self._refused)
         self._container = Container(sandbox, launch.view, traffic)
         self._starting: asyncio.Task[None] | None = None
-        self._told: set[Address] = set()
+        self._reported: set[Address] = set()
         self._services_files: set[Path] = set()
 
     async def ready(self) -> None:
@@ -53,7 +53,7 @@ class TurnContainer:
         self._write_entry()
 
     async def close(self) -> None:
-        """Ends all that the turn started."""
+        """Kills every process that the turn started."""
         if (starting := self._starting) is None:
             return
         self._starting = None
@@ -63,7 +63,7 @@ class TurnContainer:
         await self._container.close()
         if not (self._container.view.services and self._engine.alive):
             return
-        # A service finds the same empty places in each turn as it does for the checks.
+        # Delete the services' files, so that each turn starts them as clean as the checks do.
         engines_own = self._launch.choice.engine
         loose = {path for path in self._listed("/tmp") if not path.name.startswith(engines_own)}
         for path in loose | self._services_files:
@@ -78,7 +78,7 @@ class TurnContainer:
             await self._start_services()
 
     def _write_entry(self) -> None:
-        """Before each command, since its variables depend on what people have granted."""
+        """Rewritten before each command, since the variables depend on the granted hosts."""
         if (container := self._container).pid and container.alive:
             variables = container.sandbox.environment(container.view)
             variables["PATH"] += self._extra_path and f":{self._extra_path}"
@@ -91,26 +91,26 @@ class TurnContainer:
         try:
             await start_services(self._container)
         except ServiceFailed as failure:
-            # The turn goes on: the agent may be the one who can mend it.
+            # The turn continues, since the agent may be able to fix the service.
             self._handler.observe(Activity("notice", str(failure)))
             self._tell_the_agent(str(failure))
         self._services_files = self._listed(filesystem.HOME) - before
 
     def _listed(self, folder: str) -> set[Path]:
-        """What the sandbox has there, by paths that hold on the host."""
+        """The entries of a folder in the engine's sandbox, as paths that work on the host."""
         inside = Path(f"/proc/{self._engine.keeper}/root{folder}")
         return set(inside.glob("*")) if self._container.pid else set()
 
     def _refused(self, address: Address) -> None:
-        if address not in self._told:
-            self._told.add(address)
+        if address not in self._reported:
+            self._reported.add(address)
             self._handler.observe(Activity("host", refusal(address)))
         may_ask = any(tool.name == "request_host" for tool in self._launch.tools)
         hint = " If the task needs it, call request_host." if may_ask else ""
         self._tell_the_agent(refusal(address) + hint)
 
     def _tell_the_agent(self, text: str) -> None:
-        """It is printed after the command that ends next."""
+        """Queues text to be printed after the output of the next command to end."""
         line = f"{text}\n".encode()
         with contextlib.suppress(OSError), (self._launch.home / "notices").open("a+b") as notices:
             notices.seek(0)
@@ -119,6 +119,6 @@ class TurnContainer:
 
 
 def _inner_pid(pid: int) -> str:
-    """The number by which the sandbox around it knows a container's process 1."""
+    """The pid of a container's process 1, as the enclosing sandbox sees it."""
     lines = Path(f"/proc/{pid}/status").read_text("latin-1").splitlines()
     return next(line for line in lines if line.startswith("NSpid:")).split()[-2]

@@ -1,4 +1,4 @@
-"""Version managers, whose shims choose a program only when they run: no link leads to it."""
+"""Exposes version managers. Their shims pick a program at run time, so no symlink leads to it."""
 
 import fnmatch
 from collections.abc import Iterator, Sequence
@@ -15,19 +15,19 @@ _PYENV_SHIM = Path(__file__).with_name("pyenv_shim.sh")
 class Manager:
     program: str
     variable: str
-    """Names its root."""
+    """The environment variable that names its root folder."""
     places: tuple[str, ...]
-    """Where the root is otherwise."""
+    """The default roots, for when the variable is unset."""
     parts: tuple[str, ...]
-    """What shows of the root."""
+    """Globs of the root's entries that a sandbox sees."""
     versions: str = ""
     """A glob from the root to each installed version."""
     selection: str = ""
     """The file in the root that names the default version."""
     scratch: tuple[str, ...] = ()
-    """Folders in the root that it would try to make. They show empty."""
+    """Folders in the root that the manager would try to create. They appear empty."""
     exported: bool = True
-    """False if it must have a root that it can write, which is then in the sandbox's home."""
+    """False if it needs a writable root. With `variable` unset, it uses the sandbox's home."""
 
 
 def _like_pyenv(name: str) -> Manager:
@@ -82,7 +82,7 @@ class Installed:
 
 
 def add(files: HostFiles, programs: Programs, folders: Sequence[Path]) -> Iterator[Installed]:
-    """Shows the managers that a `PATH` of these folders uses."""
+    """Exposes and yields the managers that a `PATH` of these folders uses."""
     for manager in _MANAGERS:
         if (root := _root(manager, files, folders)) is None:
             continue
@@ -103,7 +103,7 @@ def add(files: HostFiles, programs: Programs, folders: Sequence[Path]) -> Iterat
 
 
 def _root(manager: Manager, files: HostFiles, folders: Sequence[Path]) -> Path | None:
-    # A service's PATH may name the shims of a root that nothing else in its environment does.
+    # Under a service manager, the shims on PATH may be the only sign of where the root is.
     default = manager.places[-1].removeprefix("~")
     named = [folder.parent for folder in folders if str(folder).endswith(f"{default}/shims")]
     first, *others = map(files.locate, (f"${manager.variable}", *manager.places))

@@ -1,4 +1,4 @@
-"""The environments that have been built. Above the cap, those used least recently go."""
+"""The cache of built environments. Above its size cap, the least recently used are removed."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ class Cache:
         self._root, self._most_bytes = root.resolve(), most_bytes
         self._users: Counter[str] = Counter()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self._rubbish: list[Path] = []
+        self._to_remove: list[Path] = []
 
     def has(self, key: str) -> bool:
         return key in self._built
@@ -28,7 +28,7 @@ class Cache:
     async def hold(
         self, key: str, build: Callable[[Path], Awaitable[Environment]]
     ) -> AsyncIterator[Environment]:
-        """Of those who ask for one key at once, the first builds it, in a new folder."""
+        """Yields the key's environment, safe from eviction. Concurrent callers share one build."""
         self._users[key] += 1
         try:
             async with self._locks.setdefault(key, asyncio.Lock()):
@@ -41,7 +41,7 @@ class Cache:
             self._users -= Counter([key])
 
     async def trim(self) -> None:
-        """Those in use stay, and so does the last one used, even if it is larger than the cap."""
+        """Evicts down to the cap, but never an environment in use or the most recently used."""
         for key in [key for key, each in self._built.items() if not each.folder.is_dir()]:
             del self._built[key]
         size = sum(each.contents.size for each in self._built.values())
@@ -50,15 +50,15 @@ class Cache:
             if size > self._most_bytes and not self._users[key]:
                 size -= environment.contents.size
                 self._built.pop(key).withdraw()
-                self._rubbish.append(environment.folder)
-        while self._rubbish:
+                self._to_remove.append(environment.folder)
+        while self._to_remove:
             with contextlib.suppress(OSError):  # What is left is tried again after the next start.
-                await asyncio.to_thread(remove_tree, self._rubbish.pop())
+                await asyncio.to_thread(remove_tree, self._to_remove.pop())
 
     async def _build(
         self, key: str, build: Callable[[Path], Awaitable[Environment]]
     ) -> Environment:
-        # Under a name of its own: a checkout's layers fit only the very build that they lay on.
+        # Each build gets a unique name: a checkout's overlay layers fit only the build under them.
         folder = self._root / f"{key}-{secrets.token_hex(4)}"
         folder.mkdir(parents=True)
         try:
@@ -75,5 +75,5 @@ class Cache:
                 environment = Environment.load(folder)
                 found[environment.contents.key] = environment
             except (OSError, ValueError):
-                self._rubbish.append(folder)
+                self._to_remove.append(folder)
         return found

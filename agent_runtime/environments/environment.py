@@ -22,17 +22,17 @@ _CONTENTS = "contents.json"
 class Contents(BaseModel, frozen=True):
     key: str
     base: str | None
-    """The commit whose files it was built beside. None if its key names the whole tree."""
+    """The commit that it was built on. None if its key covers the whole tree."""
     made: dict[str, bool]
-    """The outermost paths that `setup` added to the tree, each with whether git would show it."""
+    """The outermost paths that `setup` added, each with whether git would list it as untracked."""
     large: tuple[str, ...]
-    """Those of them that are mounted, and not copied."""
+    """The paths in `made` that are mounted rather than copied."""
     large_home: bool
     edited: dict[str, str]
-    """The tracked files that it changed or deleted, each with the object id that it had before."""
+    """The tracked files that `setup` changed or deleted, each with its earlier object id."""
     size: int
     granted_hosts: tuple[str, ...]
-    """Those that it needed, and that the config does not allow."""
+    """The hosts that `setup` needed and that the config does not allow."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,12 @@ class Environment:
             edited=dict(edited),
             size=sum(each.on_disk for each in (home, *sizes.values())),
         )
-        _sync(folder)  # Or a power cut could leave a list of contents for files that are empty.
+        _sync(folder)  # Or a power cut could leave a `contents.json` that lists empty files.
         write_whole(folder / _CONTENTS, contents.model_dump_json().encode())
         return cls(folder, contents)
 
     def withdraw(self) -> None:
-        """From now on it is only a folder to remove, also after a crash."""
+        """Marks the folder for removal. It will not be loaded again, even after a crash."""
         (self.folder / _CONTENTS).unlink(missing_ok=True)
 
 
@@ -101,7 +101,7 @@ class _Size:
 
 
 def _measure(path: Path, counted: set[int]) -> _Size:
-    """A file with several names takes disk only for the first."""
+    """A file with several hard links counts towards the disk size only once."""
     found = [path.lstat()]
     if is_folder := stat.S_ISDIR(found[0].st_mode):
         for folder, folders, names in os.walk(path):
@@ -113,7 +113,7 @@ def _measure(path: Path, counted: set[int]) -> _Size:
 
 
 def _sync(folder: Path) -> None:
-    """Its file system alone: `os.sync` would wait for every other one too."""
+    """Syncs only this folder's file system. `os.sync` would wait for all the others too."""
     descriptor = os.open(folder, os.O_DIRECTORY)
     try:
         ctypes.CDLL(None).syncfs(descriptor)

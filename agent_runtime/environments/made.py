@@ -13,13 +13,13 @@ _FEW = 10
 
 
 async def listing(checkout: Checkout) -> set[str]:
-    """Taken before `setup`. What an earlier one made counts as this one's."""
+    """Lists the paths before `setup` runs. An earlier setup's are left out, to count as new."""
     earlier = set(checkout.state.set_aside)
     return await to_the_end(set, _paths(checkout.path, lambda name: name not in earlier)) - earlier
 
 
 async def since(before: Collection[str], checkout: Checkout) -> dict[str, bool]:
-    """The outermost new paths, each with whether git would show it."""
+    """The outermost new paths, each with whether git would list it as untracked."""
     root, git = checkout.path, checkout.git
     found = await to_the_end(list, _paths(root, before.__contains__))
     new = sorted(name for name in found if name not in before and printable(name) == name)
@@ -29,7 +29,7 @@ async def since(before: Collection[str], checkout: Checkout) -> dict[str, bool]:
     ignored = _names((await git.attempt("check-ignore", "-z", "--stdin", stdin=asked)).stdout)
     made: dict[str, bool] = {}
     for name in new:
-        # A folder that merely holds ignored things, as `.husky` and `.yarn` do, is open to work.
+        # A folder that only holds ignored files, as `.husky` and `.yarn` do, can still be edited.
         is_open = name not in shown and f"./{name}" not in ignored and files.is_folder(root / name)
         inside = [each.name for each in (root / name).iterdir()] if is_open else []
         if 0 < len(inside) <= _FEW and ".gitignore" not in inside:

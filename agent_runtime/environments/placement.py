@@ -1,7 +1,7 @@
-"""Puts an environment into a checkout, so that what is written there stays there.
+"""Puts an environment into a checkout, so that writes there never reach the shared copy.
 
-Small things are copied. A large folder is mounted by an overlay, whose upper layer is the
-checkout's own.
+Small paths are copied. A large folder is mounted as an overlay, whose upper layer belongs to the
+checkout.
 """
 
 import contextlib
@@ -45,14 +45,14 @@ class Placement:
         return None
 
     async def holds(self, name: str, tree: str) -> bool:
-        """Not if the branch has since come to track a path at which it was put."""
+        """Whether environment `name` is in place, and the branch tracks none of its paths yet."""
         placed, state = self.placed, self._checkout.state
         if placed is None or placed.name != name:
             return False
         return placed.base == state.base or (await self._tracked(tree)).isdisjoint(state.set_aside)
 
     def mounts(self, writable: bool) -> tuple[Mount, ...]:
-        """The checkout's, with its environment."""
+        """The checkout's mounts, plus those of its environment."""
         found, placed = list(self._checkout.mounts(writable)), self.placed
         if placed is None or (placed.source and not placed.source.is_dir()):
             return tuple(found)
@@ -68,18 +68,18 @@ class Placement:
         return (*found, home) if writable else tuple(found)
 
     def written(self) -> dict[str, Path]:
-        """For each mounted folder, where the files are that commands have written in it."""
+        """For each mounted folder, the overlay layer with the files that commands wrote there."""
         layers = self._layers(placed) if (placed := self.placed) else {}
         return {name: layer / "upper" for name, layer in layers.items()}
 
     async def clear(self, tree: str) -> set[str]:
-        """Takes out the last environment. Gives every path that the tree tracks."""
+        """Removes the current environment. Returns every path that the tree tracks."""
         tracked = await self._tracked(tree)
         await to_the_end(self._clear, tracked)
         return tracked
 
     async def put(self, environment: Environment, tree: str, *, overlay: bool) -> None:
-        """The checkout shows `tree`, and nothing has it mounted."""
+        """The checkout must be at `tree`, and no sandbox may have it mounted."""
         contents, repository = environment.contents, self._checkout.repository
         tracked = await self.clear(tree)
         made = list(_untracked(environment.files, contents.made, tracked))
@@ -95,17 +95,17 @@ class Placement:
         )
         await to_the_end(self._fill, environment, made, placed)
         if contents.base:
-            # Or a build tool that goes by dates would take what `setup` compiled to be up to date.
+            # Or a build tool that compares mtimes would treat what `setup` compiled as up to date.
             edits = await trees.edits(repository.git, await repository.tree_of(contents.base), tree)
             await to_the_end(self._touch, [edit.path for edit in edits])
         self.record(placed)
 
     async def apply_edits(self, environment: Environment, tree: str) -> None:
-        """What `setup` did to tracked files, where the tree has them as `setup` found them."""
+        """Repeats `setup`'s edits to tracked files, for those that `tree` has not changed."""
         edited = environment.contents.edited
         for entry in await trees.entries(self._checkout.repository.git, tree):
             if edited.get(entry.path) == entry.oid and self._make_way(entry.path):
-                with contextlib.suppress(FileNotFoundError):  # It deleted the file.
+                with contextlib.suppress(FileNotFoundError):  # `setup` deleted the file.
                     _copy(environment.files / entry.path, self._checkout.path / entry.path)
 
     def record(self, placed: Placed) -> None:
@@ -141,7 +141,7 @@ class Placement:
                 (layer / part).mkdir(parents=True)
 
     def _make_way(self, name: str) -> bool:
-        """False where an agent has put a file or a link in the place of a parent."""
+        """Clears the path and makes its parents. False if a file or link has replaced a parent."""
         if free := isolation.make_folder((path := self._checkout.path / name).parent):
             remove_tree(path)
         return free
@@ -153,7 +153,7 @@ class Placement:
 
 
 def _untracked(root: Path, names: Iterable[str], tracked: Collection[str]) -> Iterator[str]:
-    """Where the tree has since got a folder of that name, what is in it and is not the tree's."""
+    """Yields the untracked names, and the untracked contents of folders that are now tracked."""
     for name in names:
         if name not in tracked:
             yield name

@@ -35,11 +35,11 @@ class Environments:
         with_edits: bool = False,
         as_for: str | None = None,
     ) -> AsyncIterator[str]:
-        """Into a checkout that shows `tree`. Gives the tree that it then shows.
+        """Installs the environment in a checkout that is at `tree`. Yields the resulting tree.
 
-        That is another one only `with_edits`, which a checkout whose files can land must not have:
-        they are what `setup` does to tracked files. `Placement.mounts` has the environment.
-        With `as_for`, it gets the one that another tree needs.
+        The tree differs only `with_edits`, which applies `setup`'s edits to tracked files. Never
+        use that on a checkout whose files can land. `Placement.mounts` has the mounts. With
+        `as_for`, the environment is the one that this other tree needs.
         """
         placement, state = Placement(checkout), checkout.state
         if not worker.setup:
@@ -72,8 +72,8 @@ class Environments:
     async def _for_tree(
         self, recipe: Recipe, tree: str, watcher: Watcher
     ) -> AsyncIterator[Environment]:
-        """New inputs can need other new files, such as a new package's. Those get an environment
-        that only the very same tree can have."""
+        """Changed inputs can need other new files, such as a new package's. If `setup` fails
+        without them, it runs on the whole tree, and only that tree gets the result."""
         whole = recipe.on_all_of(tree)
         async with contextlib.AsyncExitStack() as stack:
             environment = None
@@ -110,18 +110,18 @@ class Environments:
     async def _start_from_the_branch(
         self, recipe: Recipe, checkout: Checkout, watcher: Watcher
     ) -> None:
-        """A `setup` with no tokens finds the private packages that one with tokens has fetched."""
+        """Starts from the branch's environment, whose `setup` could fetch private packages."""
         repository, base = recipe.repository, recipe.base
         clean = await repository.tree_of(base)
         trusted = await self.recipes.of(repository, recipe.worker, recipe.scope, base, clean)
-        with contextlib.suppress(SetupFailed):  # The change may be what mends it.
+        with contextlib.suppress(SetupFailed):  # The change may be what fixes it.
             async with self.hold(trusted, watcher) as environment:
                 await Placement(checkout).put(environment, recipe.tree, overlay=False)
 
     async def _run_in_place(
         self, checkout: Checkout, recipe: Recipe, tree: str, watcher: Watcher, with_edits: bool
     ) -> str:
-        """Without the sandbox no two checkouts have one path, which installed files often hold."""
+        """With no sandbox, each checkout has its own path, and installed files often embed it."""
         placement, state = Placement(checkout), checkout.state
         if await placement.holds(recipe.key, tree):
             return tree
@@ -130,7 +130,7 @@ class Environments:
         await checkout.set_aside(())
         restore = partial(checkout.show, state.key or "", state.base, tree, state.scope)
         try:
-            # Any command could read the tokens here, so keeping them from `setup` guards nothing.
+            # Any command could read the tokens here, so hiding them from `setup` protects nothing.
             made = await self._run(recipe, checkout, watcher, trusted=True)
         except BaseException:
             await checkout.snapshot()

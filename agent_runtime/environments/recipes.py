@@ -1,7 +1,7 @@
 """Which environment a tree needs, and which tree that one is built from.
 
-An environment is shared, so it is built only from what its key names: the branch's own code, and
-the input files. A run's other edits never take part in one that another run could get.
+An environment is shared, so it is built only from what its key covers: the branch's own code, and
+the input files. A run's other edits never go into an environment that another run could get.
 """
 
 import asyncio
@@ -29,13 +29,13 @@ class Recipe:
     repository: Repository
     worker: Worker
     scope: Scope
-    """Whole, unless the environment is for a sparse checkout, which must not learn of more."""
+    """The whole repository, except for a sparse checkout, whose environment must reveal no more."""
     base: str
     """A commit of the project's branch."""
     tree: str
     """What `setup` runs on."""
     trusted: bool
-    """The tree is the base's, so it holds nothing that an agent wrote and people did not land."""
+    """True if the tree is the base's, and so holds no unlanded work by an agent."""
     settings: str
     inputs: str
 
@@ -56,7 +56,7 @@ class Recipes:
     async def of(
         self, repository: Repository, worker: Worker, scope: Scope, base: str, tree: str
     ) -> Recipe:
-        if not await repository.in_history(base):  # It waits on a branch of its own.
+        if not await repository.in_history(base):  # The base is on an unmerged branch.
             base = await repository.head()
         clean, git = await repository.tree_of(base), repository.git
         inputs, source = tree, tree

@@ -24,14 +24,14 @@ from agent_runtime.workspace.trees import printable
 
 @dataclass(frozen=True)
 class Watcher:
-    """Whoever waits for an environment. If it is in the cache, they hear nothing."""
+    """Callbacks for a caller that waits for an environment. A cache hit calls none of them."""
 
     traffic: Traffic = field(default_factory=Traffic)
     waiting: Callable[[str], object] = lambda command: None
     finished: Callable[[str, Finished], object] = lambda command, done: None
     notice: Callable[[str], object] = lambda text: None
     reached: Callable[[Address], object] | None = None
-    """Told of each host that `setup` connects to."""
+    """Called with each host that `setup` connects to."""
 
 
 class SetupFailed(SimdeongError):
@@ -41,11 +41,11 @@ class SetupFailed(SimdeongError):
 @dataclass(frozen=True)
 class Made:
     paths: dict[str, bool]
-    """The outermost new ones, each with whether git would show it."""
+    """The outermost new paths, each with whether git would list it as untracked."""
     purged: list[str]
-    """What was deleted from the checkout for holding a token."""
+    """The paths deleted from the checkout because they held a token."""
     granted_hosts: list[str]
-    """Those that it reached only because people let this run."""
+    """The hosts that `setup` reached only because people approved them for this run."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Setup:
         if done.exit_code != 0:
             raise SetupFailed(f"{_what_happened(worker, done, trusted)}\n{done.output.strip()}")
         for folder in (checkout.path, home):
-            await to_the_end(files.tame, folder)
+            await to_the_end(files.make_readable, folder)
         purged = await to_the_end(tokens.purge, checkout.path, given)
         if gone := purged + [f"~/{name}" for name in await to_the_end(tokens.purge, home, given)]:
             listed = tokens.masked(some_of([printable(name) for name in gone]), given.values())
@@ -92,15 +92,15 @@ class Setup:
 
 def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:
     how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
-    words = [f"The setup command {how}."]
+    sentences = [f"The setup command {how}."]
     if done.refused:
         hosts = some_of([str(address) for address in done.refused])
-        words.append(f"It was refused {hosts}: allow that in the worker's `setup_hosts`.")
+        sentences.append(f"It was refused {hosts}: allow that in the worker's `setup_hosts`.")
     elif not (worker.network or worker.setup_network or worker.hosts or worker.setup_hosts):
-        words.append("If it downloads anything, set `setup_network = true`.")
+        sentences.append("If it downloads anything, set `setup_network = true`.")
     if worker.setup_secrets and not trusted:
-        words.append(
+        sentences.append(
             "It had no `setup_secrets`, since the change edits its inputs: a new private "
             "dependency can be installed only once it is on the branch."
         )
-    return " ".join(words)
+    return " ".join(sentences)

@@ -16,7 +16,7 @@ _MOST_HOLDERS = 20
 
 
 def purge(root: Path, tokens: Mapping[str, str]) -> list[str]:
-    """Removes all that has a token in its content, its name or its target. They are by variable."""
+    """Deletes paths with a token in their content, name or link target. `tokens` is by variable."""
     removed = []
     for variable, token in tokens.items():
         spellings = [os.fsencode(each) for each in _spellings(token)]
@@ -42,7 +42,7 @@ def masked(text: str, tokens: Iterable[str]) -> str:
 
 
 def _spellings(token: str) -> set[str]:
-    """As it is, in a URL, and in base64 after a user name of any length."""
+    """The token as it is, URL-encoded, and in base64 after a user name of any length."""
     data, encoded = os.fsencode(token := token.strip()), []
     for start in range(3):
         whole_groups = data[start : len(data) - (len(data) - start) % 3]

@@ -1,4 +1,4 @@
-"""What a worker's commands see and reach. Its agent, its checks and its `setup` all start here."""
+"""Builds the `View` for a worker's commands: those of its agent, its checks and its `setup`."""
 
 import posixpath
 from dataclasses import replace
@@ -14,12 +14,12 @@ _VARIABLES = {
     "UV_COMPILE_BYTECODE": "1",
     "UV_LINK_MODE": "copy",
 }
-# `uv run` would build the project again, since its files have other dates than `setup` saw.
+# `uv run` would rebuild the project, since its files have other mtimes than `setup` saw.
 _OFFLINE = {"UV_NO_SYNC": "1"}
 
 
 def worker_view(worker: Worker | None, cwd: str, mounts: tuple[Mount, ...]) -> View:
-    """These mounts, with what the worker's config adds. One who only reads gets no services."""
+    """Adds the worker's config to these mounts. A read-only view gets no services."""
     cwd = posixpath.normpath(f"{WORKSPACE}/{cwd}")
     if worker is None:
         return View(mounts, cwd)

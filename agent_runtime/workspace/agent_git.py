@@ -15,7 +15,7 @@ from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.worktree import Worktree
 
 HISTORY = "history"
-"""The name, beside the checkout, of the fetched objects: a link here and a mount in a sandbox."""
+"""The name of the fetched objects, beside the checkout: a host symlink, or a sandbox mount."""
 
 _GIT = Path(".git")
 _CONFIG = """\
@@ -48,7 +48,7 @@ async def install(
 ) -> None:
     """Replaces what the checkout's `.git` holds.
 
-    `start` is the part of `base` that the checkout shows, and `shown` the tree in its index.
+    `start` is the part of `base` that is checked out, and `shown` is the tree in the index.
     """
     staged = worktree.index.with_name("next.git")
     await asyncio.to_thread(remove_tree, staged)
@@ -67,19 +67,19 @@ async def install(
     if shown != start:
         await git.run("read-tree", "--reset", start)
         edits = await trees.edits(store, start, shown)
-        # `git stash` refuses announced files, so a worker gets them only if they could be hidden.
+        # `git stash` refuses intent-to-add files, so a writer gets them only if ignorable.
         if not scope.writable or any(e.path.endswith(".gitignore") for e in edits):
             added = [e.path for e in edits if e.old.mode == trees.ABSENT and e.new.has_content]
     hidden = await negated(worktree, set_aside)
     if added or hidden:
-        await _announce(worktree, git, added, hidden)
+        await _intent_to_add(worktree, git, added, hidden)
         # Their entries point to the empty blob.
         await store.run("pack-objects", "--quiet", pack, stdin=f"{trees.EMPTY_BLOB}\n".encode())
     await asyncio.to_thread(_move_in, staged, worktree.path / _GIT)
 
 
 def renew_excludes(worktree: Worktree) -> None:
-    """Leaves the agent's commits and index as they are."""
+    """Rewrites `.git/info`, and leaves the agent's commits and index as they are."""
     folder, staged = worktree.path / _GIT, worktree.index.with_name("next.info")
     if files.is_folder(folder):
         remove_tree(staged)
@@ -91,7 +91,7 @@ def renew_excludes(worktree: Worktree) -> None:
 
 
 async def negated(worktree: Worktree, paths: Collection[str]) -> list[str]:
-    """The paths that a `!` in a `.gitignore` would show, whatever `info/exclude` says."""
+    """The paths that a `!` rule in a `.gitignore` un-ignores, whatever `info/exclude` says."""
     rules, paths = (
         worktree.layout.ignores,
         {p for p in paths if {".", ".git"}.isdisjoint(p.split("/"))},
@@ -116,7 +116,7 @@ async def negated(worktree: Worktree, paths: Collection[str]) -> list[str]:
 async def _history(
     repository: Repository, base: str, start: str, sparse: bool
 ) -> tuple[dict[str, str], list[str]]:
-    """The files that name its commits, and what `git rev-list` needs to list its own objects."""
+    """Returns the ref files for `.git`, and `git rev-list` arguments for the objects to copy."""
     head, branch, objects = base, repository.branch, []
     if repository.is_submodule:
         extra, objects = {"shallow": f"{base}\n"}, ["--no-walk", base]
@@ -138,11 +138,11 @@ async def _history(
     return refs | extra, objects
 
 
-async def _announce(worktree: Worktree, git: Git, added: list[str], hidden: list[str]) -> None:
-    """Enters paths in the index as `git add --intent-to-add` does, from stand-ins for them.
+async def _intent_to_add(worktree: Worktree, git: Git, added: list[str], hidden: list[str]) -> None:
+    """Adds paths to the index with `git add --intent-to-add`, using empty placeholder files.
 
     `git diff` then shows the `added` files, even those that an edited `.gitignore` covers. The
-    `hidden` ones are also marked as not checked out, which is all that outranks a `.gitignore`.
+    `hidden` ones are also marked skip-worktree, the only thing that outranks a `.gitignore`.
     """
     if hidden:
         tracked = {*os.fsdecode(await git.run("ls-files", "-z")).split("\0"), *added}
@@ -177,7 +177,7 @@ def _write_info(worktree: Worktree, info: Path) -> None:
 
 
 def _move_in(staged: Path, folder: Path) -> None:
-    """The folder itself stays, since a warm engine has it mounted. A rename follows no link."""
+    """Moves only the contents, since a warm engine has `folder` mounted. Renames follow no link."""
     if not files.is_folder(folder):
         folder.unlink(missing_ok=True)
         folder.mkdir()

@@ -19,7 +19,7 @@ from agent_runtime.workspace.git import Git
 Conversion = Literal["text", "lfs"]
 
 # `text` is read as `text=auto`: git then leaves alone a file that was committed with CRLF, which
-# would otherwise show as changed for ever.
+# would otherwise always show as changed.
 _KEPT = {
     **dict.fromkeys((b"text", b"text=auto", b"crlf"), b"text=auto"),
     **dict.fromkeys((b"text=input", b"crlf=input"), b"text=auto eol=lf"),
@@ -36,15 +36,15 @@ _CONTROLS = bytes({*range(32), 127} - set(b"\b\t\n\f\r\x1b"))
 @dataclass(frozen=True)
 class Attributes:
     rules: str
-    """For `info/attributes`."""
+    """The content of `info/attributes`."""
     git: Git
-    """Has the store's objects, and writes files as the rules say."""
+    """A git that has the store's objects, and writes files by these rules."""
     digest: str = ""
-    """Empty where every file is its blob."""
+    """Empty if no file is converted."""
 
     @classmethod
     def of(cls, texts: Mapping[str, bytes], store: Git, folder: Path, lfs: Path) -> Self:
-        """`texts` are the files by their folders. The git directory is made below `folder`."""
+        """`texts` are `.gitattributes` files, by folder. A git directory is made in `folder`."""
         found = _flattened(texts)
         if not re.search(rb" (text=|eol=|filter=)", found):
             return cls(plumbing.PLAIN_ATTRIBUTES, store)
@@ -61,7 +61,7 @@ class Attributes:
         return " filter=lfs" in self.rules
 
     async def conversions(self, paths: Collection[str]) -> dict[str, Conversion]:
-        """Leaves out the paths whose files are their blobs."""
+        """The conversion for each path. Paths with none are left out."""
         if not (self.digest and paths):
             return {}
         names = os.fsencode("".join(f"{path}\0" for path in paths))
@@ -105,7 +105,7 @@ def _flattened(texts: Mapping[str, bytes]) -> bytes:
 
 
 def _kept(words: Iterable[bytes], macros: dict[bytes, list[bytes]]) -> Iterator[bytes]:
-    """Each macro is used up, so that one which names itself comes to an end."""
+    """Each macro is expanded only once, so that a recursive one terminates."""
     for word in words:
         if word in _KEPT:
             yield _KEPT[word]

@@ -1,4 +1,4 @@
-"""One private checkout, and how it is brought to a tree and read back as one."""
+"""One private checkout: writes a tree to its files, and snapshots its files as a tree."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.worktree import Worktree
 
 PATIENCE_SECONDS = 10.0
-"""How long git may look at a checkout before a pipe in it is suspected."""
+"""How long git may scan a checkout before we suspect that it is blocked on a named pipe."""
 ENVIRONMENT = "environment"
 """The folder, beside the files, for layers of what a `setup` made. Cleaning removes it."""
 
@@ -39,13 +39,13 @@ _IGNORES, _SET_ASIDE, _SUBMODULES = "ignores", "set-aside", "submodules"
 
 
 class State(BaseModel, frozen=True):
-    """Saved beside the checkout, out of any sandbox's sight."""
+    """Saved beside the checkout, where no sandbox can see it."""
 
     repository: Path
     key: str | None = None
     """None for a spare."""
     ready: bool = False
-    """False while the files are being changed: after a crash they are then nobody's work."""
+    """False while the files are being rewritten, so that a crash there is not taken for work."""
     scope: Scope = Scope()
     base: str = ""
     start: str = ""
@@ -60,7 +60,7 @@ class State(BaseModel, frozen=True):
     set_aside: tuple[str, ...] = ()
     """The files and folders that a `setup` made."""
     attributes: str = ""
-    """A digest of those by which the files were written."""
+    """A digest of the git attributes that the files were written with."""
     settings: str = ""
     """A digest of the tags and the ignored globs that its `.git` was given."""
 
@@ -76,17 +76,17 @@ class Checkout:
         self.fresh = False
         """Whether the last `open` left no ignored files, and so no environment."""
         self._lock = asyncio.Lock()
-        self._settled: str | None = None
+        self._last_snapshot: str | None = None
         """The last snapshot, unless the checkout has been opened since."""
 
     @property
     def warning(self) -> str:
-        """What it lacks and why, for people and for the agent. Empty if it is complete."""
+        """What could not be fetched and why, for people and the agent. Empty if nothing."""
         return downloads.explain(self.state.missing)
 
     @property
     def git(self) -> Git:
-        """For listing its files against the runtime's own index."""
+        """A git that compares the files with the runtime's own index."""
         index = self.folder / "index"
         return self.repository.git.using(GIT_WORK_TREE=self.path, GIT_INDEX_FILE=index)
 
@@ -95,42 +95,42 @@ class Checkout:
         return isolation.mounts(self.path, history, self.state.scope, writable)
 
     async def snapshot(self) -> str:
-        """The whole repository's tree as the files now have it."""
+        """Saves the files as they are now, and returns a tree of the whole repository."""
         async with self._lock:
-            self._settled = None
-            self._settled = await self._snapshot()
-            return self._settled
+            self._last_snapshot = None
+            self._last_snapshot = await self._snapshot()
+            return self._last_snapshot
 
     def assume_tree(self, tree: str) -> str:
-        """In place of a snapshot, by a caller who opened it at `tree` and ran nothing in it.
+        """Replaces a snapshot, for a caller that opened the checkout at `tree` and ran nothing.
 
         If that is wrong, nothing slips through: only a snapshot's tree can ever land.
         """
-        self._settled = tree
+        self._last_snapshot = tree
         return tree
 
     async def show(self, key: str, base: str, tree: str | None, scope: Scope) -> None:
-        """Brings the files to `tree`, and keeps the ignored ones unless another view made them."""
+        """Checks out `tree`. Ignored files stay, unless the checkout's sparse paths change."""
         async with self._lock:
-            old, settled, self._settled = self.state, self._settled, None
-            if tree is None or tree != settled:
+            old, last, self._last_snapshot = self.state, self._last_snapshot, None
+            if tree is None or tree != last:
                 tree = await self.repository.tree_of(tree or base)
             same_view = old.scope.sparse_entries == scope.sparse_entries
             self.fresh = old.key is None or not same_view
             if old.key is None and old.ready:
-                settled = old.shown
-                # Nobody has had a spare's files since they were indexed. Saying so spares git from
-                # reading again, at every look, those that were written in the index's own second.
+                last = old.shown
+                # A spare's files are unchanged since they were indexed. Touching the index stops
+                # git from rereading, on every scan, those written in the same second as the index.
                 os.utime(self.folder / "index")
             same = old.ready and same_view and old.base == base and await self._is_up_to_date()
-            if same and await self._is_at(tree, settled):
+            if same and await self._is_at(tree, last):
                 self._save(key=key, scope=scope)
             else:
                 await self._move(key, base, tree, scope, clean=not (old.key and same_view))
             isolation.make_folder(self.path / scope.cwd)
 
     async def set_aside(self, paths: Collection[str]) -> None:
-        """Ignores what is untracked at or below these paths, in place of the earlier ones."""
+        """Ignores untracked files at or below these paths. Replaces the earlier list."""
         names = {path.rstrip("/") for path in paths}
         for name in names:
             if {"", ".", ".."}.intersection(name.split("/")):
@@ -139,9 +139,9 @@ class Checkout:
             await self._set_aside(names)
 
     async def reset(self, base: str) -> None:
-        """Makes it a spare: exactly the base, and nothing of whoever had it."""
+        """Makes the checkout a spare: exactly `base`, with nothing left from its last user."""
         async with self._lock:
-            self._settled = None
+            self._last_snapshot = None
             await self._move(None, base, await self.repository.tree_of(base), Scope(), clean=True)
 
     def _worktree(self, layout: Layout) -> Worktree:
@@ -160,7 +160,7 @@ class Checkout:
     async def _set_aside(self, names: set[str]) -> None:
         if (old := set(self.state.set_aside)) == names:
             return
-        self._settled = None
+        self._last_snapshot = None
         write_whole(self.folder / _SET_ASIDE, ignores.literal(sorted(names)), durable=False)
         self._save(set_aside=tuple(sorted(names)))
         if not (state := self.state).ready:
@@ -178,7 +178,7 @@ class Checkout:
         return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
     async def _is_up_to_date(self) -> bool:
-        """Whether it would get the same tags, globs and downloads if it were made now."""
+        """Whether a new checkout would get the same tags, ignored globs and downloads."""
         state = self.state
         if state.settings != self._settings():
             return False
@@ -189,9 +189,9 @@ class Checkout:
             self._save(missing=tuple(found.missing))  # The reasons may be new.
         return same
 
-    async def _is_at(self, tree: str, settled: str | None) -> bool:
+    async def _is_at(self, tree: str, last: str | None) -> bool:
         with contextlib.suppress(SimdeongError):
-            return (settled or await self._snapshot()) == tree
+            return (last or await self._snapshot()) == tree
         return False
 
     async def _snapshot(self) -> str:
@@ -202,11 +202,11 @@ class Checkout:
             seen = await replace(worktree, timeout=PATIENCE_SECONDS).capture(state.shown)
         except (GitError, OSError):
             try:
-                await asyncio.to_thread(files.tame, self.path)
+                await asyncio.to_thread(files.make_readable, self.path)
                 seen = await worktree.capture(state.shown)
             except OSError as error:
                 raise GitError(f"The checkout could not be saved: {str(error)[:300]}") from error
-        return await self._carry(state.start, await self._with_submodule_edits(seen), layout.tree)
+        return await self._reapply(state.start, await self._with_submodule_edits(seen), layout.tree)
 
     async def _with_submodule_edits(self, tree: str) -> str:
         changed = []
@@ -218,8 +218,8 @@ class Checkout:
                 changed.append(trees.Entry(name, trees.SUBMODULE, commit))
         return await trees.graft(self.repository.git, tree, changed)
 
-    async def _carry(self, old: str, new: str, onto: str) -> str:
-        """Takes a change between the whole tree and the part that a sparse checkout shows."""
+    async def _reapply(self, old: str, new: str, onto: str) -> str:
+        """Applies the change `old` to `new` on `onto`: between a sparse tree and the whole one."""
         if old == onto:
             return new
         git = self.repository.git
@@ -230,20 +230,20 @@ class Checkout:
         untouched = old.ready and not old.key
         layout = await repository.layout(base)
         start = await self._part(layout.tree, scope)
-        shown = await self._carry(layout.tree, tree, start)
+        shown = await self._reapply(layout.tree, tree, start)
         found = await downloads.fetch(repository, base, shown)
-        # The key is saved last, so that a crash cannot pass off another's ignored files as its own.
+        # The key is saved last, so that after a crash its owner never gets another's ignored files.
         self._save(ready=False, key=None if clean else key)
         if clean:
             self._save(set_aside=())
             await asyncio.to_thread(remove_tree, self.folder / ENVIRONMENT)
-        self._furnish()
+        self._prepare_folder()
         (self.folder / _IGNORES).write_bytes(layout.ignores + ignores.of_globs(repository.ignore))
         await self._empty_submodules(but=[] if clean and not untouched else found.submodules)
         worktree, settings = self._worktree(layout), self._settings()
         arrived = _paths(old.missing) - _paths(found.missing)
         if worktree.index.exists() and (arrived or old.attributes != layout.attributes.digest):
-            # The same blobs now make other files. Git rewrites those whose times it does not know.
+            # The same blobs now give different files. Clearing the index's mtimes forces a rewrite.
             await worktree.git.run("read-tree", await worktree.git.text("write-tree"))
         if clean:
             await writing.clean(worktree, shown, untouched=untouched)
@@ -273,7 +273,7 @@ class Checkout:
             worktree, base=base, start=start, shown=shown, scope=scope, set_aside=set_aside
         )
 
-    def _furnish(self) -> None:
+    def _prepare_folder(self) -> None:
         self.path.mkdir(exist_ok=True)
         link = self.folder / agent_git.HISTORY
         if not (link.is_symlink() or self.repository.is_submodule):
@@ -282,14 +282,14 @@ class Checkout:
             lock.unlink()
 
     def _present_submodules(self) -> list[str]:
-        """Without those that an agent has removed, or swapped for a link."""
+        """The filled submodules, except those that an agent removed or replaced with a link."""
         return [name for name in self.state.filled if files.is_folder(self.path / name)]
 
     def _folder_of(self, submodule: str) -> Path:
         return self.folder / _SUBMODULES / submodules.short_name(submodule)
 
     def _submodule(self, name: str, repository: Repository | None = None) -> "Checkout":
-        """Without a `repository` it can be read, and nothing can be fetched for it."""
+        """The submodule's checkout. Without `repository`, it can be read but cannot fetch."""
         folder = self._folder_of(name)
         if repository and not (folder / "state.json").exists():
             folder.mkdir(parents=True, exist_ok=True)
@@ -338,7 +338,7 @@ def _paths(missing: Iterable[Missing]) -> set[str]:
 
 
 def _below(folder: str, paths: Collection[str]) -> set[str]:
-    """Those of the paths that reach into the folder, as seen from there."""
+    """The paths that lie in `folder`, relative to it. `EVERYTHING` if one covers the folder."""
     if {ignores.EVERYTHING, folder, *trees.folders([folder])}.intersection(paths):
         return {ignores.EVERYTHING}
     return {path.removeprefix(f"{folder}/") for path in paths if path.startswith(f"{folder}/")}

@@ -22,10 +22,10 @@ from agent_runtime.workspace.repository import Repository
 __all__ = ["Checkout", "Checkouts"]
 
 SPARES = 4
-"""The most that are kept for one repository."""
+"""The most spare checkouts kept for one repository."""
 
 COPY = "copy_"
-"""Starts a key that is no conversation's. It is in use until its taker releases it."""
+"""The key prefix of a checkout that no conversation owns. It is in use until released."""
 
 _BEYOND_REPAIR = (GitError, OSError)
 
@@ -38,7 +38,7 @@ class DiskUse:
     size: int
     """In bytes, as last measured."""
     changed_at: datetime
-    """When it was last given out, moved to another tree, or made a spare."""
+    """When the checkout was last opened, moved to another tree, or made a spare."""
 
 
 def copy_key() -> str:
@@ -57,18 +57,18 @@ class Checkouts:
         self._locks = weakref.WeakValueDictionary()
         self._sizes: dict[Path, int] = {}
         self._measured: set[Path] = set()
-        """The folders that nobody has had since they were measured."""
+        """The folders that have not been used since they were measured."""
         self.on_change: Callable[[], None] = lambda: None
         """Called when a checkout has been opened, or has become a spare."""
         for folder in self._root.iterdir():
             self._load(folder)
 
     def keys(self) -> list[str]:
-        """Those of conversations, present or to come. Copies are left out."""
+        """The keys of current and future conversations. Copies are left out."""
         return [key for key in self._held if not key.startswith(COPY)]
 
     def opened_since(self, key: str, moment: datetime) -> bool:
-        """It counts from the call to `open`, which may still be under way."""
+        """Counts from the call to `open`, which may still be running."""
         return key in self._opened and self._opened[key] >= moment
 
     async def open(
@@ -76,8 +76,8 @@ class Checkouts:
     ) -> Checkout:
         """The key's checkout, with its files at `tree`, or at `base` without one.
 
-        Straight after a snapshot the files are taken to be as it found them. Whatever was written
-        since is in the next snapshot.
+        Right after a snapshot, the files are assumed to still match it. Anything written since then
+        is in the next snapshot.
         """
         self._opened[key] = now()
         async with self._lock(key):
@@ -102,7 +102,7 @@ class Checkouts:
             return checkout if checkout and checkout.state.ready else None
 
     async def is_untouched(self, key: str) -> bool:
-        """Whether it holds only its base and what `setup` made: no edit, and no ignored file."""
+        """Whether the checkout has only its base and `setup`'s files: no edits or ignored files."""
         async with self._lock(key):
             checkout = self._held.get(key)
             if checkout is None or not checkout.state.ready:
@@ -124,19 +124,19 @@ class Checkouts:
             with contextlib.suppress(SimdeongError, *_BEYOND_REPAIR):
                 await checkout.reset(checkout.state.base)
                 await checkout.repository.forget(kept_name(checkout.folder))
-                if self._has_room(checkout.repository):  # Others may have come back meanwhile.
+                if self._has_room(checkout.repository):  # Others may have been released since.
                     self._add_spare(checkout)
                     return
         await self._discard(checkout)
 
     async def release_leftover_copies(self) -> None:
-        """Those that an earlier process held when it died."""
+        """Releases the copies that an earlier process held when it died."""
         for key in list(self._held):
             if key.startswith(COPY) and key not in self._opened:
                 await self.release(key)
 
     async def remove_spare(self, folder: Path) -> bool:
-        """False if it has been taken meanwhile."""
+        """Returns False if the spare has been taken meanwhile."""
         spare = next((spare for spare in self._spares if spare.folder == folder), None)
         if spare:
             self._spares.remove(spare)
@@ -144,7 +144,7 @@ class Checkouts:
         return spare is not None
 
     async def disk_use(self, in_use: Callable[[str], bool]) -> list[DiskUse]:
-        """Measures only what has changed. One that is in use counts with its earlier size."""
+        """Measures only checkouts that have changed. One in use keeps its earlier size."""
         for key, checkout in self._all():
             folder = checkout.folder
             changing = key is not None and (key.startswith(COPY) or in_use(key))
@@ -240,7 +240,7 @@ class Checkouts:
 
 
 async def _has_extra_files(checkout: Checkout) -> bool:
-    """Ignored ones too, unless `setup` made them."""
+    """Whether it has untracked files, ignored or not, that `setup` did not make."""
     others = ("--others", "--directory", "--no-empty-directory")
     listing = await checkout.git.run("ls-files", "-z", *others)
     found = {name.rstrip("/") for name in os.fsdecode(listing).split("\0") if name}
@@ -248,7 +248,7 @@ async def _has_extra_files(checkout: Checkout) -> bool:
 
 
 async def _size_of(folder: Path) -> int:
-    """By `du`, since a walk in Python would slow every reply. It skips what it may not read."""
+    """Uses `du`, since a walk in Python would slow every reply. Unreadable files are skipped."""
     done = await asyncio.to_thread(
         lambda: subprocess.run(["du", "-sk", folder], capture_output=True, check=False)
     )

@@ -35,20 +35,20 @@ class Submodule:
     repository: Repository
     commit: str
     tree: str
-    """Not the commit's, if its files were edited."""
+    """Differs from the commit's tree if the submodule's files were edited."""
 
 
 @dataclass
 class Downloads:
     gitlinks: list[Entry]
     submodules: list[Submodule] = field(default_factory=list)
-    """Those that could be fetched."""
+    """The submodules that could be fetched."""
     missing: list[Missing] = field(default_factory=list)
-    """At any depth."""
+    """Includes what is missing in nested submodules."""
 
 
 async def fetch(repository: Repository, base: str, tree: str) -> Downloads:
-    """Addresses are taken from `base` alone. What cannot be had is listed, and stops nothing."""
+    """URLs are read only from `base`. A failed download is listed in `missing`, not raised."""
     layout = await repository.layout(base)
     gitlinks = layout.submodules
     if tree != layout.tree:
@@ -70,7 +70,7 @@ async def fetch(repository: Repository, base: str, tree: str) -> Downloads:
 
 
 def explain(missing: Iterable[Missing]) -> str:
-    """For people and for the agent. Empty if nothing is missing."""
+    """A warning for people and for the agent. Empty if nothing is missing."""
     paths: dict[str, list[str]] = {}
     for each in missing:
         paths.setdefault(each.reason, []).append(each.path)
@@ -124,7 +124,7 @@ async def _large_files(repository: Repository, base: str, tree: str) -> list[Mis
 async def _unless_just_failed(
     repository: Repository, what: object, fetching: Callable[[], Awaitable[T]]
 ) -> T:
-    """A server that is down must not hold up every turn, least of all if it is slow to say so."""
+    """Caches a failure, so a server that is down does not delay every turn; a slow one, longer."""
     async with repository.downloading:
         began, failures = time.monotonic(), repository.failed_downloads
         for old in [key for key, (until, _) in failures.items() if until <= began]:

@@ -18,7 +18,7 @@ from agent_runtime.workspace.worktree import Worktree
 async def snapshot(
     path: Path, against: list[str], ignore: Iterable[str] = ()
 ) -> AsyncIterator[tuple[Repository, str, str]]:
-    """A throwaway repository, the base and the tree of the files. The checkout is not changed.
+    """Yields a temporary repository, the base and the files' tree. The checkout is not changed.
 
     The base is where HEAD forked from the first of `against` that exists.
     """
@@ -26,7 +26,7 @@ async def snapshot(
     root = next((p for p in (path, *path.parents) if (p / ".git").exists()), None)
     if root is None or not path.exists():
         raise Invalid(f"{path} is not in a git checkout.")
-    # Their git only resolves names, which runs none of its hooks, filters or monitors.
+    # The checkout's git only resolves names, which runs none of its hooks, filters or monitors.
     theirs = Git(root / ".git").using(GIT_WORK_TREE=root, GIT_NO_REPLACE_OBJECTS="1")
     base = await _base(theirs, against)
     head, common = (await theirs.text("rev-parse", "HEAD^{tree}", "--git-common-dir")).split(
@@ -38,7 +38,7 @@ async def snapshot(
         alternates = repository.git.folder / "objects/info/alternates"
         alternates.write_bytes(os.fsencode(root / common / "objects"))
         repository.lfs.borrowed.append(root / common / lfs.FOLDER)
-        # Their git wrote the files by HEAD's attributes, and what it converted is no change.
+        # The files were written by HEAD's attributes, and such a conversion is not a change.
         converting = (await repository.layout(head)).attributes
         layout = replace(await repository.layout(base), attributes=converting)
         rules = scratch / "ignores"

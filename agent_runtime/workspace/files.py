@@ -15,7 +15,7 @@ from agent_runtime.workspace.trees import EXECUTABLE, FILE, LINK, folders, print
 
 
 def is_direct(path: Path) -> bool:
-    """Whether no link is on the way to it. The checkout's own path is already resolved."""
+    """Whether the path has no symlink in it. The checkout's own path is already resolved."""
     return os.path.realpath(path) == str(path)
 
 
@@ -62,7 +62,7 @@ def read(root: Path, name: str, limit: int) -> tuple[str, bytes] | None:
         return (found.mode, found.file.read(found.size)) if found else None
 
 
-def tame(root: Path) -> None:
+def make_readable(root: Path) -> None:
     """Makes everything readable, and removes the pipes and sockets that git would hang on."""
 
     def visit(entry: os.DirEntry[str], _: str) -> bool:
@@ -77,7 +77,7 @@ def tame(root: Path) -> None:
 
 
 def sweep(root: Path, tracked: Collection[str], spared: Collection[str]) -> None:
-    """Leaves only what could be the tracked files, and empties the `spared` folders."""
+    """Deletes all but the tracked files. The `spared` folders stay, but are emptied."""
     kept = folders((*tracked, *spared)).union(spared)
 
     def visit(entry: os.DirEntry[str], name: str) -> bool:
@@ -95,7 +95,7 @@ def sweep(root: Path, tracked: Collection[str], spared: Collection[str]) -> None
 
 
 def _walk(root: Path, visit: Callable[[os.DirEntry[str], str], bool]) -> None:
-    """Opens up each folder on its way, and enters those for which `visit` is true."""
+    """Makes each folder accessible, and descends into those for which `visit` returns true."""
     waiting = [(str(root), "")]
     while waiting:
         folder, prefix = waiting.pop()

@@ -74,7 +74,7 @@ class Git:
         return replace(self, variables=with_settings(self.variables, settings))
 
     async def settings(self, blob: str) -> dict[str, str]:
-        """A config file in a commit, without its includes. Empty if it is absent or malformed."""
+        """Parses a config file in a commit, without includes. Empty if absent or malformed."""
         output = await self.attempt("config", "--no-includes", "-z", "--list", "--blob", blob)
         rows = [] if output.status else os.fsdecode(output.stdout).split("\0")[:-1]
         return {key: value for key, _, value in (row.partition("\n") for row in rows)}
@@ -85,7 +85,7 @@ class Git:
     async def run(
         self, *arguments: str, stdin: bytes | IO[bytes] = b"", limit: int | None = None
     ) -> bytes:
-        """What the command printed, up to `limit` bytes."""
+        """Returns stdout, up to `limit` bytes. Raises `GitError` if the command fails."""
         output = await self.attempt(*arguments, stdin=stdin, limit=limit)
         if output.status:
             raise GitError(f"git {arguments[0]} failed: {output.stderr}")
@@ -150,7 +150,7 @@ def create(folder: Path, config: str, files: Mapping[str, str]) -> None:
 
 
 def with_settings(variables: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
-    """The environment with more of git's config, which other users cannot read there."""
+    """Adds git config to an environment, where other users cannot read it as they can argv."""
     found, count = dict(variables), int(variables.get("GIT_CONFIG_COUNT") or 0)
     for number, (key, value) in enumerate(settings.items(), count):
         found |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -158,7 +158,7 @@ def with_settings(variables: Mapping[str, str], settings: Mapping[str, str]) -> 
 
 
 def quoted(name: str | bytes) -> bytes:
-    """As git reads a name or a pattern that may hold any byte."""
+    """Quotes a name or pattern, which may hold any byte, in the way that git reads it."""
     return b'"%b"' % re.sub(rb'["\\\n]', lambda m: b"\\%03o" % m[0][0], os.fsencode(name))
 
 

@@ -36,7 +36,7 @@ class Pulls:
         return cls(github.api_url.rstrip("/"), name, github.token_env, token)
 
     async def find(self, branch: str) -> tuple[str, str] | None:
-        """The address and the head commit of the branch's pull request, open or not."""
+        """The URL and head commit of the branch's pull request, whether open or closed."""
         head = f"{self.name.partition('/')[0]}:{branch}"
         pulls = await self._call("GET", params={"head": head, "state": "all"})
         return (pulls[0]["html_url"], pulls[0]["head"]["sha"]) if pulls else None
@@ -46,7 +46,7 @@ class Pulls:
         try:
             return str((await self._call("POST", json=fields))["html_url"])
         except (Conflict, Unavailable):
-            # It may exist all the same: an answer can be lost, and a second try is refused.
+            # It may exist anyway: a response can be lost, and a second attempt is refused.
             if found := await self.find(branch):
                 return found[0]
             raise

@@ -22,7 +22,7 @@ class Violation(BaseModel, frozen=True):
     path: str
     reason: str
     rule: str
-    """A ruling's rule, or `symlink`, `overlap`, `submodule`, `lfs`, `secret` or `limit`."""
+    """A `Ruling.rule`, or `symlink`, `overlap`, `submodule`, `lfs`, `secret` or `limit`."""
     owner: str | None = None
 
 
@@ -103,7 +103,7 @@ def _submodule_edits(repository: Repository, edits: list[Edit]) -> tuple[list[Vi
     """A violation for each submodule whose files were changed, and the paths that it covers."""
     violations, covered = [], set()
     for edit in (edit for edit in edits if SUBMODULE in (edit.old.mode, edit.new.mode)):
-        # One that could not be fetched was empty, and now has files in place of its commit.
+        # A submodule that could not be fetched was empty, so files added to it replace its commit.
         added = [e.path for e in edits if e.path.startswith(f"{edit.path}/") and e.new.has_content]
         edited = submodules.edited(repository, edit.new)
         names = edited.paths if edited else [printable(p[len(edit.path) + 1 :]) for p in added]
@@ -136,7 +136,7 @@ def _stray_link(edit: Edit, scope: Scope, targets: Mapping[str, str]) -> Violati
 
 
 def _take_overlaps(group: list[Edit], edits: list[Edit]) -> list[Violation]:
-    """Takes out the files that could only be added by a deletion outside the group."""
+    """Removes from `group` the files that replace a path which only another group deletes."""
     others = {e.path for e in edits if e.new.mode == ABSENT} - {e.path for e in group}
     if not others:
         return []
@@ -159,12 +159,12 @@ async def _contents(
     limits: Limits,
     secrets: Secrets,
 ) -> list[Violation]:
-    """Sizes and secrets. A Git LFS pointer is judged by the object that would land with it."""
+    """Checks sizes and secrets. A Git LFS pointer is judged by the object that it points to."""
     git, store = repository.git, repository.lfs
     blobs = [edit.new for edit in edits if edit.new.has_content]
     sizes = await trees.sizes(git, blobs)
     if found := await lfs.pointers(git, blobs, sizes):
-        # The change's own attributes are not trusted, but here they can only have more judged.
+        # The change's own attributes are untrusted, but here they can only add files to check.
         small = [blob for blob in blobs if blob.path in found]
         given = {
             path for side in (base, tree) for path in await repository.lfs_pointers(side, small)
@@ -194,7 +194,7 @@ async def _contents(
 async def _with_content(
     repository: Repository, tree: str, pointers: Mapping[str, lfs.Pointer]
 ) -> tuple[str, list[str]]:
-    """The tree with content in place of these pointers, and the paths of those that have none."""
+    """Replaces these pointers with their content. Returns the tree, and the paths that had none."""
     absent = []
     with trees.Draft(tree) as draft:
         for path, pointer in pointers.items():

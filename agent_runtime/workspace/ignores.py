@@ -1,4 +1,4 @@
-"""Ignore rules as one file that starts at the root, so that nothing in a checkout has a say."""
+"""Builds ignore rules as one file relative to the root, which no file in a checkout can alter."""
 
 import codecs
 import os
@@ -10,7 +10,7 @@ import bracex
 from agent_runtime.core.errors import ConfigError
 
 EVERYTHING = "."
-"""In place of a literal path."""
+"""A path for `literal` that matches every file."""
 
 
 def flattened(texts: Mapping[str, bytes]) -> bytes:
@@ -29,7 +29,7 @@ def literal(paths: Iterable[str]) -> bytes:
 
 
 def of_globs(globs: Iterable[str]) -> bytes:
-    """Rules for the config's globs. Git's syntax lacks only their braces."""
+    """Rules for the config's globs. Braces are expanded, since git's syntax lacks them."""
     rules = b""
     for glob in globs:
         try:
@@ -47,7 +47,7 @@ def of_globs(globs: Iterable[str]) -> bytes:
 
 
 def lines(texts: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
-    """Each with its folder. The last rule that matches wins, so deeper files come later."""
+    """Yields (folder, line). The last matching rule wins, so deeper files come later."""
     for folder in sorted(texts, key=len):
         text = texts[folder].removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         yield from ((folder, line) for line in text.split(b"\n"))

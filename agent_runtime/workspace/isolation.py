@@ -27,7 +27,7 @@ def mounts(root: Path, history: Path, scope: Scope, writable: bool) -> tuple[Mou
 
 
 def writable_parts(root: Path, scope: Scope) -> list[Path]:
-    """The outermost only: an agent could swap the way to an inner one for a link."""
+    """Only the outermost paths: an agent could replace an inner one's parent with a link."""
     if scope.isolation != "readonly":
         return [root]
     parts = {_mount_point(root, entry) for entry in scope.writable}
@@ -46,7 +46,7 @@ def make_folder(path: Path) -> bool:
 
 @contextlib.contextmanager
 def pinned(folders: list[Path]) -> Iterator[None]:
-    """Git removes the folders that it empties, which would cut them from a warm engine's mounts."""
+    """Keeps git from removing folders that it empties, which would break a warm engine's mounts."""
     pins = [folder / _PIN for folder in folders if files.is_folder(folder)]
     for pin in pins:
         remove_tree(pin)
@@ -62,7 +62,7 @@ def pinned(folders: list[Path]) -> Iterator[None]:
 def _mount_point(root: Path, entry: str) -> Path | None:
     path = root / fixed_part(entry)
     if fixed_part(entry) == entry:
-        # Editors replace a file by renaming, which takes its folder; but the root is too much.
+        # Editors save by renaming, which needs a writable folder; but never open up the root.
         if path.parent == root and files.is_direct(path) and path.is_file():
             return path
         path = path.parent

@@ -1,7 +1,7 @@
 """Commits an approved tree and gets it into the team's repository, once.
 
-Nothing is remembered between calls. Each looks in the repository for the run's trailer first, so
-one that follows a crash finds what the earlier one pushed.
+Nothing is remembered between calls. Each call first looks for the run's trailer in the repository,
+so a retry after a crash finds what was already pushed.
 """
 
 import re
@@ -36,7 +36,7 @@ class Landing(BaseModel, frozen=True):
     approvers: list[str]
     at: datetime
     onto: str | None = None
-    """An earlier commit of ours on an unmerged branch, to go on top of in place of the head."""
+    """An earlier commit of ours on an unmerged branch, to stack on instead of the head."""
 
 
 class Landed(BaseModel, frozen=True):
@@ -62,7 +62,7 @@ async def land(
         pull := await Pulls.of(repository, project).find(branch)
     ):
         url, commit = pull
-        # Once it is closed and its branch deleted, only the pull request itself tells of it.
+        # Once the pull request is closed and its branch deleted, it is the only record of the push.
         found = await _earlier(repository, landing, branch, await repository.head())
         landed = found or Landed(commit=commit, branch=branch, base=landing.base)
         return landed.model_copy(update={"url": url})
@@ -70,7 +70,7 @@ async def land(
 
 
 async def open_pull_request(repository: Repository, project: Project, landing: Landing) -> str:
-    """For the branch that `land` pushed. Gives its address."""
+    """Opens a pull request for the branch that `land` pushed. Returns its URL."""
     title, _, body = _message(landing).partition("\n\n")
     pulls = Pulls.of(repository, project)
     return await pulls.open(_branch_of(landing.run_id), repository.branch, title, body)
@@ -87,8 +87,8 @@ async def reached(repository: Repository, fork: str, top: str, head: str) -> boo
 
 
 async def stack(repository: Repository, fork: str, top: str) -> tuple[str | None, list[str]]:
-    """Of our commits from `fork` to `top`, each pushed to a branch of its own: the newest whose
-    branch is still there, and the branches above that one, which people have deleted."""
+    """Each of our commits from `fork` to `top` has its own branch. Returns the newest commit whose
+    branch still exists, and the branches of newer commits, which people have deleted."""
     form = "--format=%H %(trailers:key=Simdeong-Run,valueonly,separator=%x20)"
     lines = (
         await repository.git.text("log", "--first-parent", form, f"{fork}..{top}")
@@ -112,7 +112,7 @@ async def _push(repository: Repository, landing: Landing, branch: str, recheck: 
         head = landing.onto or await repository.head()
         if landed := await _earlier(repository, landing, branch, head):
             return landed
-        if head == tried:  # It was no race, then.
+        if head == tried:  # The head has not moved, so the push did not lose a race.
             break
         commit = await _commit(repository, landing, head, recheck)
         try:
@@ -170,8 +170,8 @@ def _message(landing: Landing) -> str:
         *(f"Approved-by: {_one_line(approver)}" for approver in landing.approvers),
         f"Simdeong-Run: {landing.run_id}",
     ]
-    words = _RESERVED.sub("> ", f"{title}\n\n{body}".strip())
-    return f"{words}\n\n" + "\n".join(trailers) + "\n"
+    text = _RESERVED.sub("> ", f"{title}\n\n{body}".strip())
+    return f"{text}\n\n" + "\n".join(trailers) + "\n"
 
 
 def _one_line(text: str) -> str:

@@ -19,7 +19,7 @@ class Layout:
 
     @classmethod
     async def read(cls, store: Git, tree: str, folder: Path, lfs: Path) -> Self:
-        """`folder` and `lfs` are for `Attributes.of`."""
+        """`folder` and `lfs` are passed on to `Attributes.of`."""
         listing = await trees.Listing.of(store, tree)
 
         async def texts(name: str) -> dict[str, bytes]:

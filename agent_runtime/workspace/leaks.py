@@ -14,8 +14,8 @@ _HUNK = re.compile(rb"@@ -\S+ \+(\d+)")
 async def find(
     git: Git, base: str, tree: str, edits: list[Edit], secrets: Secrets
 ) -> list[tuple[str, Hit]]:
-    """Each hit with its path, and with its line counted in that file."""
-    # As text throughout: one NUL byte would otherwise exempt a file.
+    """Returns each hit with its path, and its line number in that file."""
+    # Diff every file as text: one NUL byte would otherwise exempt it.
     options = ("-r", "--no-renames", "--text", "--unified=0", "--irreversible-delete")
     patch = await git.run("diff-tree", *options, base, tree)
     return await asyncio.to_thread(_scan, patch, edits, secrets)
@@ -41,7 +41,7 @@ def _scan(patch: bytes, edits: list[Edit], secrets: Secrets) -> list[tuple[str, 
             elif hunk := _HUNK.match(line):
                 number = int(hunk[1])
     data = b"\n".join(added)
-    # Dropping single NULs reads UTF-16; parting at them reads the strings of a binary file.
+    # Dropping NULs reads UTF-16; turning them into spaces reads the strings of a binary file.
     readings = {data.replace(b"\0", b""), data.replace(b"\0", b" ")}
     hits = {
         hit.line: hit for text in readings for hit in secrets.find(text.decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Git LFS: pointers, the objects that they stand for, and their way to and from the server."""
+"""Git LFS: pointers, the local store of objects, and transfers to and from the server."""
 
 import asyncio
 import contextlib
@@ -50,7 +50,7 @@ class Pointer:
 async def pointers(
     git: Git, blobs: list[Entry], sizes: list[int] | None = None
 ) -> dict[str, Pointer]:
-    """Those of the blobs that are pointers, by path."""
+    """The blobs that are LFS pointers, parsed, by path."""
     sized = zip(blobs, sizes or await trees.sizes(git, blobs), strict=True)
     small = [blob for blob, size in sized if size in _POINTER_SIZES and blob.mode != trees.LINK]
     parsed = zip(small, map(Pointer.parse, await trees.contents(git, small)), strict=True)
@@ -58,7 +58,7 @@ async def pointers(
 
 
 def is_content_of(file: IO[bytes], size: int, oid: str) -> bool:
-    """Whether the blob points to the file, or is the file. It need not fit in memory."""
+    """Whether blob `oid` is the file or a pointer to it. The file need not fit in memory."""
     as_content, as_blob = hashlib.sha256(), hashlib.sha1(b"blob %d\0" % size)
     left = size
     while chunk := file.read(min(left, 2**20)):
@@ -71,7 +71,7 @@ def is_content_of(file: IO[bytes], size: int, oid: str) -> bool:
 
 
 class Store:
-    """The objects that were fetched, and those of snapshots. No sandbox sees it."""
+    """The LFS objects that were fetched or saved by snapshots. No sandbox sees this store."""
 
     def __init__(self, git: Git, source: str, variables: Mapping[str, str]) -> None:
         """`variables` are for git-lfs, with the credentials."""
@@ -92,7 +92,7 @@ class Store:
         return content if content is not None and Pointer.to(content) == pointer else None
 
     def add(self, content: bytes) -> bytes:
-        """The blob for a file with this content. An empty file, or a pointer, is its own."""
+        """Stores the content and returns its pointer. An empty file or a pointer is unchanged."""
         if not content or Pointer.parse(content):
             return content
         if not self.find(pointer := Pointer.to(content)):
@@ -102,7 +102,7 @@ class Store:
         return pointer.blob
 
     def share(self, wanted: Iterable[Pointer], store: Path) -> None:
-        """Puts these into a store that sandboxes may read, at no cost in space."""
+        """Hard-links these objects into a store that sandboxes may read."""
         for pointer in wanted:
             if not (link := pointer.path_in(store)).exists() and (path := self.find(pointer)):
                 link.parent.mkdir(parents=True, exist_ok=True)

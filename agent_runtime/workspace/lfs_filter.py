@@ -1,6 +1,6 @@
 """The filter between a Git LFS pointer and its content, for git to run in place of git-lfs.
 
-It only looks in folders. git-lfs would read the checkout's `.lfsconfig`, and call its address.
+It only reads local folders. git-lfs would contact the URL in the checkout's `.lfsconfig`.
 """
 
 import shlex

@@ -10,14 +10,14 @@ _MOST_HOPS = 40
 
 
 async def targets(git: Git, *commits: str) -> dict[str, str]:
-    """Every link's text. Where the trees differ, the later one counts."""
+    """Every symlink's target, by path. Where the trees differ, the later one wins."""
     found = [link for c in commits for link in await trees.entries(git, c, mode=trees.LINK)]
     texts = await trees.contents(git, found)
     return {link.path: os.fsdecode(text) for link, text in zip(found, texts, strict=True)}
 
 
 def follow(link: str, links: Mapping[str, str]) -> list[str] | None:
-    """The links on the way, then the end. None if it leaves the repository or never ends."""
+    """The links passed through, then the final path. None if it leaves the repository or loops."""
     reached: list[str] = []
     hops: list[str] = []
     ahead = link.split("/")[::-1]

@@ -12,15 +12,15 @@ from agent_runtime.workspace.git import Git
 from agent_runtime.workspace.trees import ABSENT, EXECUTABLE, FILE, Entry
 
 _NOT_TEXT = 128
-"""Below this, the status of `git merge-file` counts conflicts."""
+"""An exit status of `git merge-file` below this is the number of conflicts."""
 
 
 class MergeConflict(Conflict):
     code = "merge_conflict"
 
     def __init__(self, paths: list[str], tree: str) -> None:
-        """`tree` is the merge as far as it went, for someone to finish: text files hold conflict
-        markers, and where there can be none, the newer base's side stands."""
+        """`tree` is the partial merge, for someone to finish. Text files hold conflict markers;
+        other conflicting paths keep the newer base's version."""
         self.tree = tree
         self.paths = sorted(map(trees.printable, paths))
         more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
@@ -31,7 +31,7 @@ class MergeConflict(Conflict):
 
 
 async def reapply(git: Git, old_base: str, tree: str, new_base: str) -> str:
-    """All three are trees."""
+    """Applies the change from `old_base` to `tree` on `new_base`. All three are trees."""
     if old_base == new_base:
         return tree
     theirs = {edit.path: edit.new for edit in await trees.edits(git, old_base, new_base)}

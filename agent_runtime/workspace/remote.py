@@ -65,9 +65,9 @@ def is_local(address: str) -> bool:
 
 
 def resolved(address: str, source: str) -> str:
-    """An address that a file of the repository at `source` names, if it may be used.
+    """Resolves a URL from a file of the repository at `source`. Raises if it may not be used.
 
-    Only a repository on this machine can name another one here.
+    Only a local repository may name another local one.
     """
     found = address
     if address.startswith(("./", "../")):
@@ -107,7 +107,7 @@ def local_stamp(source: str, branch: str) -> object | None:
         with contextlib.suppress(FileNotFoundError):
             status = (folder / "packed-refs").stat()
             packed = status.st_ino, status.st_size, status.st_mtime_ns
-        # Git renames a ref into place, which its folder's time shows.
+        # Git renames a ref into place, which changes its folder's mtime.
         tags = [Path(name).stat().st_mtime_ns for name, _, _ in os.walk(folder / "refs/tags")]
     except OSError:
         return None

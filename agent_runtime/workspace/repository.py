@@ -60,7 +60,7 @@ class Repository:
         self.is_submodule = False
         self.downloading = asyncio.Lock()
         self.failed_downloads: dict[object, tuple[float, str]] = {}
-        """When each may be tried again, and why it failed."""
+        """For each failed download, when it may be retried and why it failed."""
         self.merging = asyncio.Lock()
         """Held while landing on the branch itself, so that our own pushes do not race."""
         self._github = github
@@ -106,7 +106,7 @@ class Repository:
         return lfs.Store(self.git, self.source, variables)
 
     def submodule(self, store: str, path: str, source: str = "") -> "Repository":
-        """The repository, kept under the name `store`, of the submodule at `path`."""
+        """The repository of the submodule at `path`, kept in a folder named `store`."""
         if (key := (store, path, source)) not in self._submodules:
             root = self.root / "submodules" / store
             inside = (glob.removeprefix(f"{path}/") for glob in self.ignore)
@@ -118,14 +118,14 @@ class Repository:
             self._submodules[key] = module
         return self._submodules[key]
 
-    async def having(self, commit: str) -> Self:
+    async def fetch_commit(self, commit: str) -> Self:
         """Fetches one commit, without its history if the source allows that."""
         ref, folder = f"refs/pinned/{commit}", self.git.folder
         if not (await self.git.attempt("rev-parse", "--verify", ref)).status:
             return self
         if not self.source:
             raise Unavailable("It has not been fetched yet.")
-        (folder / "shallow.lock").unlink(missing_ok=True)  # A crash's.
+        (folder / "shallow.lock").unlink(missing_ok=True)  # Left by a crash.
         try:
             await self._fetch_into(self.git, commit, options=["--depth=1"])
         except Unavailable as error:
@@ -145,7 +145,7 @@ class Repository:
         return self._layouts[tree]
 
     async def lfs_pointers(self, base: str, blobs: list[Entry]) -> dict[str, Pointer]:
-        """Of the blobs at paths that `base` gives to Git LFS, those that are pointers."""
+        """The pointers among the blobs whose paths `base` tracks with Git LFS."""
         attributes = (await self.layout(base)).attributes
         kinds = await attributes.conversions([b.path for b in blobs if attributes.has_lfs])
         return await lfs.pointers(self.git, [b for b in blobs if kinds.get(b.path) == "lfs"])
@@ -155,7 +155,7 @@ class Repository:
         asked = self._fetches
         async with self._fetching:
             stamp = remote.local_stamp(self.source, self.branch)
-            # A fetch that began after this call did is as good as one of its own.
+            # A fetch that began after this call is recent enough to share.
             current = stamp == self._stamp if stamp else self._fetches > asked
             if not (self._head and current):
                 self._fetches += 1
@@ -189,12 +189,12 @@ class Repository:
     async def patch(
         self, base: str, tree: str, *, binary: bool = True, limit: int | None = None
     ) -> bytes:
-        """For `git apply`. Secrets in binary files cannot be masked: leave those files out then."""
+        """For `git apply`. Turn `binary` off if secrets will be masked: binary hunks cannot be."""
         form = "--binary" if binary else "--patch"
         return await self.git.run("diff-tree", "-r", "--no-renames", form, base, tree, limit=limit)
 
     async def reapply(self, old_base: str, tree: str, new_base: str) -> str:
-        """The tree that has, on `new_base`, what `tree` changed on `old_base`."""
+        """Applies the change from `old_base` to `tree` on `new_base`, and returns the tree."""
         sides = [await self.tree_of(side) for side in (old_base, tree, new_base)]
         return await merge.reapply(self.git, *sides)
 
@@ -204,18 +204,18 @@ class Repository:
         await self.git.run("update-ref", "--stdin", stdin=lines.encode())
 
     async def forget(self, prefix: str) -> None:
-        """Lets go of what was kept under this name, or under names that go on with a slash."""
+        """Releases what `keep` protected under this name, or under `prefix/...`."""
         if lines := await self.git.run("for-each-ref", "--format=delete %(refname)", _kept(prefix)):
             await self.git.run("update-ref", "--stdin", stdin=lines)
             await self.git.run("gc", "--auto", "--quiet")
 
     async def listed(self, branch: str) -> str | None:
-        """Another branch's commit, as the source names it now. None without that branch."""
-        found = await self._reach(self.git, "ls-remote", "--", self.source, f"refs/heads/{branch}")
+        """The current commit of another branch in the source. None if it has no such branch."""
+        found = await self._remote(self.git, "ls-remote", "--", self.source, f"refs/heads/{branch}")
         return found.split()[0] if found else None
 
     async def tip_of(self, branch: str) -> str | None:
-        """As `listed`, and fetched where no sandbox sees it."""
+        """Like `listed`, but also fetches the commit, to where no sandbox sees it."""
         if tip := await self.listed(branch):
             await self._fetch_into(self.git, f"refs/heads/{branch}")
         return tip
@@ -244,12 +244,12 @@ class Repository:
             raise ConfigError(f"{self.branch!r} is not a branch name. Check the project's branch.")
         ref = f"refs/heads/{self.branch}"
         asked = ("ls-remote", "--heads", "--tags", "--", self.source, ref, "refs/tags/*")
-        rows = re.findall(r"(?m)^(\w+)\t(.+)$", await self._reach(self.history, *asked))
+        rows = re.findall(r"(?m)^(\w+)\t(.+)$", await self._remote(self.history, *asked))
         listed: dict[str, str] = {name: oid for oid, name in rows}
         if ref in listed and listed == self._listed:
             return listed[ref]
         self._listed = {}
-        # Fetches run one at a time, so a lock here is a crash's.
+        # Fetches run one at a time, so any lock here was left by a crash.
         (self.history.folder / f"{_TIP}.lock").unlink(missing_ok=True)
         await self._fetch_into(self.history, f"+{ref}:{_TIP}")
         if shallow := self.shallow:
@@ -264,7 +264,7 @@ class Repository:
         return head
 
     async def _fetch_into(self, git: Git, *specs: str, options: Iterable[str] = ()) -> None:
-        await self._reach(git, *_FETCH, *options, "--", self.source, *specs)
+        await self._remote(git, *_FETCH, *options, "--", self.source, *specs)
 
     async def _upload(self, commit: str, branch: str) -> None:
         parent = await self.tree_of(f"{commit}^")
@@ -277,7 +277,7 @@ class Repository:
                 remedy = f"Its Git LFS files could not be uploaded, so nothing was pushed. {error}"
                 raise remote.PushRefused(branch, remedy=remedy) from error
 
-    async def _reach(self, git: Git, *arguments: str) -> str:
+    async def _remote(self, git: Git, *arguments: str) -> str:
         output = await Git(git.folder, self._credentials).attempt(*arguments)
         if not output.status:
             return os.fsdecode(output.stdout)

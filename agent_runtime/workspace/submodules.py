@@ -1,7 +1,7 @@
 """Where a submodule's commit comes from, and how an edit to its files is recorded.
 
 The edit becomes a commit that only the runtime has, and a snapshot points the submodule at it. So
-it is kept and shown again like other work, and the guard knows not to let it land.
+it is saved and restored like other work, and the guard knows not to let it land.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ class Edited(BaseModel, frozen=True):
 
 
 async def declared(repository: Repository, base: str) -> dict[str, Declared]:
-    """By path. `base` is a trusted commit."""
+    """The submodules in `.gitmodules`, by path. `base` must be a trusted commit."""
     settings = await repository.git.settings(f"{base}:.gitmodules")
     found = {}
     for key, path in settings.items():
@@ -55,15 +55,15 @@ async def declared(repository: Repository, base: str) -> dict[str, Declared]:
 async def fetch(parent: Repository, module: Declared, commit: str) -> Repository:
     """The submodule's own repository, with that commit in it."""
     store = short_name(module.url)
-    # A person's clone has its submodules at hand, also those that its own path cannot locate.
+    # A person's clone already has its submodules, even those whose relative URLs fail from there.
     if (folder := remote.local_folder(parent.source)) and ".." not in Path(module.name).parts:
         cloned = folder / "modules" / module.name.lstrip("/")
         if os.path.isdir(cloned):  # noqa: PTH112 (this one never raises)
             with contextlib.suppress(SimdeongError):
-                return await parent.submodule(store, module.path, str(cloned)).having(commit)
+                return await parent.submodule(store, module.path, str(cloned)).fetch_commit(commit)
     source = parent.source and remote.resolved(module.url, parent.source)
     try:
-        return await parent.submodule(store, module.path, source).having(commit)
+        return await parent.submodule(store, module.path, source).fetch_commit(commit)
     except SimdeongError as error:
         raise Unavailable(
             f"{error}\nThe account that runs Simdeong must be able to fetch {commit[:12]} there."
@@ -97,5 +97,5 @@ def edited(parent: Repository, entry: trees.Entry) -> Edited | None:
 
 
 def short_name(text: str) -> str:
-    """For a folder."""
+    """A short hash of the text, for use as a folder name."""
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

@@ -13,17 +13,17 @@ _AT_ONCE = 1000
 
 class Tags:
     def __init__(self, git: Git) -> None:
-        """`git` has the repository's objects, and no other refs than these."""
+        """`git` has the repository's objects, and these tags as its only refs."""
         self._git, self._file = git, git.folder / "packed-refs"
         self.packed = os.fsdecode(self._file.read_bytes()) if self._file.exists() else ""
-        """As a `packed-refs` file."""
+        """The tags in `packed-refs` format."""
 
     async def follow(
         self, listed: Mapping[str, str], history: Git, fetch: Callable[..., Awaitable[object]]
     ) -> None:
         """`listed` is from `git ls-remote`. `fetch` brings objects into the history by their ids.
 
-        A tag of any other commit is left out, since fetching it would bring that commit too.
+        Tags of commits outside the history are left out: fetching one would bring its commit too.
         """
         names = [n for n in listed if re.fullmatch(r"refs/tags/[^\s^]+", n, re.ASCII)]
         targets = {name: listed.get(f"{name}^{{}}", listed[name]) for name in names}
@@ -37,14 +37,14 @@ class Tags:
             self.packed = packed
 
     async def stand_in(self, base: str, tree: str, message: str) -> tuple[str, dict[str, str]]:
-        """A commit of `tree` without `base`'s history, which `git describe` names after the same
-        tag. With it comes that tag's ref, if there is one."""
+        """Makes a commit of `tree` without `base`'s history, for which `git describe` finds the
+        same tag as for `base`. Returns the commit, and that tag's ref if there is one."""
         git = self._git.using(**plumbing.IDENTITY)
         commit = await git.text("commit-tree", "-m", message, tree)
         asked = ("describe", "--tags", "--long", base)
         described = os.fsdecode((await git.attempt(*asked)).stdout) if self.packed else ""
         match = re.fullmatch(r"(.+)-(\d+)-g\w+\n", described)
-        # Git gives the name that is inside a tag, which need not be one that a ref can have.
+        # `git describe` prints the name inside the tag object, which may not be a valid ref name.
         if not (match and f" refs/tags/{match[1]}\n" in self.packed):
             return commit, {}
         name, distance = match[1], int(match[2])

@@ -110,10 +110,8 @@ class Listing:
         return [Entry(path, mode, oid) for mode, oid, path in rows]
 
 
-async def entries(
-    git: Git, tree: str, *, mode: str = r"\d+", name: str | None = None
-) -> list[Entry]:
-    return (await Listing.of(git, tree)).entries(mode=mode, name=name)
+async def entries(git: Git, tree: str, *, mode: str = r"\d+") -> list[Entry]:
+    return (await Listing.of(git, tree)).entries(mode=mode)
 
 
 async def sizes(git: Git, blobs: list[Entry]) -> list[int]:
@@ -146,9 +144,9 @@ async def graft(git: Git, tree: str, changed: Iterable[Entry]) -> str:
 
 
 class Draft:
-    """A tree in the making, as a script for `git fast-import`.
+    """Builds a tree by writing a script for `git fast-import`.
 
-    Its cost follows the size of the change. Going through an index would follow that of the tree.
+    Its cost grows with the size of the change. With an index, it would grow with the whole tree.
     Remove paths first: a removal takes whatever is at its path, even a new folder.
     """
 
@@ -167,29 +165,29 @@ class Draft:
         if entry.mode == ABSENT:
             self.remove(entry.path)
         else:
-            self._say(f"M {entry.mode} {entry.oid} ".encode() + quoted(entry.path))
+            self._append(f"M {entry.mode} {entry.oid} ".encode() + quoted(entry.path))
 
     def add(self, path: str, mode: str, data: bytes) -> None:
-        self._say(b"M %b inline %b\ndata %d" % (mode.encode(), quoted(path), len(data)))
-        self._say(data)
+        self._append(b"M %b inline %b\ndata %d" % (mode.encode(), quoted(path), len(data)))
+        self._append(data)
 
     def remove(self, path: str) -> None:
-        self._say(b"D " + quoted(path))
+        self._append(b"D " + quoted(path))
 
     async def write(self, git: Git) -> str:
         if self._script is None:
             return self._tree
         # `ls` names the root tree; `reset` drops the commit that was only there to hold it.
-        self._say(b'ls ""\n\nreset refs/draft\ndone')
+        self._append(b'ls ""\n\nreset refs/draft\ndone')
         self._script.seek(0)
         answer = await git.text("fast-import", "--quiet", "--done", stdin=self._script)
         return EMPTY_TREE if answer.startswith("missing") else answer.split()[2]
 
-    def _say(self, line: bytes) -> None:
+    def _append(self, line: bytes) -> None:
         if self._script is None:
             self._script = tempfile.TemporaryFile()  # noqa: SIM115
-            self._say(b"commit refs/draft\ncommitter draft <> 0 +0000\ndata 0")
-            self._say(f'M 040000 {self._tree} ""'.encode())
+            self._append(b"commit refs/draft\ncommitter draft <> 0 +0000\ndata 0")
+            self._append(f'M 040000 {self._tree} ""'.encode())
         self._script.writelines((line, b"\n"))
 
 

@@ -43,7 +43,7 @@ class Survey:
     """Tracked paths that may have changed, each with its blob in the index."""
     untracked: list[str]
     nested: list[str]
-    """Folders that git would not enter by itself: repositories, and submodules with files."""
+    """Folders that git would not descend into: nested repositories, and submodules with files."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Worktree:
     path: Path
     index: Path
     ignores: tuple[Path, ...]
-    """Files of rules. A later one outranks an earlier one."""
+    """Files of ignore rules. A later one outranks an earlier one."""
     submodules: Collection[str] = ()
     filled: Collection[str] = ()
     """The submodules that are checkouts of their own. The others should be empty."""
@@ -115,7 +115,7 @@ class Worktree:
         return Survey(suspects, untracked, nested)
 
     async def _untracked(self, git: Git) -> list[str]:
-        """Less what a new folder hides with a `.gitignore` that hides itself too, as a cache's."""
+        """The untracked files, less those that a new folder's self-ignoring `.gitignore` hides."""
         listing = ["ls-files", "-z", "--others", *(f"--exclude-from={f}" for f in self.ignores)]
         names = await _names(git, *listing)
         texts = await self._rules_of_new_folders(names)
@@ -147,7 +147,7 @@ class Worktree:
         return texts
 
     async def _untracked_within(self, nested: list[str]) -> list[str]:
-        """Git enters a folder that it tracks a file in, so a copy of the index pretends to."""
+        """Git only descends into folders with a tracked file, so an index copy gets decoys."""
         copy = self.index.with_name("index-nested")
         shutil.copyfile(self.index, copy)
         git = replace(self, index=copy).git
@@ -164,7 +164,7 @@ class Worktree:
     def _read(
         self, survey: Survey, conversions: Mapping[str, attributes.Conversion], draft: trees.Draft
     ) -> list[tuple[str, str, bytes]]:
-        """Hands back the text files with CRLF, since what they become depends on their blobs."""
+        """Fills the draft. Returns the CRLF text files, whose conversion depends on old blobs."""
         for name in survey.suspects:
             draft.remove(name)
         room, with_crlf = MOST_BYTES, []
@@ -189,7 +189,7 @@ class Worktree:
         return with_crlf
 
     def _with_same_content(self, old: Entry) -> Entry | None:
-        """An LFS file that was only touched may be of any size."""
+        """Compares in chunks, since an LFS file that was only touched may be of any size."""
         with files.opened(self.path, old.path) as found:
             is_file = found and trees.LINK not in (found.mode, old.mode)
             if found and is_file and lfs.is_content_of(found.file, found.size, old.oid):
@@ -199,8 +199,8 @@ class Worktree:
 
 async def _names(git: Git, *arguments: str) -> list[str]:
     output = await git.attempt(*arguments)
-    # Git only warns about a folder that it cannot open, and goes on without its files. What it
-    # says of a checkout's attributes is of no account, since they are outranked.
+    # Git only warns about a folder that it cannot open, and continues without its files. Its
+    # warnings about a checkout's attributes do not matter, since ours override them.
     if output.status or not all(map(_ABOUT_ATTRIBUTES.fullmatch, output.stderr.splitlines())):
         raise GitError(f"Some files of the checkout cannot be read. git said: {output.stderr}")
     return os.fsdecode(output.stdout).split("\0")[:-1]

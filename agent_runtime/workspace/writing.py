@@ -14,7 +14,7 @@ from agent_runtime.workspace.worktree import Survey, Worktree
 
 
 async def clean(worktree: Worktree, tree: str, *, untouched: bool) -> None:
-    """Leaves nothing else. An `untouched` folder is known to hold only what its index has."""
+    """Checks out `tree`, and deletes all else. An `untouched` folder has only its indexed files."""
     if not untouched:
         tracked = set(os.fsdecode(await worktree.git.run("ls-files", "-z")).split("\0"))
         await asyncio.to_thread(files.sweep, worktree.path, tracked, [".git"])
@@ -22,9 +22,9 @@ async def clean(worktree: Worktree, tree: str, *, untouched: bool) -> None:
 
 
 async def update(worktree: Worktree, tree: str, scope: Scope, set_aside: Iterable[str]) -> None:
-    """Ignored files stay, and so does whatever an engine may have mounted."""
+    """Checks out `tree`, but keeps ignored files and whatever an engine may have mounted."""
     root = worktree.path
-    await asyncio.to_thread(files.tame, root)
+    await asyncio.to_thread(files.make_readable, root)
     mounted = [*isolation.writable_parts(root, scope), root / scope.cwd]
     await asyncio.to_thread(_drop, root, await worktree.survey(), mounted)
     for path in mounted:
@@ -46,7 +46,7 @@ def _drop(root: Path, survey: Survey, mounted: list[Path]) -> None:
 
 
 async def _rewrite(worktree: Worktree, path: Path, tree: str) -> None:
-    """Git would replace a mounted file. Written in place and indexed, it is left alone."""
+    """Writes a mounted file in place and indexes it, since git would replace it otherwise."""
     name, git = str(path.relative_to(worktree.path)), worktree.git
     found = await git.attempt("cat-file", "--filters", f"{tree}:{name}")
     if not found.status:
