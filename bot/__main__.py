@@ -1,4 +1,4 @@
-"""`python -m bot`: run the bot, as the environment describes it."""
+"""`python -m bot`: runs the bot, configured by environment variables."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ import discord
 import yarl
 
 from bot.app import Simdeong, create_bot
-from bot.retries import patiently
+from bot.retries import retrying
 from bot.runtime import Refusal
 
 # From sysexits.h. Supervisors take it as "do not restart".
@@ -23,8 +23,8 @@ EX_CONFIG = 78
 PORTAL = "https://discord.com/developers/applications"
 
 
-class Fault(Exception):
-    """Something that a restart cannot fix. The message is the remedy."""
+class FatalError(Exception):
+    """An error that a restart cannot fix. Its message says what to do."""
 
 
 def main() -> int:
@@ -34,8 +34,8 @@ def main() -> int:
     discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
     try:
         asyncio.run(_serve(os.environ))
-    except Fault as fault:
-        print(fault, file=sys.stderr)
+    except FatalError as error:
+        print(error, file=sys.stderr)
         return EX_CONFIG
     return 0
 
@@ -43,7 +43,7 @@ def main() -> int:
 async def _serve(env: Mapping[str, str]) -> None:
     token = env.get("DISCORD_TOKEN", "").strip()
     if not token:
-        raise Fault(f"DISCORD_TOKEN is not set. Copy it from Bot > Reset Token at {PORTAL}.")
+        raise FatalError(f"DISCORD_TOKEN is not set. Copy it from Bot > Reset Token at {PORTAL}.")
     if api := env.get("SIMDEONG_DISCORD_API"):
         discord.http.Route.BASE = api.rstrip("/")
     if gateway := env.get("SIMDEONG_DISCORD_GATEWAY"):
@@ -68,7 +68,7 @@ def _proxy() -> str | None:
 def _runtime_url(env: Mapping[str, str]) -> str:
     url = env.get("SIMDEONG_URL", "").strip() or "http://127.0.0.1:8770"
     if not url.startswith(("http://", "https://")):
-        raise Fault(f"SIMDEONG_URL is {url!r}. Write it like http://127.0.0.1:8770.")
+        raise FatalError(f"SIMDEONG_URL is {url!r}. Write it like http://127.0.0.1:8770.")
     return url
 
 
@@ -77,7 +77,7 @@ def _runtime_token(env: Mapping[str, str]) -> str | Path:
         return token
     if path := env.get("SIMDEONG_BOT_TOKEN_FILE"):
         return Path(path).expanduser()
-    raise Fault(
+    raise FatalError(
         "The bot has no token for the runtime. Start both with `simdeong up`, "
         "or set SIMDEONG_BOT_TOKEN or SIMDEONG_BOT_TOKEN_FILE."
     )
@@ -85,11 +85,11 @@ def _runtime_token(env: Mapping[str, str]) -> str | Path:
 
 async def _connect(bot: Simdeong, token: str) -> None:
     try:
-        await patiently(partial(bot.runtime.download, "/v1/discord/places"))
+        await retrying(partial(bot.runtime.download, "/v1/discord/places"))
     except Refusal as refusal:
         if refusal.status >= 500:
             raise
-        raise Fault(
+        raise FatalError(
             f"The runtime refused the bot ({refusal}). Check that SIMDEONG_URL is the runtime's "
             "address, and that SIMDEONG_BOT_TOKEN or SIMDEONG_BOT_TOKEN_FILE is its bot token."
         ) from refusal
@@ -97,15 +97,15 @@ async def _connect(bot: Simdeong, token: str) -> None:
     try:
         await bot.start(token)
     except discord.LoginFailure as error:
-        raise Fault(bad_token) from error
+        raise FatalError(bad_token) from error
     except discord.PrivilegedIntentsRequired as error:
-        raise Fault(
+        raise FatalError(
             "The bot may not read messages. Turn on Bot > Privileged Gateway Intents > "
             f"Message Content Intent at {PORTAL}."
         ) from error
     except discord.ConnectionClosed as error:
         if error.code == 4004:
-            raise Fault(bad_token) from error
+            raise FatalError(bad_token) from error
         raise
 
 

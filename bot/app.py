@@ -1,4 +1,4 @@
-"""The bot: it finds the cogs, routes clicks to them, and keeps the courier running."""
+"""The bot: loads the cogs, routes clicks to them, and runs the delivery worker."""
 
 import asyncio
 import contextvars
@@ -16,8 +16,8 @@ from bot import cogs
 from bot.client import Client
 from bot.delivery_worker import DeliveryWorker
 from bot.feature import Answer, Feature, Handler, Hook, Renderer
-from bot.replies import Mistake, reply_error
-from bot.retries import patiently
+from bot.replies import UserError, reply_error
+from bot.retries import retrying
 from bot.runtime import Runtime
 from bot.threads import Threads, no_blind_retries
 from bot.tree import Translator, Tree, acknowledge
@@ -39,7 +39,7 @@ class Simdeong(Client):
             max_messages=None,
             proxy=proxy,
             http_trace=no_blind_retries(),
-            # A server that arrives later than this is caught up with when it does.
+            # The Messages cog catches up with a slower server when it becomes available.
             guild_ready_timeout=0.5,
         )
         self.runtime = runtime
@@ -69,10 +69,10 @@ class Simdeong(Client):
                 if hook := getattr(function, "hook", None):
                     self._register(hook, getattr(cog, name))
         await self.tree.set_translator(Translator())
-        await patiently(self.tree.sync, tries=5)
+        await retrying(self.tree.sync, tries=5)
         delivery_worker = DeliveryWorker(self, self.runtime, self.threads, self.renderers)
-        # Made directly, in a context of its own: a simulator that waits for the bot to fall idle
-        # must not count a poll that never ends.
+        # Not `create_task`, and in a fresh context: the Discord simulator waits for the bot's
+        # tasks to finish, and must not wait for this endless poll.
         self._delivering = asyncio.Task(delivery_worker.run(), context=contextvars.Context())
 
     async def close(self) -> None:
@@ -89,13 +89,13 @@ class Simdeong(Client):
         """There are no prefix commands; cogs listen for messages themselves."""
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
-        """Route by custom_id alone, so that buttons and open modals outlive the process."""
+        """Routes by custom_id alone, so that buttons and open modals work after a restart."""
         if interaction.type not in _ROUTED:
             return
         verb, _, target = (interaction.custom_id or "").partition(":")
         try:
             if verb not in self._controls:
-                raise Mistake("error.unknown_control")
+                raise UserError("error.unknown_control")
             handler, answer = self._controls[verb]
             await acknowledge(interaction, answer)
             await handler(interaction, target)

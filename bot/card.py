@@ -18,7 +18,7 @@ MAX_FILES = 10
 MAX_FILE_BYTES = 10 * 2**20
 MAX_UPLOAD_BYTES = 24 * 2**20
 MAX_OPTIONS = 25
-# What a card that is edited later may use: it must stay one message, with its reference.
+# The length limit of a card that is edited later: with its reference, it must fit one message.
 CARD_LIMIT = 1900
 
 
@@ -37,7 +37,7 @@ class Card:
     files: Sequence[Upload] = ()
     ping_users: Sequence[str] = ()
     ping_roles: Sequence[str] = ()
-    # Worth an edit of the message that is there, but not a new one.
+    # Only updates an existing message. If there is none, nothing is sent.
     edit_only: bool = False
 
     def view(self) -> ui.View:

@@ -1,4 +1,4 @@
-"""Work that keeps its order within one channel or thread, while others go on beside it."""
+"""Runs tasks in order within each channel or thread, and concurrently across them."""
 
 import asyncio
 import logging

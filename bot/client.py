@@ -1,4 +1,4 @@
-"""What a cog can use of the bot. `bot.app` builds the whole bot on it."""
+"""The part of the bot that cogs use, apart from `bot.app` to avoid an import cycle."""
 
 from discord.ext import commands
 

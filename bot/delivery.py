@@ -1,4 +1,4 @@
-"""A delivery: a slot for one message that the runtime owes a channel."""
+"""A delivery: one message that the runtime has queued for a channel."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import convert
 
 from bot.models import Approval, Approvers, Parcel, Question, Run
-from bot.strings import Words
+from bot.strings import Strings
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Delivery:
     channel_id: int
     thread_id: int | None
     title: str
-    words: Words
+    strings: Strings
     link: str | None
     # Its shape depends on `kind`: a renderer converts it to the record that it expects.
     payload: dict[str, Any]
@@ -45,7 +45,7 @@ class Delivery:
             channel_id=int(place.channel_id),
             thread_id=int(place.thread_id) if place.thread_id else None,
             title=place.title,
-            words=Words.of(place.locale),
+            strings=Strings.of(place.locale),
             link=parcel.link,
             payload=parcel.payload,
             run=parcel.run,
@@ -56,5 +56,5 @@ class Delivery:
 
     @property
     def reference(self) -> str:
-        """Printed small on each of its messages, so that a later try can find them."""
+        """A short tag in the footer of each of its messages, by which a retry finds them."""
         return hashlib.sha256(f"{self.id} {self.created_at}".encode()).hexdigest()[:6]

@@ -15,7 +15,7 @@ from bot.delivery import Delivery
 from bot.feature import Renderer
 from bot.models import Acknowledgement, Failure
 from bot.posting import Posting
-from bot.retries import patiently
+from bot.retries import retrying
 from bot.runtime import Page, Refusal, Runtime, Unreachable
 from bot.threads import Threads, is_final
 
@@ -39,7 +39,7 @@ class DeliveryWorker:
         self._client, self._runtime = client, runtime
         self._threads, self._renderers = threads, renderers
         self._queues = ChannelQueues()
-        self._in_hand: set[str] = set()
+        self._in_progress: set[str] = set()
 
     async def run(self) -> None:
         restart = True
@@ -50,12 +50,12 @@ class DeliveryWorker:
                 except (Unreachable, Refusal, ValueError) as error:
                     if not restart:
                         log.warning("Waiting for the runtime: %s", error)
-                    # The lost answer may have held leases.
+                    # The lost response may have leased deliveries, which `restart` releases.
                     restart = True
                     await asyncio.sleep(0.5)
                     continue
                 restart = False
-                # Only new messages have an order, and nobody should wait for an edit to get one.
+                # New messages go first: their order matters, and edits must not delay them.
                 for delivery in sorted(taken, key=lambda each: bool(each.message_id)):
                     self._queue(delivery)
         finally:
@@ -68,7 +68,7 @@ class DeliveryWorker:
             try:
                 taken.append(Delivery.parse(item))
             except ValueError as error:
-                # It fails alone, in a lane that is no channel's, and the others go on.
+                # Rejected on queue 0, which belongs to no channel, so the others go on.
                 self._queues.add(0, partial(self._reject, item, error))
         return taken
 
@@ -79,9 +79,9 @@ class DeliveryWorker:
         await self._report(delivery_id, Failure(error=cause))
 
     def _queue(self, delivery: Delivery) -> None:
-        # A lease can end while its delivery still waits here, behind a rate limit.
-        if delivery.id not in self._in_hand:
-            self._in_hand.add(delivery.id)
+        # A lease can expire while its delivery is still queued here, behind a rate limit.
+        if delivery.id not in self._in_progress:
+            self._in_progress.add(delivery.id)
             channel_id = delivery.thread_id or delivery.channel_id
             self._queues.add(channel_id, partial(self._deliver, delivery))
 
@@ -95,12 +95,12 @@ class DeliveryWorker:
             log.warning("Delivery %s failed: %s", delivery.id, cause, exc_info=not expected)
             outcome = Failure(error=cause, permanent=is_final(error))
         # From here on the runtime may hand out the next revision at any moment.
-        self._in_hand.discard(delivery.id)
+        self._in_progress.discard(delivery.id)
         await self._report(delivery.id, outcome)
 
     async def _report(self, delivery_id: str, outcome: Acknowledgement | Failure) -> None:
         path = f"/v1/deliveries/{delivery_id}/{'fail' if isinstance(outcome, Failure) else 'ack'}"
-        await patiently(partial(self._runtime.post, path, outcome))
+        await retrying(partial(self._runtime.post, path, outcome))
 
     async def _post(self, delivery: Delivery) -> Acknowledgement:
         if delivery.kind not in self._renderers:
@@ -112,7 +112,7 @@ class DeliveryWorker:
             this_try = replace(delivery, attempts=next(attempts))
             return await Posting(self._client, self._threads, this_try, card).post()
 
-        # Riding out a short outage here keeps the thread's order, which a later lease would not.
-        message_id = await patiently(attempt, tries=6)
+        # Retrying here keeps the thread's messages in order. A later lease would not.
+        message_id = await retrying(attempt, tries=6)
         sent = str(message_id) if message_id else None
         return Acknowledgement(revision=delivery.revision, message_id=sent)

@@ -1,4 +1,4 @@
-"""A run's files, fetched from the runtime within what Discord will take."""
+"""Downloads a run's files from the runtime, within Discord's upload limits."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -12,7 +12,7 @@ from bot.runtime import Refusal, Runtime
 
 async def patch_of(runtime: Runtime, run_id: str) -> bytes:
     """Empty if the run changed nothing."""
-    return await _if_kept(runtime, f"/v1/runs/{run_id}/diff") or b""
+    return await _download_if_kept(runtime, f"/v1/runs/{run_id}/diff") or b""
 
 
 def patch_file(patch: bytes) -> list[Upload]:
@@ -26,9 +26,9 @@ async def outputs_of(
     links = {}
     for artifact in artifacts:
         path, size = artifact.path, artifact.size
-        # One place stays free, for the patch or for an answer that is too long.
+        # One attachment is reserved for the patch, or for an answer that is too long.
         if size <= min(room, MAX_FILE_BYTES) and len(files) < MAX_FILES - 1:
-            data = await _if_kept(runtime, f"/v1/runs/{run_id}/artifacts/{quote(path)}")
+            data = await _download_if_kept(runtime, f"/v1/runs/{run_id}/artifacts/{quote(path)}")
             if data is not None:
                 files.append(Upload(PurePosixPath(path).name, data))
                 room -= len(data)
@@ -38,8 +38,8 @@ async def outputs_of(
     return Outputs(files, links)
 
 
-async def _if_kept(runtime: Runtime, route: str) -> bytes | None:
-    """A file that retention has removed must not hold back the message it belonged to."""
+async def _download_if_kept(runtime: Runtime, route: str) -> bytes | None:
+    """Returns None if retention has removed the file, so that its message is still sent."""
     try:
         return await runtime.download(route)
     except Refusal as refusal:

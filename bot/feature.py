@@ -1,4 +1,4 @@
-"""What a cog is made with. Each module in bot/cogs/ defines a `Feature`, and is found at start."""
+"""The cogs' base class and decorators. Each module in bot/cogs/ defines a `Feature`."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from discord.ext import commands
 from bot.card import Card
 from bot.client import Client
 from bot.delivery import Delivery
-from bot.replies import Mistake, reply_error
+from bot.replies import UserError, reply_error
 from bot.runtime import Refusal, Runtime, Unreachable
 
 # How an interaction is acknowledged before its method runs. "modal" leaves that to the method,
@@ -30,26 +30,26 @@ class Hook:
     answer: Answer = "private"
 
     def __call__(self, method: Method) -> Method:
-        hooked: Any = _refusing(method) if self.kind in ("command", "message_menu") else method
+        hooked: Any = _guarded(method) if self.kind in ("command", "message_menu") else method
         hooked.hook = self
         return cast(Method, hooked)
 
 
-def _refusing(method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[None]]:
-    """A refusal is an answer like any other. Only faults reach discord.py's error handlers."""
+def _guarded(method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[None]]:
+    """Replies to expected errors, so that only unexpected ones reach discord.py's handlers."""
 
     @wraps(method)
     async def run(cog: "Feature", interaction: discord.Interaction, *args: Any, **kw: Any) -> None:
         try:
             await method(cog, interaction, *args, **kw)
-        except (Mistake, Refusal, Unreachable) as error:
+        except (UserError, Refusal, Unreachable) as error:
             await reply_error(interaction, error)
 
     return run
 
 
 def command(name: str, *, answer: Answer = "private") -> Hook:
-    """A slash command, "code", or one in a group that cogs share, "run stop".
+    """Declares a slash command: "code", or "run stop" in a group that cogs can share.
 
     It is described by the string `command.run.stop`, each option by `command.run.stop.<option>`.
     """

@@ -1,4 +1,4 @@
-"""One message becomes one run, however often it arrives."""
+"""Turns a Discord message into exactly one run, even if the message is seen twice."""
 
 import asyncio
 import contextlib
@@ -11,10 +11,10 @@ from bot.client import Client
 from bot.launch import destination, open_thread, upload
 from bot.mentions import from_person, is_aside, mentions_bot, replied_to, text_of
 from bot.models import DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
-from bot.replies import Mistake, explain
-from bot.retries import PASSING, patiently
+from bot.replies import UserError, explain
+from bot.retries import TRANSIENT, retrying
 from bot.runtime import Refusal, Runtime
-from bot.strings import Words, locale_for
+from bot.strings import Strings, locale_for
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _QUIET_TRIES = 7
 
 
 def is_request(message: discord.Message) -> bool:
-    """A mention, or what may be a reply in one of the bot's threads: the runtime knows which."""
+    """True for a mention, or a thread reply. The runtime decides if the thread is the bot's."""
     if message.guild is None or not from_person(message):
         return False
     if mentions_bot(message):
@@ -33,26 +33,26 @@ def is_request(message: discord.Message) -> bool:
 
 
 async def take(bot: Client, message: discord.Message) -> None:
-    """Submit the message, for as long as it takes to get an answer, or say why it was refused."""
+    """Submits the message, retrying until the runtime answers. A refusal gets a reply."""
     assert message.guild
     locale = locale_for(message.content, message.guild.preferred_locale)
-    submit, t = partial(_submit, bot, message, locale), Words.of(locale)
+    submit, t = partial(_submit, bot, message, locale), Strings.of(locale)
     try:
         try:
-            where = await patiently(submit, _QUIET_TRIES)
-        except PASSING:
+            where = await retrying(submit, _QUIET_TRIES)
+        except TRANSIENT:
             if mentions_bot(message):
                 await _say(message, t("intake.delayed"), as_reply=False)
-            where = await patiently(submit)
-    except (Refusal, Mistake) as error:
-        if not _passes_in_silence(message, error):
+            where = await retrying(submit)
+    except (Refusal, UserError) as error:
+        if not _should_ignore(message, error):
             await _say(message, explain(error, t), as_reply=True)
             if isinstance(message.channel, discord.Thread):
                 await move_cursor(bot.runtime, message.channel.id, message.id)
         return
     if isinstance(message.channel, discord.Thread):
-        # A quick run has no status message, so this is the only sign that it was heard.
-        with contextlib.suppress(discord.HTTPException, *PASSING):
+        # A quick run has no status message, so typing is the only sign that it was received.
+        with contextlib.suppress(discord.HTTPException, *TRANSIENT):
             await asyncio.wait_for(bot.http.send_typing(message.channel.id), 2)
     else:
         await open_thread(bot, where)
@@ -60,9 +60,9 @@ async def take(bot: Client, message: discord.Message) -> None:
 
 async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
     path, body = f"/v1/discord/places/{place_id}/cursor", MoveCursorBody(message_id=str(message_id))
-    # A cursor that stays behind only has some messages read again.
+    # If the cursor is not moved, some messages are only read again, which is harmless.
     with contextlib.suppress(Refusal):
-        await patiently(partial(runtime.request, "PUT", path, body))
+        await retrying(partial(runtime.request, "PUT", path, body))
 
 
 async def _submit(bot: Client, message: discord.Message, locale: str) -> DiscordOrigin:
@@ -78,7 +78,7 @@ async def _submit(bot: Client, message: discord.Message, locale: str) -> Discord
         files += quoted.attachments
         title = title or text_of(quoted)
     if not prompt and not files:
-        raise Mistake("intake.empty")
+        raise UserError("intake.empty")
     where = destination(message.channel, message.id, title, locale)
     if not mentions_bot(message):
         where.existing_only = True
@@ -97,11 +97,11 @@ async def _member(message: discord.Message) -> discord.Member:
     try:
         return await message.guild.fetch_member(message.author.id)
     except discord.NotFound as error:
-        raise Mistake("intake.left") from error
+        raise UserError("intake.left") from error
 
 
 async def _require_conversation(runtime: Runtime, thread_id: int) -> None:
-    """Files that people share in their own threads are none of the runtime's business."""
+    """Raises outside a conversation, so that files in people's own threads are not uploaded."""
     if not (await runtime.get(Whereabouts, f"/v1/discord/places/{thread_id}")).conversation:
         raise Refusal(404, "unknown_thread", "This thread is not a conversation.")
 
@@ -110,19 +110,19 @@ def _as_context(quoted: discord.Message) -> str:
     return "\n".join(f"> {line}" for line in text_of(quoted).splitlines())
 
 
-def _passes_in_silence(message: discord.Message, error: Refusal | Mistake) -> bool:
-    """The bot hears every thread, but only some are its own."""
+def _should_ignore(message: discord.Message, error: Refusal | UserError) -> bool:
+    """The bot sees every thread, and must not answer in those that are not its own."""
     not_ours = isinstance(error, Refusal) and error.status == 404
-    left = isinstance(error, Mistake) and error.key == "intake.left"
+    left = isinstance(error, UserError) and error.key == "intake.left"
     return (not_ours or left) and not mentions_bot(message)
 
 
 async def _say(message: discord.Message, text: str, *, as_reply: bool) -> None:
-    """Catching up takes a reply from the bot to mean that the message has been dealt with."""
+    """`as_reply` marks the message as handled: catching up skips those that the bot replied to."""
     send = partial(message.channel.send, text, nonce=f"{message.id}.{as_reply:d}")
     if as_reply:
         send = partial(send, reference=message.to_reference(fail_if_not_exists=False))
     try:
-        await patiently(send, tries=4)
-    except (discord.HTTPException, *PASSING) as error:
+        await retrying(send, tries=4)
+    except (discord.HTTPException, *TRANSIENT) as error:
         log.warning("Could not answer in channel %s: %s", message.channel.id, error)

@@ -8,8 +8,8 @@ import discord
 
 from bot.client import Client
 from bot.models import Attachment, DiscordOrigin, RunRequest, ScheduleRequest
-from bot.replies import Mistake
-from bot.retries import PASSING
+from bot.replies import UserError
+from bot.retries import TRANSIENT
 from bot.runtime import Runtime
 from bot.strings import locale_for
 from bot.text.markup import quote
@@ -47,7 +47,7 @@ async def start_run(
 async def destination_of(
     interaction: discord.Interaction, title: str, prompt: str
 ) -> DiscordOrigin:
-    """A public command's answer stands in for the message that made the request."""
+    """The origin of a public command's request. Its response counts as the request's message."""
     anchor = interaction.extras["message_id"] or (await interaction.original_response()).id
     return destination(interaction.channel, anchor, title, locale_for(prompt, interaction.locale))
 
@@ -55,7 +55,7 @@ async def destination_of(
 async def announce(interaction: discord.Interaction, text: str, where: DiscordOrigin) -> None:
     """Show what was asked in the command's answer, and open the thread from it."""
     assert isinstance(interaction.client, Client)
-    # The work exists now: a later error must not take its thread's message away.
+    # The run exists now, so a later error must not delete the message that starts its thread.
     interaction.extras["public"] = False
     await interaction.edit_original_response(content=quote(text, 900, 12) or thread_name(text))
     await open_thread(interaction.client, where)
@@ -84,12 +84,12 @@ async def open_thread(bot: Client, where: DiscordOrigin) -> None:
     if where.message_id is None:
         try:
             await bot.threads.open(int(where.channel_id), int(where.thread_id), where.title)
-        except (discord.HTTPException, *PASSING) as error:
+        except (discord.HTTPException, *TRANSIENT) as error:
             log.warning("Could not open a thread in channel %s: %s", where.channel_id, error)
 
 
 async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[str]:
-    """Hand files to the runtime now, since Discord's links to them expire."""
+    """Uploads files to the runtime at once, since Discord's links expire. Returns their ids."""
     ids = []
     for file in files:
         data = await content_of(file)
@@ -100,8 +100,8 @@ async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[
 
 async def content_of(file: discord.Attachment) -> bytes:
     if file.size > MAX_DOWNLOAD_BYTES:
-        raise Mistake("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
+        raise UserError("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
     try:
         return await file.read()
     except (discord.NotFound, discord.Forbidden) as error:
-        raise Mistake("error.file_gone") from error
+        raise UserError("error.file_gone") from error

@@ -5,6 +5,6 @@ from bot.runtime import Runtime
 
 
 async def page_link(runtime: Runtime, route: str) -> str | None:
-    """The page of a run or a project, unless its address leads nowhere on people's devices."""
+    """The URL of a run's or a project's page, or None if the runtime has no public address."""
     link = await runtime.get(PageLink, f"{route}/link")
     return link.url if link.public else None

@@ -8,7 +8,7 @@ _ORDINARY = (discord.MessageType.default, discord.MessageType.reply)
 
 
 def from_person(message: discord.Message) -> bool:
-    """Bots and webhooks are never heard, so none can start a loop."""
+    """Bots and webhooks are ignored, so that none can start a loop."""
     return not message.author.bot and not message.webhook_id and message.type in _ORDINARY
 
 
@@ -17,7 +17,7 @@ def mentions_bot(message: discord.Message) -> bool:
 
 
 def is_aside(message: discord.Message) -> bool:
-    """In a thread, a message that answers another person, or opens with their mention."""
+    """True if a message replies to another person, or starts with a mention."""
     answered = replied_to(message)
     if answered and not answered.author.bot and answered.author != message.author:
         return True
@@ -30,7 +30,7 @@ def replied_to(message: discord.Message) -> discord.Message | None:
 
 
 def text_of(message: discord.Message) -> str:
-    """The words, without the bot's mention. Alerts from other bots keep theirs in embeds."""
+    """The text without the bot's mention. It includes embeds, where other bots put their alerts."""
     own = "|".join(map(str, _own_ids(message)))
     texts: list[str | None] = [re.sub(rf"<@[!&]?({own})> ?", "", message.content)]
     texts += [snapshot.content for snapshot in message.message_snapshots]

@@ -10,7 +10,7 @@ from bot.card import MAX_OPTIONS
 from bot.cards.parts import dotted
 from bot.client import Client
 from bot.models import ProjectView, Whereabouts, WithSessions
-from bot.replies import Mistake
+from bot.replies import UserError
 from bot.runtime import Refusal, Runtime, Unreachable
 from bot.text.markup import one_line
 
@@ -24,7 +24,7 @@ class Place:
     @property
     def conversation_id(self) -> str:
         if self.conversation is None:
-            raise Mistake("error.no_conversation")
+            raise UserError("error.no_conversation")
         return self.conversation.id
 
 
@@ -52,7 +52,7 @@ def choices(options: Iterable[tuple[str, str]], typed: str) -> list[app_commands
 
 
 async def place_if_known(interaction: discord.Interaction) -> Place | None:
-    """For autocomplete, which has no way to show an error."""
+    """Returns None instead of raising, since autocomplete cannot show an error."""
     try:
         return await place_of(interaction)
     except (Refusal, Unreachable):

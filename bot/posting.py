@@ -1,4 +1,4 @@
-"""Putting one delivery's card into Discord, exactly once, wherever its thread has got to."""
+"""Posts a delivery's card exactly once, even if its thread is missing, archived or locked."""
 
 import re
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from bot.threads import Code, Threads, is_final, thread_name
 
 _REFERENCE_ROOM = 24
 _PAGE = 100
-# The runtime's clock dates a delivery, and Discord's its messages.
+# Allowed difference between the runtime's clock (deliveries) and Discord's (messages).
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -78,7 +78,7 @@ class Posting:
         except discord.HTTPException as error:
             if error.status not in (400, 403):
                 raise
-            # Only a request that stands in the channel may be answered there.
+            # Answer in the channel only if the request's message is there. This raises if not.
             await self.client.http.get_message(self.delivery.channel_id, thread_id)
             return await self._send_to_channel()
         return await self._send(thread_id)
@@ -91,7 +91,7 @@ class Posting:
         return await self._send(channel_id)
 
     async def _send_to_forum(self, forum: discord.ForumChannel) -> int | None:
-        """A forum holds only threads, so the card gets a post of its own, named to be found."""
+        """A forum holds only threads, so the card gets a post, with its reference in the name."""
         ending = f" · {self.delivery.reference}"
         if self.delivery.attempts > 1 or self.delivery.message_id:
             for post in await forum.guild.active_threads():
@@ -108,7 +108,7 @@ class Posting:
                 raise
             del options["files"]
             post, first = await forum.create_thread(name=name, content=pieces[0], **options)
-            await post.send(self.delivery.words("error.files_refused"))
+            await post.send(self.delivery.strings("error.files_refused"))
         if len(pieces) > 1:
             await self._send(post.id, {0: first.id})
         return first.id
@@ -143,10 +143,10 @@ class Posting:
         except discord.HTTPException as error:
             if not _files_refused(options, error):
                 raise
-        # The words and buttons matter more than files that Discord will not take.
+        # Discord refused the files, so the text and buttons are sent without them.
         bare = replace(self, card=replace(self.card, files=()))
         message_id = await bare._send_piece(channel, pieces, index)
-        await channel.send(self.delivery.words("error.files_refused"), nonce=f"{nonce}.files")
+        await channel.send(self.delivery.strings("error.files_refused"), nonce=f"{nonce}.files")
         return message_id
 
     async def _already_sent(self, channel: discord.PartialMessageable) -> dict[int, int]:

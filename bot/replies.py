@@ -8,30 +8,30 @@ from discord import app_commands
 
 from bot.card import Card
 from bot.runtime import Refusal, Unreachable
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import plain
 from bot.text.splitter import split
 
 log = logging.getLogger(__name__)
 
 
-class Mistake(Exception):
-    """Something the person can put right. They are told the string `key`."""
+class UserError(Exception):
+    """An error that the person can correct. They are shown the string `key`."""
 
     def __init__(self, key: str, /, **fields: object) -> None:
         super().__init__(key)
         self.key, self.fields = key, fields
 
 
-def words(interaction: discord.Interaction) -> Words:
-    return Words.of(interaction.locale)
+def strings(interaction: discord.Interaction) -> Strings:
+    return Strings.of(interaction.locale)
 
 
-def explain(error: BaseException, t: Words) -> str:
+def explain(error: BaseException, t: Strings) -> str:
     match error:
         case app_commands.CommandInvokeError():
             return explain(error.original, t)
-        case Mistake():
+        case UserError():
             return t(error.key, **error.fields)
         case Refusal():
             key = f"refusal.{error.code}"
@@ -65,9 +65,9 @@ async def reply(interaction: discord.Interaction, answer: Card | str) -> None:
 
 
 async def reply_error(interaction: discord.Interaction, error: BaseException) -> None:
-    text = explain(error, words(interaction))
+    text = explain(error, strings(interaction))
     try:
-        # The public acknowledgement cannot become private: it has to go first.
+        # A public acknowledgement cannot be made private, so it is deleted first.
         if interaction.extras.pop("public", False):
             await interaction.delete_original_response()
         await reply(interaction, text)

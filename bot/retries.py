@@ -1,4 +1,4 @@
-"""Trying again while the runtime or Discord is away."""
+"""Retries while the runtime or Discord is unavailable."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -15,13 +15,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # discord.py retries most server errors itself, but neither a 503 nor a lost connection.
-PASSING = (Unreachable, discord.DiscordServerError, aiohttp.ClientError, OSError)
+TRANSIENT = (Unreachable, discord.DiscordServerError, aiohttp.ClientError, OSError)
 
 
-async def patiently(call: Callable[[], Awaitable[T]], tries: float = float("inf")) -> T:
+async def retrying(call: Callable[[], Awaitable[T]], tries: float = float("inf")) -> T:
     """Repeat `call`, which must be safe to repeat, until it gets an answer."""
     return await tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception_type(PASSING),
+        retry=tenacity.retry_if_exception_type(TRANSIENT),
         wait=tenacity.wait_exponential(0.1, max=2),
         stop=lambda state: state.attempt_number >= tries,
         before_sleep=_warn_once,
@@ -35,7 +35,7 @@ def _warn_once(state: tenacity.RetryCallState) -> None:
 
 
 async def _answer(call: Callable[[], Awaitable[T]]) -> T:
-    """A runtime that is without its database has not really answered."""
+    """Treats a runtime whose database is down as unreachable, so that the call is retried."""
     try:
         return await call()
     except Refusal as refusal:

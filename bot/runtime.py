@@ -23,7 +23,7 @@ class Page(Struct):
 
 
 class Refusal(Exception):
-    """The runtime said no. `code` is stable; `detail` is its own English sentence."""
+    """An error response. `code` is stable; `detail` is the runtime's English message."""
 
     def __init__(self, status: int, code: str, detail: str) -> None:
         super().__init__(detail)

@@ -1,4 +1,4 @@
-"""Opening a thread once, however many ask for it at the same time and however Discord fails."""
+"""Creates each thread once, despite concurrent requests and Discord's errors."""
 
 import asyncio
 import re
@@ -21,7 +21,7 @@ class Code(IntEnum):
 
 
 def is_final(error: Exception) -> bool:
-    """Discord said no, and would say the same later."""
+    """True if Discord refused the request, and a retry would not help."""
     return (
         isinstance(error, discord.HTTPException)
         and error.status in (400, 403, 404)
@@ -34,10 +34,10 @@ def thread_name(text: str) -> str:
 
 
 def no_blind_retries() -> aiohttp.TraceConfig:
-    """Makes a server error final for discord.py, where it answers a request for a new thread.
+    """Stops discord.py from retrying a request for a new thread after a server error.
 
-    discord.py would send it again. But a thread that starts from no message takes no nonce, and
-    may have been made all the same: the caller has to look for it first.
+    A thread that starts from no message takes no nonce, and may have been created despite the
+    error, so the caller has to look for it before retrying.
     """
 
     async def check(_: object, __: object, ended: aiohttp.TraceRequestEndParams) -> None:
@@ -55,7 +55,7 @@ class Threads:
         self._opening: dict[int, asyncio.Event] = {}
 
     async def open(self, channel_id: int, message_id: int, title: str) -> None:
-        """The thread gets the message's id."""
+        """Starts a thread from a message, unless it has one. The thread gets the message's id."""
         if message_id in self._opening:
             await self.opened(message_id)
             return

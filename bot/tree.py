@@ -8,7 +8,7 @@ from discord.app_commands import locale_str
 
 from bot.feature import Answer
 from bot.replies import reply_error
-from bot.strings import Words
+from bot.strings import Strings
 
 
 class Translator(app_commands.Translator):
@@ -16,7 +16,7 @@ class Translator(app_commands.Translator):
         self, string: locale_str, locale: discord.Locale, context: object
     ) -> str | None:
         key = string.extras.get("key")
-        return Words("ko")(key) if key and locale is discord.Locale.korean else None
+        return Strings("ko")(key) if key and locale is discord.Locale.korean else None
 
 
 class Tree(app_commands.CommandTree[Any]):
@@ -56,7 +56,7 @@ class Tree(app_commands.CommandTree[Any]):
 
 
 async def acknowledge(interaction: discord.Interaction, answer: Answer) -> None:
-    """Discord allows three seconds, which the runtime must not be able to use up."""
+    """Responds before the runtime is called, since Discord allows only three seconds."""
     if answer == "modal":
         return
     if answer == "public":
@@ -70,4 +70,4 @@ async def acknowledge(interaction: discord.Interaction, answer: Answer) -> None:
 
 
 def _localised(key: str) -> locale_str:
-    return locale_str(Words("en")(key), key=key)
+    return locale_str(Strings("en")(key), key=key)

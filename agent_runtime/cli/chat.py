@@ -41,16 +41,18 @@ def chat(
         headers = {"Authorization": f"Bearer {secret}"}
         with httpx.Client(base_url=address, headers=headers, timeout=60, trust_env=False) as http:
             terminal = Terminal(http, Console())
-            seat = {"project": project, "worker": worker, "conversation_id": conversation}
+            target = {"project": project, "worker": worker, "conversation_id": conversation}
             if not (project or conversation):
-                seat["project"] = _only_project(terminal)
+                target["project"] = _only_project(terminal)
             if prompt is None and sys.stdin.isatty():
-                return _converse(terminal, seat)
-            result = _say(terminal, seat, sys.stdin.read() if prompt is None else prompt)["result"]
+                return _converse(terminal, target)
+            result = _say(terminal, target, sys.stdin.read() if prompt is None else prompt)[
+                "result"
+            ]
     raise typer.Exit(int(result is not None and result["outcome"] != "succeeded"))
 
 
-def _converse(terminal: "Terminal", seat: dict[str, str | None]) -> None:
+def _converse(terminal: "Terminal", target: dict[str, str | None]) -> None:
     import readline  # noqa: F401  (gives `input` line editing and history)
 
     terminal.console.print("Ctrl-C stops a run. Ctrl-D leaves.", style="dim")
@@ -58,17 +60,17 @@ def _converse(terminal: "Terminal", seat: dict[str, str | None]) -> None:
         while True:
             if line := input("> ").strip():
                 try:
-                    _say(terminal, seat, line)
+                    _say(terminal, target, line)
                 except SimdeongError as error:
                     terminal.console.print(str(error), style="red", markup=False)
-    if seat["conversation_id"]:
-        print(f"\nTo go on: simdeong chat --conversation {seat['conversation_id']}")
+    if target["conversation_id"]:
+        print(f"\nTo go on: simdeong chat --conversation {target['conversation_id']}")
 
 
-def _say(terminal: "Terminal", seat: dict[str, str | None], line: str) -> dict[str, Any]:
+def _say(terminal: "Terminal", target: dict[str, str | None], line: str) -> dict[str, Any]:
     kind = "chat" if line.startswith("/ask ") else None
-    run = terminal.send(prompt=line.removeprefix("/ask "), kind=kind, **seat)
-    seat["conversation_id"] = seat["conversation_id"] or run["conversation_id"]
+    run = terminal.send(prompt=line.removeprefix("/ask "), kind=kind, **target)
+    target["conversation_id"] = target["conversation_id"] or run["conversation_id"]
     return run
 
 
@@ -81,7 +83,7 @@ def _only_project(terminal: "Terminal") -> str:
 
 @contextmanager
 def _access(path: Path | None, url: str | None, token: str | None) -> Iterator[tuple[str, str]]:
-    """Whoever can open the database can make any token, so on the server none need be given."""
+    """Yields the URL and a token. If none is given, issues a temporary one in the database."""
     from agent_runtime.core.config import load_config
     from agent_runtime.tokens import store
 

@@ -24,7 +24,7 @@ def demo(
     ] = False,
     sandbox: Annotated[bool, typer.Option(help="Turn off only where none can start.")] = True,
 ) -> None:
-    """See the whole way of a change on a sample repository. It needs no account."""
+    """Follow a change from request to commit in a sample repository. It needs no account."""
     from rich.console import Console
 
     from agent_runtime.cli.tour import tour

@@ -1,4 +1,4 @@
-"""The little of Discord's REST API that set-up needs. It only reads."""
+"""A read-only client for the parts of Discord's REST API that `init` and `doctor` need."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -62,7 +62,7 @@ class Discord:
         )
 
     def get(self, path: str) -> Any:
-        """What the bot may not see is NotFound, like what does not exist."""
+        """Raises NotFound both for what does not exist and for what the bot may not see."""
         try:
             response = self._send(path)
             if response.status_code == 401:

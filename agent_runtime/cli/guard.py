@@ -40,11 +40,11 @@ def check(
     try:
         judgement = asyncio.run(_judge(load_config(config), project, worker, path, base))
     except (SimdeongError, OSError) as error:
-        # Status 1 is a verdict here, so an error has its own.
+        # Status 1 means a violation here, so errors exit with 2.
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2) from error
     if as_json:
-        # The trees were made in a repository that is gone by now.
+        # The tree ids are left out: their temporary repository no longer exists.
         typer.echo(
             judgement.model_dump_json(exclude={"tree": True, "proposals": {"__all__": {"tree"}}})
         )
@@ -103,5 +103,5 @@ def _report(judgement: "Judgement") -> str:
         return "Nothing changed."
     passed = not (judgement.violations or judgement.proposals)
     lines.append("All of it could land." if passed else "Not all of it could land.")
-    # A file's name must not start a line of its own in a CI log, nor drive the terminal.
+    # A file's name must not add a line to a CI log, or send escape codes to the terminal.
     return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in x) for x in lines)

@@ -1,4 +1,4 @@
-"""What the commands share. Each imports the rest as it runs, so that all of them start quickly."""
+"""What the commands share. Each imports its dependencies when it runs, for a quick start."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -20,7 +20,7 @@ ConfigPath = Annotated[
 
 
 def with_database(config: "Config", work: Callable[["Database"], Awaitable[T]]) -> T:
-    """Opens the database, up to date, whether or not a runtime is running on it."""
+    """Opens and migrates the database, and runs `work`. A runtime may be using it too."""
     from agent_runtime.core import migrate
     from agent_runtime.core.database import Database
 

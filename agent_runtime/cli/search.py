@@ -51,7 +51,7 @@ def search(
     else:
         found = _search_database(config, query, project, limit, cursor)
     text = found.model_dump_json() if json else in_words(found)
-    # Other people's text must not drive the terminal.
+    # Other people's text must not send escape codes to the terminal.
     print(text if json else "".join(c if c.isprintable() or c == "\n" else " " for c in text))
 
 
@@ -127,7 +127,7 @@ class _Api:
 def _search_database(
     path: Path | None, query: str, project: str | None, limit: int, cursor: int | None
 ) -> "Page[Hit]":
-    """Whoever can open the database sees every project in it anyway."""
+    """Searches without a role check: access to the database shows every project anyway."""
     from agent_runtime.core.config import load_config
     from agent_runtime.core.pages import Window
     from agent_runtime.features.search.query import search

@@ -15,9 +15,9 @@ from agent_runtime.core.storage import Storage
 
 app = typer.Typer()
 
-# From sysexits.h: worth another try, unlike the status 2 of a mistake.
+# From sysexits.h: the supervisor restarts after this status, but not after 2 (a config error).
 EX_TEMPFAIL = 75
-# -P: a folder called `bot` where the command was typed is not ours.
+# -P: do not import a folder called `bot` from the current directory.
 _PYTHON = (sys.executable, "-P")
 _FOR_THE_BOT = {
     *("DISCORD_TOKEN", "SIMDEONG_URL", "SIMDEONG_BOT_TOKEN", "SIMDEONG_BOT_TOKEN_FILE"),
@@ -44,16 +44,16 @@ def up(config: ConfigPath = None) -> None:
         print(findings.as_text(missing), file=sys.stderr)
         raise typer.Exit(2)
     loaded = load_config(path)
-    _claim(Storage(loaded.data_dir))
+    _lock_data_dir(Storage(loaded.data_dir))
     command = (*_PYTHON, "-m", "agent_runtime", "--config", str(path.absolute()))
     supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
     if not machine.uses_discord(loaded):
         print(f"Starting the runtime on {loaded.local_url}, without Discord. Ctrl-C stops it.")
         print("Ask for work from another terminal with `simdeong chat`.")
-        _become((*supervisor, "--no-bot", *command), dict(os.environ))
+        _exec((*supervisor, "--no-bot", *command), dict(os.environ))
     print(f"Starting the runtime on {loaded.local_url}, and the bot. Ctrl-C stops both.")
-    paired = _pairing(loaded.local_url, loaded.data_dir)
-    _become((*supervisor, *command), {**os.environ, **paired})
+    paired = _bot_variables(loaded.local_url, loaded.data_dir)
+    _exec((*supervisor, *command), {**os.environ, **paired})
 
 
 @app.command()
@@ -83,17 +83,17 @@ def bot(config: ConfigPath = None) -> None:
     environment = load_environment(path)
     if path.exists() or not environment.get("SIMDEONG_BOT_TOKEN"):
         loaded = load_config(path)
-        environment = _pairing(loaded.local_url, loaded.data_dir) | environment
+        environment = _bot_variables(loaded.local_url, loaded.data_dir) | environment
     needed = {name: value for name, value in environment.items() if name.upper() in _FOR_THE_BOT}
-    _become((*_PYTHON, "-m", "bot"), needed)
+    _exec((*_PYTHON, "-m", "bot"), needed)
 
 
-def _pairing(url: str, data_dir: Path) -> dict[str, str]:
+def _bot_variables(url: str, data_dir: Path) -> dict[str, str]:
     return {"SIMDEONG_URL": url, "SIMDEONG_BOT_TOKEN_FILE": str(Storage(data_dir).bot_token)}
 
 
-def _claim(storage: Storage) -> None:
-    """Takes a lock that the supervisor inherits, and its children do not."""
+def _lock_data_dir(storage: Storage) -> None:
+    """Locks the data directory. The supervisor inherits the lock, and its children do not."""
     storage.create()
     descriptor = os.open(storage.root, os.O_RDONLY)
     try:
@@ -104,7 +104,7 @@ def _claim(storage: Storage) -> None:
     os.set_inheritable(descriptor, True)
 
 
-def _become(command: tuple[str, ...], environment: dict[str, str]) -> NoReturn:
+def _exec(command: tuple[str, ...], environment: dict[str, str]) -> NoReturn:
     """Replaces this process, and so frees all that it imported."""
     sys.stdout.flush()
     os.execve(command[0], command, environment)

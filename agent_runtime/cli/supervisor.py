@@ -1,7 +1,7 @@
 """Keeps the runtime and the bot running: `supervisor.py COMMAND...` runs each as `COMMAND... NAME`.
 
-With `--no-bot` before the command, it runs the runtime alone. `simdeong up` turns into this script,
-which imports nothing of the project's and so stays small.
+With `--no-bot` before the command, it runs the runtime alone. `simdeong up` execs this script,
+which imports nothing from the project and so uses little memory.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ from functools import partial
 
 STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 WATCHED = {*STOP, signal.SIGCHLD}
-# A mistake in the config, and the bot's EX_CONFIG. The child has printed the remedy.
+# A config error, and the bot's EX_CONFIG. The child has printed what to do.
 NO_USE_RESTARTING = (2, 78)
 LONGEST_PAUSE = 60
 HEALTHY_AFTER = 60
@@ -29,8 +29,8 @@ class Child:
         self.process: subprocess.Popen[bytes] | None = None
         self.due = self._started = self._pause = 0.0
 
-    def tend(self) -> int | None:
-        """Starts the child when it is due. Gives its exit status if it must not start again."""
+    def poll(self) -> int | None:
+        """Starts the child when it is due. Returns its exit status if it must not be restarted."""
         now = time.monotonic()
         if self.process is None:
             if now >= self.due:
@@ -61,13 +61,13 @@ class Child:
 def supervise(children: list[Child]) -> int:
     while True:
         for child in children:
-            if status := child.tend():
+            if status := child.poll():
                 return status
         if dues := [child.due for child in children if child.process is None]:
-            heard = signal.sigtimedwait(WATCHED, max(0, min(dues) - time.monotonic()))
+            received = signal.sigtimedwait(WATCHED, max(0, min(dues) - time.monotonic()))
         else:
-            heard = signal.sigwaitinfo(WATCHED)
-        if heard and heard.si_signo in STOP:
+            received = signal.sigwaitinfo(WATCHED)
+        if received and received.si_signo in STOP:
             return 0
 
 

@@ -20,7 +20,7 @@ Decide = Callable[[Json], Json | None]
 """From an approval to the body of a decision, or None to leave it pending."""
 
 _PATCH_LINES, _FAILED_TESTS = 200, 5
-# A run that asks for one of these goes on by itself, even if nobody answers.
+# A run that waits for one of these approvals continues by itself if nobody answers.
 _MID_TURN = ("command", "host")
 _HOST_RISK = "Its commands, checks and setup could send them anything that it can read."
 _COLOURS = {"succeeded": "green", "superseded": "white", "cancelled": "white", "denied": "yellow"}
@@ -75,7 +75,7 @@ class Terminal:
         return list(runs[ids.index(first["id"]) if first["id"] in ids else 0 :])
 
     def _catch_up(self, first: Json, home: str) -> bool:
-        """Shows what is new. False once no run can move without somebody else."""
+        """Shows what is new. Returns False once every run has ended or waits for someone else."""
         moving = [self._show(run) for run in self._since(first, home)]
         return any(moving)
 
@@ -144,7 +144,7 @@ class Terminal:
 
 
 def plain(text: str) -> str:
-    """Control characters are spelled out, so that no agent's text can drive the terminal."""
+    """Escapes control characters, so that an agent's text cannot send codes to the terminal."""
     return "".join(
         f"\\u{ord(letter):04x}"
         if letter not in "\n\t\u200d" and unicodedata.category(letter) in ("Cc", "Cf")

@@ -1,4 +1,4 @@
-"""What an agent can ask leave to do. Paths are absolute, as the sandbox shows them."""
+"""The actions that the command gate judges. Paths are absolute, as the sandbox shows them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -66,7 +66,7 @@ def visible_projects(config: Config, actor: Actor) -> list[str]:
 
 
 def require_visible(config: Config, actor: Actor, project: str, what: str) -> Project:
-    """Outsiders get the answer that a wrong id gets, so they learn nothing from it."""
+    """Raises NotFound for outsiders, as for a wrong id, so they cannot tell what exists."""
     if project not in visible_projects(config, actor):
         raise NotFound(f"There is no such {what} in your projects.")
     return config.projects[project]

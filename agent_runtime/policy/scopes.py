@@ -62,7 +62,7 @@ class Scope(BaseModel):
     granted: tuple[str, ...] = ()
     """What a scope approval added, for this run alone."""
     protected: tuple[str, ...] = ()
-    """The project's own, beside `PROTECTED`."""
+    """The project's protected entries, in addition to `PROTECTED`."""
     neighbours: dict[str, tuple[str, ...]] = {}
     """The other workers' allowlists, to name a path's owner."""
 
@@ -75,7 +75,7 @@ class Scope(BaseModel):
             return Ruling(access="forbidden", rule="repository")
         guards = self._guards(path)
         proposed = [entry for entry in self.propose_only if covers(entry, path)]
-        # People approved a grant by name, so it opens what it names and no more.
+        # A grant opens a protected or propose-only path only if it names that path specifically.
         if entry := _reaching(self.granted, path, (*guards, *proposed)):
             return Ruling(access="write", rule=f"granted: {entry}")
         allowed = _reaching(self.write_allowlist, path, guards)
@@ -83,7 +83,7 @@ class Scope(BaseModel):
             rule = f"protected: {guards[0]}"
             return Ruling(access="forbidden", rule=rule, owner=self._neighbour(path, guards))
         if proposed:
-            owner = self._handoff(path) or self._neighbour(path, guards)
+            owner = self._proposal_owner(path) or self._neighbour(path, guards)
             return Ruling(access="propose", rule=f"proposeOnly: {proposed[0]}", owner=owner)
         if allowed:
             return Ruling(access="write", rule=f"writeAllowlist: {allowed}")
@@ -95,7 +95,7 @@ class Scope(BaseModel):
 
     @property
     def sparse_entries(self) -> frozenset[str] | None:
-        """What decides which paths exist. None if all do."""
+        """The entries that select a sparse checkout's files. None for a full checkout."""
         if self.isolation != "sparse":
             return None
         return frozenset((*self.writable, *self.read_hints, *self.propose_only))
@@ -114,14 +114,14 @@ class Scope(BaseModel):
             if covers(entry.lower(), path.lower()) or entry.startswith(f"{path}/")
         ]
 
-    def _handoff(self, path: str) -> str | None:
+    def _proposal_owner(self, path: str) -> str | None:
         if not isinstance(self.handoff_owner, dict):
             return self.handoff_owner
         entries = [entry for entry in self.handoff_owner if covers(entry, path)]
         return self.handoff_owner[max(entries, key=len)] if entries else None
 
     def _neighbour(self, path: str, guards: Iterable[str]) -> str | None:
-        """The worker whose allowlist reaches the path most closely."""
+        """The other worker whose allowlist matches the path most specifically."""
         claims = {
             worker: len(fixed_part(entry))
             for worker, allowlist in self.neighbours.items()
@@ -217,7 +217,7 @@ def _matches(entry: str, path: str) -> bool:
 
 
 def covers(entry: str, path: str) -> bool:
-    """The wider reading, for entries that restrict: a folder's name, and all that is below it."""
+    """Broad matching, for entries that restrict: a folder's name covers all that is below it."""
     folder = entry.removesuffix("/**")
     if "*" in folder.rpartition("/")[2]:
         return _matches(entry, path)
@@ -225,7 +225,7 @@ def covers(entry: str, path: str) -> bool:
 
 
 def _reaching(entries: Iterable[str], path: str, guards: Iterable[str]) -> str | None:
-    """The first entry that matches the path and, read as a path itself, lies under each guard."""
+    """The first entry that matches the path, and itself lies within every one of `guards`."""
     for entry in entries:
         if _matches(entry, path) and (
             entry == path or all(covers(guard.lower(), entry.lower()) for guard in guards)

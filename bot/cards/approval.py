@@ -1,4 +1,4 @@
-"""Approval cards. All that a yes would allow is in the message's own text, or attached whole."""
+"""Approval cards. All that is being approved is in the message's text, or attached in full."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ from bot.models import (
     ScopeDetails,
     Vote,
 )
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, excerpt, fence, length, plain, quote, unfence, visible
 
 Details = LandDetails | ScopeDetails | CommandDetails | HostDetails | ExternalDetails
@@ -41,7 +41,7 @@ def details_of(approval: Approval) -> Details:
 
 
 def approval_card(
-    t: Words,
+    t: Strings,
     approval: Approval,
     approvers: Approvers | None,
     link: str | None = None,
@@ -53,7 +53,7 @@ def approval_card(
     roles = approvers.roles[:_MAX_PINGS] if approvers and pending else []
     users = approvers.users[: _MAX_PINGS - len(roles)] if approvers and pending else []
     pings = " ".join([*(f"<@&{role}>" for role in roles), *(f"<@{user}>" for user in users)])
-    top, bottom = _heading(t, approval, details, task), _standing(t, approval, pings)
+    top, bottom = _heading(t, approval, details, task), _votes(t, approval, pings)
     room = CARD_LIMIT - length(top) - length(bottom) - 3
     if isinstance(details, LandDetails):
         # Once it is settled, the card is a record and can be brief.
@@ -79,7 +79,7 @@ def approval_card(
 
 
 def subject(approval: Approval) -> str:
-    """A few words that tell one approval from another in a list."""
+    """A short label that distinguishes an approval in a list."""
     match details_of(approval):
         case LandDetails(title=title, summary=summary):
             named = title or summary
@@ -94,7 +94,7 @@ def worker_of(details: Details) -> str | None:
     return None if isinstance(details, CommandDetails | ExternalDetails) else details.worker
 
 
-def _heading(t: Words, approval: Approval, details: Details, task: str | None) -> str:
+def _heading(t: Strings, approval: Approval, details: Details, task: str | None) -> str:
     kind = "override" if isinstance(details, LandDetails) and details.override else approval.kind
     if (state := approval.state) == "pending":
         title = f"### {t(f'approval.ask.{kind}')}"
@@ -106,7 +106,7 @@ def _heading(t: Words, approval: Approval, details: Details, task: str | None) -
 
 
 def _request(
-    t: Words, details: ScopeDetails | CommandDetails | HostDetails | ExternalDetails
+    t: Strings, details: ScopeDetails | CommandDetails | HostDetails | ExternalDetails
 ) -> tuple[str, str]:
     """The facts about a request, and the text that has to be shown exactly."""
     if isinstance(details, ExternalDetails):
@@ -124,9 +124,9 @@ def _request(
     return lines(meaning, reason), "\n".join(each.replace("\n", "⟨U+000A⟩") for each in asked)
 
 
-def _exactly(t: Words, text: str, name: str, room: int) -> tuple[str, list[Upload]]:
+def _exactly(t: Strings, text: str, name: str, room: int) -> tuple[str, list[Upload]]:
     shown = visible(text)
-    # The size does not follow `room` closely: an edit must not cut what was sent without a file.
+    # Mostly a fixed size: an edit attaches no file, so it must not cut what was first sent whole.
     start, cut = excerpt(unfence(shown), min(700, max(room - 120, 40)), 15)
     if not cut:
         return fence(start), []
@@ -134,12 +134,12 @@ def _exactly(t: Words, text: str, name: str, room: int) -> tuple[str, list[Uploa
     return lines(fence(start), note), [Upload(name, shown.encode())]
 
 
-def _standing(t: Words, approval: Approval, pings: str) -> str:
+def _votes(t: Strings, approval: Approval, pings: str) -> str:
     def vote(cast: Vote) -> str:
         reason = cast.reason and plain(cast.reason, 80)
         return dotted(t(f"approval.vote.{cast.decision}", person=who(cast.voter)), reason)
 
-    # The newest first: if there is a denial, it is that one.
+    # Newest first, so that a denial, which is always the last vote, is shown.
     votes = listed(t, approval.votes[::-1], vote, 3)
     if approval.state != "pending":
         return votes

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from bot.cards.parts import dotted, lines, listed
 from bot.models import RunsCheck
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import clip, code, fence, one_line
 
 _WORST_FIRST = ("newly_failing", "not_run", "already_failing", "passed")
 
 
-def check_lines(t: Words, found: Sequence[RunsCheck], rows: int) -> str:
+def check_lines(t: Strings, found: Sequence[RunsCheck], rows: int) -> str:
     """Failures come first, and are never all cut. The first one has the most room."""
     ranked = sorted(found, key=lambda check: _WORST_FIRST.index(check.status))
     told: set[str] = set()
@@ -26,7 +26,7 @@ def check_lines(t: Words, found: Sequence[RunsCheck], rows: int) -> str:
     return listed(t, ranked, line, max(rows, 1))
 
 
-def _counts(t: Words, check: RunsCheck) -> list[str]:
+def _counts(t: Strings, check: RunsCheck) -> list[str]:
     if not (tests := check.tests):
         return []
     counts = {
@@ -38,7 +38,7 @@ def _counts(t: Words, check: RunsCheck) -> list[str]:
     return [t(f"card.tests.{kind}", count=count) for kind, count in counts.items() if count]
 
 
-def _why(t: Words, check: RunsCheck, rows: int) -> str:
+def _why(t: Strings, check: RunsCheck, rows: int) -> str:
     if not rows:
         return ""
     width = 100 + 10 * rows

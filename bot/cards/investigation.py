@@ -17,20 +17,20 @@ from bot.models import (
     Verdict,
     Weighed,
 )
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, fence, plain, quote, visible
 
 Document = TypeVar("Document", EvidenceBundle, Weighed, Verdict)
 
 _CLOSED = ("resolved", "escalated", "abandoned")
-_STANDINGS = {"open": "❔", "confirmed": "✅", "refuted": "❌"}
+_STATUSES = {"open": "❔", "confirmed": "✅", "refuted": "❌"}
 _MARKS = {"open": "⬜", "done": "✅", "impossible": "🚫"}
 _PRIORITIES = {"high": "🔴", "medium": "🟡", "low": "⚪"}
 _EFFECTS = {"supports": "▲", "weakens": "▽", "refutes": "✕"}
 
 
-def move_card(t: Words, case: Overview, entry: Entry, files: Sequence[Upload]) -> Card:
-    """What the thread is told of one entry of the audit trail."""
+def entry_card(t: Strings, case: Overview, entry: Entry, files: Sequence[Upload]) -> Card:
+    """The card for one entry of the audit trail."""
     action, by = entry.action, who(entry.by)
     match action:
         case "opened":
@@ -55,12 +55,12 @@ def move_card(t: Words, case: Overview, entry: Entry, files: Sequence[Upload]) -
             return brief_card(t, case, t(f"investigation.{action}", who=by))
     text = lines(t(f"investigation.{action}", who=by), quote(entry.note, 600))
     if action == "escalated":
-        return Card(brief_card(t, case, text).text, _moves(t, case), files)
+        return Card(brief_card(t, case, text).text, _actions(t, case), files)
     return Card(text, [_reopen(t, case)] if action == "abandoned" else [], files)
 
 
-def checklist_card(t: Words, case: Overview, entry: Entry) -> Card:
-    def errand(check: InvestigationsCheck) -> str:
+def checklist_card(t: Strings, case: Overview, entry: Entry) -> Card:
+    def check_text(check: InvestigationsCheck) -> str:
         tests = ", ".join(map(_label, check.tests))
         minutes = t("investigation.minutes", count=check.minutes)
         return lines(
@@ -73,10 +73,10 @@ def checklist_card(t: Words, case: Overview, entry: Entry) -> Card:
 
     checks = _request(case, entry).checks
     minutes = t("investigation.minutes", count=sum(check.minutes for check in checks))
-    return Card("\n\n".join([t("investigation.checklist", time=minutes), *map(errand, checks)]))
+    return Card("\n\n".join([t("investigation.checklist", time=minutes), *map(check_text, checks)]))
 
 
-def tracker_card(t: Words, case: Overview, entry: Entry) -> Card:
+def tracker_card(t: Strings, case: Overview, entry: Entry) -> Card:
     checks, marks = _request(case, entry).checks, case.marks
     boxes = "  ".join(
         f"{_MARKS[marks.get(check.id, 'open')]}\u00a0{_number(check.id)}" for check in checks
@@ -91,12 +91,12 @@ def tracker_card(t: Words, case: Overview, entry: Entry) -> Card:
             if marks.get(check.id, "open") != mark
         ]
         if options:
-            menus.append(_any_of(t(f"investigation.mark.{mark}"), f"inv-{mark}", case, options))
-    return Card(lines(boxes, t("investigation.collect")), [*menus, *_moves(t, case)])
+            menus.append(_multi_menu(t(f"investigation.mark.{mark}"), f"inv-{mark}", case, options))
+    return Card(lines(boxes, t("investigation.collect")), [*menus, *_actions(t, case)])
 
 
-def batch_card(t: Words, case: Overview, batch: str, fate: str | None) -> Card:
-    """The receipt for one message. Once it has left the draft, it says only that."""
+def batch_card(t: Strings, case: Overview, batch: str, fate: str | None) -> Card:
+    """Confirms one message's evidence. Once that is sent or discarded, it says only so."""
     pieces = [piece for piece in case.draft if piece.batch == batch]
     if not pieces:
         gone = t("investigation.discarded" if fate == "discarded" else "investigation.sent")
@@ -107,8 +107,8 @@ def batch_card(t: Words, case: Overview, batch: str, fate: str | None) -> Card:
     return Card(f"-# {kept}", [_submit(t, case), discard])
 
 
-def brief_card(t: Words, case: Overview, heading: str | None = None) -> Card:
-    """One screen for someone who comes in cold: what is wrong, what is known, what is next."""
+def brief_card(t: Strings, case: Overview, heading: str | None = None) -> Card:
+    """A one-screen summary for a newcomer: what is wrong, what is known, and what is next."""
     suspects = [each for each in case.hypotheses if each.round == case.round]
     ruled_out = [h for h in case.hypotheses if h.status == "refuted" and h not in suspects]
     asked = case.requests[-1].checks if case.state == "awaiting_evidence" else []
@@ -120,24 +120,24 @@ def brief_card(t: Words, case: Overview, heading: str | None = None) -> Card:
     def body(rows: int) -> str:
         width = 40 + 8 * rows
 
-        def errand(check: InvestigationsCheck) -> str:
+        def check_text(check: InvestigationsCheck) -> str:
             return f"⬜ **{_number(check.id)}.** {plain(check.action, width)}"
 
         return lines(
             heading,
             quote(case.symptom, 2 * width, 3),
-            *(_standing(each, each, width) for each in suspects),
-            listed(t, ruled_out[::-1], lambda each: _standing(each, each, width), min(rows, 3)),
+            *(_status(each, each, width) for each in suspects),
+            listed(t, ruled_out[::-1], lambda each: _status(each, each, width), min(rows, 3)),
             plain(case.verdicts[-1].summary, 2 * width) if case.verdicts else None,
             t(f"investigation.state.{state}"),
-            listed(t, waiting, errand, min(rows, 5)),
+            listed(t, waiting, check_text, min(rows, 5)),
             f"-# {dotted(who(case.owner), counts, when(case.updated_at))}",
         )
 
-    return Card(fitted(body, 1400), _moves(t, case))
+    return Card(fitted(body, 1400), _actions(t, case))
 
 
-def _hypotheses(t: Words, hypotheses: Sequence[Weighed]) -> str:
+def _hypotheses(t: Strings, hypotheses: Sequence[Weighed]) -> str:
     def block(each: Weighed) -> str:
         seen = (
             f"-# {_EFFECTS[observation.effect]} {plain(observation.if_seen, 200)}"
@@ -150,12 +150,12 @@ def _hypotheses(t: Words, hypotheses: Sequence[Weighed]) -> str:
     return "\n\n".join([title, *map(block, hypotheses), f"-# {t('investigation.legend')}"])
 
 
-def _verdict(t: Words, case: Overview, verdict: Verdict) -> str:
+def _verdict(t: Strings, case: Overview, verdict: Verdict) -> str:
     stated = {each.id: each for each in case.hypotheses}
     names = {item.id: item.name for bundle in case.bundles for item in bundle.items}
     cited = ", ".join(f"{each} {code(names[each], 30)}" for each in verdict.evidence[:10])
     weighed = (
-        lines(_standing(stated[each.hypothesis], each, 200), f"-# {plain(each.reason, 300)}")
+        lines(_status(stated[each.hypothesis], each, 200), f"-# {plain(each.reason, 300)}")
         for each in verdict.assessments
     )
     title = t(f"investigation.verdict.{verdict.outcome}")
@@ -169,43 +169,43 @@ def _verdict(t: Words, case: Overview, verdict: Verdict) -> str:
 
 
 def _step(step: str) -> str:
-    """Joining its lines could change what a script does."""
+    """A step of several lines gets a code block: joining them could change what a script does."""
     return fence(_runnable(step)) if "\n" in step else f"- {plain(step, 4000)}"
 
 
-def _standing(hypothesis: Weighed, weighed: Weighed | Assessment, width: int) -> str:
+def _status(hypothesis: Weighed, weighed: Weighed | Assessment, width: int) -> str:
     title = f"**{_label(hypothesis.id)} · {weighed.confidence:.0%}**"
-    return f"{_STANDINGS[weighed.status]} {title} {plain(hypothesis.statement, width)}"
+    return f"{_STATUSES[weighed.status]} {title} {plain(hypothesis.statement, width)}"
 
 
 def _for_owner(
     case: Overview, text: str, controls: Sequence[Control] = (), files: Sequence[Upload] = ()
 ) -> Card:
-    """The agent is done, and it is the owner's turn."""
+    """A card that pings the owner, who has to act next."""
     user = discord_id(case.owner)
     return Card(lines(text, user and f"-# <@{user}>"), controls, files, [user] if user else [])
 
 
-def _moves(t: Words, case: Overview) -> list[Control]:
+def _actions(t: Strings, case: Overview) -> list[Control]:
     take_over = button(t("investigation.take_over"), f"inv-take:{case.id}")
     if case.state in _CLOSED:
         return [_reopen(t, case), take_over]
     return [_retry(t, case) if case.failure else _submit(t, case), take_over]
 
 
-def _submit(t: Words, case: Overview) -> Control:
+def _submit(t: Strings, case: Overview) -> Control:
     return button(t("investigation.submit"), f"inv-submit:{case.id}", ButtonStyle.primary)
 
 
-def _retry(t: Words, case: Overview) -> Control:
+def _retry(t: Strings, case: Overview) -> Control:
     return button(t("investigation.retry"), f"inv-retry:{case.id}", ButtonStyle.primary)
 
 
-def _reopen(t: Words, case: Overview) -> Control:
+def _reopen(t: Strings, case: Overview) -> Control:
     return button(t("investigation.reopen"), f"inv-reopen:{case.id}")
 
 
-def _any_of(
+def _multi_menu(
     label: str, verb: str, case: Overview, options: Sequence[tuple[str, str, str]]
 ) -> Control:
     control = menu(label, f"{verb}:{case.id}", options)
@@ -219,7 +219,7 @@ def _added(entry: Entry, documents: Sequence[Document]) -> list[Document]:
 
 
 def _request(case: Overview, entry: Entry) -> FollowUpRequest:
-    """The one that was open just after this entry."""
+    """The follow-up request that was open just after this entry."""
     made = {name for each in case.audit[: entry.number] for name in each.documents}
     return [each for each in case.requests if each.id in made][-1]
 

@@ -6,14 +6,14 @@ from bot.cards import parts
 from bot.cards.checks import check_lines
 from bot.cards.parts import dotted, lines, listed
 from bot.models import Change, LandDetails, Offer
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, fence, length, quote, visible
 
 # A change this small is shown in the card, since phones do not preview attachments.
 _SMALL_LINES, _SMALL_LENGTH = 16, 700
 
 
-def land_body(t: Words, details: LandDetails, patch: str, rows: int) -> str:
+def land_body(t: Strings, details: LandDetails, patch: str, rows: int) -> str:
     files = details.files
     added, removed = sum(file.added for file in files), sum(file.removed for file in files)
     target = t(f"approval.land.{details.land}", branch=code(details.branch, 40))
@@ -35,7 +35,7 @@ def land_body(t: Words, details: LandDetails, patch: str, rows: int) -> str:
     )
 
 
-def _file(t: Words, file: Change) -> str:
+def _file(t: Strings, file: Change) -> str:
     counts = t("approval.binary") if file.binary else f"+{file.added} −{file.removed}"
     status = f"approval.file.{file.status}"
     return f"📄 {code(file.path, 70)} " + dotted(counts, t(status) if status in t else None)

@@ -9,7 +9,7 @@ from msgspec import convert
 
 from bot.card import CARD_LIMIT, Control, button
 from bot.models import Author, Finding, LandDetails, Offer, Person, Result, Run, WriteOptions
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, length, plain, quote
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ _SEVERITIES = {"blocker": "🔴", "warning": "🟡", "note": "🔹"}
 
 
 def lines(*parts: str | None) -> str:
-    """One part under another. A gap after a quote or a list shows where it ends."""
+    """Joins the non-empty parts with newlines, and leaves a blank line after a quote or a list."""
     text = ""
     for part in filter(None, parts):
         mark = text.rpartition("\n")[2][:2]
@@ -32,15 +32,15 @@ def dotted(*parts: str | None) -> str:
 
 
 def fitted(build: Callable[[int], str], limit: int = CARD_LIMIT) -> str:
-    """The fullest form of a card that is still one message. `build` takes the rows a list gets."""
+    """The longest `build(rows)` within `limit`. `rows` is how many items each list may show."""
     for rows in (10, 6, 3, 1):
         if length(text := build(rows)) <= limit:
             return text
     return build(0)
 
 
-def listed(t: Words, items: Sequence[T], line: Callable[[T], str], rows: int) -> str:
-    """A list that always says how much of it is left out."""
+def listed(t: Strings, items: Sequence[T], line: Callable[[T], str], rows: int) -> str:
+    """The first `rows` items, and a count of those that are left out."""
     more = len(items) - rows
     return lines(*map(line, items[:rows]), t("card.more", count=more) if more > 0 else None)
 
@@ -77,14 +77,14 @@ def amount(number: float) -> str:
     return f"{number:.0f}"
 
 
-def offer_buttons(t: Words, offers: Sequence[Offer], style: ButtonStyle) -> list[Control]:
+def offer_buttons(t: Strings, offers: Sequence[Offer], style: ButtonStyle) -> list[Control]:
     return [
         button(t("result.accept", worker=offer.worker), f"offer:{offer.id}", style)
         for offer in offers[:20]
     ]
 
 
-def review(t: Words, report: Result | LandDetails, rows: int) -> str:
+def review(t: Strings, report: Result | LandDetails, rows: int) -> str:
     def line(finding: Finding) -> str:
         spot = ":".join(str(part) for part in (finding.file, finding.line) if part)
         parts = (_SEVERITIES[finding.severity], spot and code(spot, 50))
@@ -98,6 +98,6 @@ def review(t: Words, report: Result | LandDetails, rows: int) -> str:
     return lines(
         t(f"card.verdict.{verdict}") if verdict and not obvious else None,
         listed(t, findings, line, min(rows, 4)),
-        # A reviewer that is content has nothing to add.
+        # The text of a passing review adds nothing.
         quote(report.review or "", 25 * rows, 2) if verdict != "pass" and rows > 1 else None,
     )

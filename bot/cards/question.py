@@ -7,7 +7,7 @@ from discord import ButtonStyle, ui
 from bot.card import Card, Control, button, menu, modal, text_field
 from bot.cards.parts import discord_id, fitted, lines, listed
 from bot.models import Person, Question, RunsItem
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import plain, quote
 
 # A modal holds five fields.
@@ -15,9 +15,9 @@ MAX_FIELDS = 5
 
 
 def question_card(
-    t: Words, question: Question, requester: Person, described: dict[str, str]
+    t: Strings, question: Question, requester: Person, described: dict[str, str]
 ) -> Card:
-    """`described` gives some options a line of explanation."""
+    """`described` maps options to their descriptions in the menu."""
     items, pending = question.items, question.state == "pending"
     answers: Sequence[str | None] = question.answers or [None] * len(items)
     user = discord_id(requester) if pending else None
@@ -43,7 +43,7 @@ def question_card(
     return Card(fitted(body), controls, ping_users=[user] if user else [])
 
 
-def _controls(t: Words, question: Question, described: dict[str, str]) -> list[Control]:
+def _controls(t: Strings, question: Question, described: dict[str, str]) -> list[Control]:
     items = question.items
     options = items[0].options if len(items) == 1 else []
     # An option can be longer than a menu's value may be, so the value is its position.
@@ -56,7 +56,7 @@ def _controls(t: Words, question: Question, described: dict[str, str]) -> list[C
     return controls
 
 
-def answer_form(t: Words, question: Question) -> ui.Modal:
+def answer_form(t: Strings, question: Question) -> ui.Modal:
     fields = [
         text_field(item.text or "–", str(at), hint=" / ".join(item.options))
         for at, item in enumerate(question.items[:MAX_FIELDS])

@@ -1,4 +1,4 @@
-"""How a run ended: the runtime's facts first, and the agent's words apart from them."""
+"""A run's result card. It keeps the runtime's facts apart from the agent's own text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from bot.cards import parts
 from bot.cards.checks import check_lines
 from bot.cards.parts import amount, dotted, fitted, lines, listed
 from bot.models import Offer, Result, Run, Usage, Violation
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, excerpt, fence, plain, quote
 from bot.text.prose import prose
 
@@ -30,7 +30,7 @@ class Outputs:
     links: Mapping[str, str] = field(default_factory=dict)
 
 
-def result_card(t: Words, run: Run, link: str | None, outputs: Outputs) -> Card:
+def result_card(t: Strings, run: Run, link: str | None, outputs: Outputs) -> Card:
     result = run.result
     assert result
     if result.outcome == "superseded":
@@ -68,8 +68,8 @@ def result_card(t: Words, run: Run, link: str | None, outputs: Outputs) -> Card:
     )
 
 
-def _headline(t: Words, result: Result) -> str:
-    """In the reader's language, which the runtime's own summary is not."""
+def _headline(t: Strings, result: Result) -> str:
+    """The outcome in the reader's language. The runtime's own summary is not translated."""
     cause = f"result.{result.outcome}.{result.code}"
     if not result.commit:
         return t(cause if cause in t else f"result.{result.outcome}")
@@ -80,7 +80,7 @@ def _headline(t: Words, result: Result) -> str:
     return dotted(t(title, commit=commit), branch)
 
 
-def _report(t: Words, result: Result, rows: int) -> str:
+def _report(t: Strings, result: Result, rows: int) -> str:
     commit, changed = result.commit, result.changed_files
     # Such a summary only repeats the violations, or the checks and the review, listed below.
     cause = (result.outcome, result.code)
@@ -96,7 +96,7 @@ def _report(t: Words, result: Result, rows: int) -> str:
     )
 
 
-def _facts(t: Words, result: Result, rows: int) -> str:
+def _facts(t: Strings, result: Result, rows: int) -> str:
     def violation(found: Violation) -> str:
         rule = found.rule or ""
         known = f"result.violation.{rule.partition(':')[0]}"
@@ -121,7 +121,7 @@ def _facts(t: Words, result: Result, rows: int) -> str:
     )
 
 
-def _outputs(t: Words, outputs: Outputs) -> str:
+def _outputs(t: Strings, outputs: Outputs) -> str:
     links = [t("result.link", path=code(path), url=url) for path, url in outputs.links.items()]
     for file in outputs.files:
         if (language := _TEXT_TYPES.get(PurePosixPath(file.name).suffix)) is not None:
@@ -130,7 +130,7 @@ def _outputs(t: Words, outputs: Outputs) -> str:
     return lines(*links)
 
 
-def _spent(t: Words, usage: Usage) -> list[str]:
+def _spent(t: Strings, usage: Usage) -> list[str]:
     minutes, seconds = divmod(round(usage.seconds), 60)
     tokens = usage.input_tokens + usage.output_tokens
     spent = []
@@ -143,7 +143,7 @@ def _spent(t: Words, usage: Usage) -> list[str]:
     return spent
 
 
-def _controls(t: Words, run: Run, result: Result, link: str | None) -> list[Control]:
+def _controls(t: Strings, run: Run, result: Result, link: str | None) -> list[Control]:
     controls = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
     if result.resumable:
         controls.append(button(t("result.resume"), f"resume:{run.id}", ButtonStyle.primary))

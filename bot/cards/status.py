@@ -3,11 +3,11 @@
 from bot.card import Card, button, link_button
 from bot.cards.parts import delegated, dotted, lines
 from bot.models import Run
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, fence, one_line
 
 
-def status_card(t: Words, run: Run, link: str | None) -> Card:
+def status_card(t: Strings, run: Run, link: str | None) -> Card:
     task = delegated(run)
     worker = code(run.worker) if run.worker else None
     if run.state == "finished":

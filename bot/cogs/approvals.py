@@ -13,9 +13,9 @@ from bot.feature import Feature, chosen, command, filled, handles, renders
 from bot.links import page_link
 from bot.models import Approval, Approvers, Ballot, LandDetails
 from bot.places import place_of
-from bot.replies import Mistake, reply, words
+from bot.replies import UserError, reply, strings
 from bot.runtime import Runtime, segment
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, plain
 
 
@@ -23,7 +23,7 @@ class Approvals(Feature):
     @renders("approval")
     async def render(self, delivery: Delivery) -> Card:
         assert delivery.approval
-        t, approval, task = delivery.words, delivery.approval, delegated(delivery.run)
+        t, approval, task = delivery.strings, delivery.approval, delegated(delivery.run)
         card = await _card(self.bot.runtime, t, approval, delivery.approvers, delivery.link, task)
         # A card that someone deleted comes back only while it still needs a decision.
         return replace(card, edit_only=bool(delivery.message_id) and approval.state != "pending")
@@ -34,7 +34,7 @@ class Approvals(Feature):
 
     @handles("deny", answer="modal")
     async def ask_why(self, interaction: discord.Interaction, approval_id: str) -> None:
-        t = words(interaction)
+        t = strings(interaction)
         reason = text_field(t("approval.reason"), "reason", required=False, limit=500)
         await interaction.response.send_modal(
             modal(t("approval.deny"), f"denial:{approval_id}", [reason])
@@ -50,20 +50,20 @@ class Approvals(Feature):
     ) -> None:
         path = f"/v1/approvals/{segment(approval_id)}/decision"
         approval = await self.runtime(interaction).post_for(Approval, path, vote)
-        # The runtime sends the public card again. A private copy is ours to bring up to date.
+        # The runtime redelivers the public card, but the bot must update an ephemeral copy itself.
         if interaction.message and interaction.message.flags.ephemeral:
-            card = approval_card(words(interaction), approval, None)
+            card = approval_card(strings(interaction), approval, None)
             await interaction.edit_original_response(content=card.text, view=card.view())
 
     @command("team approvals")
     async def waiting(self, interaction: discord.Interaction) -> None:
-        place, t = await place_of(interaction), words(interaction)
+        place, t = await place_of(interaction), strings(interaction)
         project = place.project.name
         pending = await place.runtime.items(
             Approval, "/v1/approvals", project=project, state="pending"
         )
         if not pending:
-            raise Mistake("approval.none")
+            raise UserError("approval.none")
 
         def line(approval: Approval) -> str:
             expiry = t("approval.expires", when=when(approval.expires_at))
@@ -84,12 +84,12 @@ class Approvals(Feature):
         approval = await runtime.get(Approval, f"/v1/approvals/{segment(chosen(interaction))}")
         run_id = approval.run_id
         link = await page_link(runtime, f"/v1/runs/{run_id}") if run_id else None
-        await reply(interaction, await _card(runtime, words(interaction), approval, None, link))
+        await reply(interaction, await _card(runtime, strings(interaction), approval, None, link))
 
 
 async def _card(
     runtime: Runtime,
-    t: Words,
+    t: Strings,
     approval: Approval,
     approvers: Approvers | None,
     link: str | None,

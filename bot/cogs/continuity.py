@@ -1,4 +1,4 @@
-"""What keeps a long thread going: pinned facts, and handing off to a fresh session."""
+"""/thread pin and /thread handoff, which keep a long conversation usable."""
 
 from typing import Literal
 
@@ -9,9 +9,9 @@ from bot.cards.parts import lines, who
 from bot.feature import Feature, command
 from bot.models import AddPinBody, NewChoice, Pin, WithSessions
 from bot.places import choices, place_if_known, place_of
-from bot.replies import Mistake, reply, words
+from bot.replies import UserError, reply, strings
 from bot.runtime import segment
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import plain
 
 
@@ -33,14 +33,14 @@ class Continuity(Feature):
             pins = (await place.runtime.get(WithSessions, path)).pins
             by_number = {str(number): pin.id for number, pin in enumerate(pins, 1)}
             if (pin_id := by_number.get(remove, remove)) not in by_number.values():
-                raise Mistake("pin.unknown")
-        # A replacement that is refused must not cost the old fact.
+                raise UserError("pin.unknown")
+        # Add before removing, so that the old pin stays if its replacement is refused.
         if fact.strip():
             await place.runtime.post(f"{path}/pins", AddPinBody(text=fact))
         if remove:
             await place.runtime.request("DELETE", f"{path}/pins/{segment(pin_id)}")
         pins = (await place.runtime.get(WithSessions, path)).pins
-        await reply(interaction, _listed(words(interaction), pins))
+        await reply(interaction, _listed(strings(interaction), pins))
 
     @command("thread handoff")
     async def handoff(
@@ -49,10 +49,10 @@ class Continuity(Feature):
         place = await place_of(interaction)
         path = f"/v1/conversations/{place.conversation_id}/handoff"
         await place.runtime.post(path, NewChoice(engine=engine))
-        await reply(interaction, words(interaction)("handoff.started"))
+        await reply(interaction, strings(interaction)("handoff.started"))
 
 
-def _listed(t: Words, pins: list[Pin]) -> str:
+def _listed(t: Strings, pins: list[Pin]) -> str:
     if not pins:
         return t("pin.none")
     rows = (

@@ -12,10 +12,10 @@ from bot.feature import Feature, command
 from bot.launch import destination
 from bot.models import ForkConversationBody, NewChoice, WithSessions
 from bot.places import choices, place_if_known, place_of
-from bot.replies import Mistake, reply, words
-from bot.retries import patiently
+from bot.replies import UserError, reply, strings
+from bot.retries import retrying
 from bot.runtime import Refusal, Unreachable
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code
 from bot.threads import thread_name
 
@@ -40,10 +40,10 @@ async def _model_choices(
 class Conversations(Feature):
     @command("thread fork")
     async def fork(self, interaction: discord.Interaction, title: str = "") -> None:
-        place, t, here = await place_of(interaction), words(interaction), interaction.channel
+        place, t, here = await place_of(interaction), strings(interaction), interaction.channel
         path = f"/v1/conversations/{place.conversation_id}/fork"
         if not isinstance(here, discord.Thread):
-            raise Mistake("error.no_conversation")
+            raise UserError("error.no_conversation")
         name = thread_name(title or t("thread.fork_name", name=here.name))
         intro = t("thread.forked", person=interaction.user.mention, thread=here.mention)
         thread, first = await _new_thread(here, name, intro, since=interaction.id)
@@ -70,15 +70,15 @@ class Conversations(Feature):
             choice = NewChoice(engine=_change(engine), model=_change(model), effort=_change(effort))
             await place.runtime.request("PATCH", path, choice)
         conversation = await place.runtime.get(WithSessions, path)
-        await reply(interaction, model_lines(words(interaction), conversation))
+        await reply(interaction, model_lines(strings(interaction), conversation))
 
 
 def _change(typed: str | None) -> str | UnsetType | None:
-    """An option that was left out stays as it is. Null returns to the config's."""
+    """An omitted option stays unchanged (UNSET). "default" resets it to the config's (None)."""
     return None if typed == DEFAULT else typed or UNSET
 
 
-def model_lines(t: Words, conversation: WithSessions) -> str:
+def model_lines(t: Strings, conversation: WithSessions) -> str:
     choice = conversation.choice
     picked = [code(each) for each in (choice.engine, choice.model, choice.effort) if each]
     text = t("thread.choice", choice=dotted(*picked)) if picked else t("thread.no_choice")
@@ -92,13 +92,13 @@ def model_lines(t: Words, conversation: WithSessions) -> str:
 async def _new_thread(
     beside: discord.Thread, name: str, intro: str, since: int
 ) -> tuple[discord.Thread, discord.PartialMessage]:
-    """The thread and its first message. `since` is an id from before it was asked for."""
+    """Creates a thread, and returns it with its first message. `since` is any earlier id."""
     if (parent := beside.parent) is None:
-        raise Mistake("error.permissions")
+        raise UserError("error.permissions")
     failures = itertools.count()
 
     async def create() -> discord.Thread:
-        # Discord may have made it, and failed to say so.
+        # An attempt that failed may have created the thread anyway.
         for made in await beside.guild.active_threads() if next(failures) else ():
             ours = made.owner_id == beside.guild.me.id and made.id > since
             if ours and (made.parent_id, made.name) == (parent.id, name):
@@ -108,7 +108,7 @@ async def _new_thread(
         kind = discord.ChannelType.private_thread if beside.is_private() else beside.type
         return await parent.create_thread(name=name, type=kind)
 
-    thread = await patiently(create, tries=6)
+    thread = await retrying(create, tries=6)
     if isinstance(parent, discord.ForumChannel):
         return thread, thread.get_partial_message(thread.id)
     # A mention is what adds a person to a thread.

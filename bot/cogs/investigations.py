@@ -7,7 +7,7 @@ from msgspec import Struct, convert, json
 from msgspec.structs import replace
 
 from bot.card import MAX_FILE_BYTES, Card, Upload, modal, text_field
-from bot.cards.investigation import batch_card, brief_card, checklist_card, move_card, tracker_card
+from bot.cards.investigation import batch_card, brief_card, checklist_card, entry_card, tracker_card
 from bot.delivery import Delivery
 from bot.feature import Feature, command, filled, handles, renders
 from bot.launch import announce, content_of, destination_of, upload
@@ -22,7 +22,7 @@ from bot.models import (
     Reason,
 )
 from bot.places import place_of
-from bot.replies import Mistake, reply, words
+from bot.replies import UserError, reply, strings
 from bot.runtime import segment
 
 _ROUTE = "/v1/investigations"
@@ -31,7 +31,7 @@ _ROUTE = "/v1/investigations"
 class Investigations(Feature):
     @renders("investigation")
     async def render(self, delivery: Delivery) -> Card:
-        t, payload = delivery.words, convert(delivery.payload, InvestigationPayload)
+        t, payload = delivery.strings, convert(delivery.payload, InvestigationPayload)
         path = f"{_ROUTE}/{payload.investigation_id}"
         case = await self.bot.runtime.get(Overview, path)
         if payload.card == "batch":
@@ -44,7 +44,7 @@ class Investigations(Feature):
         files = []
         if entry.state in ("resolved", "escalated", "abandoned"):
             files = [Upload("report.md", await self.bot.runtime.download(f"{path}/report"))]
-        return move_card(t, case, entry, files)
+        return entry_card(t, case, entry, files)
 
     @command("investigate", answer="public")
     async def investigate(
@@ -70,15 +70,15 @@ class Investigations(Feature):
     @command("investigation brief")
     async def brief(self, interaction: discord.Interaction) -> None:
         case = await self.runtime(interaction).get(Overview, f"{_ROUTE}/{await _here(interaction)}")
-        await reply(interaction, brief_card(words(interaction), case))
+        await reply(interaction, brief_card(strings(interaction), case))
 
     @command("investigation export")
     async def export(self, interaction: discord.Interaction) -> None:
         here = await _here(interaction)
         data = await self.runtime(interaction).download(f"{_ROUTE}/{here}/export")
         if len(data) > MAX_FILE_BYTES:
-            raise Mistake("investigation.export_too_large", route=f"{_ROUTE}/{here}/export")
-        text = words(interaction)("investigation.exported")
+            raise UserError("investigation.export_too_large", route=f"{_ROUTE}/{here}/export")
+        text = strings(interaction)("investigation.exported")
         await reply(interaction, Card(text, files=[Upload(f"{here}.zip", data)]))
 
     @command("investigation escalate")
@@ -93,29 +93,29 @@ class Investigations(Feature):
     async def reopen(self, interaction: discord.Interaction, reason: str = "") -> None:
         await self._command(interaction, "reopen", reason)
 
-    async def _command(self, interaction: discord.Interaction, move: str, reason: str) -> None:
-        await self._move(interaction, await _here(interaction), move, Reason(reason=reason))
-        await reply(interaction, words(interaction)("investigation.done"))
+    async def _command(self, interaction: discord.Interaction, action: str, reason: str) -> None:
+        await self._act(interaction, await _here(interaction), action, Reason(reason=reason))
+        await reply(interaction, strings(interaction)("investigation.done"))
 
     @handles("inv-submit")
     async def submit_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        await self._move(interaction, target, "evidence", Evidence())
+        await self._act(interaction, target, "evidence", Evidence())
 
     @handles("inv-retry")
     async def retry_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        await self._move(interaction, target, "retry", Reason())
+        await self._act(interaction, target, "retry", Reason())
 
     @handles("inv-take")
     async def take_over_clicked(self, interaction: discord.Interaction, target: str) -> None:
         case = await self.runtime(interaction).get(Overview, f"{_ROUTE}/{segment(target)}")
         if case.owner.id == f"discord:{interaction.user.id}":
-            await reply(interaction, brief_card(words(interaction), case))
+            await reply(interaction, brief_card(strings(interaction), case))
         else:
-            await self._move(interaction, target, "take-over", Reason())
+            await self._act(interaction, target, "take-over", Reason())
 
     @handles("inv-reopen", answer="modal")
     async def reopen_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        t = words(interaction)
+        t = strings(interaction)
         why = text_field(t("investigation.why"), "reason", required=False)
         form = modal(t("investigation.reopen"), f"inv-reason:{target}", [why])
         await interaction.response.send_modal(form)
@@ -123,7 +123,7 @@ class Investigations(Feature):
     @handles("inv-reason")
     async def reason_given(self, interaction: discord.Interaction, target: str) -> None:
         reason = filled(interaction).get("reason", "")
-        await self._move(interaction, target, "reopen", Reason(reason=reason))
+        await self._act(interaction, target, "reopen", Reason(reason=reason))
 
     @handles("inv-discard")
     async def discard_clicked(self, interaction: discord.Interaction, target: str) -> None:
@@ -145,12 +145,12 @@ class Investigations(Feature):
     async def _mark(self, interaction: discord.Interaction, target: str, mark: str) -> None:
         data: Any = interaction.data
         marks = dict.fromkeys(data["values"], mark)
-        await self._move(interaction, target, "checks", Marks(marks=marks))
+        await self._act(interaction, target, "checks", Marks(marks=marks))
 
-    async def _move(
-        self, interaction: discord.Interaction, investigation: str, move: str, body: Struct
+    async def _act(
+        self, interaction: discord.Interaction, investigation: str, action: str, body: Struct
     ) -> None:
-        await self.runtime(interaction).post(f"{_ROUTE}/{segment(investigation)}/{move}", body)
+        await self.runtime(interaction).post(f"{_ROUTE}/{segment(investigation)}/{action}", body)
 
 
 async def _destination(interaction: discord.Interaction, text: str) -> DiscordOrigin:
@@ -165,7 +165,7 @@ async def _announce(interaction: discord.Interaction, case: Overview, where: Dis
 async def _here(interaction: discord.Interaction) -> str:
     place = await place_of(interaction)
     if place.conversation is None or place.conversation.mode != "investigate":
-        raise Mistake("investigation.not_here")
+        raise UserError("investigation.not_here")
     (found,) = await place.runtime.items(
         Investigation, _ROUTE, conversation_id=place.conversation_id
     )

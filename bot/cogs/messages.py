@@ -12,7 +12,7 @@ from bot.client import Client
 from bot.feature import Feature
 from bot.mentions import mentions_bot
 from bot.models import Watched
-from bot.retries import patiently
+from bot.retries import retrying
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +23,10 @@ class Messages(Feature):
     def __init__(self, bot: Client) -> None:
         super().__init__(bot)
         self._queues = ChannelQueues()
-        # A channel's cursor also stands for its threads that the runtime has not heard of. So it
-        # moves in a lane of its own, which passes no request until that has been dealt with.
+        # A channel's cursor also covers its threads that the runtime does not know. So cursor moves
+        # have their own queues, where each waits until all earlier requests have been handled.
         self._cursors = ChannelQueues()
-        # Clear while missed messages have yet to be put in their lanes.
+        # Unset until the missed messages are queued, so that live ones come after them.
         self._live = asyncio.Event()
 
     async def cog_unload(self) -> None:
@@ -40,8 +40,8 @@ class Messages(Feature):
             place = message.channel
             taking = self._queues.add(place.id, partial(intake.take, self.bot, message))
             channel_id = place.parent_id if isinstance(place, discord.Thread) else place.id
-            # Most talk in threads is not for the bot, and is not worth a write.
-            self._remember(channel_id, [taking], message.id if mentions_bot(message) else None)
+            # Most thread messages are not for the bot, so only mentions move the cursor.
+            self._advance(channel_id, [taking], message.id if mentions_bot(message) else None)
 
     @Feature.listener()
     async def on_connect(self) -> None:
@@ -61,7 +61,7 @@ class Messages(Feature):
 
     async def _catch_up(self, only: discord.Guild | None) -> None:
         try:
-            places = await patiently(partial(self.bot.runtime.items, Watched, "/v1/discord/places"))
+            places = await retrying(partial(self.bot.runtime.items, Watched, "/v1/discord/places"))
             known = {int(place.id) for place in places}
             for place in places:
                 # An archived thread is not in the cache. A message would have reopened it.
@@ -89,10 +89,10 @@ class Messages(Feature):
             if isinstance(source, Readable) and (source.last_message_id or source.id) > cursor
         ]
         if reads or not place.cursor:
-            self._remember(channel.id, reads, newest)
+            self._advance(channel.id, reads, newest)
 
-    def _remember(self, place_id: int, work: list[asyncio.Task[None]], cursor: int | None) -> None:
-        """Hold the place's cursor back until `work` is done, and then move it, if one is given."""
+    def _advance(self, place_id: int, work: list[asyncio.Task[None]], cursor: int | None) -> None:
+        """Queues a move of the place's cursor after `work`. With no `cursor`, it only waits."""
 
         async def move() -> None:
             await asyncio.gather(*work)
@@ -106,7 +106,7 @@ class Messages(Feature):
             after = discord.Object(cursor)
             return [message async for message in source.history(limit=None, after=after)]
 
-        missed = await patiently(history)
+        missed = await retrying(history)
         answered = {
             message.reference.message_id
             for message in missed

@@ -1,4 +1,4 @@
-"""Short notes from the runtime. A feature adds one by adding the string `notice.<code>`."""
+"""Short notices from the runtime. A feature adds one by adding the string `notice.<code>`."""
 
 from msgspec import convert
 
@@ -12,7 +12,7 @@ from bot.text.markup import plain
 class Notices(Feature):
     @renders("notice")
     async def render(self, delivery: Delivery) -> Card:
-        t, code = delivery.words, convert(delivery.payload, NoticePayload).code
+        t, code = delivery.strings, convert(delivery.payload, NoticePayload).code
         key = f"notice.{code}"
         fields = {
             name: plain(value, 600) if isinstance(value, str) else value

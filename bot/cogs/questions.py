@@ -9,7 +9,7 @@ from bot.cards.question import answer_form, question_card
 from bot.delivery import Delivery
 from bot.feature import Feature, chosen, filled, handles, renders
 from bot.models import Answers, Question, Whereabouts
-from bot.replies import Mistake, words
+from bot.replies import UserError, strings
 from bot.runtime import Unreachable, segment
 
 # The form needs the question, and must still open within Discord's three seconds.
@@ -26,14 +26,14 @@ class Questions(Feature):
             path = f"/v1/discord/places/{delivery.channel_id}"
             project = (await self.bot.runtime.get(Whereabouts, path)).project
             described = {worker.name: worker.description for worker in project.workers}
-        return question_card(delivery.words, delivery.question, delivery.run.requester, described)
+        return question_card(delivery.strings, delivery.question, delivery.run.requester, described)
 
     @handles("pick")
     async def pick(self, interaction: discord.Interaction, question_id: str) -> None:
         options = (await self._question(interaction, question_id)).items[0].options
         answer = {str(at): option for at, option in enumerate(options)}.get(chosen(interaction))
         if answer is None:
-            raise Mistake("error.unknown_control")
+            raise UserError("error.unknown_control")
         await self._answer(interaction, question_id, [answer])
 
     @handles("write", answer="modal")
@@ -43,7 +43,7 @@ class Questions(Feature):
                 question = await self._question(interaction, question_id)
         except TimeoutError as error:
             raise Unreachable("the runtime was too slow for a modal") from error
-        await interaction.response.send_modal(answer_form(words(interaction), question))
+        await interaction.response.send_modal(answer_form(strings(interaction), question))
 
     @handles("answer")
     async def submit_form(self, interaction: discord.Interaction, question_id: str) -> None:
@@ -56,7 +56,7 @@ class Questions(Feature):
         path = f"/v1/questions/{segment(question_id)}"
         question = await self.runtime(interaction).get(Question, path)
         if question.state != "pending":
-            raise Mistake("question.over")
+            raise UserError("question.over")
         return question
 
     async def _answer(

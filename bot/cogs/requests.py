@@ -8,7 +8,7 @@ from bot.launch import start_run
 from bot.mentions import text_of
 from bot.models import RunRequest
 from bot.places import worker_choices
-from bot.replies import Mistake
+from bot.replies import UserError
 
 
 class Requests(Feature):
@@ -39,7 +39,7 @@ class Requests(Feature):
     async def send(self, interaction: discord.Interaction, message: discord.Message) -> None:
         text = text_of(message)
         if not text and not message.attachments:
-            raise Mistake("error.nothing_to_send")
+            raise UserError("error.nothing_to_send")
         title = text or message.attachments[0].filename
         await start_run(
             interaction, RunRequest(prompt=text), title=title, files=message.attachments

@@ -12,7 +12,7 @@ from bot.downloads import outputs_of, patch_file
 from bot.feature import Feature, command, handles, renders
 from bot.models import Run, RunPage, SteerRunBody, Stop
 from bot.places import Place, place_of
-from bot.replies import Mistake, reply, words
+from bot.replies import UserError, reply, strings
 from bot.runtime import segment
 from bot.text.markup import code, excerpt, fence, plain, quote, visible
 
@@ -21,7 +21,7 @@ class Runs(Feature):
     @renders("status")
     async def status(self, delivery: Delivery) -> Card:
         assert delivery.run
-        return status_card(delivery.words, delivery.run, delivery.link)
+        return status_card(delivery.strings, delivery.run, delivery.link)
 
     @renders("result")
     async def result(self, delivery: Delivery) -> Card:
@@ -32,7 +32,7 @@ class Runs(Feature):
         evidence = result.evidence if result.outcome == "failed" else []
         wanted = [*result.artifacts, *evidence]
         outputs = await outputs_of(self.bot.runtime, run.id, wanted)
-        return result_card(delivery.words, run, delivery.link, outputs)
+        return result_card(delivery.strings, run, delivery.link, outputs)
 
     @handles("stop")
     async def stop_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
@@ -51,7 +51,7 @@ class Runs(Feature):
         await self._once(interaction, f"/v1/offers/{segment(offer_id)}/accept")
 
     async def _once(self, interaction: discord.Interaction, path: str) -> None:
-        """The runtime starts each of these once, so the button is greyed out afterwards."""
+        """Posts an action that can happen only once, and then disables its button."""
         assert interaction.message
         await self.runtime(interaction).post(path)
         view = discord.ui.View.from_message(interaction.message, timeout=None)
@@ -70,8 +70,8 @@ class Runs(Feature):
         path = f"/v1/conversations/{place.conversation_id}/stop"
         stopped = await place.runtime.post_for(RunPage, path, Stop(everything=everything))
         if not stopped.items:
-            raise Mistake("run.idle")
-        await reply(interaction, words(interaction)("run.stopping", count=len(stopped.items)))
+            raise UserError("run.idle")
+        await reply(interaction, strings(interaction)("run.stopping", count=len(stopped.items)))
 
     @command("run steer", answer="public")
     async def steer(
@@ -80,13 +80,13 @@ class Runs(Feature):
         place = await place_of(interaction)
         running = [run for run in await _queue(place) if run.state == "running"]
         if not running:
-            raise Mistake("run.idle")
+            raise UserError("run.idle")
         await place.runtime.post(f"/v1/runs/{running[-1].id}/steer", SteerRunBody(text=text))
-        await reply(interaction, lines(words(interaction)("run.steered"), quote(text, 900, 12)))
+        await reply(interaction, lines(strings(interaction)("run.steered"), quote(text, 900, 12)))
 
     @command("run queue")
     async def queue(self, interaction: discord.Interaction) -> None:
-        t = words(interaction)
+        t = strings(interaction)
 
         def line(run: Run) -> str:
             worker = run.worker and code(run.worker)
@@ -97,10 +97,10 @@ class Runs(Feature):
 
     @command("run diff")
     async def diff(self, interaction: discord.Interaction) -> None:
-        place, t = await place_of(interaction), words(interaction)
+        place, t = await place_of(interaction), strings(interaction)
         patch = await place.runtime.download(f"/v1/conversations/{place.conversation_id}/diff")
         if not patch:
-            raise Mistake("run.no_diff")
+            raise UserError("run.no_diff")
         text = patch[:8000].decode(errors="replace").replace("\t", "    ").rstrip("\n")
         start, cut = excerpt(visible(text), 1500, 40)
         files = patch_file(patch)
@@ -111,5 +111,5 @@ class Runs(Feature):
 async def _queue(place: Place) -> list[Run]:
     runs = await place.runtime.items(Run, f"/v1/conversations/{place.conversation_id}/queue")
     if not runs:
-        raise Mistake("run.idle")
+        raise UserError("run.idle")
     return runs

@@ -25,9 +25,9 @@ from bot.models import (
     ScheduleSummary,
 )
 from bot.places import choices, place_of, worker_choices
-from bot.replies import reply, words
+from bot.replies import reply, strings
 from bot.runtime import Refusal, Unreachable, segment
-from bot.strings import Words, locale_for
+from bot.strings import Strings, locale_for
 from bot.text.markup import code, plain, quote
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "초": 1, "분": 60, "시간": 3600, "일": 86400}
@@ -41,7 +41,7 @@ def _zones() -> list[str]:
 
 
 def instant(typed: str, zone: str, now: datetime) -> str:
-    """Spells out a delay or a time of day. Anything else is for the runtime to read or refuse."""
+    """Turns a delay or a time of day into ISO 8601. Other text goes to the runtime unchanged."""
     if delay := _DELAY.fullmatch(typed := typed.strip()):
         return (now + timedelta(seconds=int(delay[1]) * _UNITS[delay[2]])).isoformat()
     if clock := _TIME_OF_DAY.fullmatch(typed):
@@ -101,7 +101,7 @@ class Schedules(Feature):
 
     @command("schedule list")
     async def show(self, interaction: discord.Interaction) -> None:
-        t = words(interaction)
+        t = strings(interaction)
         rows = [_entry(t, each) for each in await _open_schedules(interaction)]
         await reply(interaction, lines(*rows) or t("schedule.none"))
 
@@ -110,32 +110,32 @@ class Schedules(Feature):
     async def pause(self, interaction: discord.Interaction, schedule: str) -> None:
         path = f"/v1/schedules/{segment(schedule)}/pause"
         changed = await self.runtime(interaction).post_for(Schedule, path)
-        await reply(interaction, _entry(words(interaction), changed))
+        await reply(interaction, _entry(strings(interaction), changed))
 
     @command("schedule resume")
     @app_commands.autocomplete(schedule=_schedule_choices)
     async def resume(self, interaction: discord.Interaction, schedule: str) -> None:
         path = f"/v1/schedules/{segment(schedule)}/resume"
         changed = await self.runtime(interaction).post_for(Schedule, path)
-        await reply(interaction, _entry(words(interaction), changed))
+        await reply(interaction, _entry(strings(interaction), changed))
 
     @command("schedule delete")
     @app_commands.autocomplete(schedule=_schedule_choices)
     async def delete(self, interaction: discord.Interaction, schedule: str) -> None:
         await self.runtime(interaction).request("DELETE", f"/v1/schedules/{segment(schedule)}")
-        await reply(interaction, words(interaction)("schedule.deleted"))
+        await reply(interaction, strings(interaction)("schedule.deleted"))
 
     @renders("schedule")
     async def render(self, delivery: Delivery) -> Card:
-        t, told = delivery.words, convert(delivery.payload, SchedulePayload)
-        schedule, task = told.schedule, quote(told.prompt, 200, 2)
+        t, payload = delivery.strings, convert(delivery.payload, SchedulePayload)
+        schedule, task = payload.schedule, quote(payload.prompt, 200, 2)
         name = f"-# {code(schedule.id)}"
-        if told.event == "created":
+        if payload.event == "created":
             return Card(lines(t("schedule.created", timing=_timing(t, schedule)), name))
-        if told.event == "delayed":
+        if payload.event == "delayed":
             return Card(lines(t("schedule.delayed"), task, name))
         creator = schedule.created_by
-        refused = t("schedule.refused", person=who(creator), cause=plain(told.cause or "", 600))
+        refused = t("schedule.refused", person=who(creator), cause=plain(payload.cause or "", 600))
         outlook = t("schedule.stopped") if schedule.state == "paused" else _timing(t, schedule)
         ping = discord_id(creator)
         return Card(lines(refused, task, outlook, name), ping_users=[ping] if ping else [])
@@ -158,7 +158,7 @@ class Schedules(Feature):
         except discord.NotFound:
             return None
         except discord.Forbidden as error:
-            # As Discord's own error it would be final, and the firing would wait for good.
+            # `Forbidden` would fail the delivery permanently, and the schedule would wait forever.
             raise Unreachable(f"The bot may not ask for a member's roles: {error}") from error
         return [str(role.id) for role in member.roles]
 
@@ -167,7 +167,7 @@ def _prompt(schedule: Schedule) -> str:
     return convert(schedule.request, RunRequest).prompt
 
 
-def _timing(t: Words, schedule: Schedule | ScheduleSummary) -> str:
+def _timing(t: Strings, schedule: Schedule | ScheduleSummary) -> str:
     if schedule.state != "active":
         state = t(f"schedule.state.{schedule.state}")
     elif schedule.waits_for or not schedule.next_at:
@@ -179,7 +179,7 @@ def _timing(t: Words, schedule: Schedule | ScheduleSummary) -> str:
     return dotted(rule or t("schedule.once"), state)
 
 
-def _entry(t: Words, schedule: Schedule) -> str:
+def _entry(t: Strings, schedule: Schedule) -> str:
     error = schedule.last_error
     return lines(
         f"⏰ {plain(_prompt(schedule), 100)}",

@@ -6,8 +6,8 @@ from bot.cards.parts import dotted, lines, when
 from bot.feature import Feature, command
 from bot.models import Hit, HitPage
 from bot.places import place_of
-from bot.replies import reply, words
-from bot.strings import Words
+from bot.replies import reply, strings
+from bot.strings import Strings
 from bot.text.markup import code, plain
 
 _SHOWN = 5
@@ -16,7 +16,7 @@ _SHOWN = 5
 class Search(Feature):
     @command("search")
     async def search(self, interaction: discord.Interaction, query: str) -> None:
-        place, t = await place_of(interaction), words(interaction)
+        place, t = await place_of(interaction), strings(interaction)
         project = place.project.name
         found = await place.runtime.get(
             HitPage, "/v1/search", q=query, project=project, limit=_SHOWN
@@ -25,7 +25,7 @@ class Search(Feature):
         await reply(interaction, lines(*hits, t("search.more") if found.next_cursor else None))
 
 
-def _shown(t: Words, hit: Hit) -> str:
+def _shown(t: Strings, hit: Hit) -> str:
     where = f"<#{hit.thread_id}>" if hit.thread_id else code(hit.run_id or hit.id)
     heading = dotted(t(f"search.kind.{hit.kind}"), when(hit.at), where)
     return f"{heading}\n> {plain(hit.snippet, 410)}"

@@ -12,9 +12,9 @@ from bot.feature import Feature, command
 from bot.links import page_link
 from bot.models import PersonUsage, Standing, Status, Stuck, UsageReport, WorkerView
 from bot.places import place_of
-from bot.replies import reply, words
+from bot.replies import reply, strings
 from bot.runtime import segment
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import code, one_line, plain
 from bot.text.tables import table
 
@@ -24,7 +24,7 @@ _OPEN_STATES = ("running", "queued", "awaiting_approval", "awaiting_input")
 class Team(Feature):
     @command("status")
     async def status(self, interaction: discord.Interaction) -> None:
-        place, t = await place_of(interaction), words(interaction)
+        place, t = await place_of(interaction), strings(interaction)
         status = await place.runtime.get(Status, "/v1/status", project=place.project.name)
         counts = [
             f"{t(f'status.{state}')} {count}"
@@ -46,7 +46,7 @@ class Team(Feature):
 
     @command("team project")
     async def project(self, interaction: discord.Interaction) -> None:
-        place, t = await place_of(interaction), words(interaction)
+        place, t = await place_of(interaction), strings(interaction)
         project = place.project
         link = await page_link(place.runtime, f"/v1/projects/{segment(project.name)}")
         landing = t(f"approval.land.{project.land}", branch=code(project.branch))
@@ -61,7 +61,7 @@ class Team(Feature):
     async def usage(
         self, interaction: discord.Interaction, days: app_commands.Range[int, 1, 365] = 7
     ) -> None:
-        place, t = await place_of(interaction), words(interaction)
+        place, t = await place_of(interaction), strings(interaction)
         project = place.project.name
         usage = await place.runtime.get(UsageReport, "/v1/usage", project=project, days=days)
         rows = [_usage_row(one_line(each.person.name, 16), [each]) for each in usage.items]
@@ -77,7 +77,7 @@ class Team(Feature):
 
     @command("help")
     async def help(self, interaction: discord.Interaction) -> None:
-        t = words(interaction)
+        t = strings(interaction)
         commands = sorted(
             self.bot.tree.get_commands(type=discord.AppCommandType.chat_input),
             key=lambda each: (isinstance(each, app_commands.Group), each.name),
@@ -91,14 +91,14 @@ class Team(Feature):
         await reply(interaction, text)
 
 
-def _help_entry(t: Words, entry: app_commands.Command[Any, ..., Any] | app_commands.Group) -> str:
+def _help_entry(t: Strings, entry: app_commands.Command[Any, ..., Any] | app_commands.Group) -> str:
     """A group only names its commands, so that all of it fits a phone's screen."""
     members = entry.commands if isinstance(entry, app_commands.Group) else []
     names = dotted(*sorted(each.name for each in members))
     return lines(f"`/{entry.name}` {t(f'command.{entry.name}')}", names and f"-# {names}")
 
 
-def _worker(t: Words, worker: WorkerView) -> str:
+def _worker(t: Strings, worker: WorkerView) -> str:
     def globs(key: str, patterns: list[str]) -> str | None:
         found = [code(glob, 50) for glob in patterns]
         more = t("card.more", count=len(found) - 6) if len(found) > 6 else ""
@@ -120,7 +120,7 @@ def _usage_row(name: str, items: list[PersonUsage]) -> list[str]:
     return [name, amount(runs), amount(tokens), cost, f"{max(fills):.0%}" if fills else "–"]
 
 
-def _budget(t: Words, budget: Standing) -> str:
+def _budget(t: Strings, budget: Standing) -> str:
     in_dollars = budget.unit == "usd"
     shown = "${:.2f}".format if in_dollars else amount
     limit = shown(budget.limit)

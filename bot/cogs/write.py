@@ -9,7 +9,7 @@ from bot.feature import Feature, command
 from bot.launch import start_run
 from bot.models import Preset, RunRequest
 from bot.places import choices
-from bot.replies import Mistake
+from bot.replies import UserError
 from bot.runtime import Refusal, Unreachable
 from bot.text.markup import fence
 
@@ -47,5 +47,5 @@ class Write(Feature):
         except Refusal as refusal:
             if refusal.code != "topic_required":
                 raise
-            # Discord has emptied the box by now, so the answer gives their words back.
-            raise Mistake("write.no_topic", task=fence(task)) from refusal
+            # Discord has cleared the input by now, so the reply repeats the task for copying.
+            raise UserError("write.no_topic", task=fence(task)) from refusal

@@ -12,13 +12,13 @@ LANGUAGES = ("en", "ko")
 
 
 @dataclass(frozen=True)
-class Words:
+class Strings:
     """The strings of one language: `t("status.queued")`. Callers escape the fields they pass."""
 
     language: str
 
     @classmethod
-    def of(cls, locale: object) -> "Words":
+    def of(cls, locale: object) -> "Strings":
         return cls("ko" if str(locale).startswith("ko") else "en")
 
     def __call__(self, key: str, /, **fields: object) -> str:

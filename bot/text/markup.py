@@ -24,7 +24,7 @@ def length(text: str) -> int:
 
 
 def head(text: str, limit: int) -> str:
-    """The longest start of `text` that fits."""
+    """The longest prefix of `text` that fits in `limit` UTF-16 units."""
     return text[:limit].encode("utf-16-le", "replace")[: 2 * limit].decode("utf-16-le", "ignore")
 
 
@@ -53,7 +53,7 @@ def unping(text: str) -> str:
 
 
 def plain(text: str, limit: int = 200) -> str:
-    """One line that shows as it was typed. Only `code spans` and bare links stay live."""
+    """One line with Markdown escaped, except in `code spans` and bare links."""
     return unping(_SPECIAL.sub(lambda m: m["keep"] or "\\" + m[0], one_line(text, limit)))
 
 
@@ -81,7 +81,7 @@ def excerpt(text: str, limit: int, lines: int) -> tuple[str, bool]:
 
 
 def quote(text: str, limit: int = 400, lines: int = 5) -> str:
-    """Someone's words behind a quote bar, so that none of them passes for a line of the card."""
+    """Text as a block quote, so that none of it can pass for a line of the card."""
     start, cut = excerpt("\n".join(filter(str.strip, text.splitlines())), limit, lines)
     if cut and not start.endswith("…"):
         start += " …"

@@ -17,7 +17,7 @@ _FILE_LINK = re.compile(r"(`[^`]*`)|(?<![\w\]])\[`?([^\[\]`]+)`?\]\((?!https?://
 
 
 def prose(text: str) -> str:
-    """Keep the formatting, but close every fence, redraw tables and disarm mentions."""
+    """Keep the formatting, but close every fence, redraw tables and stop mentions from pinging."""
     lines = text.strip("\n").splitlines()
     shown: list[str] = []
     done = 0

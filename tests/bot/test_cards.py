@@ -24,11 +24,11 @@ from bot.cards.question import question_card
 from bot.cards.result import Outputs, result_card
 from bot.cards.status import status_card
 from bot.models import Approvers
-from bot.strings import LANGUAGES, Words
+from bot.strings import LANGUAGES, Strings
 from bot.text.markup import length
 from tests.support.api import as_received
 
-EN, NOW = Words("en"), datetime(2030, 1, 1, tzinfo=UTC)
+EN, NOW = Strings("en"), datetime(2030, 1, 1, tzinfo=UTC)
 ADA = Person(id="discord:1", name="ada")
 PATCH = (
     "diff --git a/fee.py b/fee.py\n--- a/fee.py\n+++ b/fee.py\n@@ -1 +1 @@\n-FEE = 1\n+FEE = 2\n"
@@ -115,7 +115,7 @@ def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
     record = approval(HUGE[kind], votes=[vote] * 9, quorum=10)
     task = delegated(a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
     approvers = Approvers(roles=[str(10**18 + n) for n in range(40)], users=[])
-    card = approval_card(Words(language), record, approvers, None, PATCH, task=task)
+    card = approval_card(Strings(language), record, approvers, None, PATCH, task=task)
     assert length(card.text) <= CARD_LIMIT
     assert card.text.count("```") % 2 == 0
     assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
@@ -189,17 +189,19 @@ def test_checks_that_did_not_run_give_their_cause_once():
 def test_a_request_for_hosts_shows_each_one_and_the_risk(language, risk):
     asked = HostDetails(hosts=["a.example", "*.b.example"], reason="To add a library.", worker="w")
     record = approval(asked)
-    text = approval_card(Words(language), record, None).text
+    text = approval_card(Strings(language), record, None).text
     for shown in ("```\na.example\n*.b.example\n```", "> To add a library.", risk):
         assert shown in text
     assert subject(record) == "a.example, *.b.example"
-    assert "a.example" in approval_card(Words(language), approval(asked, state="denied"), None).text
+    assert (
+        "a.example" in approval_card(Strings(language), approval(asked, state="denied"), None).text
+    )
 
 
 @pytest.mark.parametrize(("rule", "shown"), [("git-force-push", "강제 푸시"), ("own", "> Risky.")])
 def test_a_default_rule_is_explained_in_the_readers_language(rule, shown):
     record = approval(command("git push -f", rule=rule, reason="Risky."))
-    assert shown in approval_card(Words("ko"), record, None).text
+    assert shown in approval_card(Strings("ko"), record, None).text
 
 
 def test_a_proposal_can_be_started_from_a_pending_card_and_from_a_superseded_run():
@@ -259,7 +261,7 @@ def test_a_failed_evaluation_offers_to_resume_or_to_land_anyway():
 @pytest.mark.parametrize("code", ["model_error", "push_refused", "one_that_has_no_string", None])
 def test_a_failure_has_a_headline_in_the_readers_language_above_its_cause(code):
     run = finished(outcome="failed", code=code, summary="It broke.")
-    headline, cause, *_ = result_card(Words("ko"), run, None, Outputs()).text.splitlines()
+    headline, cause, *_ = result_card(Strings("ko"), run, None, Outputs()).text.splitlines()
     assert re.fullmatch(r"❌ \*\*[가-힣 .]+\*\*", headline)
     assert (headline == "❌ **실패**") is (code in ("one_that_has_no_string", None))
     assert cause == "> It broke."
@@ -268,7 +270,7 @@ def test_a_failure_has_a_headline_in_the_readers_language_above_its_cause(code):
 def test_a_violation_is_told_once_and_in_the_readers_language():
     violation = Violation(path="kms/a.py", reason="outside", rule="writeAllowlist")
     run = finished(outcome="blocked", summary="- kms/a.py: outside", violations=[violation])
-    text = result_card(Words("ko"), run, None, Outputs()).text
+    text = result_card(Strings("ko"), run, None, Outputs()).text
     assert (text.count("kms/a.py"), "outside" in text, "범위 밖" in text) == (1, False, True)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import agent_runtime
 from bot.replies import explain
 from bot.runtime import Refusal
-from bot.strings import Words, catalog
+from bot.strings import Strings, catalog
 
 # The source does not spell these out as an error's code.
 COMPUTED = {"bad_path", "bad_topic", "engine_login"}
@@ -60,5 +60,5 @@ def test_every_code_of_the_runtime_has_its_words():
 
 def test_a_code_from_a_newer_runtime_is_headed_in_korean_and_keeps_its_cause():
     refusal = Refusal(409, "brand_new", "The moon is full.")
-    assert explain(refusal, Words("en")) == "⚠️ The moon is full."
-    assert explain(refusal, Words("ko")) == "⚠️ 요청을 처리하지 못했습니다. The moon is full."
+    assert explain(refusal, Strings("en")) == "⚠️ The moon is full."
+    assert explain(refusal, Strings("ko")) == "⚠️ 요청을 처리하지 못했습니다. The moon is full."

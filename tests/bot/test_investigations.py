@@ -16,7 +16,7 @@ from bot.models import (
     Verdict,
     Weighed,
 )
-from bot.strings import Words
+from bot.strings import Strings
 from bot.text.markup import length
 from bot.text.splitter import split
 from tests.support.discord_world import controls
@@ -111,7 +111,7 @@ def test_a_failed_turn_offers_a_retry_and_a_closed_thread_is_left_alone(team):
 
 @pytest.mark.parametrize("language", ["en", "ko"])
 def test_the_largest_case_fits_and_no_command_is_cut(language):
-    t, long = Words(language), "@everyone *긴 말* " * 250
+    t, long = Strings(language), "@everyone *긴 말* " * 250
     command = "grep -e " + "x" * 1490
     check = demo.FIRST_ROUND["checks"][0] | {"action": long, "command": command}
     checks = [InvestigationsCheck(**check, id=f"chk-{n:03}") for n in range(1, 16)]

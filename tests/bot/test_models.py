@@ -71,7 +71,7 @@ async def test_what_a_newer_runtime_adds_fails_only_the_deliveries_that_cannot_b
         return httpx.Response(204)
 
     async def render(delivery):
-        assert "Deploy?" in approval_card(delivery.words, delivery.approval, None).text
+        assert "Deploy?" in approval_card(delivery.strings, delivery.approval, None).text
         return Card("", edit_only=True)
 
     transport = httpx.MockTransport(answer)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from bot.retries import patiently
+from bot.retries import retrying
 from bot.runtime import Refusal, Unreachable
 
 
@@ -13,7 +13,7 @@ async def test_a_database_outage_is_waited_out_but_a_refusal_stands():
         raise answers.pop(0)
 
     with pytest.raises(Refusal, match="Not you"):
-        await patiently(call)
+        await retrying(call)
 
 
 async def test_pauses_double_up_to_a_limit_and_the_last_error_is_raised(monkeypatch):
@@ -24,12 +24,12 @@ async def test_pauses_double_up_to_a_limit_and_the_last_error_is_raised(monkeypa
         raise Unreachable(f"after {len(pauses)} pauses")
 
     with pytest.raises(Unreachable, match="after 7 pauses"):
-        await patiently(call, tries=8)
+        await retrying(call, tries=8)
     assert pauses == [0.1, 0.2, 0.4, 0.8, 1.6, 2, 2]
 
 
 async def test_a_cancelled_call_is_not_repeated():
-    task = asyncio.create_task(patiently(asyncio.Event().wait))
+    task = asyncio.create_task(retrying(asyncio.Event().wait))
     await asyncio.sleep(0)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

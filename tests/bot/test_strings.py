@@ -6,7 +6,7 @@ from string import Formatter
 import pytest
 
 import bot
-from bot.strings import LANGUAGES, Words, catalog, locale_for
+from bot.strings import LANGUAGES, Strings, catalog, locale_for
 
 
 def fields(text):
@@ -27,7 +27,7 @@ def test_every_key_that_the_code_names_exists():
         for path in Path(bot.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call)
-        and getattr(node.func, "id", None) in ("t", "Mistake")
+        and getattr(node.func, "id", None) in ("t", "UserError")
         and isinstance(node.args[0], ast.Constant)
     }
     assert len(named) > 50
@@ -35,8 +35,8 @@ def test_every_key_that_the_code_names_exists():
 
 
 def test_one_of_something_has_its_own_form():
-    assert Words("en")("run.stopping", count=1) == "Stopping the run."
-    assert Words("en")("run.stopping", count=2) == "Stopping 2 runs."
+    assert Strings("en")("run.stopping", count=1) == "Stopping the run."
+    assert Strings("en")("run.stopping", count=2) == "Stopping 2 runs."
 
 
 @pytest.mark.parametrize(
@@ -49,4 +49,4 @@ def test_one_of_something_has_its_own_form():
     ],
 )
 def test_the_language_follows_the_request_then_the_server(text, server, language):
-    assert Words.of(locale_for(text, server)).language == language
+    assert Strings.of(locale_for(text, server)).language == language

@@ -1,6 +1,6 @@
-"""Writes a backup while the runtime goes on.
+"""Writes a backup while the runtime keeps running.
 
-The rows go first. A file is on disk before any row names it, so the files then cover the rows.
+Rows are saved before files. A file is written before any row refers to it, so none is missed.
 """
 
 import os
@@ -22,7 +22,7 @@ from agent_runtime.workspace import submodules
 
 
 async def back_up(config: Config, target: Path) -> Manifest:
-    """The file is whole or absent, and only its owner can read it."""
+    """Writes the backup atomically, readable only by its owner."""
     storage = Storage(config.data_dir)
     if (file := sqlite_file(config)) and not file.exists():
         raise Invalid(f"{file} does not exist, so there is nothing to back up.")
@@ -59,7 +59,7 @@ def _pack_files(archive: ZipFile, storage: Storage) -> int:
     paths = (
         path
         for path in _walk(storage.root, left_out)
-        # A live engine's indexes would be torn, and it rebuilds them from its threads.
+        # An engine's SQLite indexes may be mid-write, and it rebuilds them from its sessions.
         if not (".sqlite" in path.name and path.is_relative_to(storage.conversations))
     )
     count = sum(_pack(archive, storage, path) for path in paths)
@@ -69,7 +69,7 @@ def _pack_files(archive: ZipFile, storage: Storage) -> int:
 
 
 def _of_git(repository: Path) -> Iterator[Path]:
-    """Refs before objects, and loose before packed, because git moves things that way."""
+    """Refs before objects, and loose before packed, so that nothing git moves meanwhile is lost."""
     folders = [repository / "work", repository / "history"]
     stores = [each / "objects" for each in folders]
     packed_refs = [each / "packed-refs" for each in folders]
@@ -85,7 +85,7 @@ def _of_git(repository: Path) -> Iterator[Path]:
             yield from (path for path in new if "tmp" not in str(path.relative_to(store)))
             if set(_walk(store / "pack", ())) <= seen:
                 break
-    # A snapshot can point at an edit to a submodule, which only these know of.
+    # A snapshot can refer to an edit to a submodule, which is stored only in these folders.
     yield from _walk(repository / submodules.EDITS, ())
     for submodule in repository.glob("submodules/*"):
         yield from _of_git(submodule)
@@ -103,7 +103,7 @@ def _unless_gone(error: OSError) -> None:
 
 
 def _pack(archive: ZipFile, storage: Storage, path: Path) -> bool:
-    """Plain files alone: an agent may have left a link, or a name that is no text."""
+    """Adds a regular file. Skips the links and non-UTF-8 names that an agent can leave."""
     name = f"files/{path.relative_to(storage.root)}"
     try:
         name.encode()

@@ -1,7 +1,7 @@
 """Tables as JSON lines: the columns' names, then one list for each row.
 
-Values go as they are stored, which is alike on SQLite and MySQL. The columns are the database's
-own, so it need not be at this release's schema.
+Values are copied as stored, which is the same on SQLite and MySQL. The columns are read from the
+database, so its schema may be older than this release's.
 """
 
 import json
@@ -43,7 +43,7 @@ def load(conn: Connection, archive: ZipFile, counts: Mapping[str, int]) -> None:
         with archive.open(f"tables/{name}.ndjson") as lines:
             columns = json.loads(lines.readline())
             target = _plain(name, columns)
-            conn.execute(target.delete())  # A migration may have put first rows there.
+            conn.execute(target.delete())  # A migration may have inserted initial rows.
             while batch := list(islice(lines, _BATCH)):
                 rows = [dict(zip(columns, json.loads(line), strict=True)) for line in batch]
                 conn.execute(target.insert(), rows)

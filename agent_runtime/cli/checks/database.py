@@ -1,4 +1,4 @@
-"""The database: whether it answers, has this release's schema, and owes what it cannot deliver."""
+"""The database: whether it answers, has this release's schema, and has stuck deliveries."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,7 +36,7 @@ async def check(config: Config) -> list[Finding]:
 
 
 def sqlite_file(config: Config) -> Path | None:
-    """Opening SQLite creates its file, so whatever must change nothing looks here first."""
+    """The SQLite file's path, if any. Opening creates it, so read-only commands check it first."""
     try:
         url = make_url(config.database)
     except (ArgumentError, ValueError):

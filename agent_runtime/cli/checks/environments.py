@@ -1,6 +1,6 @@
-"""`doctor --run-checks`: each worker's `setup` and checks on the branch's head, as a run has them.
+"""`doctor --run-checks`: runs each worker's `setup` and checks on the branch's head, like a run.
 
-All of it happens in a folder of its own, so it can be done beside a running runtime.
+It works in a temporary folder, so a runtime may be running at the same time.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ from agent_runtime.workspace.checkouts import Checkouts, copy_key
 from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.repository import Repository
 
-# The first whose sign is in the output. `{key}` is where the worker is in the config.
+# The first pattern that matches the output picks the remedy. `{key}` is the worker's config key.
 _REMEDIES = {
     r"^The service `": "Correct {key}.services. One that never listens needs a `ready` command.",
     r"Simdeong refused the connection": "If it needs that host, add it to {key}.{hosts}.",
@@ -65,7 +65,7 @@ _REMEDIES = {
 
 
 async def check(config: Config, starting: Callable[[str], None]) -> list[Finding]:
-    """`starting` is told each command, since they can take minutes."""
+    """`starting` is called before each command, since they can take minutes."""
     found: list[Finding] = []
     folder = Path(tempfile.mkdtemp(dir=config.data_dir if config.data_dir.is_dir() else None))
     try:
@@ -76,15 +76,15 @@ async def check(config: Config, starting: Callable[[str], None]) -> list[Finding
         for name, project in config.projects.items():
             repository = Repository.of(folder / "repositories" / name, project, config.environment)
             for each, worker in project.workers.items():
-                trying = _Rehearsal(environments, name, each, worker, starting)
+                checker = _WorkerCheck(environments, name, each, worker, starting)
                 if worker.setup or worker.checks:
-                    found += await trying.findings(repository, checkouts)
+                    found += await checker.findings(repository, checkouts)
     finally:
         await asyncio.to_thread(remove_tree, folder)
     return found
 
 
-class _Rehearsal:
+class _WorkerCheck:
     def __init__(
         self,
         environments: Environments,
@@ -143,21 +143,21 @@ class _Rehearsal:
         if worker.setup:
             for finding in self._of_setup(time.monotonic() - started):
                 yield finding
-        seconds, reported, litter = self._config.limits.check_seconds, False, []
+        seconds, reported, changed = self._config.limits.check_seconds, False, []
         for command in worker.checks:
             self._starting(f"{name}: {command}")
             started = time.monotonic()
-            trial = await run_check(
+            result = await run_check(
                 command, copy.run, copy.places(), worker.reports, seconds=seconds
             )
-            yield self._of_check(trial, time.monotonic() - started)
-            reported |= trial.reported is not None or trial.failed
-            litter += await copy.tidy()
+            yield self._of_check(result, time.monotonic() - started)
+            reported |= result.reported is not None or result.failed
+            changed += await copy.tidy()
         if worker.checks and worker.reports and not reported:
             message = f"{name}: no check wrote a file that `reports` names."
             yield warning("checks", message, f"Correct {self._key}.reports. It starts at the root.")
-        if litter := list(dict.fromkeys(litter)):
-            message = f"{name}: the checks change {some_of(litter)}, and so will an agent's run."
+        if changed := list(dict.fromkeys(changed)):
+            message = f"{name}: the checks change {some_of(changed)}, and so will an agent's run."
             remedy = f"Add new files to .gitignore, or to projects.{self._project}.ignore."
             yield warning("checks", message, remedy)
 
@@ -183,14 +183,14 @@ class _Rehearsal:
             message = f"{name}: setup runs again for every change to any file."
             yield warning("setup", message, f"Name the files it reads in {self._key}.setup_inputs.")
 
-    def _of_check(self, trial: CheckResult, seconds: float) -> Finding:
-        about = f"{self._name}: `{trial.command}`"
-        if trial.failed or trial.skipped:
-            cause = cause_of_check(trial, self._environments.setup.secrets.mask)
+    def _of_check(self, result: CheckResult, seconds: float) -> Finding:
+        about = f"{self._name}: `{result.command}`"
+        if result.failed or result.skipped:
+            cause = cause_of_check(result, self._environments.setup.secrets.mask)
             return failed(
-                "checks", f"{about} fails.\n{cause}", self._remedy(trial.output, "checks")
+                "checks", f"{about} fails.\n{cause}", self._remedy(result.output, "checks")
             )
-        cases = trial.reported.cases if trial.reported else ()
+        cases = result.reported.cases if result.reported else ()
         passed = sum(case.outcome == "passed" for case in cases)
         return ok(
             "checks",

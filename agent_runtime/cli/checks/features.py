@@ -1,4 +1,4 @@
-"""Parts of the config that let Simdeong start, and then would not do what they promise."""
+"""Settings that do not prevent a start, but would not work as intended."""
 
 from collections.abc import Iterator
 

@@ -29,7 +29,7 @@ def failed(check: str, message: str, remedy: str) -> Finding:
 
 
 def from_error(check: str, error: object, otherwise: str) -> Finding:
-    """Errors for people say what happened in one sentence, and most go on to the remedy."""
+    """Splits an error into its first sentence and its remedy. `otherwise` is the default remedy."""
     message, *remedy = re.split(r"(?<=\.) (?=[A-Z])", str(error), maxsplit=1)
     return failed(check, message, remedy[0] if remedy else otherwise)
 

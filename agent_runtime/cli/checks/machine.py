@@ -19,7 +19,7 @@ _DISCORD_KEYS = {"channels", "discord_roles", "discord_users"}
 
 
 async def essentials(path: Path) -> list[Finding]:
-    """What Simdeong cannot start without. One failure does not hide the next."""
+    """Checks what Simdeong needs in order to start, and reports every failure."""
     config, found = _config(path)
     try:
         environment = load_environment(path)
@@ -38,7 +38,7 @@ async def essentials(path: Path) -> list[Finding]:
 
 
 def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
-    """What does not stop a start, but would be trouble later."""
+    """Checks what does not prevent a start, but would cause trouble later."""
     keys = {config.engine(name).api_key_env for name in engines_in_use(config)}
     checked = keys | {project.github.token_env for project in config.projects.values()}
     checked |= {hook.secret_env for hook in config.webhooks.values()}

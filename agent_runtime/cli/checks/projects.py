@@ -39,7 +39,7 @@ async def _repository(config: Config, name: str, project: Project) -> list[Findi
             faults = list(_landing(config, name, project))
             if Path(project.repo).is_absolute():
                 faults += await _local(git, name, project)
-            # A dry run opens a push and sends nothing. Deleting needs no commit to send.
+            # A dry run tests push access and changes nothing. A deletion needs no local commit.
             await git.run("push", "--dry-run", "--", project.repo, ":refs/heads/simdeong/doctor")
         except SimdeongError as error:
             return [failed("git", f"{shown}: {error}", f"{remedy} It must also be able to push.")]

@@ -1,4 +1,4 @@
-"""The engine part of set-up: which one, and what it reaches a model with."""
+"""The engine part of set-up: which engine to use, and how it authenticates."""
 
 import subprocess
 from collections.abc import Mapping

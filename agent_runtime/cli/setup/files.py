@@ -16,7 +16,7 @@ from agent_runtime.core.config.load import read_text
 from agent_runtime.core.storage import write_whole
 
 OWNER = "owner"
-"""The name of the one option among the roles that is a person."""
+"""The option for the server's owner. It is offered among the roles, but is a user."""
 
 
 @dataclass(frozen=True)

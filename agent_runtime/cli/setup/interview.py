@@ -11,7 +11,7 @@ import typer
 
 from agent_runtime.cli.checks.machine import engines_in_use
 from agent_runtime.cli.setup import engine, files, repository, server
-from agent_runtime.cli.setup.prompts import Option, choose, until_right
+from agent_runtime.cli.setup.prompts import Option, ask_until_valid, choose
 from agent_runtime.cli.setup.repository import Survey
 from agent_runtime.cli.setup.toolchains.plan import WorkerPlan, plan
 from agent_runtime.cli.setup.toolchains.source import WHOLE, Source
@@ -103,7 +103,7 @@ def _describe(workers: Mapping[str, WorkerPlan], problems: Mapping[str, str]) ->
 
 
 def _printable(text: str) -> str:
-    """A repository's text must not steer the terminal."""
+    """A repository's text must not send escape codes to the terminal."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
@@ -123,7 +123,7 @@ def _survey(flags: Flags, environment: Mapping[str, str], scratch: str) -> Surve
         return look(flags.repo)
     if not flags.asking:
         raise Invalid("Give the repository with --repo. See `simdeong init --help`.")
-    return until_right("The repository that agents work on (a path or a git URL)", look)
+    return ask_until_valid("The repository that agents work on (a path or a git URL)", look)
 
 
 def _workers(survey: Survey, project: str, flags: Flags) -> dict[str, str]:

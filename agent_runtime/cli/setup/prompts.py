@@ -20,7 +20,7 @@ class Option:
     note: str = ""
 
 
-def until_right(question: str, read: Callable[[str], T], default: str | None = None) -> T:
+def ask_until_valid(question: str, read: Callable[[str], T], default: str | None = None) -> T:
     while True:
         try:
             return read(typer.prompt(question, default, show_default=bool(default)).strip())
@@ -46,7 +46,7 @@ def choose(
         return list(dict.fromkeys(chosen))
 
     hint = "numbers or names, with commas" if many else "a number or a name"
-    return until_right(f"{question} ({hint})", read, default)
+    return ask_until_valid(f"{question} ({hint})", read, default)
 
 
 def named(word: str, options: Sequence[Option]) -> Option:

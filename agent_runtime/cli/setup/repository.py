@@ -15,7 +15,7 @@ from agent_runtime.core.errors import Invalid
 from agent_runtime.workspace import remote
 from agent_runtime.workspace.git import without_credentials
 
-# A requirements file alone is as often a deployment's or a notebook's as a package's.
+# A requirements file alone does not mark a package: deployments and notebooks have them too.
 _MANIFESTS = {*MANIFESTS, "Gemfile", "composer.json", "mix.exs", "pubspec.yaml"} - {
     "requirements.txt"
 }
@@ -63,7 +63,7 @@ def survey(given: str, branch: str | None, environment: Mapping[str, str], scrat
     copy = source
     if not Path(source).is_absolute():
         only = ("--branch", branch) if branch else ()
-        # Manifests come with the clone, and not in a request each. Large files come when read.
+        # Small files such as manifests come with the clone. Large ones are fetched when read.
         outline = ("--bare", "--depth=1", "--filter=blob:limit=64k", *only)
         copy = tempfile.mkdtemp(dir=scratch)
         _git(source, variables, "clone", *outline, "--", source, copy)
@@ -90,7 +90,7 @@ def suggested_folders(files: Iterable[str]) -> list[str]:
 
 
 def _default_branch(source: str, variables: Mapping[str, str], copy: str) -> str:
-    """A working copy may be on a feature branch, which is not where work should land."""
+    """Prefers main or master to HEAD, since a working copy may be on a feature branch."""
     form = "--format=%(HEAD)%(refname:lstrip=2)"
     lines = _git(source, variables, "-C", copy, "for-each-ref", form, "refs/heads").split()
     names = [line.lstrip("*") for line in lines]

@@ -11,7 +11,7 @@ from agent_runtime.core.errors import Invalid, SimdeongError
 
 
 def connect(environment: Mapping[str, str], *, asking: bool) -> tuple[str, Discord | None]:
-    """A token that Discord accepts, or none at all: the rest of set-up can do without."""
+    """Returns a valid token and its client, or ("", None): set-up can continue without them."""
     token = environment.get("DISCORD_TOKEN", "").strip()
     if asking and not token:
         print(f"\nCreate an application at {PORTAL}.")

@@ -1,4 +1,4 @@
-"""The command gate: what an agent may do unasked, after an approval, or never."""
+"""The command gate: decides whether an agent's action is allowed, needs approval or is denied."""
 
 from agent_runtime.policy.gate.judgement import judge
 from agent_runtime.policy.gate.reading import reads_only

@@ -31,7 +31,7 @@ def names(text: str) -> frozenset[str]:
 
 
 def table(rows: dict[str, _T]) -> dict[str, _T]:
-    """Gives each name in a key such as "cp, mv" its own entry."""
+    """Expands each key such as "cp, mv" into one entry per name."""
     return {name: value for key, value in rows.items() for name in key.split(", ")}
 
 
@@ -55,14 +55,14 @@ class Options:
 
 
 def _is_among(option: str, among: str) -> bool:
-    """getopt and git accept any start of a long option."""
+    """getopt and git accept any prefix of a long option."""
     if option.startswith("--") and option != "--":
         return any(name.startswith(option) for name in among.split())
     return option in among.split()
 
 
 def read_options(args: Sequence[str], valued: str = "", *, leading: bool = False) -> Options:
-    """`valued` names the options that take a value. With `leading`, an operand ends them."""
+    """`valued` lists options that take a value. With `leading`, the first operand ends options."""
     given: list[tuple[str, str]] = []
     operands: list[str] = []
     rest = iter(args)

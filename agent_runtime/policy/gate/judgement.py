@@ -1,4 +1,4 @@
-"""Weighs every part of an action against the rules. The strictest part wins."""
+"""Applies the rules to every part of an action. The strictest ruling wins."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -89,7 +89,7 @@ def _production(written: Iterable[Write], config: GateConfig) -> Iterator[Ruling
 
 
 def _mcp(call: McpCall, config: GateConfig) -> Iterator[Ruling]:
-    """A tool's own name counts before any wildcard."""
+    """An entry with the tool's exact name takes precedence over wildcards."""
     for server, tools in config.mcp.items():
         if fnmatchcase(call.server, server):
             globs = (name for name in tools if fnmatchcase(call.tool, name))

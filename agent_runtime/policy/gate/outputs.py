@@ -17,7 +17,7 @@ def output(call: Call) -> str:
         case ("echo", *_):
             flags = list(takewhile(re.compile("-[neE]+").fullmatch, args))
             text = " ".join(args[len(flags) :])
-            # Some shells' echo reads escapes unasked, and a line break starts a new command.
+            # Some shells' echo expands escapes without -e, and a newline starts a new command.
             text = unescape(text) if "e" in "".join(flags) else text.replace("\\n", "\n")
             return text + ("" if "n" in "".join(flags) else "\n")
         case ("printf", template, *values):

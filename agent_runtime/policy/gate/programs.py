@@ -22,6 +22,6 @@ def spawned(call: Call) -> Iterator[str]:
         yield shlex.join(("aws", *call.args[2:]))
     for line, listed in _SPAWN.findall("\n".join((*call.args, call.stdin or ""))):
         script = line[1:-1] or shlex.join(word[1:-1] for word in re.findall(_STRING, listed))
-        # An odd quote means that the program adds the rest as it runs.
+        # An unbalanced quote means that the program builds the rest of the command at run time.
         if is_known(script) and not (line and (script.count("'") % 2 or script.count('"') % 2)):
             yield script

@@ -1,4 +1,4 @@
-"""Whether a command only looks. A person runs it on a live system, where no sandbox helps."""
+"""Whether a command is read-only. People run these on live systems, outside any sandbox."""
 
 import re
 from datetime import UTC, datetime

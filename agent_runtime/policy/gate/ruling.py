@@ -41,7 +41,7 @@ def by_rule(rule: DefaultRule, config: GateConfig, detail: str = "") -> Ruling:
 
 
 def strictest(rulings: Iterable[Ruling]) -> Ruling:
-    """Among equals, a rule that names the danger says more than one that only has doubts."""
+    """Among equal decisions, prefers a specific rule to `dynamic` and `unparsed`."""
     return max(
         rulings,
         key=lambda r: (STRICTNESS.index(r.decision), r.rule not in ("dynamic", "unparsed")),

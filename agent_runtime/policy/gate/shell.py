@@ -75,7 +75,7 @@ class _Shell:
         self._files: dict[str, str] = {}
 
     def run(self, script: str, stdin: str | None) -> str:
-        # A file's name in a script is taken for a name. Other unknown text could be any code.
+        # An unknown file name is treated as a glob. Other unknown text could be any code.
         script = script.replace(f"/{UNKNOWN}", "/*")
         if not is_known(script):
             self.trace.doubts.append("dynamic")
@@ -110,7 +110,7 @@ class _Shell:
                     return self._command([], stdin, own + redirects)
                 return self._walk(body, stdin, own + redirects)
             case "pipeline":
-                # The grammar hangs a redirect on the whole chain; it belongs to the last command.
+                # The grammar attaches a redirect to the pipeline; it belongs to the last command.
                 before = self._state
                 for child in children:
                     stdin = self._walk(child, stdin, redirects if child == children[-1] else ())
@@ -122,7 +122,7 @@ class _Shell:
                 return self._walk(children[0], stdin, redirects)
         if redirects:
             self._command([], stdin, redirects)
-            stdin = self._input(redirects, self._readings(list(redirects))[0], stdin)
+            stdin = self._input(redirects, self._expansions(list(redirects))[0], stdin)
         match node.type:
             case "variable_assignment":
                 self._assign(node)
@@ -189,7 +189,7 @@ class _Shell:
     def _loop(self, node: Node, stdin: str | None) -> str:
         variable = node.child_by_field_name("variable")
         words = node.children_by_field_name("value")
-        items = [item for reading in self._readings(words) for item in reading.arguments(words)]
+        items = [item for each in self._expansions(words) for item in each.arguments(words)]
         # The second round sees what the first one assigned.
         for _ in range(2):
             if variable:
@@ -226,8 +226,8 @@ class _Shell:
             return text
         return self.run(f"printf %s {as_string(text)}", None)
 
-    def _readings(self, nodes: list[Node], stdin: str | None = None) -> list[Expansion]:
-        """Runs the substitutions in `nodes`, and gives each way that their words may expand."""
+    def _expansions(self, nodes: list[Node], stdin: str | None = None) -> list[Expansion]:
+        """Runs the substitutions in `nodes`, and returns each way that their words may expand."""
         printed: dict[int, str] = {}
         waiting = nodes[::-1]
         while waiting:
@@ -242,16 +242,16 @@ class _Shell:
 
     def _assign(self, node: Node) -> None:
         name, value = source(node.children[0]), node.child_by_field_name("value")
-        readings = self._readings(node.named_children)
+        expansions = self._expansions(node.named_children)
         values: list[Value]
         if node.children[1].type != "=" or "[" in name:
             values = [(MANY,)]
         elif value is None:
             values = [("",)]
         elif value.type == "array":
-            values = [tuple(reading.arguments(value.named_children)) for reading in readings]
+            values = [tuple(expansion.arguments(value.named_children)) for expansion in expansions]
         else:
-            values = [(reading.text(value),) for reading in readings]
+            values = [(expansion.text(value),) for expansion in expansions]
         self._state = self._state.with_variable(
             name.partition("[")[0], tuple(dict.fromkeys(values))
         )
@@ -265,7 +265,7 @@ class _Shell:
         if parts and parts[0].parent:
             words += [child for child in parts[0].parent.children if not child.is_named]
             words.sort(key=lambda word: word.start_byte)
-        readings = self._readings([*words, *redirects], stdin)
+        expansions = self._expansions([*words, *redirects], stdin)
         before = self._state
         assigned = [part for part in parts if part.type == "variable_assignment"]
         for assignment in assigned:
@@ -273,12 +273,12 @@ class _Shell:
             for script in git.in_variable(source(assignment)):
                 self.run(script, None)
         start, ends, printed = self._state, [], set()
-        for reading, cwd in product(readings, start.cwds):
+        for expansion, cwd in product(expansions, start.cwds):
             self._state = replace(start, cwds=(cwd,))
-            argv = tuple(reading.arguments(words))
-            fed = self._input(redirects, reading, stdin)
+            argv = tuple(expansion.arguments(words))
+            fed = self._input(redirects, expansion, stdin)
             text = self._call(Call(argv, cwd, fed)) if argv else UNKNOWN
-            printed.add(self._output(redirects, reading, cwd, text))
+            printed.add(self._output(redirects, expansion, cwd, text))
             ends.append(self._state)
         for end in ends:
             self._state = self._state.joined(end)
@@ -303,7 +303,7 @@ class _Shell:
         return fed
 
     def _output(self, redirects: tuple[Node, ...], words: Expansion, cwd: str, text: str) -> str:
-        """Returns what is left for a pipe."""
+        """Records the files that the redirects write. Returns the output that reaches a pipe."""
         piped = text
         for operator, target, _ in map(_split_redirect, redirects):
             for name in words.arguments(target) if ">" in operator else ():

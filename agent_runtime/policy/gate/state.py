@@ -31,7 +31,7 @@ class State:
         return cls((cwd,), {name: ((value,),) for name, value in usual.items()})
 
     def joined(self, other: "State") -> "State":
-        """What holds where either path may have been taken."""
+        """The state after a branch: every value that either side may have left."""
         if other == self:
             return self
         unset = (("",),)
@@ -46,7 +46,7 @@ class State:
     def choices(self, text: str) -> list[dict[str, Value]]:
         """Each combination of values for the variables that `text` uses."""
         if "IFS" in self.variables:
-            return [{}]  # Words now split at characters of the script's choosing.
+            return [{}]  # With a custom IFS, word splitting is unknown, and so is every value.
         known = {"PWD": tuple((cwd,) for cwd in self.cwds), **self.variables}
         used = [n for n in dict.fromkeys(re.findall(r"\$\{?(\w+|[@*])", text)) if n in known]
         combined = islice(product(*(known[name] for name in used)), _MOST_CHOICES + 1)
@@ -72,7 +72,7 @@ class State:
         return state
 
     def after(self, call: Call) -> "State":
-        """What one of the shell's own commands changes."""
+        """The state after a call, which changes for builtins such as `cd`, `set` and `read`."""
         program = call.program
         if program in ("cd", "pushd", "popd"):
             return self._moved(call)

@@ -38,7 +38,7 @@ class TooComplex(Exception):
 
 
 def bounded(parts: Iterable[str]) -> list[str]:
-    """Expansion multiplies text, so whatever repeats a value passes through here."""
+    """Raises TooComplex if the parts are too long together. Expansion can multiply text."""
     kept, size = [], 0
     for part in parts:
         kept.append(part)
@@ -98,7 +98,7 @@ def parse(script: str, heredocs: list[Heredoc], budget: Budget) -> Node:
     while True:
         root = _tree(data, budget)
         repaired = _lift_heredoc(root, data, heredocs)
-        # Mending text that is simply wrong may never end, and its error is reported anyway.
+        # Repairing invalid text might never end, and its syntax error is reported anyway.
         if repaired is None and not (root.has_error and rounds > _MOST_ROUNDS):
             repaired, rounds = _mend(root, data), rounds + 1
         if repaired is None:
@@ -150,7 +150,7 @@ def _mend(root: Node, data: bytes) -> bytes | None:
 
 
 def _edits(node: Node, data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """Rewrites, to the same meaning, of what the grammar misreads."""
+    """Edits (start, end, text) that replace what the grammar misreads with equivalent syntax."""
     start = node.start_byte
     if node.type in ("<<<", "<<") and (found := _HERESTRING.match(data, start)):
         yield start, found.end(), f"<{HERESTRING}".encode()

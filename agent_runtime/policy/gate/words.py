@@ -1,6 +1,6 @@
 """Turns a shell word into the arguments that a program would get.
 
-What only the running shell knows stays in the text as a mark, so `"$HOST/x"` is still known to be
+What is known only at run time stays in the text as a marker, so `"$HOST/x"` is still known to be
 one argument that ends in `/x`.
 """
 
@@ -40,7 +40,7 @@ def is_known(word: str) -> bool:
 
 
 def may_be_option(word: str) -> bool:
-    """Whether an argument could turn out to be an option that nobody has seen."""
+    """Whether an argument's unknown part could turn out to be an option."""
     return MANY in word or bool(re.match(f"(-[^=]*)?{UNKNOWN}", word))
 
 
@@ -84,7 +84,7 @@ def backticked(text: str) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Expansion:
-    """One reading of words: each variable has a single value, which is a list for an array."""
+    """One possible expansion: each variable has a single value, which is a list for an array."""
 
     variables: Mapping[str, tuple[str, ...]]
     output_of: Callable[[Node], str]
@@ -162,7 +162,7 @@ def _plain(data: bytes) -> str:
 def _field(value: str, quoted: bool) -> str:
     if quoted:
         return value
-    # File names are taken to be names: nobody could loop over files otherwise.
+    # An unknown file name counts as one argument, or every loop over files would need approval.
     value = re.sub(f"(?<!/){UNKNOWN}", MANY, value)
     return re.sub(r"[ \t\n]+", _BREAK, value).translate(_HIDE)
 

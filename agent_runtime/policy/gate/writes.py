@@ -124,7 +124,7 @@ def _edited(call: Call) -> Iterator[str]:
 
 
 def reaches(write: Write, pattern: str) -> bool | None:
-    """Whether the write is at or below `pattern`; None when that shows only as it runs."""
+    """Whether the write is at or below `pattern`; None if that is known only at run time."""
     wanted = _parts(resolve(pattern, WORKSPACE))
     path = write.path.replace(MANY, UNKNOWN)
     if UNKNOWN not in path:
@@ -135,7 +135,7 @@ def reaches(write: Write, pattern: str) -> bool | None:
     if _matches(folder, wanted, deep=False):
         return True
     start = path.partition(UNKNOWN)[0]
-    # Some file of the checkout is everyday work, and the diff shows which one it was.
+    # Writing an unknown file in the checkout is routine, and the diff shows which it was.
     if start.startswith(f"{WORKSPACE}/"):
         return False
     return None if _matches(_parts(start + "*"), wanted, deep=True) else False

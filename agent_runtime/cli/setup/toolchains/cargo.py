@@ -8,7 +8,7 @@ _SETTINGS = (".cargo/config", ".cargo/config.toml", "rust-toolchain", "rust-tool
 
 
 def recipe(source: Source, folder: str) -> Recipe:
-    root = next((each for each in upwards(folder) if _takes_in(source, each, folder)), folder)
+    root = next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
     locked = " --locked" if source.has(root, "Cargo.lock") else ""
     whole = " --workspace" if "workspace" in source.table(folder, MANIFEST) else ""
     settings = [pattern for each in upwards(root) for pattern in globs(each, *_SETTINGS)]
@@ -23,8 +23,8 @@ def recipe(source: Source, folder: str) -> Recipe:
     )
 
 
-def _takes_in(source: Source, root: str, folder: str) -> bool:
-    """A path dependency is a member without being listed, and Cargo refuses any other stray."""
+def _in_workspace(source: Source, root: str, folder: str) -> bool:
+    """Unlisted packages count too: Cargo makes path dependencies members, and rejects the rest."""
     manifest = source.table(root, MANIFEST)
     excluded = [f"{each}/**" for each in manifest.table("workspace").texts("exclude")]
     listed = is_member(folder, root, manifest.table("workspace").texts("members"))

@@ -13,9 +13,9 @@ from agent_runtime.cli.setup.toolchains.source import Source
 class Toolchain:
     language: str
     manifests: Sequence[str]
-    """A folder with one of these files is offered to `recipe`."""
+    """`recipe` is called for a folder that has one of these files."""
     recipe: Callable[[Source, str], Recipe | None]
-    """None leaves the folder to the language's next row."""
+    """If it returns None, the language's next toolchain is tried."""
 
 
 TOOLCHAINS = (

@@ -13,7 +13,7 @@ _INPUTS = (
     *("gradle/**", "gradlew", "buildSrc/**", "build-logic/**"),
 )
 # Gradle has no task that downloads without compiling. Plugins add configurations that never
-# resolve, so only a failure in the tests' own is one.
+# resolve, so only a failure in `testRuntimeClasspath` counts as an error.
 _FETCH = (
     'allprojects { p -> p.tasks.register("fetchDependencies") { doLast { '
     "p.configurations.findAll { it.canBeResolved }.each { c -> "

@@ -1,4 +1,4 @@
-"""npm, pnpm and Yarn. They read the same package.json, and differ in a few words."""
+"""npm, pnpm and Yarn. They read the same package.json, and differ in commands and lockfiles."""
 
 import re
 import shlex
@@ -35,7 +35,7 @@ class Manager:
     settings: Sequence[str]
     """Files that an install reads, beside the manifests and the lockfile."""
     package: str = ""
-    """The package that brings the program, where a machine may lack it."""
+    """The npm package to install if the program is missing."""
     before_arguments: str = ""
 
 
@@ -60,12 +60,12 @@ YARN = Manager(
 
 
 def recipe(source: Source, folder: str) -> Recipe | None:
-    root = next((each for each in upwards(folder) if _takes_in(source, each, folder)), folder)
+    root = next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
     pinned, _, version = source.table(root, MANIFEST).text("packageManager").partition("@")
     if (manager := _manager(source, root, pinned, version)) is None:
         return None
-    members = [each for each in source.folders_with(MANIFEST) if _takes_in(source, root, each)]
-    setup = _own_copy(source, root, manager, version.partition("+")[0])
+    members = [each for each in source.folders_with(MANIFEST) if _in_workspace(source, root, each)]
+    setup = _install_tool(source, root, manager, version.partition("+")[0])
     path = [OWN_TOOLS] if setup else []
     locked = source.has(root, *manager.lockfiles)
     # Under CI=true, these two refuse to write a first lockfile unless they are told to.
@@ -98,7 +98,7 @@ def recipe(source: Source, folder: str) -> Recipe | None:
     )
 
 
-def _takes_in(source: Source, root: str, folder: str) -> bool:
+def _in_workspace(source: Source, root: str, folder: str) -> bool:
     patterns = source.table(root, "pnpm-workspace.yaml").texts("packages")
     if not patterns:
         manifest = source.table(root, MANIFEST)
@@ -123,8 +123,8 @@ def _manager(source: Source, root: str, pinned: str, version: str) -> Manager | 
     return PNPM if source.has(root, "pnpm-workspace.yaml") else YARN if modern else NPM
 
 
-def _own_copy(source: Source, root: str, manager: Manager, version: str) -> list[str]:
-    """The `yarn` on most machines is Yarn 1, which hands over only to a committed release."""
+def _install_tool(source: Source, root: str, manager: Manager, version: str) -> list[str]:
+    """Steps that install a missing manager. Yarn 1 runs a newer Yarn only if that is committed."""
     package, usable = manager.package, source.on_path(manager.program)
     if manager is YARN and source.table(root, ".yarnrc.yml").text("yarnPath"):
         package, version = YARN_1.package, ""
@@ -169,7 +169,7 @@ def _needs(manifest: Table) -> list[str]:
 def _builds(source: Source, folder: str, members: Sequence[str], manager: Manager) -> list[str]:
     """Builds the workspace's packages that this one uses, each after those that it uses itself.
 
-    `setup` cannot: what it builds is kept while the sources change.
+    `setup` cannot do this: its output is cached, and would be stale after a change to the sources.
     """
     by_name = {source.table(each, MANIFEST).text("name"): each for each in members}
     seen, steps = {folder}, []
@@ -191,7 +191,7 @@ def _builds(source: Source, folder: str, members: Sequence[str], manager: Manage
 
 
 def _test(script: str, manager: Manager) -> str:
-    """Arguments reach only the script's last command."""
+    """The test command, with a JUnit report if the script's last command can write one."""
     command = f"{manager.program} run test"
     last = re.split(r"&&|;|\|", script)[-1]
     if "reporter" in script:
@@ -199,7 +199,7 @@ def _test(script: str, manager: Manager) -> str:
     if re.match(r"\s*(cross-env +)?(\w+=\S* +)*vitest(\s|$)", last):
         options = f"--reporter=default --reporter=junit --outputFile.junit={REPORT}"
         return f"{command}{manager.before_arguments} {options}"
-    # Node takes options that follow a file's name for more files.
+    # Node reads options after a file's name as more files, so these go in NODE_OPTIONS.
     if re.search(r"\b(node|tsx)\s(.*\s)?--test(\s|$)", last) and "NODE_OPTIONS" not in script:
         console = "--test-reporter=spec --test-reporter-destination=stdout"
         file = f"--test-reporter=junit --test-reporter-destination={REPORT}"

@@ -108,7 +108,7 @@ def _read(source: Source, folder: str, path: str, found: _Requirements) -> _Requ
 
 
 def _setuptools_extras(source: Source, folder: str) -> dict[str, list[str]]:
-    """setup.py is a program, and is never run here: only its plainly written lists are seen."""
+    """setup.py is never executed here, so only its literal lists are found."""
     script = source.text(folder, "setup.py")
     lists = re.findall(r"""(?s)["'](tests?|testing|dev)["']\s*:\s*\[(.*?["',\s])\]""", script)
     extras = {name: re.findall(r"""["'](.+?)["']""", body) for name, body in lists}

@@ -28,7 +28,7 @@ class WorkerPlan:
     reports: Sequence[str]
     env: Mapping[str, str]
     notes: Sequence[str]
-    """For the person: printed, and kept as comments."""
+    """Advice for the user, which is printed and written into the config as comments."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _at(source: Source, folder: str) -> Iterator[_Package]:
 
 
 def _shared(source: Source, folder: str, packages: Iterable[_Package]) -> Iterator[str]:
-    """What a change to a workspace's member must be able to touch outside the worker's folder."""
+    """Globs for the lockfiles and changesets that a worker must change outside its folder."""
     for package in packages:
         root = package.recipe.root
         if folder in upwards(package.folder) and folder not in upwards(root):

@@ -34,7 +34,7 @@ def recipe(source: Source, folder: str) -> Recipe | None:
     # Poetry 2 fails on a project that has no package to install, as many applications do not.
     if not _has_package(source, folder):
         options.append("--no-root")
-    setup, tools = python.own_copy(source, "poetry")
+    setup, tools = python.install_tool(source, "poetry")
     setup.append(" ".join(["poetry install --no-interaction", *options]))
     if python.lacks_pytest(source, folder, installed):
         setup.append("poetry run python -m pip install pytest")

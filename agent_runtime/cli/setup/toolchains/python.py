@@ -25,7 +25,7 @@ def names(requirements: Iterable[str]) -> set[str]:
 
 
 def has_pytest(requirements: Iterable[str]) -> bool:
-    """A plugin brings pytest with it."""
+    """A pytest plugin counts, since it depends on pytest."""
     return any(name.partition("-")[0] == "pytest" for name in names(requirements))
 
 
@@ -67,14 +67,14 @@ def _is_for_tests(name: str) -> bool:
 
 
 def has_tests(source: Source, folder: str) -> bool:
-    """Tests of its own: those of a package inside it need that package's settings."""
+    """True if the folder has its own tests. Those of a nested package do not count."""
     tests = (join(folder, file) for file in source.below(folder) if _TEST_FILE.search(file))
     owners = (source.nearest(test, PYPROJECT, "setup.py") for test in tests)
     return any(owner is None or owner in upwards(folder) for owner in owners)
 
 
 def lacks_pytest(source: Source, folder: str, installed: Iterable[str]) -> bool:
-    """Such a project leaves pytest to tox or CI, or uses unittest, whose tests pytest runs too."""
+    """True if there are tests but no pytest: tox or CI installs it, or they use unittest."""
     needed = has_tests(source, folder) and not source.has(folder, "manage.py")
     return needed and not has_pytest(installed)
 
@@ -112,7 +112,7 @@ def compiled_sources(source: Source, folder: str) -> list[str]:
 
 
 def local_dependency(source: Source, folder: str, path: str, *, editable: bool) -> list[str]:
-    """One that is not editable is copied, so any change to it needs a new install."""
+    """Its setup inputs. One that is not editable is copied, so all of its files count."""
     if source.has(folder, path):
         return globs(folder, literal(path))
     return globs(
@@ -134,8 +134,8 @@ def venv_programs(root: str) -> str:
     return join(WORKSPACE, root, ".venv/bin")
 
 
-def own_copy(source: Source, tool: str) -> tuple[list[str], list[str]]:
-    """Setup steps and PATH folders for a tool that is missing: only it can honour its lockfile."""
+def install_tool(source: Source, tool: str) -> tuple[list[str], list[str]]:
+    """Steps and PATH entries to install `tool` if it is missing: pip cannot use its lockfile."""
     if source.on_path(tool):
         return [], []
     # A link keeps that environment's `python` off PATH.

@@ -1,4 +1,4 @@
-"""What a toolchain says about one package, and the helpers that all of them write it with."""
+"""`Recipe`: how to install and test one package. Also the helpers that toolchains share."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from agent_runtime.engines.filesystem import HOME
 OWN_TOOLS = f"{HOME}/tools/bin"
 """Where `setup` puts a package manager that the machine lacks."""
 REPORT = "simdeong-junit.xml"
-"""A name that no repository has a file of, since what `reports` matches never lands."""
+"""An unusual name, since files that match `reports` never land."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Recipe:
     program: str
     """What must be on PATH."""
     setup: Sequence[str]
-    """Steps. They and `inputs` are equal for a workspace's members, which so share one install."""
+    """Commands. A workspace's members have equal `setup` and `inputs`, and share one install."""
     inputs: Sequence[str]
     check: str | None
     """Runs in the package's folder, with no network."""
@@ -37,7 +37,7 @@ class Recipe:
 
 
 def version_notes(source: Source, folder: str, program: str, *version_files: str) -> list[str]:
-    """Even a minor release can change what a snapshot test sees."""
+    """Warns if the version on PATH is not the pinned one. Even a minor release can break tests."""
     pinned_in = source.nearest(folder, *version_files) or folder
     for name in version_files:
         if pinned := re.match(r"\s*v?(\d+(\.\d+)*)", source.text(pinned_in, name)):
@@ -56,7 +56,7 @@ def literal(path: str) -> str:
 
 
 def globs(folder: str, *patterns: str) -> list[str]:
-    """Patterns that start at a folder, made to start at the root. None leaves the repository."""
+    """Makes patterns relative to the root, and drops those that lead out of the repository."""
     joined = (join(literal(folder), pattern) for pattern in patterns)
     return [each for each in joined if not re.match(r"\.\.?(/|$)|[/!]|~/", each)]
 

@@ -30,7 +30,7 @@ _PARSERS: Mapping[str, Callable[[str], object]] = {
 
 WHOLE = "."
 
-_NO_PART = {
+_NOT_PRODUCT = {
     *("node_modules", "vendor", "third_party", "docs", "examples", "scripts"),
     *("test", "tests", "testdata", "fixtures"),
 }
@@ -77,7 +77,7 @@ class Source:
         return any(join(folder, name) in self.files for name in names)
 
     def below(self, folder: str) -> list[str]:
-        """Every file under the folder, from that folder."""
+        """Every file under the folder, as paths relative to it."""
         if folder == ".":
             return list(self._sorted)
         # "0" is the character after "/".
@@ -177,7 +177,7 @@ def upwards(folder: str) -> list[str]:
 def is_member(
     folder: str, root: str, patterns: Iterable[str], excluded: Iterable[str] = ()
 ) -> bool:
-    """Whether a workspace's patterns take in the folder. One that starts with `!` excludes."""
+    """Whether a workspace's patterns include the folder. One that starts with `!` excludes."""
 
     def matches(pattern: str) -> bool:
         pattern, flags = posixpath.normpath(pattern), glob.GLOBSTAR | glob.EXTGLOB | glob.BRACE
@@ -191,4 +191,4 @@ def is_member(
 
 
 def is_product_code(path: PurePosixPath) -> bool:
-    return not any(part in _NO_PART or part.startswith(".") for part in path.parts)
+    return not any(part in _NOT_PRODUCT or part.startswith(".") for part in path.parts)

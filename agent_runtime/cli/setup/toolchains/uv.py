@@ -9,11 +9,11 @@ from agent_runtime.cli.setup.toolchains.source import Source, Table, is_member, 
 
 
 def recipe(source: Source, folder: str) -> Recipe | None:
-    root = next((each for each in upwards(folder) if _takes_in(source, each, folder)), folder)
+    root = next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
     pyproject, locked = source.table(root, PYPROJECT), source.has(root, "uv.lock")
     if not locked and ("uv" not in pyproject.table("tool") or source.has(root, "poetry.lock")):
         return None
-    members = [each for each in source.folders_with(PYPROJECT) if _takes_in(source, root, each)]
+    members = [each for each in source.folders_with(PYPROJECT) if _in_workspace(source, root, each)]
     # --locked notices a stale lockfile, but would refuse one that was made without this mirror.
     options = ["--frozen" if source.uv_mirror else "--locked"] * locked + ["--all-packages"] * bool(
         members
@@ -30,7 +30,7 @@ def recipe(source: Source, folder: str) -> Recipe | None:
         sources = manifest.table("tool", "uv", "sources")
         inputs += python.path_dependencies(source, member, sources, "editable")
     everything = [requirement for each in installed.values() for requirement in each]
-    setup, tools = python.own_copy(source, "uv")
+    setup, tools = python.install_tool(source, "uv")
     setup.append(" ".join(["uv sync", *dict.fromkeys(options)]))
     if any(python.lacks_pytest(source, member, everything) for member in installed):
         setup.append("uv pip install pytest")
@@ -49,7 +49,7 @@ def recipe(source: Source, folder: str) -> Recipe | None:
     )
 
 
-def _takes_in(source: Source, root: str, folder: str) -> bool:
+def _in_workspace(source: Source, root: str, folder: str) -> bool:
     settings = source.table(root, PYPROJECT).table("tool", "uv")
     workspace = settings.table("workspace")
     members, excluded = workspace.texts("members"), workspace.texts("exclude")
