@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,7 @@ from agent_runtime.core.errors import Invalid, SimdeongError
 
 if TYPE_CHECKING:
     from agent_runtime.cli.terminal import Terminal
+    from bot.models import Result
 
 app = typer.Typer()
 
@@ -46,10 +47,8 @@ def chat(
                 target["project"] = _only_project(terminal)
             if prompt is None and sys.stdin.isatty():
                 return _converse(terminal, target)
-            result = _say(terminal, target, sys.stdin.read() if prompt is None else prompt)[
-                "result"
-            ]
-    raise typer.Exit(int(result is not None and result["outcome"] != "succeeded"))
+            result = _say(terminal, target, sys.stdin.read() if prompt is None else prompt)
+    raise typer.Exit(int(result is not None and result.outcome != "succeeded"))
 
 
 def _converse(terminal: "Terminal", target: dict[str, str | None]) -> None:
@@ -67,18 +66,20 @@ def _converse(terminal: "Terminal", target: dict[str, str | None]) -> None:
         print(f"\nTo go on: simdeong chat --conversation {target['conversation_id']}")
 
 
-def _say(terminal: "Terminal", target: dict[str, str | None], line: str) -> dict[str, Any]:
+def _say(terminal: "Terminal", target: dict[str, str | None], line: str) -> "Result | None":
     kind = "chat" if line.startswith("/ask ") else None
     run = terminal.send(prompt=line.removeprefix("/ask "), kind=kind, **target)
-    target["conversation_id"] = target["conversation_id"] or run["conversation_id"]
-    return run
+    target["conversation_id"] = target["conversation_id"] or run.conversation_id
+    return run.result
 
 
 def _only_project(terminal: "Terminal") -> str:
-    names = [project["name"] for project in terminal.call("GET", "/v1/projects")["items"]]
+    from bot.models import ProjectView
+
+    names = [project.name for project in terminal.items(ProjectView, "/v1/projects")]
     if len(names) != 1:
         raise Invalid(f"Choose a project with --project. Yours: {', '.join(names) or 'none'}.")
-    return str(names[0])
+    return names[0]
 
 
 @contextmanager

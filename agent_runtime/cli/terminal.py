@@ -4,9 +4,10 @@ import sys
 import unicodedata
 from collections.abc import Callable
 from textwrap import indent
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
+from msgspec import convert, to_builtins
 from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
 from rich.prompt import Prompt
@@ -14,9 +15,11 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
+from bot import models
+from bot.models import Approval, Ballot, Question, Result, Run
 
-Json = dict[str, Any]
-Decide = Callable[[Json], Json | None]
+T = TypeVar("T")
+Decide = Callable[[Approval], Ballot | None]
 """From an approval to the body of a decision, or None to leave it pending."""
 
 _PATCH_LINES, _FAILED_TESTS = 200, 5
@@ -32,9 +35,9 @@ class Terminal:
         self._decide = decide or self._ask_for_decision
         self._shown: set[object] = set()
 
-    def call(self, method: str, path: str, body: Json | None = None, **params: Any) -> Any:
+    def call(self, method: str, path: str, body: object = None, **params: Any) -> Any:
         try:
-            response = self.http.request(method, path, json=body, params=params)
+            response = self.http.request(method, path, json=to_builtins(body), params=params)
         except httpx.TransportError as error:
             raise Unavailable(
                 f"No runtime answers at {self.http.base_url} ({error}). "
@@ -45,21 +48,24 @@ class Terminal:
             raise SimdeongError(response.json()["detail"] if is_json else response.reason_phrase)
         return response.json() if is_json else response.text
 
-    def send(self, **request: Any) -> Json:
+    def items(self, record: type[T], path: str, **params: Any) -> list[T]:
+        return [convert(item, record) for item in self.call("GET", path, **params)["items"]]
+
+    def send(self, **request: Any) -> Run:
         """Starts a run, and follows its conversation until nothing more happens by itself."""
-        run = self.call("POST", "/v1/runs", {k: v for k, v in request.items() if v is not None})
-        home = request.get("conversation_id") or run["conversation_id"]
+        body = {name: value for name, value in request.items() if value is not None}
+        run = convert(self.call("POST", "/v1/runs", body), Run)
+        home = request.get("conversation_id") or run.conversation_id
         try:
             self._follow(run, home)
         except KeyboardInterrupt:
             for each in self._since(run, home):
-                if each["state"] in ("queued", "running"):
-                    self._show(self.call("POST", f"/v1/runs/{each['id']}/cancel"))
-        done: Json = self.call("GET", f"/v1/runs/{run['id']}")
-        return done
+                if each.state in ("queued", "running"):
+                    self._show(convert(self.call("POST", f"/v1/runs/{each.id}/cancel"), Run))
+        return convert(self.call("GET", f"/v1/runs/{run.id}"), Run)
 
-    def _follow(self, first: Json, home: str) -> None:
-        params = {"project": first["project"]}
+    def _follow(self, first: Run, home: str) -> None:
+        params = {"project": first.project}
         try:
             with self.http.stream("GET", "/v1/events", params=params, timeout=None) as events:
                 for line in events.iter_lines():
@@ -67,75 +73,72 @@ class Terminal:
                         return
         except httpx.TransportError:
             pass
-        raise Unavailable(f"The runtime went away. Once it is back, see {first['id']}.")
+        raise Unavailable(f"The runtime went away. Once it is back, see {first.id}.")
 
-    def _since(self, first: Json, home: str) -> list[Json]:
-        runs = self.call("GET", "/v1/runs", conversation_id=home)["items"][::-1]
-        ids = [run["id"] for run in runs]
-        return list(runs[ids.index(first["id"]) if first["id"] in ids else 0 :])
+    def _since(self, first: Run, home: str) -> list[Run]:
+        runs = self.items(Run, "/v1/runs", conversation_id=home)[::-1]
+        ids = [run.id for run in runs]
+        return runs[ids.index(first.id) if first.id in ids else 0 :]
 
-    def _catch_up(self, first: Json, home: str) -> bool:
+    def _catch_up(self, first: Run, home: str) -> bool:
         """Shows what is new. Returns False once every run has ended or waits for someone else."""
         moving = [self._show(run) for run in self._since(first, home)]
         return any(moving)
 
-    def _show(self, run: Json) -> bool:
-        for line in run["progress"]:
-            if line[:2] in ("$ ", "✎ ", "⚙ ") and self._is_new(run["id"], line):
+    def _show(self, run: Run) -> bool:
+        for line in run.progress:
+            if line[:2] in ("$ ", "✎ ", "⚙ ") and self._is_new(run.id, line):
                 self.console.print(Text(f"  {plain(line)}", "dim"))
-        match run["state"]:
+        match run.state:
             case "finished":
-                if self._is_new(run["id"]):
-                    self.console.print(_result_panel(run))
+                if run.result and self._is_new(run.id):
+                    self.console.print(_result_panel(run, run.result))
                 return False
             case "awaiting_approval":
-                asked = self._pending("approvals", run)
-                moving = [self._put(each) or each["kind"] in _MID_TURN for each in asked]
+                asked = self.items(Approval, "/v1/approvals", run_id=run.id, state="pending")
+                moving = [self._review(each) or each.kind in _MID_TURN for each in asked]
                 return not asked or any(moving)
             case "awaiting_input":
-                for question in self._pending("questions", run):
-                    self._answer(question)
+                for each in self.items(Question, "/v1/questions", run_id=run.id, state="pending"):
+                    self._answer(each)
         return True
 
-    def _pending(self, what: str, run: Json) -> list[Json]:
-        return list(self.call("GET", f"/v1/{what}", run_id=run["id"], state="pending")["items"])
-
-    def _put(self, approval: Json) -> bool:
+    def _review(self, approval: Approval) -> bool:
         """Shows an approval once. True if a decision was made here."""
-        if not self._is_new(approval["id"]):
+        if not self._is_new(approval.id):
             return False
-        land = approval["kind"] == "land"
-        patch = self.call("GET", f"/v1/runs/{approval['run_id']}/diff") if land else ""
+        land = approval.kind == "land"
+        patch = self.call("GET", f"/v1/runs/{approval.run_id}/diff") if land else ""
         self.console.print(_approval_panel(approval, patch))
         if decision := self._decide(approval):
             try:
-                path = f"/v1/approvals/{approval['id']}/decision"
-                if self.call("POST", path, decision)["state"] != "pending":
+                path = f"/v1/approvals/{approval.id}/decision"
+                if convert(self.call("POST", path, decision), Approval).state != "pending":
                     return True
             except SimdeongError as refusal:
                 self.console.print(Text(str(refusal), "red"))
-        self.console.print(f"{approval['id']} waits for an approver, in Discord or by the API.")
+        self.console.print(f"{approval.id} waits for an approver, in Discord or by the API.")
         return False
 
-    def _ask_for_decision(self, approval: Json) -> Json | None:
+    def _ask_for_decision(self, approval: Approval) -> Ballot | None:
         if not sys.stdin.isatty():
             return None
         choice = Prompt.ask("Approve?", console=self.console, choices=["y", "n", "later"])
         if choice == "n":
             reason = Prompt.ask("Reason (optional)", console=self.console)
-            return {"decision": "deny", "reason": reason}
-        return {"decision": "approve"} if choice == "y" else None
+            return Ballot(decision="deny", reason=reason)
+        return Ballot(decision="approve") if choice == "y" else None
 
-    def _answer(self, question: Json) -> None:
-        if not self._is_new(question["id"]):
+    def _answer(self, question: Question) -> None:
+        if not self._is_new(question.id):
             return
         answers = []
-        for item in question["items"]:
-            options = f" ({' / '.join(item['options'])})" if item["options"] else ""
-            self.console.print(Text(plain(item["text"] + options), "bold"))
+        for item in question.items:
+            options = f" ({' / '.join(item.options)})" if item.options else ""
+            self.console.print(Text(plain(item.text + options), "bold"))
             typed = Prompt.ask("Answer", console=self.console) if sys.stdin.isatty() else ""
             answers.append(typed or "No answer. Use your judgement.")
-        self.call("POST", f"/v1/questions/{question['id']}/answer", {"answers": answers})
+        self.call("POST", f"/v1/questions/{question.id}/answer", {"answers": answers})
 
     def _is_new(self, *what: str) -> bool:
         new = what not in self._shown
@@ -153,63 +156,63 @@ def plain(text: str) -> str:
     )
 
 
-def _approval_panel(approval: Json, patch: str) -> Panel:
-    details, parts = approval["details"], list[RenderableType]()
-    if approval["kind"] == "land":
-        title = f"Land this change by {details['worker']}?"
-        files = (f"{f['path']}  +{f['added']} -{f['removed']}" for f in details["files"])
-        lines = [details["summary"], "", *files, *_evidence(details)]
+def _approval_panel(approval: Approval, patch: str) -> Panel:
+    parts: list[RenderableType] = []
+    if approval.kind == "land":
+        land = convert(approval.details, models.LandDetails)
+        title = f"Land this change by {land.worker}?"
+        files = (f"{f.path}  +{f.added} -{f.removed}" for f in land.files)
+        lines = [land.summary, "", *files, *_evidence(land)]
         shown = plain(patch).splitlines()
         if shown[_PATCH_LINES:]:
-            shown[_PATCH_LINES:] = [f"… cut. All of it: GET /v1/runs/{approval['run_id']}/diff"]
+            shown[_PATCH_LINES:] = [f"… cut. All of it: GET /v1/runs/{approval.run_id}/diff"]
         parts = ["", Syntax("\n".join(shown), "diff", theme="ansi_dark", word_wrap=True)]
-    elif approval["kind"] == "command":
-        title = "Run this command?"
-        lines = [details["command"], "", f"in {details['cwd']}", details["reason"]]
-    elif approval["kind"] == "host":
+    elif approval.kind == "command":
+        asked = convert(approval.details, models.CommandDetails)
+        title, lines = "Run this command?", [asked.command, "", f"in {asked.cwd}", asked.reason]
+    elif approval.kind == "host":
+        host = convert(approval.details, models.HostDetails)
         title = "Allow connections to these hosts for this run?"
-        lines = [*details["hosts"], "", _HOST_RISK, "", details["reason"]]
+        lines = [*host.hosts, "", _HOST_RISK, "", host.reason]
     else:
-        title, lines = "Allow these paths for this run?", [*details["paths"], "", details["reason"]]
+        scope = convert(approval.details, models.ScopeDetails)
+        title, lines = "Allow these paths for this run?", [*scope.paths, "", scope.reason]
     body = Group(Text(plain("\n".join(lines))), *parts)
     return Panel(body, title=Text(title), title_align="left", border_style="blue")
 
 
-def _result_panel(run: Json) -> Panel:
-    result = run["result"]
-    lines = [result["summary"]]
-    if result["commit"]:
-        lines += ["", f"Landed {result['commit'][:12]} on {result['branch']}", result["url"] or ""]
+def _result_panel(run: Run, result: Result) -> Panel:
+    lines = [result.summary]
+    if result.commit:
+        lines += ["", f"Landed {result.commit[:12]} on {result.branch}", result.url or ""]
     else:
         lines += _evidence(result)
-    lines += [f"GET /v1/runs/{run['id']}/artifacts/{each['path']}" for each in result["artifacts"]]
+    lines += [f"GET /v1/runs/{run.id}/artifacts/{each.path}" for each in result.artifacts]
     lines += [
-        f"Offered to {offer['worker']}: POST /v1/offers/{offer['id']}/accept"
-        for offer in result["offers"]
+        f"Offered to {offer.worker}: POST /v1/offers/{offer.id}/accept" for offer in result.offers
     ]
-    title = Text(" · ".join(filter(None, (run["worker"], result["outcome"]))))
-    colour = _COLOURS.get(result["outcome"], "red")
+    title = Text(" · ".join(filter(None, (run.worker, result.outcome))))
+    colour = _COLOURS.get(result.outcome, "red")
     body = Text(plain("\n".join(lines).strip()))
     return Panel(body, title=title, title_align="left", border_style=colour)
 
 
-def _evidence(found: Json) -> list[str]:
-    checks = [line for check in found["checks"] for line in _check(check)]
-    findings = [f"{f['severity']}: {f['file'] or ''} {f['message']}" for f in found["findings"]]
-    return checks + findings + [f"Verdict: {found['verdict']}"] * bool(found["verdict"])
+def _evidence(found: Result | models.LandDetails) -> list[str]:
+    checks = [line for check in found.checks for line in _check(check)]
+    findings = [f"{f.severity}: {f.file or ''} {f.message}" for f in found.findings]
+    return checks + findings + [f"Verdict: {found.verdict}"] * bool(found.verdict)
 
 
-def _check(check: Json) -> list[str]:
-    heading = f"Check {check['status'].replace('_', ' ')}: {check['command']}"
-    shown, told = check.get("failures", [])[:_FAILED_TESTS], [check.get("cause", "")]
+def _check(check: models.RunsCheck) -> list[str]:
+    heading = f"Check {check.status.replace('_', ' ')}: {check.command}"
+    shown, detail = check.failures[:_FAILED_TESTS], [check.cause]
     for test in shown:
-        age = "New failure" if test["new"] else "Old failure"
-        told += [f"{age}: {test['name']}", indent(test["message"], "  ")]
-    if tests := check.get("tests"):
-        counts = (
-            f"{tests[each]:,} {each}" for each in ("failed", "passed", "skipped") if tests[each]
-        )
+        age = "New failure" if test.new else "Old failure"
+        detail += [f"{age}: {test.name}", indent(test.message, "  ")]
+    if tests := check.tests:
+        tally = {"failed": tests.failed, "passed": tests.passed, "skipped": tests.skipped}
+        counts = (f"{count:,} {name}" for name, count in tally.items() if count)
         heading += f" ({', '.join(counts)})"
-        if more := tests["failed"] - len(shown):
-            told.append(f"… and {more:,} more")
-    return [heading, *(indent(text, "  ") for text in told if text)]
+        if more := tests.failed - len(shown):
+            detail.append(f"… and {more:,} more")
+    return [heading, *(indent(text, "  ") for text in detail if text)]

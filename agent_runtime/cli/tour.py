@@ -3,23 +3,25 @@
 import sys
 
 import httpx
+from msgspec import convert
 from rich.console import Console
 from rich.panel import Panel
 from rich.text import Text
 
 from agent_runtime.cli.options import with_database
-from agent_runtime.cli.terminal import Json, Terminal
+from agent_runtime.cli.terminal import Terminal
 from agent_runtime.core.config import load_config
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.demo import investigation, sample
 from agent_runtime.demo.stage import Stage
 from agent_runtime.tokens import store as tokens
+from bot.models import Approval, Ballot, Overview, Result
 
 
 def tour(stage: Stage, console: Console) -> None:
-    def approve(approval: Json) -> Json:
+    def approve(approval: Approval) -> Ballot:
         console.print("There is no terminal to ask, so the demo approves.")
-        return {"decision": "approve"}
+        return Ballot(decision="approve")
 
     config = load_config(stage.config).with_environment({})
     token = with_database(config, lambda db: db.transact(tokens.issue, config, "you", ["lead"]))
@@ -36,8 +38,8 @@ def tour(stage: Stage, console: Console) -> None:
 def _a_change_lands(stage: Stage, terminal: Terminal) -> None:
     terminal.console.rule("1. The worker wallet-api may change wallet-api/**", align="left")
     result = _ask(terminal, sample.ROUND_FEES, "succeeded", "denied", None)
-    if result and result["commit"]:
-        shown = stage.git("show", "--stat", "--format=commit %H%n%n%B", result["branch"])
+    if result and result.commit and result.branch:
+        shown = stage.git("show", "--stat", "--format=commit %H%n%n%B", result.branch)
         terminal.console.print(f"In the team's repository:\n\n{shown}\n", markup=False)
 
 
@@ -57,34 +59,33 @@ def _an_incident_is_investigated(terminal: Terminal) -> None:
     route, fields = "/v1/investigations", {"project": "payments", "symptom": investigation.SYMPTOM}
     for bundle in investigation.BUNDLES:
         console.print(f"[bold]you:[/] 📎 {', '.join(item['name'] for item in bundle)}")
-        sent = terminal.call("POST", route, {**fields, "evidence": bundle})
-        path = f"/v1/investigations/{sent['id']}"
-        case = terminal.call("GET", path, wait=50)
-        if case["state"] not in ("awaiting_evidence", "resolved"):
-            raise SimdeongError(f"The demo's investigation stopped. {case['failure'] or ''}")
+        sent = convert(terminal.call("POST", route, {**fields, "evidence": bundle}), Overview)
+        path = f"/v1/investigations/{sent.id}"
+        case = convert(terminal.call("GET", path, wait=50), Overview)
+        if case.state not in ("awaiting_evidence", "resolved"):
+            raise SimdeongError(f"The demo's investigation stopped. {case.failure or ''}")
         console.print(_round_panel(case))
         route, fields = f"{path}/evidence", {}
 
 
-def _round_panel(case: Json) -> Panel:
-    lines = [verdict["summary"] for verdict in case["verdicts"][-1:]]
+def _round_panel(case: Overview) -> Panel:
+    lines = [verdict.summary for verdict in case.verdicts[-1:]]
     lines += [
-        f"  {each['status']:<9} {each['confidence']:>4.0%}  {each['statement']}"
-        for each in case["hypotheses"]
+        f"  {each.status:<9} {each.confidence:>4.0%}  {each.statement}" for each in case.hypotheses
     ]
-    if resolved := case["state"] == "resolved":
-        lines += [f"Fix: {step}" for step in case["verdicts"][-1]["fix"]]
+    if resolved := case.state == "resolved":
+        lines += [f"Fix: {step}" for step in case.verdicts[-1].fix]
     else:
-        lines += [f"Please: {check['action']}" for check in case["requests"][-1]["checks"]]
-    title = "resolved" if resolved else f"round {case['round']}"
+        lines += [f"Please: {check.action}" for check in case.requests[-1].checks]
+    title = "resolved" if resolved else f"round {case.round}"
     colour = "green" if resolved else "blue"
     return Panel(Text("\n".join(lines)), title=title, title_align="left", border_style=colour)
 
 
-def _ask(terminal: Terminal, prompt: str, *expected: str | None) -> Json | None:
+def _ask(terminal: Terminal, prompt: str, *expected: str | None) -> Result | None:
     terminal.console.print(f"[bold]you:[/] {prompt}")
-    result: Json | None = terminal.send(project="payments", prompt=prompt)["result"]
-    outcome = result["outcome"] if result else None
+    result = terminal.send(project="payments", prompt=prompt).result
+    outcome = result.outcome if result else None
     if outcome == "cancelled":
         raise KeyboardInterrupt
     if outcome not in expected:

@@ -6,9 +6,12 @@ from rich.console import Console
 from agent_runtime.cli.terminal import Terminal
 
 RUN = {"id": "run_1", "conversation_id": "c", "project": "p", "worker": "w", "progress": []}
+RUN |= {"kind": "code", "prompt": "", "requester": {"id": "token:a", "name": "a"}}
+RUN |= {"created_at": "2030-01-01T00:00:00Z"}
 ASKED = {"hosts": ["a.example"], "reason": "To add a library.", "worker": "w"}
 CHECK = {
     "command": "pytest",
+    "exit_code": 1,
     "status": "newly_failing",
     "cause": "Stopped at its limit of 3 seconds.",
     "tests": {"passed": 7, "failed": 3, "skipped": 0, "newly_failed": 1},
@@ -28,7 +31,9 @@ def test_it_waits_out_a_request_for_hosts_and_names_a_failed_test():
             case "GET", "/v1/runs":
                 return httpx.Response(200, json={"items": [RUN | states.pop(0)]})
             case "GET", "/v1/approvals":
-                approval = {"id": "apr_1", "kind": "host", "details": ASKED}
+                approval = RUN | {"id": "apr_1", "kind": "host", "details": ASKED, "quorum": 1}
+                approval |= {"run_id": "run_1", "state": "pending", "binding": None}
+                approval |= {"expires_at": RUN["created_at"]}
                 return httpx.Response(200, json={"items": [approval]})
         return httpx.Response(200, json=RUN)
 
