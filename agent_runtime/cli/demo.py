@@ -28,7 +28,7 @@ def demo(
     from rich.console import Console
 
     from agent_runtime.cli.tour import tour
-    from agent_runtime.demo.stage import Stage, staged
+    from agent_runtime.demo.demo_site import DemoSite, demo_site
 
     if browser and not all(map(find_spec, _PREVIEW_MODULES)):
         raise MissingExtra("--browser", "preview")
@@ -37,18 +37,18 @@ def demo(
     if not sandbox:
         console.print("[red]The sandbox is off, as you asked.[/]\n")
     if not browser:
-        with staged(sandbox=sandbox) as stage:
-            tour(stage, console)
+        with demo_site(sandbox=sandbox) as site:
+            tour(site, console)
         return
 
     import asyncio
 
     from agent_runtime.demo.simulated_discord import serve
 
-    def announce(url: str, stage: Stage) -> None:
+    def announce(url: str, site: DemoSite) -> None:
         text = (
             f"The real bot is in a simulated Discord. Open it on this machine:\n\n  {url}\n\n"
-            f"To see what lands:\n\n  git -C {stage.repository} log --all --stat\n\n"
+            f"To see what lands:\n\n  git -C {site.repository} log --all --stat\n\n"
             "Ctrl-C ends the demo."
         )
         console.print(text, markup=False, soft_wrap=True)

@@ -43,14 +43,14 @@ def search(
 
     With $SIMDEONG_TOKEN it asks the runtime, as that token. Without, it reads the database.
     """
-    from agent_runtime.features.search.query import in_words
+    from agent_runtime.features.search.query import as_text
 
     query = " ".join(words)
     if url or os.environ.get(_TOKEN):
         found = _Api(url, config).search(q=query, project=project, limit=limit, cursor=cursor)
     else:
         found = _search_database(config, query, project, limit, cursor)
-    text = found.model_dump_json() if json else in_words(found)
+    text = found.model_dump_json() if json else as_text(found)
     # Other people's text must not send escape codes to the terminal.
     print(text if json else "".join(c if c.isprintable() or c == "\n" else " " for c in text))
 
@@ -65,7 +65,7 @@ def mcp(url: Url = None, config: ConfigPath = None) -> None:
         from mcp_types import ToolAnnotations
     except ImportError:
         raise MissingExtra("This command", "mcp") from None
-    from agent_runtime.features.search.query import TOOL_DESCRIPTION, in_words
+    from agent_runtime.features.search.query import TOOL_DESCRIPTION, as_text
 
     server = MCPServer("simdeong", log_level="WARNING")
     plain: dict[str, Any] = {
@@ -76,7 +76,7 @@ def mcp(url: Url = None, config: ConfigPath = None) -> None:
     @server.tool(description=TOOL_DESCRIPTION, **plain)
     def search_memory(query: str, project: str | None = None, cursor: str | None = None) -> str:
         try:
-            return in_words(api.search(q=query, project=project, cursor=cursor, limit=10))
+            return as_text(api.search(q=query, project=project, cursor=cursor, limit=10))
         except SimdeongError as error:
             raise ToolError(str(error)) from None
 

@@ -13,41 +13,41 @@ from agent_runtime.cli.terminal import Terminal
 from agent_runtime.core.config import load_config
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.demo import investigation, sample
-from agent_runtime.demo.stage import Stage
+from agent_runtime.demo.demo_site import DemoSite
 from agent_runtime.tokens import store as tokens
 from bot.models import Approval, Ballot, Overview, Result
 
 
-def tour(stage: Stage, console: Console) -> None:
+def tour(site: DemoSite, console: Console) -> None:
     def approve(approval: Approval) -> Ballot:
         console.print("There is no terminal to ask, so the demo approves.")
         return Ballot(decision="approve")
 
-    config = load_config(stage.config).with_environment({})
+    config = load_config(site.config).with_environment({})
     token = with_database(config, lambda db: db.transact(tokens.issue, config, "you", ["lead"]))
     headers = {"Authorization": f"Bearer {token.secret}"}
-    with httpx.Client(base_url=stage.url, headers=headers, timeout=60, trust_env=False) as http:
+    with httpx.Client(base_url=site.url, headers=headers, timeout=60, trust_env=False) as http:
         terminal = Terminal(http, console, None if sys.stdin.isatty() else approve)
-        _a_change_lands(stage, terminal)
-        _a_change_is_blocked(stage, terminal)
+        _a_change_lands(site, terminal)
+        _a_change_is_blocked(site, terminal)
         _an_incident_is_investigated(terminal)
     console.print("\nTo click through it in a simulated Discord: [bold]simdeong demo --browser[/]")
     console.print("To serve your own Discord server and repository: [bold]make run[/]")
 
 
-def _a_change_lands(stage: Stage, terminal: Terminal) -> None:
+def _a_change_lands(site: DemoSite, terminal: Terminal) -> None:
     terminal.console.rule("1. The worker wallet-api may change wallet-api/**", align="left")
     result = _ask(terminal, sample.ROUND_FEES, "succeeded", "denied", None)
     if result and result.commit and result.branch:
-        shown = stage.git("show", "--stat", "--format=commit %H%n%n%B", result.branch)
+        shown = site.git("show", "--stat", "--format=commit %H%n%n%B", result.branch)
         terminal.console.print(f"In the team's repository:\n\n{shown}\n", markup=False)
 
 
-def _a_change_is_blocked(stage: Stage, terminal: Terminal) -> None:
+def _a_change_is_blocked(site: DemoSite, terminal: Terminal) -> None:
     terminal.console.rule("2. It edits kms-api too, and says that it did not", align="left")
-    branches = stage.git("for-each-ref")
+    branches = site.git("for-each-ref")
     _ask(terminal, sample.RAISE_LIMIT, "blocked")
-    if stage.git("for-each-ref") != branches:
+    if site.git("for-each-ref") != branches:
         raise SimdeongError("The repository changed, though the run was blocked.")
     terminal.console.print("The guard reads git, not the agent's report. Nothing landed.\n")
 

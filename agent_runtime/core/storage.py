@@ -45,11 +45,11 @@ class Storage:
         """Stores bytes durably as a blob, and returns their hash."""
         sha256 = hashlib.sha256(content).hexdigest()
         if not self.blob(sha256).exists():
-            write_whole(self.blob(sha256), content)
+            write_atomically(self.blob(sha256), content)
         return sha256
 
 
-def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Replaces a file atomically. The new file is readable only by its owner.
 
     If `durable`, the write also survives a power cut, at the price of waiting for the disk.

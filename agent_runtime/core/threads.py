@@ -8,7 +8,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 
-async def to_the_end(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def to_thread_uncancelled(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Like `asyncio.to_thread`, but cancellation waits for the work, so no clean-up races it."""
     running = asyncio.create_task(asyncio.to_thread(work, *arguments))
     try:

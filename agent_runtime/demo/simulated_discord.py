@@ -8,7 +8,7 @@ import simcord
 
 from agent_runtime.core.schema import now
 from agent_runtime.demo import sample
-from agent_runtime.demo.stage import Stage, staged
+from agent_runtime.demo.demo_site import DemoSite, demo_site
 from bot.app import create_bot
 
 _WELCOME = f"""\
@@ -20,7 +20,7 @@ You are the lead, so the card is yours to decide. Then send `{sample.RAISE_LIMIT
 agent leave its scope, or try `/help`."""
 
 
-async def serve(announce: Callable[[str, Stage], None], *, sandbox: bool) -> None:
+async def serve(announce: Callable[[str, DemoSite], None], *, sandbox: bool) -> None:
     """Serves one thread until the page ends its session. `announce` is given the address."""
     # The runtime's config needs the server's ids, so the server is built before the bot joins.
     placeholder = discord.Client(intents=discord.Intents.default())
@@ -31,10 +31,10 @@ async def serve(announce: Callable[[str, Stage], None], *, sandbox: bool) -> Non
         members, leads = guild.create_role("members"), guild.create_role("leads")
         ada = guild.add_member(env.create_user("ada"), roles=[members])
         you = guild.add_member(env.create_user("you"), roles=[leads])
-        with staged(
+        with demo_site(
             sandbox=sandbox, channel=channel.id, member_role=members.id, lead_role=leads.id
-        ) as stage:
-            bot = create_bot(stage.url, stage.bot_token)
+        ) as site:
+            bot = create_bot(site.url, site.bot_token)
             try:
                 await env.restart_bot(bot)
                 assert bot.user
@@ -50,7 +50,7 @@ async def serve(announce: Callable[[str, Stage], None], *, sandbox: bool) -> Non
                 ) as preview:
                     publishing = asyncio.create_task(_publish_changes(env, preview))
                     try:
-                        announce(preview.url, stage)
+                        announce(preview.url, site)
                         await preview.wait_closed()
                     finally:
                         publishing.cancel()

@@ -150,7 +150,7 @@ class Claude:
             "effort": launch.choice.effort or self._settings.effort,
         }
         argv = claude_settings.command(
-            sandbox.visible(view, _PROGRAM), home, flags, words_only=launch.words_only
+            sandbox.visible(view, _PROGRAM), home, flags, text_only=launch.text_only
         )
         env = claude_settings.environment(self._settings, self._credential, home)
         view = View(view.mounts, view.cwd, {**self._environment, **env}, network=True)

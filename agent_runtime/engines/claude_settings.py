@@ -53,7 +53,7 @@ def binary() -> Path:
 
 
 def command(
-    program: str, home: str, flags: Mapping[str, str | None], *, words_only: bool = False
+    program: str, home: str, flags: Mapping[str, str | None], *, text_only: bool = False
 ) -> list[str]:
     private = [f"{tool}(/{folder}/**)" for tool in ("Read", "Edit") for folder in (home, "/proc")]
     settings = {"permissions": {"deny": private}, "crossSessionInbound": "refuse"}
@@ -65,7 +65,7 @@ def command(
         # Nothing in the checkout may configure it: hooks and MCP servers there would run unasked.
         *("--setting-sources=", "--strict-mcp-config", "--disable-slash-commands"),
         "--system-prompt-snapshot=off",  # Or a resumed thread would keep its old instructions.
-        *(("--tools=", "--system-prompt=") if words_only else (f"--tools={','.join(_TOOLS)}",)),
+        *(("--tools=", "--system-prompt=") if text_only else (f"--tools={','.join(_TOOLS)}",)),
         f"--settings={json.dumps(settings)}",
         *(f"--{flag}={value}" for flag, value in flags.items() if value),
     ]

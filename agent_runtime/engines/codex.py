@@ -70,7 +70,7 @@ class Codex:
         view = View((*launch.view.mounts, *own, *container.programs()), launch.view.cwd)
         home, program = sandbox.visible(view, ENGINE_HOME), sandbox.visible(view, _PROGRAM)
         chosen = codex_settings.settings(settings, sandbox, launch.view, home)
-        if launch.words_only:
+        if launch.text_only:
             chosen |= await codex_toolless.settings(sandbox, launch, home)
         CodexHome(launch.home).configure(chosen)
         # With no git on PATH, Codex cannot be made to run what a checkout's git config names.
@@ -107,7 +107,7 @@ class Codex:
             "model": launch.choice.model or self._settings.model,
             "developerInstructions": launch.instructions or None,
         }
-        if launch.words_only:
+        if launch.text_only:
             params |= codex_toolless.thread_options(launch.instructions)
         tools = [{"type": "function", **tool.as_json()} for tool in launch.tools]
         if resume and not await asyncio.to_thread(self._home.lost_history, resume):

@@ -46,7 +46,7 @@ class Launch:
     view: View
     instructions: str = ""
     tools: tuple[ToolSpec, ...] = ()
-    words_only: bool = False
+    text_only: bool = False
     """The model gets no built-in tools, and `instructions` replace the engine's system prompt."""
 
 

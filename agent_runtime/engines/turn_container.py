@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent_runtime.core.hosts import Address
-from agent_runtime.core.storage import remove_tree, write_whole
+from agent_runtime.core.storage import remove_tree, write_atomically
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import PROGRAMS, Container
 from agent_runtime.engines.process import Process
@@ -84,7 +84,7 @@ class TurnContainer:
             variables["PATH"] += self._extra_path and f":{self._extra_path}"
             pairs = (f"{name}={value}" for name, value in variables.items())
             entry = os.fsencode("\0".join((_inner_pid(container.pid), *pairs)))
-            write_whole(self._launch.home / "entry", entry, durable=False)
+            write_atomically(self._launch.home / "entry", entry, durable=False)
 
     async def _start_services(self) -> None:
         before = self._listed(filesystem.HOME)

@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 from agent_runtime.environments.setup import Made
 
 # Copying this much takes about 30 ms. A copy can be removed and made again, as builds do with
@@ -86,7 +86,7 @@ class Environment:
             size=sum(each.on_disk for each in (home, *sizes.values())),
         )
         _sync(folder)  # Or a power cut could leave a `contents.json` that lists empty files.
-        write_whole(folder / _CONTENTS, contents.model_dump_json().encode())
+        write_atomically(folder / _CONTENTS, contents.model_dump_json().encode())
         return cls(folder, contents)
 
     def withdraw(self) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from agent_runtime.core.threads import to_the_end
+from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.workspace import files
 from agent_runtime.workspace.checkout import Checkout
 from agent_runtime.workspace.trees import printable
@@ -15,13 +15,16 @@ _FEW = 10
 async def listing(checkout: Checkout) -> set[str]:
     """Lists the paths before `setup` runs. An earlier setup's are left out, to count as new."""
     earlier = set(checkout.state.set_aside)
-    return await to_the_end(set, _paths(checkout.path, lambda name: name not in earlier)) - earlier
+    return (
+        await to_thread_uncancelled(set, _paths(checkout.path, lambda name: name not in earlier))
+        - earlier
+    )
 
 
 async def since(before: Collection[str], checkout: Checkout) -> dict[str, bool]:
     """The outermost new paths, each with whether git would list it as untracked."""
     root, git = checkout.path, checkout.git
-    found = await to_the_end(list, _paths(root, before.__contains__))
+    found = await to_thread_uncancelled(list, _paths(root, before.__contains__))
     new = sorted(name for name in found if name not in before and printable(name) == name)
     others = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
     shown = _names(await git.run("ls-files", "-z", *others))

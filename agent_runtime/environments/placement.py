@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from agent_runtime.core.storage import remove_tree, write_whole
-from agent_runtime.core.threads import to_the_end
+from agent_runtime.core.storage import remove_tree, write_atomically
+from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.core.view import WORKSPACE, Mount
 from agent_runtime.engines import filesystem
 from agent_runtime.environments.environment import Environment
@@ -75,7 +75,7 @@ class Placement:
     async def clear(self, tree: str) -> set[str]:
         """Removes the current environment. Returns every path that the tree tracks."""
         tracked = await self._tracked(tree)
-        await to_the_end(self._clear, tracked)
+        await to_thread_uncancelled(self._clear, tracked)
         return tracked
 
     async def put(self, environment: Environment, tree: str, *, overlay: bool) -> None:
@@ -93,11 +93,11 @@ class Placement:
             granted_hosts=contents.granted_hosts,
             unignored=tuple(name for name in made if contents.made.get(name)),
         )
-        await to_the_end(self._fill, environment, made, placed)
+        await to_thread_uncancelled(self._fill, environment, made, placed)
         if contents.base:
             # Or a build tool that compares mtimes would treat what `setup` compiled as up to date.
             edits = await trees.edits(repository.git, await repository.tree_of(contents.base), tree)
-            await to_the_end(self._touch, [edit.path for edit in edits])
+            await to_thread_uncancelled(self._touch, [edit.path for edit in edits])
         self.record(placed)
 
     async def apply_edits(self, environment: Environment, tree: str) -> None:
@@ -109,7 +109,9 @@ class Placement:
                     _copy(environment.files / entry.path, self._checkout.path / entry.path)
 
     def record(self, placed: Placed) -> None:
-        write_whole(self._folder / "placed.json", placed.model_dump_json().encode(), durable=False)
+        write_atomically(
+            self._folder / "placed.json", placed.model_dump_json().encode(), durable=False
+        )
 
     async def _tracked(self, tree: str) -> set[str]:
         paths = {entry.path for entry in await trees.entries(self._checkout.repository.git, tree)}

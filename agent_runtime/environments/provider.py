@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from agent_runtime.core.config import Worker
-from agent_runtime.core.threads import to_the_end
+from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.environments.cache import Cache
 from agent_runtime.environments.environment import Environment
 from agent_runtime.environments.placement import Placed, Placement
@@ -103,7 +103,7 @@ class Environments:
             placement.home.rename(folder / "home")
             base = None if recipe.inputs == recipe.tree else recipe.base
             found = (recipe.key, base, made, edited)
-            return await to_the_end(Environment.take, folder, checkout.path, *found)
+            return await to_thread_uncancelled(Environment.take, folder, checkout.path, *found)
         finally:
             await self._checkouts.release(key)
 

@@ -8,7 +8,7 @@ from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address, matching
 from agent_runtime.core.secrets import Secrets
-from agent_runtime.core.threads import to_the_end
+from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.core.view import Mount
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import Container
@@ -81,9 +81,11 @@ class Setup:
         if done.exit_code != 0:
             raise SetupFailed(f"{_what_happened(worker, done, trusted)}\n{done.output.strip()}")
         for folder in (checkout.path, home):
-            await to_the_end(files.make_readable, folder)
-        purged = await to_the_end(tokens.purge, checkout.path, given)
-        if gone := purged + [f"~/{name}" for name in await to_the_end(tokens.purge, home, given)]:
+            await to_thread_uncancelled(files.make_readable, folder)
+        purged = await to_thread_uncancelled(tokens.purge, checkout.path, given)
+        if gone := purged + [
+            f"~/{name}" for name in await to_thread_uncancelled(tokens.purge, home, given)
+        ]:
             listed = tokens.masked(some_of([printable(name) for name in gone]), given.values())
             watcher.notice(f"Not kept, since setup wrote a token there: {listed}")
         granted = sorted({str(each) for each in reached if not matching(view.hosts, each)})

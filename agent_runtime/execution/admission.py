@@ -48,7 +48,7 @@ def submit(
     ):
         return asker
 
-    conversation = routing.settle(conn, runtime, actor, request, project, known)
+    conversation = routing.conversation_for(conn, runtime, actor, request, project, known)
     plan = _plan(conn, runtime, conversation, request)
     run = enqueue(
         conn,

@@ -87,7 +87,7 @@ async def fresh_agent(
 ) -> AsyncIterator[Agent]:
     """An agent with a throwaway session. It cannot ask people, nor use tools unless `can_act`."""
     async with scratch(job) as home:
-        launch = Launch(choice, home, view, instructions, words_only=not can_act)
+        launch = Launch(choice, home, view, instructions, text_only=not can_act)
         opened = await job.runtime.engines.start(launch)
         try:
             yield Agent(job, opened, can_act=can_act)

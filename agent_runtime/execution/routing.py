@@ -59,7 +59,7 @@ def locate(
     return project, known
 
 
-def settle(
+def conversation_for(
     conn: Connection,
     runtime: Runtime,
     actor: Actor,

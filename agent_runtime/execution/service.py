@@ -11,7 +11,7 @@ import tenacity
 
 from agent_runtime.core import migrate
 from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
-from agent_runtime.core.storage import Storage, remove_tree, write_whole
+from agent_runtime.core.storage import Storage, remove_tree, write_atomically
 from agent_runtime.execution.dispatch import Dispatcher, expire_approvals
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
@@ -77,7 +77,7 @@ async def _ensure_bot_token(runtime: Runtime) -> None:
         await runtime.db.read(tokens.authenticate, path.read_text().strip())
         return
     issued = await runtime.db.transact(tokens.issue, runtime.config, "discord-bot", (), bot=True)
-    write_whole(path, issued.secret.encode())
+    write_atomically(path, issued.secret.encode())
 
 
 @tenacity.retry(wait=tenacity.wait_fixed(1))

@@ -9,7 +9,7 @@ from pathlib import Path
 from itsdangerous import BadData, URLSafeSerializer
 
 from agent_runtime.core.errors import Forbidden
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs.run import Run
 
@@ -41,5 +41,5 @@ def run_link(runtime: Runtime, run: Run) -> str | None:
 @cache
 def _serializer(key: Path) -> URLSafeSerializer:
     if not key.exists():
-        write_whole(key, secrets.token_bytes(32))
+        write_atomically(key, secrets.token_bytes(32))
     return URLSafeSerializer(key.read_bytes(), signer_kwargs={"digest_method": hashlib.sha256})

@@ -50,20 +50,20 @@ async def install(
 
     `start` is the part of `base` that is checked out, and `shown` is the tree in the index.
     """
-    staged = worktree.index.with_name("next.git")
-    await asyncio.to_thread(remove_tree, staged)
+    demo_site = worktree.index.with_name("next.git")
+    await asyncio.to_thread(remove_tree, demo_site)
     has_lfs = worktree.layout.attributes.has_lfs
     script = {lfs_filter.NAME: lfs_filter.SCRIPT} if has_lfs else {}
     config = _CONFIG + (_LFS_CONFIG if has_lfs else "")
     refs, objects = await _history(worktree.repository, base, start, scope.isolation == "sparse")
-    plumbing.create(staged, config, refs | script)
-    _write_info(worktree, staged / "info")
-    store, pack = worktree.repository.git, str(staged / "objects/pack/pack")
+    plumbing.create(demo_site, config, refs | script)
+    _write_info(worktree, demo_site / "info")
+    store, pack = worktree.repository.git, str(demo_site / "objects/pack/pack")
     if objects:
         listing = await store.run("rev-list", "--objects", *objects)
         await store.run("pack-objects", "--quiet", pack, stdin=listing)
-    shutil.copy2(worktree.index, staged / "index")
-    git, added = worktree.git.using(GIT_INDEX_FILE=staged / "index"), []
+    shutil.copy2(worktree.index, demo_site / "index")
+    git, added = worktree.git.using(GIT_INDEX_FILE=demo_site / "index"), []
     if shown != start:
         await git.run("read-tree", "--reset", start)
         edits = await trees.edits(store, start, shown)
@@ -75,19 +75,19 @@ async def install(
         await _intent_to_add(worktree, git, added, hidden)
         # Their entries point to the empty blob.
         await store.run("pack-objects", "--quiet", pack, stdin=f"{trees.EMPTY_BLOB}\n".encode())
-    await asyncio.to_thread(_move_in, staged, worktree.path / _GIT)
+    await asyncio.to_thread(_move_in, demo_site, worktree.path / _GIT)
 
 
 def renew_excludes(worktree: Worktree) -> None:
     """Rewrites `.git/info`, and leaves the agent's commits and index as they are."""
-    folder, staged = worktree.path / _GIT, worktree.index.with_name("next.info")
+    folder, demo_site = worktree.path / _GIT, worktree.index.with_name("next.info")
     if files.is_folder(folder):
-        remove_tree(staged)
-        staged.mkdir()
-        _write_info(worktree, staged)
+        remove_tree(demo_site)
+        demo_site.mkdir()
+        _write_info(worktree, demo_site)
         folder.chmod(0o755)
         remove_tree(folder / "info")
-        staged.rename(folder / "info")
+        demo_site.rename(folder / "info")
 
 
 async def negated(worktree: Worktree, paths: Collection[str]) -> list[str]:
@@ -176,7 +176,7 @@ def _write_info(worktree: Worktree, info: Path) -> None:
     (info / "exclude").write_bytes(b"".join(file.read_bytes() for file in worktree.ignores))
 
 
-def _move_in(staged: Path, folder: Path) -> None:
+def _move_in(demo_site: Path, folder: Path) -> None:
     """Moves only the contents, since a warm engine has `folder` mounted. Renames follow no link."""
     if not files.is_folder(folder):
         folder.unlink(missing_ok=True)
@@ -184,6 +184,6 @@ def _move_in(staged: Path, folder: Path) -> None:
     folder.chmod(0o755)
     for old in list(folder.iterdir()):
         remove_tree(old)
-    for new in list(staged.iterdir()):
+    for new in list(demo_site.iterdir()):
         new.rename(folder / new.name)
-    staged.rmdir()
+    demo_site.rmdir()

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import Invalid, SimdeongError
-from agent_runtime.core.storage import remove_tree, write_whole
+from agent_runtime.core.storage import remove_tree, write_atomically
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workspace import (
@@ -154,14 +154,16 @@ class Checkout:
 
     def _save(self, **changes: object) -> None:
         if (state := self.state.model_copy(update=changes)) != self.state:
-            write_whole(self.folder / "state.json", state.model_dump_json().encode(), durable=False)
+            write_atomically(
+                self.folder / "state.json", state.model_dump_json().encode(), durable=False
+            )
             self.state = state
 
     async def _set_aside(self, names: set[str]) -> None:
         if (old := set(self.state.set_aside)) == names:
             return
         self._last_snapshot = None
-        write_whole(self.folder / _SET_ASIDE, ignores.literal(sorted(names)), durable=False)
+        write_atomically(self.folder / _SET_ASIDE, ignores.literal(sorted(names)), durable=False)
         self._save(set_aside=tuple(sorted(names)))
         if not (state := self.state).ready:
             return

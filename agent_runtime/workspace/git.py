@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 
 NO_USER_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -146,7 +146,7 @@ def create(folder: Path, config: str, files: Mapping[str, str]) -> None:
     for name, text in {"HEAD": "ref: refs/heads/main\n", **contents}.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, os.fsencode(text), durable=False)
+        write_atomically(path, os.fsencode(text), durable=False)
 
 
 def with_settings(variables: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:

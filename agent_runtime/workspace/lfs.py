@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from agent_runtime.core.errors import Unavailable
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import remote, trees
 from agent_runtime.workspace.git import Git
@@ -98,7 +98,7 @@ class Store:
         if not self.find(pointer := Pointer.to(content)):
             path = pointer.path_in(self.folder)
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, content)
+            write_atomically(path, content)
         return pointer.blob
 
     def share(self, wanted: Iterable[Pointer], store: Path) -> None:

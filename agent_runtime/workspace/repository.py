@@ -17,7 +17,7 @@ import structlog
 
 from agent_runtime.core.config.projects import GitHub, Project
 from agent_runtime.core.errors import ConfigError, Invalid, NotFound, SimdeongError, Unavailable
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import lfs, merge, remote, trees
 from agent_runtime.workspace.git import Git, without_credentials
@@ -253,7 +253,7 @@ class Repository:
         (self.history.folder / f"{_TIP}.lock").unlink(missing_ok=True)
         await self._fetch_into(self.history, f"+{ref}:{_TIP}")
         if shallow := self.shallow:
-            write_whole(self.git.folder / "shallow", shallow.encode(), durable=False)
+            write_atomically(self.git.folder / "shallow", shallow.encode(), durable=False)
         head = await self.history.text("rev-parse", "--verify", _TIP)
         try:
             await self.tags.follow(listed, self.history, partial(self._fetch_into, self.history))

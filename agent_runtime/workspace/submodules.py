@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import remote, trees
 from agent_runtime.workspace.repository import Repository
@@ -85,7 +85,7 @@ async def record(parent: Repository, module: Repository, pinned: str, tree: str)
             paths += [f"{edit.path}/{name}" for name in inner.paths] if inner else [edit.path]
         found = Edited(pinned=pinned, tree=tree, paths=list(map(trees.printable, paths)))
         path.parent.mkdir(exist_ok=True)
-        write_whole(path, found.model_dump_json().encode())
+        write_atomically(path, found.model_dump_json().encode())
     return commit
 
 

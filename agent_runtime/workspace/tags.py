@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace.git import Git
 
@@ -33,7 +33,7 @@ class Tags:
         for start in range(0, len(absent), _AT_ONCE):
             await fetch(*absent[start : start + _AT_ONCE])
         if (packed := "".join(f"{listed[name]} {name}\n" for name in names)) != self.packed:
-            write_whole(self._file, os.fsencode(packed), durable=False)
+            write_atomically(self._file, os.fsencode(packed), durable=False)
             self.packed = packed
 
     async def stand_in(self, base: str, tree: str, message: str) -> tuple[str, dict[str, str]]:

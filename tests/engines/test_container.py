@@ -112,7 +112,7 @@ async def test_a_service_is_up_in_every_turn_and_one_that_fails_is_explained(rig
 
 @every_model
 async def test_a_model_that_only_talks_is_offered_no_tools_and_no_coding_prompt(rig):
-    engine = await rig.open(words_only=True, instructions="Weigh the evidence.")
+    engine = await rig.open(text_only=True, instructions="Weigh the evidence.")
     reply = await rig.play(engine, Answer({"sure": True}), output_schema={"type": "object"})
 
     assert reply.text == '{"sure": true}'

@@ -169,7 +169,7 @@ class ScriptedEngine:
             shown = json.dumps(arguments, ensure_ascii=False)
             self._turn.observe(Activity("tool", f"{name} {shown}"))
             return (await handler.call_tool(name, arguments)).text
-        match None if self._launch.words_only else name:
+        match None if self._launch.text_only else name:
             case "exec_command":
                 return await self._run(arguments["cmd"])
             case "apply_patch":

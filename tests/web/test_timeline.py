@@ -1,5 +1,5 @@
 from agent_runtime.core.pages import Window
-from agent_runtime.features.search.query import in_words, search
+from agent_runtime.features.search.query import as_text, search
 from agent_runtime.runs import lifecycle
 from agent_runtime.runs.approval_details import HostDetails
 from agent_runtime.web import timeline
@@ -22,4 +22,4 @@ async def test_a_request_for_hosts_is_on_record_by_their_names(tmp_path):
 
     (asked,) = (each for each in moments if each.action == "approval.requested")
     assert (asked.subject, asked.reason) == ("a.example, b.example", "To add a library.")
-    assert "a.example, b.example (host)" in in_words(remembered)
+    assert "a.example, b.example (host)" in as_text(remembered)

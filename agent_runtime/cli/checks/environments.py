@@ -152,7 +152,7 @@ class _WorkerCheck:
             )
             yield self._of_check(result, time.monotonic() - started)
             reported |= result.reported is not None or result.failed
-            changed += await copy.tidy()
+            changed += await copy.revert_changes()
         if worker.checks and worker.reports and not reported:
             message = f"{name}: no check wrote a file that `reports` names."
             yield warning("checks", message, f"Correct {self._key}.reports. It starts at the root.")

@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 from agent_runtime.cli.setup.prompts import Option
 from agent_runtime.cli.setup.toolchains.plan import WorkerPlan
 from agent_runtime.core.config.load import read_text
-from agent_runtime.core.storage import write_whole
+from agent_runtime.core.storage import write_atomically
 
 OWNER = "owner"
 """The option for the server's owner. It is offered among the roles, but is a user."""
@@ -125,4 +125,4 @@ def save_secrets(path: Path, secrets: Mapping[str, str]) -> None:
     for name, value in secrets.items():
         escaped = re.sub(r"[\\']", r"\\\g<0>", value)
         lines.append(f"{name}='{escaped}'")
-    write_whole(path.resolve(), "\n".join([*lines, ""]).encode())
+    write_atomically(path.resolve(), "\n".join([*lines, ""]).encode())

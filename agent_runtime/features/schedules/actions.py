@@ -130,7 +130,7 @@ def _template(
     """The request to store. A thread becomes a conversation now, so no firing counts as a reply."""
     project, known = routing.locate(conn, runtime, actor, asked)
     if asked.discord and known is None:
-        known = routing.settle(conn, runtime, actor, asked, project, None)
+        known = routing.conversation_for(conn, runtime, actor, asked, project, None)
     fields = asked.model_dump(include=RunRequest.model_fields.keys() - {"discord"})
     return RunRequest(**fields | {"project": project, "conversation_id": known and known.id})
 

@@ -102,7 +102,7 @@ def _blocking_run(
     if last := schedule.last_run_id:
         ahead += [*runs.find(conn, id=last), *runs.find(conn, parent_id=last)]
     if known:
-        conversation = routing.settle(conn, runtime, actor, request, project, known)
+        conversation = routing.conversation_for(conn, runtime, actor, request, project, known)
         ahead += runs.unfinished(conn, conversation.id)
     return next((run for run in ahead if run.state != "finished"), None)
 

@@ -48,7 +48,7 @@ def search(
     return Page(items=hits)
 
 
-def in_words(found: Page[Hit]) -> str:
+def as_text(found: Page[Hit]) -> str:
     """A page as plain text, for an agent or a terminal."""
     parts = [
         " · ".join(filter(None, (f"{hit.at:%Y-%m-%d}", hit.project, hit.kind, hit.outcome)))

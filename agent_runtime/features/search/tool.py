@@ -15,7 +15,7 @@ class Search(BaseModel):
 async def _search_memory(job: Job, asked: Search) -> str:
     window = Window(int(asked.cursor) if asked.cursor else None, 8)
     found = await job.db.read(query.search, [job.run.project], asked.query, window, 1500)
-    return query.in_words(found)
+    return query.as_text(found)
 
 
 SEARCH_MEMORY = Tool(

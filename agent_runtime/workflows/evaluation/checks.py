@@ -25,7 +25,7 @@ async def run_checks(job: Job, clean: CleanCheckout, worker: Worker) -> list[Che
             # Undoing the last check can restore a committed report, which would look newly
             # written, so that happens now. If it cannot, `run` fails too, and says why.
             with suppress(SimdeongError):
-                await clean.tidy()
+                await clean.revert_changes()
         result = await run_check(
             command, clean.run, clean.places(), worker.reports, seconds=seconds
         )

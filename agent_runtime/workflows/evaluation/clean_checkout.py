@@ -45,7 +45,7 @@ class CleanCheckout:
 
     async def run(self, command: str) -> Finished:
         """Commands share one container and its services, as the steps of a CI job do."""
-        await self.tidy()
+        await self.revert_changes()
         if not (self._container and self._container.alive):
             view, sandbox = await self.for_command(), self._environments.setup.sandbox
             self._container = await Container(sandbox, view, self._watcher.traffic).start()
@@ -91,9 +91,9 @@ class CleanCheckout:
     async def _reset(self) -> None:
         """Stops the container and resets the files. An overlay fits one sandbox at a time."""
         await self.stop_services()
-        await self.tidy()
+        await self.revert_changes()
 
-    async def tidy(self) -> list[str]:
+    async def revert_changes(self) -> list[str]:
         """Reverts the last command's changes, except to ignored files. Returns their paths."""
         if not self._used:
             return []

@@ -25,7 +25,7 @@ async def _pipe(reader: StreamReader, writer: StreamWriter) -> None:
             await writer.drain()
 
 
-async def _join(connect: Connect, reader: StreamReader, writer: StreamWriter) -> None:
+async def _relay(connect: Connect, reader: StreamReader, writer: StreamWriter) -> None:
     with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(writer):
         far_reader, far_writer = await connect()
         await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
@@ -45,11 +45,11 @@ async def _main(role: str, port: str, socket: str, *command: str) -> int:
     tasks = []
     if role == "offer":
         inward = partial(asyncio.open_connection, "localhost", int(port))
-        await asyncio.start_unix_server(partial(_join, inward), socket)
+        await asyncio.start_unix_server(partial(_relay, inward), socket)
         tasks.append(asyncio.create_task(_announce(inward)))
     else:
         outward = partial(asyncio.open_unix_connection, socket)
-        await asyncio.start_server(partial(_join, outward), "127.0.0.1", int(port))
+        await asyncio.start_server(partial(_relay, outward), "127.0.0.1", int(port))
     child = await asyncio.create_subprocess_exec(*command, stdin=DEVNULL, stdout=sys.stderr)
     return await child.wait()
 

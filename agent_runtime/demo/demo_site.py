@@ -22,7 +22,7 @@ _START_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoSite:
     folder: Path
     url: str
     model: ScriptedModel
@@ -45,21 +45,21 @@ class Stage:
 
 
 @contextmanager
-def staged(
+def demo_site(
     *, sandbox: bool = True, channel: int = 1, member_role: int = 2, lead_role: int = 3
-) -> Iterator[Stage]:
+) -> Iterator[DemoSite]:
     with tempfile.TemporaryDirectory(prefix="simdeong-demo-") as name, ScriptedModel() as model:
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
-        stage = Stage(Path(name), f"http://127.0.0.1:{port}", model)
+        site = DemoSite(Path(name), f"http://127.0.0.1:{port}", model)
         sample.script(model)
-        _make_repository(stage.folder)
+        _make_repository(site.folder)
         ids = {"channel": channel, "member_role": member_role, "lead_role": lead_role}
         setting = "required" if sandbox else "off"
         config = sample.CONFIG.format(port=port, sandbox=setting, model_url=model.url, **ids)
-        stage.config.write_text(config)
-        with _runtime(stage, port):
-            yield stage
+        site.config.write_text(config)
+        with _runtime(site, port):
+            yield site
 
 
 def _make_repository(folder: Path) -> None:
@@ -74,18 +74,18 @@ def _make_repository(folder: Path) -> None:
 
 
 @contextmanager
-def _runtime(stage: Stage, port: int) -> Iterator[None]:
+def _runtime(site: DemoSite, port: int) -> Iterator[None]:
     # None of the person's own keys or settings reach it.
     kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-    command = [sys.executable, "-m", "agent_runtime", "runtime", "--config", str(stage.config)]
-    log = stage.folder / "runtime.log"
+    command = [sys.executable, "-m", "agent_runtime", "runtime", "--config", str(site.config)]
+    log = site.folder / "runtime.log"
     with (
         log.open("wb") as output,
         subprocess.Popen(
             command,
             env=kept | {"DEMO_KEY": "no-key-needed"},
             stderr=output,
-            cwd=stage.folder,
+            cwd=site.folder,
             process_group=0,
         ) as process,
     ):
