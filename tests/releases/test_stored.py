@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from tests.api.test_webhooks import SECRET, Receiver
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Run
