@@ -85,8 +85,13 @@ def pytest_collection():
         gc.enable()
 
 
+def _on_claude_code(item):
+    """Nearly all of these also run on Codex, which the quick suite keeps."""
+    return hasattr(item, "callspec") and item.callspec.params.get("rig") == "claude"
+
+
 def pytest_collection_modifyitems(config, items):
-    slow = [item for item in items if item.get_closest_marker("slow")]
+    slow = [item for item in items if item.get_closest_marker("slow") or _on_claude_code(item)]
     if config.option.quick:
         for item in slow:
             item.add_marker(pytest.mark.skip(reason="slow: `make test-all` runs them"))

@@ -3,6 +3,8 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 from agent_runtime.demo.model import Say
 from tests.support.runtime import CACHE, free_port
 from tests.support.scripts import edits, plays
@@ -36,6 +38,7 @@ def test_a_dialogue_goes_from_a_request_to_a_commit_and_on(install):
     assert "No runtime answers" in site.cli("chat", "hello").stderr
 
 
+@pytest.mark.slow
 def test_the_demo_runs_through_without_a_terminal(tmp_path):
     command = [sys.executable, "-m", "agent_runtime", "demo"]
     CACHE.mkdir(exist_ok=True)

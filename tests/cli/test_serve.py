@@ -56,6 +56,7 @@ def ended(process):
         return True
 
 
+@pytest.mark.slow
 def test_up_pairs_both_restarts_the_dead_and_stops_cleanly(idle, discord):
     with up(idle) as supervisor:
         eventually(lambda: discord.identifies == 1)
@@ -80,6 +81,7 @@ def test_up_pairs_both_restarts_the_dead_and_stops_cleanly(idle, discord):
     assert "Traceback" not in idle.log.read_text()
 
 
+@pytest.mark.slow
 def test_without_discord_up_serves_tokens_and_the_terminal(install):
     site = install(started=False)
     engine = site.config["engines"]["codex"]
@@ -106,6 +108,7 @@ def test_without_discord_up_serves_tokens_and_the_terminal(install):
     assert "without Discord" in site.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_killed_supervisor_leaves_no_child(idle, discord):
     with up(idle) as supervisor:
         eventually(lambda: discord.identifies)
@@ -114,6 +117,7 @@ def test_a_killed_supervisor_leaves_no_child(idle, discord):
         eventually(lambda: all(map(ended, both)))
 
 
+@pytest.mark.slow
 def test_a_refused_token_stops_everything(idle):
     (idle.folder / ".env").write_text("DISCORD_TOKEN=stale\n")
     with up(idle) as supervisor:

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from agent_runtime.engines.sandbox import bubblewrap
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +24,7 @@ def reachable(*folders):
     return [*arguments, *(word for folder in folders for word in ("--ro-bind", folder, folder))]
 
 
+@pytest.mark.slow
 def test_isolation_holds_for_an_ordinary_user():
     entering = []
     if os.getuid() == 0:

@@ -24,6 +24,8 @@ from tests.support.webhooks import SECRET, Receiver
 # Only the real Codex can resume the stored sessions.
 pytestmark = pytest.mark.real_engines
 
+FIRST = "5245b60"
+
 # The file that each run's commit changes.
 LANDS = {
     "land": "wallet-api/land.py",
@@ -97,7 +99,12 @@ def _move_in(data, target):
         link.symlink_to(objects)
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(each, marks=() if each == FIRST else pytest.mark.slow) for each in RELEASES
+    ],
+)
 def release(request):
     return request.param
 
