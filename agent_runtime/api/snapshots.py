@@ -49,7 +49,7 @@ async def list_snapshots(
     runtime: TheRuntime,
     conversation: VisibleConversation,
     window: Paging,
-    changed: Annotated[bool, Query(description="Leaves out turns that changed no file.")] = False,
+    changed: Annotated[bool, Query(description="Leaves out repeats of the same files.")] = False,
 ) -> Page[Listed]:
     """Newest first, with those of the conversation's children."""
 

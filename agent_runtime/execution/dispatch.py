@@ -140,7 +140,9 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
         with job.clock.running():
             if job.aborted:
                 return job.aborted
-            job.work = asyncio.ensure_future(steps[job.run.step].execute(job))
+            if (step := steps.get(job.run.step)) is None:
+                return Finish("failed", f"No feature has the step {job.run.step!r}.", "internal")
+            job.work = asyncio.ensure_future(step.execute(job))
             return await job.work
     except asyncio.CancelledError:
         if job.aborted is None:

@@ -34,7 +34,11 @@ class Feature:
     """Served under /v1, to callers with a token."""
 
     def install(self, runtime: Runtime) -> None:
-        runtime.kinds |= {kind.name: kind for kind in self.kinds}
-        runtime.steps |= {step.name: step for step in self.steps}
+        kinds = {kind.name: kind for kind in self.kinds}
+        steps = {step.name: step for step in self.steps}
+        if taken := (kinds.keys() & runtime.kinds.keys()) | (steps.keys() & runtime.steps.keys()):
+            raise ValueError(f"Two features have a kind or step named {', '.join(sorted(taken))}.")
+        runtime.kinds |= kinds
+        runtime.steps |= steps
         runtime.guards += self.guards
         runtime.reactions += [(get_type_hints(each)["event"], each) for each in self.reactions]

@@ -1,5 +1,6 @@
 """/run rollback and /run revert."""
 
+import re
 from datetime import UTC, datetime
 
 import discord
@@ -35,8 +36,9 @@ async def _change(place: Place, name: str) -> Run:
         if not page.items:
             raise UserError("undo.no_change")
         return page.items[0]
-    # Discord sends a choice's label, which starts with the commit, if the person has edited it.
-    path = f"/v1/changes/{segment(name.partition(' ')[0])}"
+    # Text can follow the hash: the rest of a choice's label, or a Korean particle.
+    commit = re.match("[0-9a-fA-F]{7,}", name)
+    path = f"/v1/changes/{segment(commit[0] if commit else name)}"
     try:
         return await place.runtime.get(Run, path, project=place.project.name)
     except Refusal as refusal:

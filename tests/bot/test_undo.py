@@ -32,6 +32,7 @@ def test_rollback_offers_the_earlier_files_and_revert_undoes_them(team):
     says("run revert", "is not on main", change=landed["value"])
     says("run revert", "is not on main", change=landed["name"][:7])
     says("run revert", "is not on main", change=landed["name"])
+    says("run revert", "is not on main", change=landed["name"][:8] + "를")
     says("run revert", "no such landed change", change="../runs")
     origin.commit({"wallet-api/app.py": "FEE = 7\n"})
     says("run revert", "Preparing a revert")

@@ -1,7 +1,10 @@
 """A feature that the runtime has never heard of, under the real dispatcher and API."""
 
 import asyncio
+import re
 from contextlib import asynccontextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -91,6 +94,31 @@ async def test_a_new_kind_needs_only_its_feature(tmp_path):
     assert "tally" in schemas["Run"]["properties"]["kind"]["enum"]
     assert "tally" in schemas["Conversation"]["properties"]["mode"]["enum"]
     assert "tally" in schemas["RunRequest"]["properties"]["kind"]["anyOf"][0]["enum"]
+
+
+async def test_the_manuals_example_runs(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    exec(example, module := {"__name__": __name__})
+
+    async with serving(tmp_path, SimpleNamespace(feature=module["FEATURE"])) as api:
+        assert (await result(api, await start(api, "one two")))["summary"] == "2 words"
+
+
+@pytest.mark.parametrize(
+    "twin", [Feature(kinds=[RunKind("write")]), Feature(steps=[Step("write", None)])]
+)
+def test_a_name_that_is_taken_is_refused_at_the_start(tmp_path, twin):
+    with pytest.raises(ValueError, match="named write"):
+        Runtime(Config(data_dir=tmp_path), (*FEATURES, twin))
+
+
+async def test_a_run_whose_step_does_not_exist_says_so(tmp_path):
+    typo = Feature(kinds=[RunKind("tally", lambda *_: Plan("tally", "talyl"))])
+    async with serving(tmp_path, SimpleNamespace(feature=typo)) as api:
+        ended = await result(api, await start(api, "hi"))
+
+    assert (ended["outcome"], ended["summary"]) == ("failed", "No feature has the step 'talyl'.")
 
 
 async def test_a_kind_that_cannot_be_asked_for_is_refused(tmp_path):
