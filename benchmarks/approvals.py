@@ -45,7 +45,7 @@ CARD = LandDetails(
     branch="main",
     base="0" * 40,
 )
-DETAILS = CARD.model_dump(mode="json")
+DETAILS = {"summary": "Raise the fee.", "files": [{"path": "wallet-api/app.py"}]}
 EXTERNAL = ExternalDetails(title="Raise the fee")
 
 Cycle = Callable[[int], Awaitable[None]]
