@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock
 
+_BULLETS_BEFORE_FENCE = re.compile(r"(?:[ \t]*+(?:[-*+]|\d+[.)]) )++ *+(?=```|~~~)")
 _LANGUAGE = re.compile(r"[\w+#.-]{0,20}")
 # Agents link to files in their checkout, which no reader can open.
 _FILE_LINK = re.compile(r"(`[^`]*`)|(?<![\w\]])\[`?([^\[\]`]+)`?\]\((?!https?://)[^()\s]+\)")
@@ -26,6 +27,8 @@ def prose(text: str) -> str:
             start, end = token.map
             shown += map(_inline, lines[done:start])
             if token.type == "fence":
+                if bullets := _BULLETS_BEFORE_FENCE.match(lines[start]):
+                    shown.append(bullets[0].rstrip())
                 language = _LANGUAGE.findall(token.info.strip())[0]
                 shown.append(fence(token.content.removesuffix("\n"), language))
             else:
@@ -38,11 +41,16 @@ def prose(text: str) -> str:
 @cache
 def _parser() -> "MarkdownIt":
     """Finds fences and tables, however they are indented. Discord draws the rest itself."""
-    from markdown_it import MarkdownIt
+    from markdown_it import MarkdownIt, rules_block
 
     def other_line(state: "StateBlock", line: int, end: int, in_table: bool) -> bool:
+        text = state.getLines(line, line + 1, 0, False)
         if in_table:  # A line without a pipe ends it.
-            return "|" not in state.getLines(line, line + 1, 0, False)
+            return "|" not in text
+        if bullets := _BULLETS_BEFORE_FENCE.match(text):  # They count as the fence's indentation.
+            state.tShift[line], state.sCount[line] = bullets.end(), len(bullets[0].expandtabs(4))
+            if rules_block.fence(state, line, end, False):
+                return True
         state.line = line + 1
         return True
 

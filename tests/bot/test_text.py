@@ -23,6 +23,7 @@ BITS = [
     "x" * 90,
     "|",
     "|-|\n",
+    "- ",
 ]
 markdown = st.lists(st.sampled_from(BITS), max_size=120).map("".join)
 
@@ -85,6 +86,13 @@ def test_a_table_keeps_escaped_pipes_and_spare_cells_and_ends_at_a_line_without_
 def test_a_fence_in_a_nested_list_loses_its_indentation():
     shown = prose("- a\n    - b\n      ```sh\n        deeper\n   less\n      ```\n- c")
     assert shown == "- a\n    - b\n```sh\n  deeper\nless\n```\n- c"
+
+
+@pytest.mark.parametrize("bullet", ["-", "1.", "\t* 12)"])
+def test_a_fence_may_open_on_the_line_of_a_bullet(bullet):
+    indent = " " * len(bullet.expandtabs(4))
+    shown = prose(f"{bullet} ```sh\n{indent} - ```\n{indent} ```\nafter")
+    assert shown == f"{bullet}\n{fence('- ```', 'sh')}\nafter"
 
 
 def test_links_into_the_checkout_become_names_and_web_links_stay():
