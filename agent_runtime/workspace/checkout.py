@@ -79,6 +79,18 @@ class Checkout:
         self._last_snapshot: str | None = None
         """The last snapshot, unless the checkout has been opened since."""
 
+    @classmethod
+    def create(cls, folder: Path, repository: Repository) -> "Checkout":
+        """An empty spare. Its state is saved at once, so that a stop leaves no stray folder."""
+        state = State(repository=repository.root)
+        folder.mkdir(mode=0o700)
+        try:
+            write_atomically(folder / "state.json", state.model_dump_json().encode(), durable=False)
+        except OSError:
+            remove_tree(folder)
+            raise
+        return cls(folder, repository, state)
+
     @property
     def warning(self) -> str:
         """What could not be fetched and why, for people and the agent. Empty if nothing."""

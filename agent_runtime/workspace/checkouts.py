@@ -163,6 +163,8 @@ class Checkouts:
 
     async def prepare(self, repository: Repository) -> None:
         """Readies a spare at the branch's head, so that the next new conversation need not wait."""
+        while self._broken:
+            await _delete(self._broken.pop())
         async with self._lock(repository.root):
             head = await repository.head()
             if not any(s.state.ready and s.state.base == head for s in self._spares_of(repository)):
@@ -171,8 +173,6 @@ class Checkouts:
                     await spare.reset(head)
                 finally:
                     self._add_spare(spare)
-        while self._broken:
-            await _delete(self._broken.pop())
 
     async def _show(
         self, checkout: Checkout, key: str, base: str, tree: str | None, scope: Scope
@@ -228,9 +228,7 @@ class Checkouts:
             self._spares.remove(spare)
             spare.repository = repository
             return spare
-        folder = self._root / secrets.token_hex(6)
-        folder.mkdir(mode=0o700)
-        return Checkout(folder, repository, State(repository=repository.root))
+        return Checkout.create(self._root / secrets.token_hex(6), repository)
 
     async def _discard(self, checkout: Checkout) -> None:
         (checkout.folder / "state.json").unlink(missing_ok=True)
@@ -264,4 +262,5 @@ def _changed_at(folder: Path) -> datetime:
 
 async def _delete(folder: Path) -> None:
     with contextlib.suppress(OSError):  # What is left is tried again after the next start.
-        await asyncio.to_thread(remove_tree, folder)
+        # Shielded, since a cancelled call that has not got a thread yet would never run.
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, remove_tree, folder))

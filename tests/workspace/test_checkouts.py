@@ -176,3 +176,22 @@ async def test_sparse_shows_only_the_scope_and_snapshots_the_whole(opened, repos
     write(checkout.path, {"README.md": None})
     changes = await repository.changes(checkout.state.base, await checkout.snapshot())
     assert [change.path for change in changes] == ["wallet-api/app.py"]
+
+
+async def test_a_spare_that_is_stopped_halfway_leaves_no_stray_folder(
+    tmp_path, repository, monkeypatch
+):
+    (stray := tmp_path / "checkouts/stray").mkdir(parents=True)
+    begun = asyncio.Event()
+
+    async def never_ends(commit):
+        begun.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(repository, "layout", never_ends)
+    preparing = asyncio.create_task(Checkouts(stray.parent).prepare(repository))
+    await begun.wait()
+    preparing.cancel()
+    await asyncio.wait([preparing])
+
+    assert [(folder / "state.json").exists() for folder in stray.parent.iterdir()] == [True]
