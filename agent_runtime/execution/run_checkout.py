@@ -24,7 +24,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Run
-from agent_runtime.workspace import guard, landing
+from agent_runtime.workspace import guard, stacks
 from agent_runtime.workspace.checkouts import Checkout
 from agent_runtime.workspace.guard import Judgement, Violation
 from agent_runtime.workspace.repository import MergeConflict
@@ -208,7 +208,7 @@ async def _rebased_files(job: Job, *, merging: bool) -> Files:
     head = await repository.head()
     if files and files.base == head:
         return files
-    if files and files.fork and not await landing.reached(repository, files.fork, files.base, head):
+    if files and files.fork and not await stacks.reached(repository, files.fork, files.base, head):
         return files
     clean = Files(base=head, tree=await repository.tree_of(head))
     if files is None or files.tree == await repository.tree_of(files.base):

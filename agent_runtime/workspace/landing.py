@@ -6,7 +6,6 @@ so a retry after a crash finds what was already pushed.
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -16,7 +15,8 @@ from agent_runtime.core.errors import Conflict
 from agent_runtime.workspace.git import IDENTITY
 from agent_runtime.workspace.github import Pulls
 from agent_runtime.workspace.remote import PushRefused
-from agent_runtime.workspace.repository import MergeConflict, Repository
+from agent_runtime.workspace.repository import Repository
+from agent_runtime.workspace.stacks import branch_of
 
 Recheck = Callable[[str, str], Awaitable[None]]
 
@@ -57,7 +57,7 @@ async def land(
     if project.land == "merge":
         async with repository.merging:
             return await _push(repository, landing, repository.branch, recheck)
-    branch = _branch_of(landing.run_id)
+    branch = branch_of(landing.run_id)
     if project.land == "pull_request" and (
         pull := await Pulls.of(repository, project).find(branch)
     ):
@@ -73,37 +73,7 @@ async def open_pull_request(repository: Repository, project: Project, landing: L
     """Opens a pull request for the branch that `land` pushed. Returns its URL."""
     title, _, body = _message(landing).partition("\n\n")
     pulls = Pulls.of(repository, project)
-    return await pulls.open(_branch_of(landing.run_id), repository.branch, title, body)
-
-
-async def reached(repository: Repository, fork: str, top: str, head: str) -> bool:
-    """Whether `head` has our commits from `fork` to `top`, also if they were squashed."""
-    if await repository.in_history(top):
-        return True
-    with suppress(MergeConflict):
-        landed = await repository.tree_of(top)
-        return await repository.reapply(fork, landed, head) == await repository.tree_of(head)
-    return False
-
-
-async def stack(repository: Repository, fork: str, top: str) -> tuple[str | None, list[str]]:
-    """Each of our commits from `fork` to `top` has its own branch. Returns the newest commit whose
-    branch still exists, and the branches of newer commits, which people have deleted."""
-    form = "--format=%H %(trailers:key=Simdeong-Run,valueonly,separator=%x20)"
-    lines = (
-        await repository.git.text("log", "--first-parent", form, f"{fork}..{top}")
-    ).splitlines()
-    deleted: list[str] = []
-    for commit, *run_ids in map(str.split, lines):
-        # Without the trailer it is a person's commit, whose branch we cannot know.
-        if not run_ids or await repository.listed(branch := _branch_of(run_ids[0])):
-            return commit, deleted
-        deleted.append(branch)
-    return None, deleted
-
-
-def _branch_of(run_id: str) -> str:
-    return f"simdeong/{run_id}"
+    return await pulls.open(branch_of(landing.run_id), repository.branch, title, body)
 
 
 async def _push(repository: Repository, landing: Landing, branch: str, recheck: Recheck) -> Landed:

@@ -62,6 +62,8 @@ class Worker(AgentChoice):
     handoff_owner: str | dict[str, str] | None = Field(None, alias="handoffOwner")
     isolation: Isolation = "checkout"
     checks: tuple[str, ...] = ()
+    depends_on: tuple[RootGlob, ...] = Field((), alias="dependsOn")
+    """Another worker's change to these paths must pass this worker's checks too."""
     reports: tuple[RootGlob, ...] = ()
     setup: str | None = None
     setup_inputs: tuple[RootGlob, ...] | None = None
@@ -83,6 +85,13 @@ class GitHub(Section):
     api_url: str = "https://api.github.com"
 
 
+class Commits(Section):
+    sign_off: bool = False
+    co_authors: bool = False
+    addresses: dict[str, Annotated[str, Field(pattern=r"^[^\s<>@]+@[^\s<>@]+$")]] = {}
+    """Co-authors' email addresses, by Discord user id or token name."""
+
+
 class Project(Section):
     repo: str = Field(min_length=1)
     branch: str = "main"
@@ -93,6 +102,7 @@ class Project(Section):
     self_approval: bool = True
     land: LandMode = "branch"
     github: GitHub = GitHub()
+    commits: Commits = Commits()
     review: bool = False
     reviewer: AgentChoice | None = None
     lead: AgentChoice | None = None

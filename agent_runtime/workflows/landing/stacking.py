@@ -12,16 +12,16 @@ from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
 from agent_runtime.execution.job import Job
-from agent_runtime.workspace import landing
+from agent_runtime.workspace import stacks
 from agent_runtime.workspace.repository import MergeConflict
 
 
 async def stack_base(job: Job, files: Files) -> tuple[str | None, list[str]]:
     """Returns the commit to stack on (None for the project's branch), and the deleted branches."""
     repository, fork = job.repository, files.fork
-    if fork is None or await landing.reached(repository, fork, files.base, await repository.head()):
+    if fork is None or await stacks.reached(repository, fork, files.base, await repository.head()):
         return None, []
-    return await landing.stack(repository, fork, files.base)
+    return await stacks.stack(repository, fork, files.base)
 
 
 async def leave_deleted_branches(job: Job) -> None:
