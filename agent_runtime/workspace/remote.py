@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from agent_runtime.core.config.projects import GitHub
-from agent_runtime.core.errors import Conflict, Invalid
-from agent_runtime.workspace.git import with_settings, without_credentials
+from agent_runtime.core.errors import Conflict, Invalid, Unavailable
+from agent_runtime.workspace.git import Output, with_settings, without_credentials
 
 # What git, ssh and credential helpers need to find the operator's own set-up.
 _PASSED_ON = (
@@ -33,7 +33,21 @@ _REMEDIES = {
     ),
     "protected branch": 'The branch is protected. Use land = "pull_request".',
     "declined": "A hook or a rule of the repository refused it.",
+    "stale info": "The branch has moved meanwhile.",
 }
+# The line of `git push --porcelain` for a ref that git or the remote turned down.
+_REJECTED = re.compile(r"(?m)^!\t[^\t]*\t(\[(?:remote )?rejected\].*)")
+# The reasons that a server gives for a rejection when the fault is its own.
+_SERVER_FAULT = re.compile(
+    r"(?i)\((unpacker error|internal server error|fatal error in commit_refs"
+    r"|unable to migrate objects.*)\)$"
+)
+# Access is denied before any ref is discussed, so only the transport's message tells of it.
+_NO_ACCESS = re.compile(
+    r"(?i)(returned error:|HTTP) 4(?!08|25|29)\d\d|authentication failed|could not read username"
+    r"|could not read password|permission\b.*\bdenied|access denied|host key verification failed"
+    r"|not allowed to|read[ -]only|repository.* not found|does not appear to be a git repository"
+)
 
 
 class PushRefused(Conflict):
@@ -46,6 +60,19 @@ class PushRefused(Conflict):
         )
         quote = f"\ngit said: {said[-600:]}" if said else ""
         super().__init__(f"Could not push to {branch}. {remedy}{quote}")
+
+
+def push_error(branch: str, output: Output) -> PushRefused | Unavailable:
+    """Why `git push --porcelain` failed. Unless the remote said no, another try may succeed."""
+    if rejected := _REJECTED.search(output.stdout.decode(errors="replace")):
+        said, refused = f"{output.stderr}\n{rejected[1]}", not _SERVER_FAULT.search(rejected[1])
+    else:
+        said, refused = output.stderr, bool(_NO_ACCESS.search(output.stderr))
+    if refused:
+        return PushRefused(branch, without_credentials(said))
+    return Unavailable(
+        f"Could not push to {branch} for now. git said: {without_credentials(said)[-600:]}"
+    )
 
 
 def credentials(source: str, environment: Mapping[str, str], github: GitHub) -> dict[str, str]:

@@ -20,7 +20,7 @@ from agent_runtime.core.errors import ConfigError, Invalid, NotFound, SimdeongEr
 from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import lfs, merge, remote, trees
-from agent_runtime.workspace.git import Git, without_credentials
+from agent_runtime.workspace.git import Git, GitError, without_credentials
 from agent_runtime.workspace.layout import Layout
 from agent_runtime.workspace.lfs import Pointer
 from agent_runtime.workspace.merge import MergeConflict
@@ -220,13 +220,30 @@ class Repository:
             await self._fetch_into(self.git, f"refs/heads/{branch}")
         return tip
 
-    async def push(self, commit: str, branch: str) -> None:
-        """Never forced. The commit's Git LFS objects go first, so that no pointer dangles."""
-        await self._upload(commit, branch)
+    async def push(self, commit: str, branch: str, expected: str | None = None) -> None:
+        """Never forced. Git LFS objects go first, so that no pointer dangles.
+
+        With `expected`, the branch moves only from exactly that commit, and `commit` may be
+        several commits ahead of it. A branch that is already at `commit` is no error.
+        Raises `PushRefused`, or `Unavailable`, after which the push may have been taken.
+        """
+        ref, options = f"refs/heads/{branch}", ["--porcelain"]
+        if expected:
+            # A lease alone would let git force the push.
+            if (await self.git.attempt("merge-base", "--is-ancestor", expected, commit)).status:
+                remedy = f"{commit[:8]} does not build on {expected[:8]}, and no push is forced."
+                raise remote.PushRefused(branch, remedy=remedy)
+            options.append(f"--force-with-lease={ref}:{expected}")
+        chain = await self.git.text("rev-list", f"{expected}..{commit}") if expected else commit
+        for each in chain.split():
+            await self._upload(each, branch)
         git = Git(self.git.folder, self._credentials)
-        output = await git.attempt("push", "--", self.source, f"{commit}:refs/heads/{branch}")
+        try:
+            output = await git.attempt("push", *options, "--", self.source, f"{commit}:{ref}")
+        except GitError as timeout:
+            raise Unavailable(f"Could not push to {branch} for now. {timeout}") from timeout
         if output.status:
-            raise remote.PushRefused(branch, output.stderr)
+            raise remote.push_error(branch, output)
 
     async def in_history(self, commit: str) -> bool:
         if commit == self._head:
@@ -274,8 +291,10 @@ class Repository:
             try:
                 await self.lfs.upload(parent, found.values())
             except (Invalid, Unavailable) as error:
-                remedy = f"Its Git LFS files could not be uploaded, so nothing was pushed. {error}"
-                raise remote.PushRefused(branch, remedy=remedy) from error
+                cause = f"Its Git LFS files could not be uploaded, so nothing was pushed. {error}"
+                if isinstance(error, Invalid):
+                    raise remote.PushRefused(branch, remedy=cause) from error
+                raise Unavailable(f"Could not push to {branch} for now. {cause}") from error
 
     async def _remote(self, git: Git, *arguments: str) -> str:
         output = await Git(git.folder, self._credentials).attempt(*arguments)

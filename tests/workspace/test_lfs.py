@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from agent_runtime.core.errors import Unavailable
 from agent_runtime.workspace import downloads, worktree
 from agent_runtime.workspace.lfs import Pointer
-from agent_runtime.workspace.remote import PushRefused
 from agent_runtime.workspace.repository import Repository
 from tests.support.lfs import ATTRIBUTES, lfs_server, needs_git_lfs, stored
 from tests.support.repos import fake_secret, git, write
@@ -65,7 +65,7 @@ async def test_edits_land_as_pointers_after_their_objects(opened, server, origin
         assert not list(copy.repository.history.folder.rglob(Pointer.to(b"new").oid))
 
         server.refusing = True
-        with pytest.raises(PushRefused, match=r"(?s)nothing was pushed.*Over its quota"):
+        with pytest.raises(Unavailable, match=r"(?s)nothing was pushed.*Over its quota"):
             await push(checkout)
         assert origin.branches() == ["main"]
         server.refusing = False
@@ -81,6 +81,17 @@ async def test_a_repository_on_this_machine_needs_no_server(opened, origin):
     write(checkout.path, {NEW: b"new"})
     await push(checkout)
     assert Pointer.to(b"new").path_in(origin.path / "lfs").read_bytes() == b"new"
+
+
+async def test_every_commit_of_a_chain_has_its_objects_uploaded(opened, origin, repository):
+    base = top = origin.commit({".gitattributes": ATTRIBUTES})
+    checkout, contents = await opened(), (b"first", b"second")
+    for content in contents:
+        write(checkout.path, {NEW: content})
+        tree = await checkout.snapshot()
+        top = git(repository.git.folder, "commit-tree", "-m", "Change", "-p", top, tree)
+    await repository.push(top, "main", expected=base)
+    assert all(Pointer.to(each).path_in(origin.path / "lfs").exists() for each in contents)
 
 
 async def test_the_guard_judges_the_content(opened, server, origin, judged):
