@@ -1,6 +1,7 @@
 """The `.git` inside a checkout. It is for the agent's convenience: the runtime never reads it."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 from collections.abc import Collection
@@ -76,6 +77,25 @@ async def install(
         # Their entries point to the empty blob.
         await store.run("pack-objects", "--quiet", pack, stdin=f"{trees.EMPTY_BLOB}\n".encode())
     await asyncio.to_thread(_move_in, demo_site, worktree.path / _GIT)
+
+
+async def add_objects(store: Git, root: Path, scratch: Path, revisions: Collection[str]) -> None:
+    """Copies what `revisions` reach into the `.git` below `root`, where an agent may be at work."""
+    asked = "".join(f"{revision}\n" for revision in revisions).encode()
+    if not (listing := await store.run("rev-list", "--objects", "--stdin", stdin=asked)):
+        return
+    await asyncio.to_thread(remove_tree, scratch)
+    scratch.mkdir()
+    name = await store.text("pack-objects", "--quiet", str(scratch / "pack"), stdin=listing)
+    with contextlib.ExitStack() as opened:
+        # Folder by folder, since the agent could swap any of them for a link.
+        folder = None
+        for part in (root / _GIT, "objects", "pack"):
+            folder = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            opened.callback(os.close, folder)
+        for file in (f"pack-{name}.pack", f"pack-{name}.idx"):
+            os.rename(scratch / file, file, dst_dir_fd=folder)
+    scratch.rmdir()
 
 
 def renew_excludes(worktree: Worktree) -> None:

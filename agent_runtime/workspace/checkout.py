@@ -62,7 +62,7 @@ class State(BaseModel, frozen=True):
     attributes: str = ""
     """A digest of the git attributes that the files were written with."""
     settings: str = ""
-    """A digest of the tags and the ignored globs that its `.git` was given."""
+    """A digest of the tags, the ignored globs and the commits that its `.git` was given."""
 
 
 class Checkout:
@@ -78,6 +78,8 @@ class Checkout:
         self._lock = asyncio.Lock()
         self._last_snapshot: str | None = None
         """The last snapshot, unless the checkout has been opened since."""
+        self._borrowed: set[str] = set()
+        """The commit and the tags that the agent's `.git` names."""
 
     @classmethod
     def create(cls, folder: Path, repository: Repository) -> "Checkout":
@@ -123,6 +125,7 @@ class Checkout:
 
     async def show(self, key: str, base: str, tree: str | None, scope: Scope) -> None:
         """Checks out `tree`. Ignored files stay, unless the checkout's sparse paths change."""
+        self.repository.borrowers.add(self)
         async with self._lock:
             old, last, self._last_snapshot = self.state, self._last_snapshot, None
             if tree is None or tree != last:
@@ -140,6 +143,17 @@ class Checkout:
             else:
                 await self._move(key, base, tree, scope, clean=not (old.key and same_view))
             isolation.make_folder(self.path / scope.cwd)
+            sparse = scope.isolation == "sparse"
+            self._borrowed = set() if sparse else {base, *self.repository.tags.oids}
+
+    async def copy_borrowed(self, staying: set[str]) -> None:
+        """Keeps git working for a running agent. The next `show` replaces its `.git` anyway."""
+        async with self._lock:
+            if leaving := self._borrowed - staying:
+                revisions = [*leaving, *(f"^{oid}" for oid in staying)]
+                with contextlib.suppress(GitError, OSError):  # An agent may have broken `.git`.
+                    scratch = self.folder / "next.pack"
+                    await agent_git.add_objects(self.repository.git, self.path, scratch, revisions)
 
     async def set_aside(self, paths: Collection[str]) -> None:
         """Ignores untracked files at or below these paths. Replaces the earlier list."""
@@ -153,7 +167,7 @@ class Checkout:
     async def reset(self, base: str) -> None:
         """Makes the checkout a spare: exactly `base`, with nothing left from its last user."""
         async with self._lock:
-            self._last_snapshot = None
+            self._last_snapshot, self._borrowed = None, set()
             await self._move(None, base, await self.repository.tree_of(base), Scope(), clean=True)
 
     def _worktree(self, layout: Layout) -> Worktree:
@@ -187,14 +201,18 @@ class Checkout:
         for name in self._present_submodules():
             await self._submodule(name)._set_aside(_below(name, names))
 
-    def _settings(self) -> str:
-        text = "\0".join((self.repository.tags.packed, *self.repository.ignore))
-        return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+    async def _settings(self, base: str) -> str:
+        repository = self.repository
+        parts = [repository.tags.packed, *repository.ignore]
+        # The commits after the fork point are copied, and those up to it are borrowed.
+        if not repository.is_submodule and (fork := await repository.fork_point(base)) != base:
+            parts.append(fork or "")
+        return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()[:16]
 
     async def _is_up_to_date(self) -> bool:
-        """Whether a new checkout would get the same tags, ignored globs and downloads."""
+        """Whether a new checkout would get the same `.git` and downloads."""
         state = self.state
-        if state.settings != self._settings():
+        if state.settings != await self._settings(state.base):
             return False
         if not state.missing:
             return True
@@ -254,7 +272,7 @@ class Checkout:
         self._prepare_folder()
         (self.folder / _IGNORES).write_bytes(layout.ignores + ignores.of_globs(repository.ignore))
         await self._empty_submodules(but=[] if clean and not untouched else found.submodules)
-        worktree, settings = self._worktree(layout), self._settings()
+        worktree, settings = self._worktree(layout), await self._settings(base)
         arrived = _paths(old.missing) - _paths(found.missing)
         if worktree.index.exists() and (arrived or old.attributes != layout.attributes.digest):
             # The same blobs now give different files. Clearing the index's mtimes forces a rewrite.

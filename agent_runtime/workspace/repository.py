@@ -1,25 +1,25 @@
 """The runtime's own copy of a project's repository.
 
-It is two git directories. `history` holds only what was fetched, so that a sandbox may read it.
-`work` borrows those objects and adds the snapshots, which no sandbox sees.
+It is two git directories. `history` holds only the project's branch, so that a sandbox may read it.
+`work` borrows those objects, and adds the snapshots and what forced pushes dropped. No sandbox
+sees it.
 """
 
 import asyncio
 import os
 import posixpath
 import re
+import weakref
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
-
-import structlog
+from typing import Protocol, Self
 
 from agent_runtime.core.config.projects import GitHub, Project
-from agent_runtime.core.errors import ConfigError, Invalid, NotFound, SimdeongError, Unavailable
+from agent_runtime.core.errors import ConfigError, Invalid, NotFound, Unavailable
 from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
-from agent_runtime.workspace import lfs, merge, remote, trees
+from agent_runtime.workspace import lfs, merge, purge, remote, trees
 from agent_runtime.workspace.git import Git, GitError, without_credentials
 from agent_runtime.workspace.layout import Layout
 from agent_runtime.workspace.lfs import Pointer
@@ -29,15 +29,20 @@ from agent_runtime.workspace.trees import Change, Entry
 
 __all__ = ["Change", "MergeConflict", "Repository"]
 
-log = structlog.get_logger()
-
-# Snapshots and checkouts borrow from the history, even from commits that a forced push dropped.
+# Snapshots and checkouts borrow from the history, so only `purge` may remove objects from it.
 _NEVER_PRUNE = "[gc]\n    pruneExpire = never\n"
 _TIP = "refs/heads/main"
+_ONLY = "only"
+"""A file in the history that names a tip, while the history holds no commit outside that tip."""
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
 _CACHED = 2048
 _CACHED_BLOBS = 16
 _CACHED_LAYOUTS = 64
+
+
+class Borrower(Protocol):
+    async def copy_borrowed(self, staying: set[str]) -> None:
+        """Called before the history loses every object that `staying` does not reach."""
 
 
 class Repository:
@@ -63,6 +68,8 @@ class Repository:
         """For each failed download, when it may be retried and why it failed."""
         self.merging = asyncio.Lock()
         """Held while landing on the branch itself, so that our own pushes do not race."""
+        self.borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()
+        """The checkouts in which an agent may be reading the history."""
         self._github = github
         self._credentials = remote.credentials(source, environment, github or GitHub())
         self._fetching = asyncio.Lock()
@@ -246,9 +253,15 @@ class Repository:
             raise remote.push_error(branch, output)
 
     async def in_history(self, commit: str) -> bool:
+        """Whether the commit was on the project's branch at the last fetch."""
+        return commit == self._head or await self._is_ancestor(commit, _TIP)
+
+    async def fork_point(self, commit: str) -> str | None:
+        """The newest commit that `commit` shares with the project's branch, as last fetched."""
         if commit == self._head:
-            return True
-        return not (await self.history.attempt("cat-file", "-e", commit)).status
+            return commit
+        tip = self._head or await self.history.text("rev-parse", "--verify", _TIP)
+        return (await self.git.attempt("merge-base", commit, tip)).stdout.decode().strip() or None
 
     @property
     def shallow(self) -> str:
@@ -268,17 +281,48 @@ class Repository:
         self._listed = {}
         # Fetches run one at a time, so any lock here was left by a crash.
         (self.history.folder / f"{_TIP}.lock").unlink(missing_ok=True)
+        before = self._take_only_tip()
         await self._fetch_into(self.history, f"+{ref}:{_TIP}")
-        if shallow := self.shallow:
-            write_atomically(self.git.folder / "shallow", shallow.encode(), durable=False)
+        self._share_shallow()
         head = await self.history.text("rev-parse", "--verify", _TIP)
-        try:
-            await self.tags.follow(listed, self.history, partial(self._fetch_into, self.history))
-        except SimdeongError as error:
-            log.warning("tags not fetched", cause=str(error))
-        else:
+        clean = before in ("", head) or bool(before and await self._is_ancestor(before, head))
+        fetch = partial(self._fetch_into, self.history)
+        has_tags = await self.tags.follow(listed, self.history, fetch, None if clean else head)
+        if not clean:
+            await self._purge({head, *self.tags.oids})
+        write_atomically(self.history.folder / _ONLY, head.encode(), durable=False)
+        if has_tags:
             self._listed = listed | {ref: head}
         return head
+
+    def _take_only_tip(self) -> str | None:
+        """The tip that reaches all of the history's commits: "" if it has none, None if unknown.
+
+        The record is removed, so that a fetch or a purge that is cut short leaves it unknown.
+        """
+        record, objects = self.history.folder / _ONLY, self.history.folder / "objects"
+        if not record.exists():
+            return None if any(objects.glob("*/*")) else ""
+        tip = record.read_text()
+        record.unlink()
+        return tip or None
+
+    def _share_shallow(self) -> None:
+        """Older entries stay, since dropped commits end at them."""
+        if ends := self.shallow.splitlines(keepends=True):
+            file = self.git.folder / "shallow"
+            ends += file.read_text().splitlines(keepends=True) if file.exists() else []
+            write_atomically(file, "".join(sorted(set(ends))).encode(), durable=False)
+
+    async def _purge(self, staying: set[str]) -> None:
+        async def warn_borrowers() -> None:
+            for borrower in list(self.borrowers):
+                await borrower.copy_borrowed(staying)
+
+        await purge.purge(self.history, self.git, staying, warn_borrowers)
+
+    async def _is_ancestor(self, commit: str, of: str) -> bool:
+        return not (await self.history.attempt("merge-base", "--is-ancestor", commit, of)).status
 
     async def _fetch_into(self, git: Git, *specs: str, options: Iterable[str] = ()) -> None:
         await self._remote(git, *_FETCH, *options, "--", self.source, *specs)

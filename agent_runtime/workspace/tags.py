@@ -4,9 +4,14 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 
+import structlog
+
+from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace.git import Git
+
+log = structlog.get_logger()
 
 _AT_ONCE = 1000
 
@@ -18,23 +23,42 @@ class Tags:
         self.packed = os.fsdecode(self._file.read_bytes()) if self._file.exists() else ""
         """The tags in `packed-refs` format."""
 
+    @property
+    def oids(self) -> set[str]:
+        return {line.split()[0] for line in self.packed.splitlines()}
+
     async def follow(
-        self, listed: Mapping[str, str], history: Git, fetch: Callable[..., Awaitable[object]]
-    ) -> None:
+        self,
+        listed: Mapping[str, str],
+        history: Git,
+        fetch: Callable[..., Awaitable[object]],
+        within: str | None = None,
+    ) -> bool:
         """`listed` is from `git ls-remote`. `fetch` brings objects into the history by their ids.
+        Returns whether every tag could be fetched.
 
         Tags of commits outside the history are left out: fetching one would bring its commit too.
+        `within` is the branch's tip, for when the history may still hold commits outside it.
         """
         names = [n for n in listed if re.fullmatch(r"refs/tags/[^\s^]+", n, re.ASCII)]
         targets = {name: listed.get(f"{name}^{{}}", listed[name]) for name in names}
         types = await _types(history, {*targets.values(), *(listed[name] for name in names)})
         names = [name for name in names if types[targets[name]] == "commit"]
+        if within and names:
+            on_branch = set((await history.text("rev-list", within)).split())
+            names = [name for name in names if targets[name] in on_branch]
         absent = sorted({listed[name] for name in names if types[listed[name]] == "missing"})
-        for start in range(0, len(absent), _AT_ONCE):
-            await fetch(*absent[start : start + _AT_ONCE])
+        try:
+            while absent:
+                await fetch(*absent[:_AT_ONCE])
+                del absent[:_AT_ONCE]
+        except SimdeongError as error:
+            log.warning("tags not fetched", cause=str(error))
+            names = [name for name in names if types[listed[name]] != "missing"]
         if (packed := "".join(f"{listed[name]} {name}\n" for name in names)) != self.packed:
             write_atomically(self._file, os.fsencode(packed), durable=False)
             self.packed = packed
+        return not absent
 
     async def stand_in(self, base: str, tree: str, message: str) -> tuple[str, dict[str, str]]:
         """Makes a commit of `tree` without `base`'s history, for which `git describe` finds the
