@@ -208,7 +208,7 @@ async def _rebased_files(job: Job, *, merging: bool) -> Files:
     head = await repository.head()
     if files and files.base == head:
         return files
-    if files and files.fork and not await stacks.reached(repository, files.fork, files.base, head):
+    if files and files.fork and (await stacks.remaining(repository, files.fork, files.base)).top:
         return files
     clean = Files(base=head, tree=await repository.tree_of(head))
     if files is None or files.tree == await repository.tree_of(files.base):

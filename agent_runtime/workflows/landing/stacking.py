@@ -1,7 +1,7 @@
-"""Stacks a follow-up on its conversation's unmerged commit, as long as that commit's branch exists.
+"""Stacks a follow-up on its conversation's unmerged commit, as long as that commit is on offer.
 
-People drop a commit by deleting its branch. A follow-up stacked on that commit would push it again,
-without the card showing it.
+People drop a commit by deleting its branch, or by reverting or purging it after a merge. A
+follow-up stacked on that commit would push it again, without the card showing it.
 """
 
 from contextlib import suppress
@@ -18,18 +18,24 @@ from agent_runtime.workspace.repository import MergeConflict
 
 async def stack_base(job: Job, files: Files) -> tuple[str | None, list[str]]:
     """Returns the commit to stack on (None for the project's branch), and the deleted branches."""
-    repository, fork = job.repository, files.fork
-    if fork is None or await stacks.reached(repository, fork, files.base, await repository.head()):
-        return None, []
-    return await stacks.stack(repository, fork, files.base)
+    stack = await _remaining(job, files)
+    return stack.top, list(stack.deleted)
 
 
 async def leave_deleted_branches(job: Job) -> None:
-    """Moves the files off commits whose branches were deleted, and tells people and the agent."""
+    """Moves the files off commits that people have dropped, and tells people and the agent."""
     if (files := job.conversation.files) is None:
         return
-    below, deleted = await stack_base(job, files)
-    if not deleted:
+    stack = await _remaining(job, files)
+    below, reasons = stack.top, []
+    if stack.deleted:
+        reasons.append(f"people deleted {', '.join(stack.deleted)}")
+    if stack.outdated:
+        reasons.append(
+            f"building on {', '.join(stack.outdated)} would bring back work that was reverted, "
+            f"changed or purged on {job.project.branch}"
+        )
+    if not reasons:
         return
     # With no `fork`, `run_checkout` moves the files onto the head; the agent resolves conflicts.
     moved, start = files.model_copy(update={"fork": None}), job.project.branch
@@ -38,7 +44,7 @@ async def leave_deleted_branches(job: Job) -> None:
             tree = await job.repository.reapply(files.base, files.tree, below)
             await job.repository.keep(job.conversation.id, below, tree)
             moved, start = files.model_copy(update={"base": below, "tree": tree}), below[:8]
-    notice = f"This goes on from {start}, since people deleted {', '.join(deleted)}."
+    notice = f"This goes on from {start}, since {', and '.join(reasons)}."
 
     def leave(conn: Connection) -> None:
         conversations.update(conn, job.conversation.id, files=moved)
@@ -48,3 +54,9 @@ async def leave_deleted_branches(job: Job) -> None:
     await job.db.transact(leave)
     job.conversation = job.conversation.model_copy(update={"files": moved})
     job.update_report(summary=f"{job.report.summary}\n\n{notice}".strip())
+
+
+async def _remaining(job: Job, files: Files) -> stacks.Stack:
+    if files.fork is None:
+        return stacks.Stack()
+    return await stacks.remaining(job.repository, files.fork, files.base)
