@@ -1,6 +1,7 @@
 """What revisions are written with. Like them, it must never change what it makes."""
 
 import logging
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,6 +18,11 @@ _NO_RIGHT_TO_TRIGGERS = (1142, 1227, 1419)
 def create_table(name: str, *items: SchemaItem) -> None:
     if not sa.inspect(op.get_bind()).has_table(name):
         op.create_table(name, *items, mysql_charset="utf8mb4", mysql_collate="utf8mb4_bin")
+
+
+def add_column(table: str, column: sa.Column[Any]) -> None:
+    if all(each["name"] != column.name for each in sa.inspect(op.get_bind()).get_columns(table)):
+        op.add_column(table, column)
 
 
 def create_index(name: str, table: str, *columns: str) -> None:

@@ -29,6 +29,12 @@ async def test_the_comparison_sees_each_kind_of_difference(db):
         assert part in found
 
 
+async def test_a_migration_that_was_cut_short_can_repeat(db):
+    await db.transact(lambda c: c.exec_driver_sql("UPDATE alembic_version SET version_num='0006'"))
+    await db.connected(migrate.upgrade)
+    assert await db.read(drift.differences, DECLARED) == []
+
+
 async def test_a_newer_database_is_refused(db):
     await db.transact(lambda c: c.exec_driver_sql("UPDATE alembic_version SET version_num='9999'"))
     with pytest.raises(ConfigError, match="newer Simdeong"):

@@ -9,7 +9,7 @@ import typer
 from agent_runtime.cli.options import ConfigPath, with_database
 from agent_runtime.core.errors import Invalid
 
-app = typer.Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)
+app = typer.Typer(help="Make, list, tie and revoke API tokens.", no_args_is_help=True)
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -24,6 +24,9 @@ def create(
     bot: Annotated[
         bool, typer.Option("--bot", help="For a Discord bot on another machine.")
     ] = False,
+    discord_user: Annotated[
+        str | None, typer.Option(metavar="ID", help="Tie it to a Discord user: see `token tie`.")
+    ] = None,
     config: ConfigPath = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
@@ -35,7 +38,13 @@ def create(
     issued = with_database(
         loaded,
         lambda db: db.transact(
-            store.issue, loaded, name, role or (), expires_at=expires_at, bot=bot
+            store.issue,
+            loaded,
+            name,
+            role or (),
+            expires_at=expires_at,
+            bot=bot,
+            discord_user=discord_user,
         ),
     )
     print(issued.secret)
@@ -43,7 +52,7 @@ def create(
 
 @app.command("list")
 def list_tokens(config: ConfigPath = None) -> None:
-    """Show every token's id, name, roles and state."""
+    """Show every token's id, name, roles and state, and the Discord user that it is tied to."""
     from agent_runtime.core.config import load_config
     from agent_runtime.core.pages import Window
     from agent_runtime.tokens import store
@@ -57,9 +66,25 @@ def list_tokens(config: ConfigPath = None) -> None:
             state = "revoked"
         elif ends := token.expires_at:
             state = "expired" if ends <= datetime.now(UTC) else f"until {ends:%Y-%m-%d %H:%M} UTC"
-        print(
-            token.id, token.name, "(bot)" if token.bot else ",".join(token.roles), state, sep="\t"
-        )
+        roles = "(bot)" if token.bot else ",".join(token.roles)
+        tied = [f"discord:{token.discord_user}"] if token.discord_user else []
+        print(token.id, token.name, roles, state, *tied, sep="\t")
+
+
+@app.command()
+def tie(
+    id_or_name: str,
+    discord_user: Annotated[str, typer.Option(metavar="ID", help="The Discord user's id.")],
+    config: ConfigPath = None,
+) -> None:
+    """Count all tokens of a name and a Discord user as one person. This cannot be undone."""
+    from agent_runtime.core.config import load_config
+    from agent_runtime.tokens import store
+
+    name = with_database(
+        load_config(config), lambda db: db.transact(store.tie, id_or_name, discord_user)
+    )
+    print(f"The tokens named {name} are tied to the Discord user {discord_user}.")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Only a token's hash is stored. Tokens are random, so a plain SHA-256 is enough."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,7 +11,7 @@ from sqlalchemy import Boolean, Column, Connection, bindparam, or_, select
 import approval_store
 from agent_runtime.core import events
 from agent_runtime.core.config import Config
-from agent_runtime.core.errors import Invalid, NotFound, Unauthenticated
+from agent_runtime.core.errors import Conflict, Invalid, NotFound, Unauthenticated
 from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
 from agent_runtime.core.signals import notify
@@ -28,9 +29,11 @@ tokens = table(
     Column("created_at", Instant, nullable=False),
     Column("expires_at", Instant),
     Column("revoked_at", Instant),
+    Column("discord_user", Word),
 )
 
 _BY_HASH = select(tokens).where(tokens.c.hash == bindparam("hash"))
+_BOT_IS_NOBODY = "A bot's token speaks for many Discord users, so it cannot be tied to one."
 
 
 class Token(Record):
@@ -42,6 +45,8 @@ class Token(Record):
     created_at: datetime
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
+    discord_user: str | None = None
+    """The id of the Discord user who is the same person. It gives no roles."""
 
 
 class IssuedToken(Token):
@@ -56,6 +61,7 @@ def issue(
     *,
     expires_at: datetime | None = None,
     bot: bool = False,
+    discord_user: str | None = None,
     by: Person | None = None,
 ) -> IssuedToken:
     if not (0 < len(name) <= 64 and name.isprintable() and name == name.strip()):
@@ -65,6 +71,10 @@ def issue(
         raise Invalid(f"There is no role {unknown[0]!r}. The config defines: {known}.")
     if not roles and not bot:
         raise Invalid("A token needs at least one role.")
+    if discord_user is not None:
+        if bot:
+            raise Invalid(_BOT_IS_NOBODY)
+        _tie_name(conn, name, discord_user, by)
     token = Token(
         id=new_id("tok"),
         name=name,
@@ -72,6 +82,7 @@ def issue(
         bot=bot,
         created_at=now(),
         expires_at=expires_at,
+        discord_user=None if bot else discord_user or _tied_to(conn, name),
     )
     secret = f"sd_{secrets.token_urlsafe(32)}"
     conn.execute(tokens.insert(), {**token.model_dump(), "hash": _hash(secret)})
@@ -104,6 +115,25 @@ def revoke(conn: Connection, id_or_name: str, by: Person | None = None) -> list[
     return revoked
 
 
+def tie(conn: Connection, id_or_name: str, discord_user: str, by: Person | None = None) -> str:
+    """Ties a token's name to a Discord user for good, and returns the name."""
+    named = or_(tokens.c.id == id_or_name, tokens.c.name == id_or_name)
+    token = conn.execute(select(tokens).where(named).order_by(tokens.c.bot)).first()
+    if token is None:
+        raise NotFound(f"No token has the id or name {id_or_name!r}. See `simdeong token list`.")
+    if token.bot:
+        raise Invalid(_BOT_IS_NOBODY)
+    _tie_name(conn, token.name, discord_user, by)
+    return str(token.name)
+
+
+def person_behind(conn: Connection, person_id: str) -> str:
+    """The id under which a person counts once: `discord:<id>` for a tied token, else their own."""
+    kind, _, name = person_id.partition(":")
+    user = _tied_to(conn, name) if kind == "token" else None
+    return f"discord:{user}" if user else person_id
+
+
 def holder(conn: Connection, person: Person) -> Actor | None:
     """The person with the roles of all valid tokens of their name, or None if there is none."""
     unexpired = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > now())
@@ -116,11 +146,35 @@ def listed(conn: Connection, window: Window) -> Page[Token]:
     return page(conn, tokens, window, each(Token))
 
 
+def _tied_to(conn: Connection, name: str) -> str | None:
+    return conn.scalar(select(tokens.c.discord_user).filter_by(name=name, bot=False).limit(1))
+
+
+def _tie_name(conn: Connection, name: str, discord_user: str, by: Person | None) -> None:
+    """Revoked tokens are tied too: their requests and votes may still count."""
+    # With a leading zero, one user would have two ids.
+    if not re.fullmatch("[1-9][0-9]{0,19}", discord_user):
+        raise Invalid(
+            "That is not a Discord user's id, which is a number such as 80351110224678912. "
+            "In Discord, turn on Developer Mode, right-click the user, and choose Copy User ID."
+        )
+    if (tied := _tied_to(conn, name)) not in (None, discord_user):
+        raise Conflict(
+            f"The tokens named {name!r} are tied to the Discord user {tied}, and a tie cannot "
+            "change. For another person, make a token with another name."
+        )
+    untied = {"name": name, "bot": False, "discord_user": None}
+    change = {"discord_user": discord_user}
+    for row in conn.execute(select(tokens).filter_by(**untied)).all():
+        _audit(conn, Token.model_validate(row._asdict() | change), "token.tied", by)
+    conn.execute(tokens.update().filter_by(**untied).values(change))
+
+
 def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def _audit(conn: Connection, token: Token, action: str, by: Person | None) -> None:
-    details = {"name": token.name, "roles": token.roles}
+    details = {"name": token.name, "roles": token.roles, "discord_user": token.discord_user}
     entry = AuditEntry(at=now(), subject=token.id, action=action, actor=by, details=details)
     approval_store.record(conn, entry)
