@@ -83,7 +83,7 @@ def _runtime(site: DemoSite, port: int) -> Iterator[None]:
         log.open("wb") as output,
         subprocess.Popen(
             command,
-            env=kept | {"DEMO_KEY": "no-key-needed"},
+            env=kept | NO_USER_CONFIG | {"DEMO_KEY": "no-key-needed"},
             stderr=output,
             cwd=site.folder,
             process_group=0,

@@ -5,9 +5,11 @@ import pytest
 from agent_runtime.cli.options import with_database
 from agent_runtime.core.config import load_config
 from agent_runtime.deliveries import store as deliveries
+from agent_runtime.engines import filesystem
 from tests.support.commands import simdeong
 from tests.support.databases import plain_engine
 from tests.support.discord_setup import BOT_ROLE, GUILD, served_guild
+from tests.support.git_account import git_account, needs_ssh
 from tests.support.runtime import WORKERS, free_port
 
 CHECKED = {name: {"checks": ["true"]} for name in WORKERS}
@@ -60,6 +62,23 @@ def test_every_fault_is_named_at_once(install, guild):
         "cannot see channel 7",
         "has the role 8",
     )
+
+
+@needs_ssh
+def test_a_signature_is_tried(install, guild, tmp_path, monkeypatch):
+    with git_account() as account:
+        site = install(started=False, env={"HOME": str(account.home)})
+        (tmp_path / "opt").mkdir()
+        account.configure({"user.name": "Ada", "user.email": "ada@example.com"})
+        account.sign_with_ssh(key=tmp_path / "opt/key")
+        made = "Commits to payments are made as Ada <ada@example.com>, and are signed (ssh)."
+        assert made in examine(site, guild, "ok")
+
+        monkeypatch.setattr(filesystem, "_SYSTEM", (*filesystem._SYSTEM, str(tmp_path / "opt")))
+        mentions(examine(site, guild), "Agents can read the signing key")
+
+        (tmp_path / "opt/key").unlink()
+        mentions(examine(site, guild), "could not be signed")
 
 
 def test_approvals_that_cannot_happen_are_warned_of(install, guild):
