@@ -147,7 +147,9 @@ def listed(conn: Connection, window: Window) -> Page[Token]:
 
 
 def _tied_to(conn: Connection, name: str) -> str | None:
-    return conn.scalar(select(tokens.c.discord_user).filter_by(name=name, bot=False).limit(1))
+    query = select(tokens.c.discord_user).filter_by(name=name, bot=False).limit(1)
+    user: str | None = conn.scalar(query)
+    return user
 
 
 def _tie_name(conn: Connection, name: str, discord_user: str, by: Person | None) -> None:
