@@ -342,6 +342,19 @@ def test_broken_manifests_are_named_and_the_rest_goes_on(tmp_path):
     assert project.workers["z"].checks
 
 
+def test_what_a_worker_depends_on_is_written_and_said(tmp_path):
+    files = {
+        "package.json": package(workspaces=["*"]),
+        "[core]/package.json": package(name="core"),
+        "broken/package.json": '{"name": "broken", "dependencies": ',
+        "ui/package.json": package("jest", dependencies={"core": "*", "broken": "*"}),
+    }
+    project, said = initialised(tmp_path, files)
+    depends_on = {name: each.depends_on for name, each in project.workers.items()}
+    assert depends_on == {"core": (), "broken": (), "ui": (r"\[core\]/**",)}
+    assert "depends on: " in said
+
+
 def test_an_unknown_toolchain_is_said_and_commented(tmp_path):
     project, said = initialised(tmp_path, {"package.json": package("bun test"), "bun.lock": ""})
     assert (project.workers["origin"].setup, project.workers["origin"].checks) == (None, ())

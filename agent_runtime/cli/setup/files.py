@@ -64,6 +64,8 @@ def _lines(answers: Answers) -> Iterator[str]:
     yield f"land = {_value(answers.land)}  # branch, merge or pull_request"
     yield "\n# A worker may change only what its writeAllowlist matches. Globs start at the root."
     yield "# `setup` runs again when a file in `setup_inputs` changes. `checks` have no network."
+    if any(worker.depends_on for worker in answers.workers.values()):
+        yield "# A worker's checks also run on other workers' changes to its `dependsOn` paths."
     for name, worker in answers.workers.items():
         yield f"\n[{project}.workers.{_key(name)}]"
         yield f"engine = {_value(answers.engine)}"
@@ -78,6 +80,8 @@ def _worker(worker: WorkerPlan) -> Iterator[str]:
         yield _list("setup_inputs", worker.setup_inputs)
         yield "setup_network = true"
     yield _list("checks", worker.checks) if worker.checks else '# checks = ["make test"]'
+    if worker.depends_on:
+        yield _list("dependsOn", worker.depends_on)
     if worker.reports:
         yield _list("reports", worker.reports)
     yield from (f"env.{name} = {_value(value)}" for name, value in worker.env.items())

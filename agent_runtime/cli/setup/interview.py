@@ -93,6 +93,7 @@ def _describe(workers: Mapping[str, WorkerPlan], problems: Mapping[str, str]) ->
     for name, worker in workers.items():
         print(f"\n{name}")
         lines = [f"setup: {worker.setup}"] if worker.setup else []
+        lines += [f"depends on: {', '.join(worker.depends_on)}"] if worker.depends_on else []
         for line in (*lines, *(f"check: {each}" for each in worker.checks), *worker.notes):
             print(f"  {_printable(line)}")
     print()

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from agent_runtime.cli.setup.toolchains.recipe import (
     OWN_TOOLS,
@@ -14,12 +15,14 @@ from agent_runtime.cli.setup.toolchains.recipe import (
     run_in,
     version_notes,
 )
-from agent_runtime.cli.setup.toolchains.source import Source, Table, is_member, upwards
+from agent_runtime.cli.setup.toolchains.source import Source, Table, is_member, join, upwards
 
 MANIFEST = "package.json"
 
 _OTHER_LOCKFILES = ("bun.lock", "bun.lockb", "deno.lock")
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_LOCAL = re.compile(r"(?:file:|link:|portal:|(?:workspace:)?(?=\.))(.+)")
+_ALIAS = re.compile(r"(?:workspace|npm):(@?[^@]+)@")
 _INSTALL_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
 _BUILDS = re.compile(r"\b(build|compile|tsc|tsup|tshy|unbuild|rollup|babel)\b")
 _NO_CHECK = re.compile(
@@ -60,11 +63,11 @@ YARN = Manager(
 
 
 def recipe(source: Source, folder: str) -> Recipe | None:
-    root = next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
+    root = _root(source, folder)
     pinned, _, version = source.table(root, MANIFEST).text("packageManager").partition("@")
     if (manager := _manager(source, root, pinned, version)) is None:
         return None
-    members = [each for each in source.folders_with(MANIFEST) if _in_workspace(source, root, each)]
+    members = _members(source, root)
     setup = _install_tool(source, root, manager, version.partition("+")[0])
     path = [OWN_TOOLS] if setup else []
     locked = source.has(root, *manager.lockfiles)
@@ -96,6 +99,30 @@ def recipe(source: Source, folder: str) -> Recipe | None:
         path=path,
         notes=notes,
     )
+
+
+def uses(source: Source, folder: str) -> Iterator[str]:
+    """Bun's workspaces are read too, though it has no recipe."""
+    members = _members(source, _root(source, folder))
+    by_name = {name: member for member, name in members.items() if name}
+    for table in map(source.table(folder, MANIFEST).table, _DEPENDENCIES):
+        for name in table:
+            local, alias = _LOCAL.fullmatch(table.text(name)), _ALIAS.match(table.text(name))
+            if local:
+                yield join(folder, local[1])
+            elif member := by_name.get(alias[1] if alias else name):
+                yield member
+
+
+def _root(source: Source, folder: str) -> str:
+    return next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
+
+
+@cache
+def _members(source: Source, root: str) -> Mapping[str, str]:
+    """Each member's package name, by its folder."""
+    folders = (each for each in source.folders_with(MANIFEST) if _in_workspace(source, root, each))
+    return {each: source.table(each, MANIFEST).text("name") for each in folders}
 
 
 def _in_workspace(source: Source, root: str, folder: str) -> bool:
@@ -166,21 +193,19 @@ def _needs(manifest: Table) -> list[str]:
     return [name for kind in _DEPENDENCIES for name in manifest.table(kind)]
 
 
-def _builds(source: Source, folder: str, members: Sequence[str], manager: Manager) -> list[str]:
+def _builds(source: Source, folder: str, members: Mapping[str, str], manager: Manager) -> list[str]:
     """Builds the workspace's packages that this one uses, each after those that it uses itself.
 
     `setup` cannot do this: its output is cached, and would be stale after a change to the sources.
     """
-    by_name = {source.table(each, MANIFEST).text("name"): each for each in members}
     seen, steps = {folder}, []
 
     def visit(package: str) -> None:
-        manifest = source.table(package, MANIFEST)
-        for name in _needs(manifest):
-            if (used := by_name.get(name)) and used not in seen:
+        for used in uses(source, package):
+            if used in members and used not in seen:
                 seen.add(used)
                 visit(used)
-        scripts = manifest.table("scripts")
+        scripts = source.table(package, MANIFEST).table("scripts")
         if package != folder and scripts.text("build"):
             steps.append(f"({run_in(package, folder, f'{manager.program} run build')})")
         elif _BUILDS.search(scripts.text("prepare")):

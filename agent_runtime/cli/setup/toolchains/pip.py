@@ -4,6 +4,7 @@ import configparser
 import posixpath
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from agent_runtime.cli.setup.toolchains import python
@@ -19,6 +20,10 @@ from agent_runtime.cli.setup.toolchains.source import Source, join
 
 MAIN_FILES = ("requirements.txt", "requirements/base.txt")
 _REQUIREMENTS = re.compile(r"([^/]*requirements[^/]*|requirements/[^/]+)\.txt")
+# `name @ ../path`, or a file URL that starts at PDM's or Hatch's name for the package's folder.
+_DIRECT = re.compile(
+    r"(?:@\s*|^-e\s+)(?:file:/*(?=[.$]))?(?:(?:\$\{PROJECT_ROOT\}|\{root:uri\})/|(?=\.))([^\s;#]+)"
+)
 _PIP = ".venv/bin/python -m pip install"
 
 
@@ -26,15 +31,12 @@ _PIP = ".venv/bin/python -m pip install"
 class _Requirements:
     lines: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
+    local_paths: list[str] = field(default_factory=list)
 
 
 def recipe(source: Source, folder: str) -> Recipe | None:
     pyproject = source.table(folder, PYPROJECT)
-    files = {
-        name: _read(source, folder, join(folder, name), _Requirements())
-        for name in source.below(folder)
-        if _REQUIREMENTS.fullmatch(name)
-    }
+    files = _files(source, folder)
     is_package = source.has(folder, "setup.py") or bool({"project", "build-system"} & {*pyproject})
     groups = python.groups(pyproject)
     if not (is_package or files or groups):
@@ -81,6 +83,22 @@ def recipe(source: Source, folder: str) -> Recipe | None:
     )
 
 
+def uses(source: Source, folder: str) -> Iterator[str]:
+    lines = python.requirements(source.table(folder, PYPROJECT))
+    for file in _files(source, folder).values():
+        lines += file.lines
+        yield from (join(folder, path) for path in file.local_paths)
+    yield from (join(folder, found[1]) for found in map(_DIRECT.search, lines) if found)
+
+
+def _files(source: Source, folder: str) -> dict[str, _Requirements]:
+    return {
+        name: _read(source, folder, join(folder, name), _Requirements())
+        for name in source.below(folder)
+        if _REQUIREMENTS.fullmatch(name)
+    }
+
+
 def _read(source: Source, folder: str, path: str, found: _Requirements) -> _Requirements:
     """Follows the files that this one includes. pip runs in `folder`, where local paths start."""
     for line in source.text(".", path).splitlines():
@@ -99,6 +117,7 @@ def _read(source: Source, folder: str, path: str, found: _Requirements) -> _Requ
         elif local := re.match(
             r"(-e *|--editable[ =]*)?(?:file:)?(\.[^\s\[;]*|[\w-]+/[^\s\[;]*)", line
         ):
+            found.local_paths.append(local[2].partition("#")[0])
             found.inputs += python.local_dependency(
                 source, folder, local[2], editable=bool(local[1])
             )

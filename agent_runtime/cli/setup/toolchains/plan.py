@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from agent_runtime.cli.setup.toolchains.catalog import MANIFESTS, TOOLCHAINS
+from agent_runtime.cli.setup.toolchains.dependencies import depends_on
 from agent_runtime.cli.setup.toolchains.recipe import OWN_TOOLS, Recipe, globs, run_in
 from agent_runtime.cli.setup.toolchains.source import (
     WHOLE,
@@ -25,6 +26,7 @@ class WorkerPlan:
     setup: str
     setup_inputs: Sequence[str]
     checks: Sequence[str]
+    depends_on: Sequence[str]
     reports: Sequence[str]
     env: Mapping[str, str]
     notes: Sequence[str]
@@ -40,6 +42,7 @@ class _Package:
 
 def plan(source: Source, folder: str) -> WorkerPlan:
     packages = _packages(source, folder)
+    own = [folder, *_inner(source, folder), *(each.folder for each in packages)]
     recipes = [each.recipe for each in packages]
     setups = _unique(run_in(r.root, folder, " && ".join(r.setup)) for r in recipes if r.setup)
     checks = [run_in(p.folder, folder, p.recipe.check) for p in packages if p.recipe.check]
@@ -52,6 +55,7 @@ def plan(source: Source, folder: str) -> WorkerPlan:
         setup=" && ".join(f"({each})" if setups[1:] else each for each in setups),
         setup_inputs=_unique(entry for each in recipes if each.setup for entry in each.inputs),
         checks=checks,
+        depends_on=depends_on(source, folder, own),
         reports=_unique(entry for each in recipes for entry in each.reports),
         env=env,
         notes=_unique(_notes(source, recipes)),
@@ -64,13 +68,17 @@ def _packages(source: Source, folder: str) -> list[_Package]:
     With neither, the folder is a part of the package above it.
     """
     found = list(_at(source, folder))
-    for inner in source.folders_with(*MANIFESTS):
-        if folder in upwards(inner)[1:] and is_product_code(PurePosixPath(relative(inner, folder))):
-            tested = {p.language for p in found if p.recipe.check and p.folder in upwards(inner)}
-            found += [each for each in _at(source, inner) if each.language not in tested]
+    for inner in _inner(source, folder):
+        tested = {p.language for p in found if p.recipe.check and p.folder in upwards(inner)}
+        found += [each for each in _at(source, inner) if each.language not in tested]
     if found:
         return found
     return list(_at(source, source.nearest(folder, *MANIFESTS) or folder))
+
+
+def _inner(source: Source, folder: str) -> list[str]:
+    below = (each for each in source.folders_with(*MANIFESTS) if folder in upwards(each)[1:])
+    return [each for each in below if is_product_code(PurePosixPath(relative(each, folder)))]
 
 
 def _at(source: Source, folder: str) -> Iterator[_Package]:

@@ -1,11 +1,12 @@
 """Poetry."""
 
 import shlex
+from collections.abc import Iterator
 
 from agent_runtime.cli.setup.toolchains import python
 from agent_runtime.cli.setup.toolchains.python import PYPROJECT
 from agent_runtime.cli.setup.toolchains.recipe import Recipe, globs
-from agent_runtime.cli.setup.toolchains.source import Source
+from agent_runtime.cli.setup.toolchains.source import Source, Table, join
 
 
 def recipe(source: Source, folder: str) -> Recipe | None:
@@ -39,7 +40,7 @@ def recipe(source: Source, folder: str) -> Recipe | None:
     if python.lacks_pytest(source, folder, installed):
         setup.append("poetry run python -m pip install pytest")
     inputs = globs(folder, PYPROJECT, "poetry.lock", "poetry.toml", ".python-version", "build.py")
-    for table in (*always, *tables.values()):
+    for table in _dependency_tables(settings):
         inputs += python.path_dependencies(source, folder, table, "develop")
     check = python.check(source, folder, "poetry run python", installed)
     return Recipe(
@@ -53,6 +54,17 @@ def recipe(source: Source, folder: str) -> Recipe | None:
         env={"POETRY_VIRTUALENVS_IN_PROJECT": "true", **python.script_variables(source, folder)},
         notes=python.database_notes(source, folder, installed),
     )
+
+
+def uses(source: Source, folder: str) -> Iterator[str]:
+    for table in _dependency_tables(source.table(folder, PYPROJECT).table("tool", "poetry")):
+        yield from (join(folder, entry.text("path")) for _, entry in python.path_entries(table))
+
+
+def _dependency_tables(settings: Table) -> list[Table]:
+    groups = settings.table("group")
+    always = [settings.table("dependencies"), settings.table("dev-dependencies")]
+    return [*always, *(groups.table(name, "dependencies") for name in groups)]
 
 
 def _has_package(source: Source, folder: str) -> bool:

@@ -47,6 +47,24 @@ def extras(pyproject: Table) -> dict[str, list[str]]:
     return {name: table.texts(name) for name in table}
 
 
+def requirements(pyproject: Table) -> list[str]:
+    """All that it lists: for building, for running, and in every extra and group."""
+    # With dynamic versions, a Hatch hook holds what `[project]` would.
+    hooks = pyproject.table("tool", "hatch", "metadata", "hooks")
+    projects = [
+        pyproject.table("project"),
+        *(each for name in hooks for each in hooks.tables(name)),
+    ]
+    optional = [each.table("optional-dependencies") for each in projects]
+    return [
+        *pyproject.table("build-system").texts("requires"),
+        *(each for table in projects for each in table.texts("dependencies")),
+        *(each for table in optional for name in table for each in table.texts(name)),
+        *pyproject.table("tool", "uv").texts("dev-dependencies"),
+        *(each for some in groups(pyproject).values() for each in some),
+    ]
+
+
 def for_tests(*kinds: Mapping[str, Sequence[str]]) -> list[list[str]]:
     """From each kind (groups, extras, files), the sets to install so that the tests can run.
 
@@ -120,13 +138,18 @@ def local_dependency(source: Source, folder: str, path: str, *, editable: bool) 
     )
 
 
+def path_entries(table: Table) -> list[tuple[str, Table]]:
+    """The names and entries in a table of dependencies that have a `path`."""
+    return [(name, entry) for name in table for entry in table.tables(name) if entry.text("path")]
+
+
 def path_dependencies(source: Source, folder: str, table: Table, editable_key: str) -> list[str]:
     return [
         pattern
-        for name in table
-        for entry in table.tables(name)
-        if (path := entry.text("path"))
-        for pattern in local_dependency(source, folder, path, editable=entry.is_true(editable_key))
+        for _, entry in path_entries(table)
+        for pattern in local_dependency(
+            source, folder, entry.text("path"), editable=entry.is_true(editable_key)
+        )
     ]
 
 

@@ -1,19 +1,21 @@
 """uv, with its workspaces."""
 
 import shlex
+from collections.abc import Iterator
+from functools import cache
 
 from agent_runtime.cli.setup.toolchains import python
 from agent_runtime.cli.setup.toolchains.python import BUILD_FILES, PYPROJECT
 from agent_runtime.cli.setup.toolchains.recipe import Recipe, globs
-from agent_runtime.cli.setup.toolchains.source import Source, Table, is_member, upwards
+from agent_runtime.cli.setup.toolchains.source import Source, Table, is_member, join, upwards
 
 
 def recipe(source: Source, folder: str) -> Recipe | None:
-    root = next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
+    root = _root(source, folder)
     pyproject, locked = source.table(root, PYPROJECT), source.has(root, "uv.lock")
     if not locked and ("uv" not in pyproject.table("tool") or source.has(root, "poetry.lock")):
         return None
-    members = [each for each in source.folders_with(PYPROJECT) if _in_workspace(source, root, each)]
+    members = _members(source, root)
     # --locked notices a stale lockfile, but would refuse one that was made without this mirror.
     options = ["--frozen" if source.uv_mirror else "--locked"] * locked + ["--all-packages"] * bool(
         members
@@ -47,6 +49,36 @@ def recipe(source: Source, folder: str) -> Recipe | None:
         env=python.script_variables(source, folder),
         notes=python.database_notes(source, folder, installed.get(folder, ())),
     )
+
+
+def uses(source: Source, folder: str) -> Iterator[str]:
+    """A member inherits the root's sources, so it uses only those that it also requires."""
+    root = _root(source, folder)
+    pyproject = source.table(folder, PYPROJECT)
+    own_sources = (
+        ()
+        if folder == root and _members(source, root)
+        else pyproject.table("tool", "uv", "sources")
+    )
+    required = python.names([*python.requirements(pyproject), *own_sources])
+    for member in _members(source, root):
+        if required & python.names([source.table(member, PYPROJECT).table("project").text("name")]):
+            yield member
+    for start in {folder, root}:
+        sources = source.table(start, PYPROJECT).table("tool", "uv", "sources")
+        for name, entry in python.path_entries(sources):
+            if required & python.names([name]):
+                yield join(start, entry.text("path"))
+
+
+def _root(source: Source, folder: str) -> str:
+    return next((each for each in upwards(folder) if _in_workspace(source, each, folder)), folder)
+
+
+@cache
+def _members(source: Source, root: str) -> tuple[str, ...]:
+    folders = source.folders_with(PYPROJECT)
+    return tuple(each for each in folders if _in_workspace(source, root, each))
 
 
 def _in_workspace(source: Source, root: str, folder: str) -> bool:
