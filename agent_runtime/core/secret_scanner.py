@@ -1,26 +1,42 @@
-"""Kingfisher, in a process of its own that ends when idle.
+"""Scans text with Kingfisher and our own patterns, in processes that end when idle.
 
-Its rules take seconds to compile and tens of megabytes to hold, which a waiting runtime should not
-pay for. Only detection runs: nothing is validated, so nothing uses the network.
+Kingfisher's rules take seconds to compile and tens of megabytes to hold, which a waiting runtime
+should not pay for, and a regex holds the GIL for as long as it searches. Only detection runs:
+nothing is validated, so nothing uses the network.
 """
 
+import asyncio
 import atexit
+import codecs
 import contextlib
 import json
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from agent_runtime.core.errors import Unavailable
+from agent_runtime.core.secret_rules import Match, is_strong, matches
+
+if TYPE_CHECKING:
+    import kingfisher_sdk
+
+T = TypeVar("T")
 
 IDLE_SECONDS = 60
+LONG_TEXT = 2**20
+"""Longer texts take turns in a process and a thread of their own, so that short ones never wait."""
 _SCAN_SECONDS = 120
 # These two only tell Kingfisher where to cache its compiled rules.
 _VARIABLES = ("HOME", "XDG_CACHE_HOME")
 
-Finding = tuple[str, int, str]
-"""A rule, a line number, and the text to hide."""
+
+class Scan(NamedTuple):
+    ours: list[Match]
+    kingfisher: list[Match]
 
 
 class Scanner:
@@ -37,7 +53,7 @@ class Scanner:
             finally:
                 self._lock.release()
 
-    def scan(self, text: str) -> list[Finding]:
+    def scan(self, text: str, patterns: Sequence[str] = ()) -> Scan:
         data = text.encode(errors="replace")
         with self._lock:
             for _ in range(2):
@@ -45,9 +61,11 @@ class Scanner:
                 assert process.stdin
                 assert process.stdout
                 with contextlib.suppress(OSError, ValueError):
-                    process.stdin.write(b"%d\n%b" % (len(data), data))
+                    process.stdin.write(json.dumps([len(data), patterns]).encode() + b"\n")
+                    process.stdin.write(data)
                     process.stdin.flush()
-                    return [tuple(finding) for finding in json.loads(process.stdout.readline())]
+                    answer = json.loads(process.stdout.readline())
+                    return Scan(*([Match(*match) for match in part] for part in answer))
                 self._end()
         raise Unavailable(
             "The secret scanner stopped, so nothing can be cleared. "
@@ -82,26 +100,60 @@ class Scanner:
                 process.kill()
 
 
-SCANNER = Scanner()
+SCANNER, LONG_SCANNER = Scanner(), Scanner()
 atexit.register(SCANNER.stop)
+atexit.register(LONG_SCANNER.stop)
+_LONG_THREAD = ThreadPoolExecutor(1, "long-scan")
+
+
+def scan(text: str, patterns: Sequence[str]) -> Scan:
+    return (LONG_SCANNER if len(text) > LONG_TEXT else SCANNER).scan(text, patterns)
+
+
+async def in_thread(work: Callable[[str], T], text: str) -> T:
+    """Runs a function that scans. Long texts that wait must not fill the shared thread pool."""
+    pool = _LONG_THREAD if len(text) > LONG_TEXT else None
+    return await asyncio.get_running_loop().run_in_executor(pool, work, text)
 
 
 def _serve() -> None:
     import kingfisher_sdk
 
     scanner = kingfisher_sdk.Scanner()
-    while size := sys.stdin.buffer.readline():
-        data = sys.stdin.buffer.read(int(size))
-        findings = []
-        for finding in scanner.scan(data, timeout=_SCAN_SECONDS):
-            if finding.visible:
-                where = finding.to_dict()["location"]
-                # For a secret inside Base64 this is the encoded text, which is what must be hidden.
-                written = data[where["start_offset"] : where["end_offset"]].decode(errors="replace")
-                hidden = written if finding.is_base64_encoded else finding.secret
-                rule = finding.rule_id.rpartition(".")[2].rpartition("/")[2]
-                findings.append((rule, where["line"], hidden))
-        print(json.dumps(findings), flush=True)
+    while header := sys.stdin.buffer.readline():
+        size, patterns = json.loads(header)
+        data = sys.stdin.buffer.read(size)
+        answer = Scan(list(matches(data.decode(), patterns)), list(_kingfisher(scanner, data)))
+        print(json.dumps(answer), flush=True)
+
+
+def _kingfisher(scanner: "kingfisher_sdk.Scanner", data: bytes) -> Iterator[Match]:
+    found = []
+    for finding in scanner.scan(data, timeout=_SCAN_SECONDS):
+        where = finding.to_dict()["location"]
+        start, end = where["start_offset"], where["end_offset"]
+        # For a secret inside Base64 this stays the encoded text, which is what must be hidden.
+        if (exact := data.find(secret := finding.secret.encode(), start, end)) >= 0:
+            start, end = exact, exact + len(secret)
+        rule = finding.rule_id.rpartition(".")[2].rpartition("/")[2]
+        if finding.visible and not _is_made_up(rule, data[start:end].decode(errors="replace")):
+            found.append((rule, start, end))
+    index = _character_offsets(data, sorted(offset for _, *span in found for offset in span))
+    return (Match(rule, index[start], index[end]) for rule, start, end in found)
+
+
+def _is_made_up(rule: str, value: str) -> bool:
+    """The generic rules also report such things as `postgres://app:app@localhost`."""
+    return rule.startswith("generic") and not is_strong(value)
+
+
+def _character_offsets(data: bytes, byte_offsets: Sequence[int]) -> dict[int, int]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    offsets, done = {0: 0}, 0
+    for offset in byte_offsets:
+        offsets[offset] = offsets[done] + len(decoder.decode(data[done:offset]))
+        done = offset
+    return offsets
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
+import asyncio
 import json
 import textwrap
+import threading
 import time
 
 import psutil
@@ -30,8 +32,14 @@ RARE = fake_secret("pul-", 40, "0123456789abcdef")
         ("export API_KEY={}", PASSWORD),
         ("mysql://app:{}@db/pay", PASSWORD),
         ("Authorization: Bearer {}", fake_secret("", 30)),
+        ('apiToken = "{}"', "7c9e6679-7425-40de-944b-e07fc1f90ae7"),
+        ('statuspage_token = "{}"', fake_secret("", 30)),
+        ('page_token = "{}"', fake_secret("EAA", 30)),
+        ('token = "{}"', fake_secret("0x", 64, "0123456789abcdef")),
+        ('pageToken="a1" password="{}"', PASSWORD),
+        ('password = "{}"', f"^{PASSWORD}$"),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_a_secret_is_found_and_masked_even_inside_json(form, secret):
     text = f"first\n{form.format(secret)}\nlast"
@@ -80,6 +88,22 @@ def test_a_made_up_password_is_masked_but_does_not_block(line):
     assert Secrets().find(line) == []
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        '<assemblyIdentity name="Json" publicKeyToken="30ad4fe6b2a6aeed" culture="neutral" />',
+        '<Reference Include="System.Web.Mvc, Culture=neutral, PublicKeyToken=31bf3856ad364e35" />',
+        'const usdcToken = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48";',
+        '{"nextPageToken": "CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA"}',
+        "GET /items?page_token=CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA",
+        '{"idempotencyToken": "7c9e6679-7425-40de-944b-e07fc1f90ae7"}',
+        'const password = "^(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9]).{8,}$";',
+    ],
+)
+def test_what_is_only_named_like_a_credential_does_not_block(line):
+    assert Secrets().find(line) == []
+
+
 def test_known_values_and_extra_patterns():
     secrets = Secrets(['our own "long" value', "", "ab"], [r"EMP-\d{6}"])
     text = 'ab our own \\"long\\" value EMP-123456 our%20own%20%22long%22%20value'
@@ -96,13 +120,46 @@ async def test_what_only_the_scanner_knows_is_masked_once_it_has_looked():
     assert secrets.mask(f"I used {RARE}.") == f"I used {MASK}."
 
 
+async def test_the_scanner_s_places_hold_after_any_characters():
+    text = f"한글 🙏 \udcff\nuse {RARE} 끝\n"
+    assert await Secrets().scrub(text) == text.replace(RARE, MASK)
+
+
+async def test_a_short_text_waits_for_no_long_one(monkeypatch):
+    started, release = threading.Event(), threading.Event()
+
+    def held(*_):
+        started.set()
+        release.wait()
+        return secret_scanner.Scan([], [])
+
+    monkeypatch.setattr(secret_scanner.LONG_SCANNER, "scan", held)
+    secrets, long = Secrets(), "x" * (secret_scanner.LONG_TEXT + 1)
+    # More than the event loop's pool has threads.
+    waiting = asyncio.gather(*(secrets.learn(long) for _ in range(40)))
+    try:
+        await asyncio.to_thread(started.wait)
+        assert await secrets.scrub(RARE) == MASK
+        assert not waiting.done()
+    finally:
+        release.set()
+        await waiting
+
+
+async def test_a_scan_runs_no_rule_in_the_runtime_s_own_process(monkeypatch):
+    monkeypatch.setattr("agent_runtime.core.secret_rules._RULES", None)
+    secrets, text = Secrets(patterns=[r"EMP-\d{6}"]), f'password = "{PASSWORD}" EMP-123456'
+    assert await secrets.scrub(text) == f'password = "{MASK}" {MASK}'
+    assert [found.hit.rule for found in await secrets.find_all(text)] == ["password", "custom"]
+
+
 def test_the_scanner_ends_when_idle_and_returns_after_a_crash(monkeypatch):
     scanner, before = secret_scanner.Scanner(), set(psutil.Process().children())
     scanner.warm()
     (first,) = set(psutil.Process().children()) - before
     first.kill()
     monkeypatch.setattr(secret_scanner, "IDLE_SECONDS", 0.01)
-    assert scanner.scan(RARE)
+    assert scanner.scan(RARE).kingfisher
     while set(psutil.Process().children()) - before:
         time.sleep(0.01)
 
