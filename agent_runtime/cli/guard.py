@@ -45,9 +45,9 @@ def check(
         raise typer.Exit(2) from error
     if as_json:
         # The tree ids are left out: their temporary repository no longer exists.
-        typer.echo(
-            judgement.model_dump_json(exclude={"tree": True, "proposals": {"__all__": {"tree"}}})
-        )
+        fields = {"changes", "violations", "proposals"}
+        trees = {"proposals": {"__all__": {"tree"}}}
+        typer.echo(judgement.model_dump_json(include=fields, exclude=trees))
     else:
         typer.echo(_report(judgement))
     raise typer.Exit(1 if judgement.violations or judgement.proposals else 0)

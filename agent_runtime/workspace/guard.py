@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel
 
@@ -11,9 +11,11 @@ from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workspace import downloads, leaks, lfs, links, submodules, trees
-from agent_runtime.workspace.git import Git
+from agent_runtime.workspace.leaks import Leak, Suspect
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.trees import ABSENT, LINK, SUBMODULE, Change, Edit, Entry, printable
+
+__all__ = ["Judgement", "Proposal", "Suspect", "Violation", "judge"]
 
 _HITS_A_FILE = 5
 
@@ -40,11 +42,22 @@ class Judgement(BaseModel, frozen=True):
     changes: list[Change] = []
     violations: list[Violation] = []
     proposals: list[Proposal] = []
+    suspects: list[Suspect] = []
+    """The suspected secrets that block the change, one for each fingerprint."""
+    waived: list[Suspect] = []
+    """Those that were found and let through."""
 
 
 async def judge(
-    repository: Repository, base: str, tree: str, scope: Scope, limits: Limits, secrets: Secrets
+    repository: Repository,
+    base: str,
+    tree: str,
+    scope: Scope,
+    limits: Limits,
+    secrets: Secrets,
+    waived: Collection[str] = (),
 ) -> Judgement:
+    """`waived` holds the fingerprints of suspects that an approver has cleared."""
     git, base = repository.git, await repository.tree_of(base)
     edits = await trees.edits(git, base, tree)
     if not edits:
@@ -69,7 +82,10 @@ async def judge(
             proposed.setdefault(ruling.owner, []).append(edit)
     for group in (writable, *proposed.values()):
         violations += _take_overlaps(group, edits)
-    violations += await _contents(repository, base, tree, edits, limits, secrets)
+    refused, found = await _contents(repository, base, tree, edits, limits, secrets)
+    cleared = set(waived) - {leak.suspect.fingerprint for leak in found if leak.suspect.own}
+    blocking = [leak for leak in found if leak.suspect.fingerprint not in cleared]
+    violations += refused + _secrets(blocking)
 
     async def only(group: list[Edit]) -> str:
         if len(group) == len(edits):
@@ -80,6 +96,8 @@ async def judge(
         tree=await only(writable),
         changes=[edit.change for edit in writable],
         violations=violations,
+        suspects=[leak.suspect for leak in blocking],
+        waived=[leak.suspect for leak in found if leak.suspect.fingerprint in cleared],
         proposals=[
             Proposal(owner=owner, paths=[printable(e.path) for e in group], tree=await only(group))
             for owner, group in proposed.items()
@@ -158,7 +176,7 @@ async def _contents(
     edits: list[Edit],
     limits: Limits,
     secrets: Secrets,
-) -> list[Violation]:
+) -> tuple[list[Violation], list[Leak]]:
     """Checks sizes and secrets. A Git LFS pointer is judged by the object that it points to."""
     git, store = repository.git, repository.lfs
     blobs = [edit.new for edit in edits if edit.new.has_content]
@@ -172,11 +190,11 @@ async def _contents(
         found = {path: each for path, each in found.items() if path in given or store.find(each)}
         sizes = [found[b.path].size if b.path in found else sizes[i] for i, b in enumerate(blobs)]
     if excess := _too_large(blobs, sizes, limits):
-        return excess
+        return excess, []
     existing = {edit.old.oid for edit in edits}
     large = [edit for edit in edits if edit.path in found and edit.new.oid not in existing]
     if not large:
-        return await _secrets(git, base, tree, edits, secrets)
+        return [], await leaks.find(git, base, tree, edits, secrets)
 
     reason = "a Git LFS pointer whose content cannot be read, and so cannot be judged"
     try:
@@ -188,7 +206,7 @@ async def _contents(
     base, _ = await _with_content(repository, base, olds)
     tree, absent = await _with_content(repository, tree, {e.path: found[e.path] for e in large})
     unread = [Violation(path=printable(path), reason=reason, rule="lfs") for path in absent]
-    return unread + await _secrets(git, base, tree, await trees.edits(git, base, tree), secrets)
+    return unread, await leaks.find(git, base, tree, await trees.edits(git, base, tree), secrets)
 
 
 async def _with_content(
@@ -213,15 +231,17 @@ def _too_large(blobs: list[Entry], sizes: list[int], limits: Limits) -> list[Vio
     return [_limit(largest, f"{excess}; limits.change_bytes is {limits.change_bytes:,}")]
 
 
-async def _secrets(
-    git: Git, base: str, tree: str, edits: list[Edit], secrets: Secrets
-) -> list[Violation]:
+def _secrets(blocking: list[Leak]) -> list[Violation]:
     found: dict[str, list[str]] = {}
-    for path, hit in await leaks.find(git, base, tree, edits, secrets):
-        found.setdefault(path, []).append(f"line {hit.line} ({hit.rule}: {hit.masked})")
+    named = set()
+    for suspect, masked in blocking:
+        if (suspect.path, suspect.line) in named:
+            continue
+        named.add((suspect.path, suspect.line))
+        found.setdefault(suspect.path, []).append(f"line {suspect.line} ({suspect.rule}: {masked})")
     return [
         Violation(
-            path=printable(path),
+            path=path,
             reason=f"a secret on {', '.join(hits[:_HITS_A_FILE])}"
             + (f" and {len(hits) - _HITS_A_FILE} more" if hits[_HITS_A_FILE:] else ""),
             rule="secret",
