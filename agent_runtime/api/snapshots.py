@@ -22,7 +22,7 @@ from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
 from agent_runtime.runs import idempotency
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.run import Diff, Run
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows.landing import override, undo
 
 router = APIRouter(tags=["snapshots"])
@@ -72,10 +72,11 @@ async def list_snapshots(
 async def get_snapshot_diff(runtime: TheRuntime, snapshot: VisibleSnapshot) -> Response:
     """The snapshot's diff against its base."""
     run = await runtime.db.read(runs.get, snapshot.run_id)
-    await runtime.repositories[run.project].tree_of(snapshot.tree)  # 404 if it is no longer kept.
+    repository = runtime.repositories[run.project]
+    await repository.tree_of(snapshot.tree)  # 404 if it is no longer kept.
     # A snapshot has not passed the guard, even if its run's last tree has.
-    unguarded = {"diff": Diff(base=snapshot.base, tree=snapshot.tree), "step": "code"}
-    return Response(await runtime.patch(run.model_copy(update=unguarded)), media_type="text/x-diff")
+    patch = await runtime.patches.get(repository, snapshot.base, snapshot.tree, guarded=False)
+    return Response(patch, media_type="text/x-diff")
 
 
 @router.post("/snapshots/{snapshot_id}/restore", status_code=201)

@@ -21,6 +21,7 @@ from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup
 from agent_runtime.execution.endings import Finish
+from agent_runtime.execution.patches import Patches
 from agent_runtime.execution.pool import EnginePool
 from agent_runtime.execution.requests import RunKind
 from agent_runtime.execution.spares import Spares
@@ -81,6 +82,7 @@ class Runtime:
         self.storage = Storage(config.data_dir)
         self.db = Database(config.database)
         self.secrets = Secrets(config.own_secrets, config.secret_patterns)
+        self.patches = Patches(self.secrets, config.limits.change_bytes)
         self.sandbox = Sandbox.of(config)
         self.checkouts = Checkouts(self.storage.checkouts)
         setup = Setup(config, self.sandbox, self.secrets)
@@ -130,20 +132,19 @@ class Runtime:
                 return tuple(map(self.masked, value))
         return value
 
-    async def patch(self, run: Run) -> bytes:
-        """The run's diff as a patch, with secrets masked."""
+    async def patch(self, run: Run, since: str | None = None) -> bytes:
+        """The run's diff as a patch. Unless it has passed the diff guard, secrets are masked.
+
+        `since` is a tree to start from, in place of the run's base. It must have passed the guard
+        too, because its lines are shown like the base's.
+        """
         if run.diff is None:
             return b""
-        # A patch that has not passed the guard may be huge, or hide a secret in a binary file.
-        passed = self.rules_for(run).diff_is_guarded
-        raw = await self.repositories[run.project].patch(
-            run.diff.base,
-            run.diff.tree,
-            binary=passed,
-            limit=None if passed else self.config.limits.change_bytes,
-        )
-        text = raw.decode(errors="surrogateescape")
-        return (await self.secrets.scrub(text)).encode(errors="surrogateescape")
+        # Only a change that has passed the guard is evaluated.
+        evaluated = run.result is not None and run.result.code == "evaluation_failed"
+        guarded = evaluated or self.rules_for(run).diff_is_guarded
+        repository, base = self.repositories[run.project], since or run.diff.base
+        return await self.patches.get(repository, base, run.diff.tree, guarded=guarded)
 
     def transcript(self, run_id: str, offset: int = 0) -> tuple[bytes, int]:
         """Returns the complete lines from `offset` on, with secrets masked, and the next offset.

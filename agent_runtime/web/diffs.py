@@ -24,7 +24,8 @@ MAX_CHARACTERS = 600_000
 _COLOURED_WIDTH = 400
 _COLOURING_SECONDS = 2
 
-_FILE = re.compile(r"^diff --git ", re.MULTILINE)
+_RENAME = re.compile(r"^rename from (.*)\nrename to (.*)", re.MULTILINE)
+_BINARY = b"\nGIT binary patch"
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _MODE = re.compile(r"^(?:new|new file|deleted file) mode (\d+)", re.MULTILINE)
 _MODES = {"100755": "executable", "120000": "symlink", "160000": "submodule"}
@@ -44,8 +45,10 @@ class Line:
 @dataclass(frozen=True)
 class File:
     path: str
+    old_path: str | None
+    """Set if the file was renamed."""
     notes: Sequence[str]
-    """What its lines do not show: that it is new, deleted, binary, executable or a link."""
+    """What its lines do not show: that it is new, deleted, moved, binary, executable or a link."""
     added: int
     removed: int
     lines: Sequence[Line]
@@ -61,32 +64,53 @@ class Patch:
 
 
 def parse(patch: bytes) -> Patch:
-    sections = _FILE.split(patch.decode(errors="surrogateescape"))[1:]
+    """Deleted files come first, so that the bounds hide them last."""
+    sections = sorted(_sections(patch), key=lambda each: "\ndeleted file mode" not in each[0])
     files, added, removed = [], 0, 0
     lines_left, characters_left = MAX_LINES, MAX_CHARACTERS
     deadline = time.monotonic() + _COLOURING_SECONDS
-    for index, section in enumerate(sections):
-        head, start, rest = section.partition("\n@@ ")
-        body = (start + rest).removesuffix("\n")
-        plus, minus = body.count("\n+"), body.count("\n-")
+    for index, (head, start, end) in enumerate(sections):
+        plus, minus = patch.count(b"\n+", start, end), patch.count(b"\n-", start, end)
         added, removed = added + plus, removed + minus
         if index < MAX_FILES:
-            rows, cut = _rows(body, min(lines_left, MAX_FILE_LINES), characters_left)
+            rows, cut = _rows(patch, start, end, min(lines_left, MAX_FILE_LINES), characters_left)
             lines_left -= len(rows)
             characters_left -= sum(map(len, rows))
-            path = _path(head.partition("\n")[0])
+            path, old_path = _paths(head)
             lines = list(_lines(rows, path, deadline))
-            files.append(File(path, list(_notes(head)), plus, minus, lines, cut))
+            files.append(File(path, old_path, list(_notes(head)), plus, minus, lines, cut))
     return Patch(files, len(sections) - len(files), added, removed)
 
 
-def _path(names: str) -> str:
-    """Renames are off, so `a/PATH b/PATH` splits in the middle, even if the path has spaces."""
-    name = names[len(names) // 2 + 1 :]
-    if name.startswith('"'):
-        quoted = name[1:-1].encode(errors="surrogateescape")
-        name = codecs.decode(quoted, "unicode_escape").encode("latin-1").decode(errors="replace")
-    return name[2:]
+def _sections(patch: bytes) -> Iterator[tuple[str, int, int]]:
+    """Each file's header, and where its hunks lie. They are not copied, as they may be huge."""
+    start, last = 0, len(patch) - patch.endswith(b"\n")
+    while start < last:
+        end = _find(patch, b"\ndiff --git ", start, last)
+        hunks = _find(patch, b"\n@@ ", start, end)
+        head = patch[start : min(hunks, _find(patch, _BINARY, start, hunks) + len(_BINARY))]
+        yield head.decode(errors="surrogateescape").removeprefix("diff --git "), hunks, end
+        start = end + 1
+
+
+def _find(patch: bytes, wanted: bytes, start: int, end: int) -> int:
+    found = patch.find(wanted, start, end)
+    return end if found < 0 else found
+
+
+def _paths(head: str) -> tuple[str, str | None]:
+    if renamed := _RENAME.search(head):
+        return _unquoted(renamed[2]), _unquoted(renamed[1])
+    # Otherwise `a/PATH b/PATH` splits in the middle, even if the path has spaces.
+    names = head.partition("\n")[0]
+    return _unquoted(names[len(names) // 2 + 1 :])[2:], None
+
+
+def _unquoted(name: str) -> str:
+    if not name.startswith('"'):
+        return name
+    quoted = name[1:-1].encode(errors="surrogateescape")
+    return codecs.decode(quoted, "unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def _notes(head: str) -> Iterator[str]:
@@ -94,6 +118,8 @@ def _notes(head: str) -> Iterator[str]:
         yield "new"
     if "\ndeleted file mode" in head:
         yield "deleted"
+    if "\nrename from " in head:
+        yield "renamed"
     if "\nBinary files " in head or "\nGIT binary patch" in head:
         yield "binary"
     if (mode := _MODE.search(head)) and mode[1] in _MODES:
@@ -102,15 +128,23 @@ def _notes(head: str) -> Iterator[str]:
         yield "mode"
 
 
-def _rows(body: str, lines: int, characters: int) -> tuple[list[str], bool]:
-    """The rows that fit, and whether anything was left out."""
-    whole, rows = body.split("\n", lines + 1)[1:], []
-    for row in whole[:lines]:
-        if characters <= 0:
-            break
-        rows.append(row if len(row) <= MAX_WIDTH else row[:MAX_WIDTH] + "…")
-        characters -= len(rows[-1])
-    return rows, rows != whole
+def _rows(
+    patch: bytes, start: int, end: int, lines: int, characters: int
+) -> tuple[list[str], bool]:
+    """The rows that fit, and whether anything was left out. Each follows a line break."""
+    rows: list[str] = []
+    cut = False
+    while start < end and len(rows) < lines and characters > 0:
+        stop = _find(patch, b"\n", start + 1, end)
+        # A character takes at most four bytes, so this is enough to tell that a row is too wide.
+        row = patch[start + 1 : min(stop, start + 4 * MAX_WIDTH + 2)].decode(
+            errors="surrogateescape"
+        )
+        if len(row) > MAX_WIDTH:
+            row, cut = row[:MAX_WIDTH] + "…", True
+        rows.append(row)
+        start, characters = stop, characters - len(row)
+    return rows, cut or start < end
 
 
 def _lines(rows: Sequence[str], path: str, deadline: float) -> Iterator[Line]:

@@ -198,7 +198,7 @@ class Repository:
     ) -> bytes:
         """For `git apply`. Turn `binary` off if secrets will be masked: binary hunks cannot be."""
         form = "--binary" if binary else "--patch"
-        return await self.git.run("diff-tree", "-r", "--no-renames", form, base, tree, limit=limit)
+        return await self.git.run("diff-tree", "-r", "-M", form, base, tree, limit=limit)
 
     async def reapply(self, old_base: str, tree: str, new_base: str) -> str:
         """Applies the change from `old_base` to `tree` on `new_base`, and returns the tree."""

@@ -7,14 +7,13 @@ import re
 import pytest
 
 from agent_runtime.web import diffs
-from tests.support.repos import git
+from tests.support.repos import git, write
 
 
 @pytest.fixture
 def parsed(tmp_path):
     def tree(files):
-        for name, content in files.items():
-            (tmp_path / name).write_bytes(content if type(content) is bytes else content.encode())
+        write(tmp_path, files)
         git(tmp_path, "add", "-A")
         return git(tmp_path, "write-tree").strip()
 
@@ -22,7 +21,7 @@ def parsed(tmp_path):
         git(tmp_path, "init", "-q")
         output = tmp_path / ".git" / "patch"
         trees = tree(before), tree(after)
-        git(tmp_path, "diff-tree", "-r", "--no-renames", "--binary", f"--output={output}", *trees)
+        git(tmp_path, "diff-tree", "-r", "-M", "--binary", f"--output={output}", *trees)
         return diffs.parse(output.read_bytes())
 
     return parse
@@ -67,6 +66,19 @@ def test_odd_names_and_binary_files(parsed):
 
     assert [file.path for file in files] == sorted([*names, "z.bin"], key=os.fsencode)
     assert [(f.notes, f.lines) for f in files if f.path == "z.bin"] == [(["new", "binary"], [])]
+
+
+@pytest.mark.parametrize("name", ["new name.py", 'quo"te\n.py'])
+def test_a_rename_shows_both_names_and_deletions_come_first(parsed, name):
+    text = "".join(f"x{n} = {n}\n" for n in range(20))
+    before = {"a b.py": text, "same": "moved\n", "z": "gone\n"}
+    after = dict.fromkeys(before) | {name: text + "y = 1\n", "to/same": "moved\n"}
+
+    assert [(f.old_path, f.path, f.notes, f.added) for f in parsed(before, after).files] == [
+        (None, "z", ["deleted"], 0),
+        ("a b.py", name, ["renamed"], 1),
+        ("same", "to/same", ["renamed"], 0),
+    ]
 
 
 def test_a_huge_change_is_bounded_and_says_so_with_true_totals(parsed):
