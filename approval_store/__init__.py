@@ -4,7 +4,16 @@ Every function works on the caller's connection and never commits, so a decision
 follows from it are saved together or not at all.
 """
 
-from approval_store.records import Approval, AuditEntry, Decision, Kind, Person, State, Vote
+from approval_store.records import (
+    Approval,
+    AuditEntry,
+    Decision,
+    Kind,
+    Person,
+    State,
+    VoidReason,
+    Vote,
+)
 from approval_store.store import (
     AlreadyVoted,
     Settled,
@@ -15,6 +24,7 @@ from approval_store.store import (
     next_expiry,
     record,
     settle,
+    tighten,
     vote,
     with_votes,
 )
@@ -28,6 +38,7 @@ __all__ = [
     "Person",
     "Settled",
     "State",
+    "VoidReason",
     "Vote",
     "create",
     "expire_due",
@@ -36,6 +47,7 @@ __all__ = [
     "next_expiry",
     "record",
     "settle",
+    "tighten",
     "vote",
     "with_votes",
 ]

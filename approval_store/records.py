@@ -24,6 +24,12 @@ class Vote(Record):
     at: datetime
 
 
+class VoidReason(Record):
+    code: str
+    """A stable name for the cause, such as `superseded` or `target_changed`."""
+    text: str
+
+
 class Approval(Record):
     id: str
     project: str
@@ -39,6 +45,7 @@ class Approval(Record):
     created_at: datetime
     expires_at: datetime
     settled_at: datetime | None = None
+    void_reason: VoidReason | None = None
 
     @property
     def approvers(self) -> list[Person]:

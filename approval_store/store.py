@@ -2,13 +2,22 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
-from approval_store.records import Approval, AuditEntry, Decision, Kind, Person, State, Vote
+from approval_store.records import (
+    Approval,
+    AuditEntry,
+    Decision,
+    Kind,
+    Person,
+    State,
+    VoidReason,
+    Vote,
+)
 from approval_store.tables import approvals, audit, votes
 
 
@@ -128,13 +137,35 @@ def vote(
     return approval
 
 
-def settle(
-    conn: Connection, approval: Approval, state: State, now: datetime, actor: Person | None = None
+def tighten(
+    conn: Connection, approval: Approval, quorum: int, dropped: Collection[Vote], now: datetime
 ) -> Approval:
-    change = {"state": state, "settled_at": now}
+    """Raises a pending approval's quorum, and takes back the votes that no longer count."""
+    if approval.state != "pending":
+        raise Settled(approval.state)
+    for ballot in dropped:
+        conn.execute(votes.delete().filter_by(approval_id=approval.id, voter_id=ballot.voter.id))
+        _audit(conn, approval, "vote_dropped", now, ballot.voter)
+    if quorum > approval.quorum:
+        conn.execute(approvals.update().filter_by(id=approval.id), {"quorum": quorum})
+        _audit(conn, approval, "quorum_raised", now, None, quorum=quorum)
+    kept = tuple(each for each in approval.votes if each not in dropped)
+    return approval.model_copy(update={"quorum": max(quorum, approval.quorum), "votes": kept})
+
+
+def settle(
+    conn: Connection,
+    approval: Approval,
+    state: State,
+    now: datetime,
+    actor: Person | None = None,
+    void_reason: VoidReason | None = None,
+) -> Approval:
+    change = {"state": state, "settled_at": now, "void_reason": void_reason}
     if not conn.execute(_SETTLE, {"approval": approval.id, **change}).rowcount:
         raise Settled(conn.execute(_LOCKED, {"id": approval.id}).one().state)
-    _audit(conn, approval, state, now, actor, binding=approval.binding)
+    why = {"reason": void_reason.code} if void_reason else {}
+    _audit(conn, approval, state, now, actor, binding=approval.binding, **why)
     return approval.model_copy(update=change)
 
 

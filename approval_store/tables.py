@@ -20,6 +20,7 @@ approvals = Table(
     Column("created_at", Instant, nullable=False),
     Column("expires_at", Instant, nullable=False),
     Column("settled_at", Instant),
+    Column("void_reason", Json),
     Index("approvals_by_run", "run_id", "project"),
     Index("approvals_by_state", "state", "project"),
     Index("approvals_by_kind", "kind", "project"),

@@ -227,6 +227,11 @@ class Finding(Struct, kw_only=True):
     line: int | None = None
 
 
+class ForgeEffect(Struct, kw_only=True):
+    kind: str
+    text: str
+
+
 class Hit(Struct, kw_only=True):
     id: str
     kind: str
@@ -277,6 +282,18 @@ class Place(Struct, kw_only=True):
     locale: str | None = None
 
 
+class Rename(Struct, kw_only=True):
+    old: str
+    new: str
+    added: int
+    removed: int
+
+
+class Rules(Struct, kw_only=True):
+    approver_roles: list[str]
+    self_approval: bool
+
+
 class ScheduleSummary(Struct, kw_only=True):
     id: str
     state: str
@@ -285,6 +302,13 @@ class ScheduleSummary(Struct, kw_only=True):
     next_at: datetime | None
     waits_for: str | None
     created_by: Person
+
+
+class SinceLast(Struct, kw_only=True):
+    tree: str
+    files: list[Change]
+    reworded: bool
+    edited_by: Person | None = None
 
 
 class Standing(Struct, kw_only=True):
@@ -303,6 +327,17 @@ class Stuck(Struct, kw_only=True):
     destination: str
     kind: str
     error: str | None
+
+
+class Waiver(Struct, kw_only=True):
+    id: str
+    path: str
+    line: int
+    rule: str
+    excerpt: str
+    own: bool
+    by: Person
+    reason: str | None
 
 
 class Assessment(Struct, kw_only=True):
@@ -407,6 +442,11 @@ class Tally(Struct, kw_only=True):
     newly_failed: int
 
 
+class VoidReason(Struct, kw_only=True):
+    code: str
+    text: str
+
+
 class Vote(Struct, kw_only=True):
     voter: Person
     decision: str
@@ -425,6 +465,15 @@ class WorkerView(Struct, kw_only=True):
 class Proposal(Struct, kw_only=True):
     owner: str | None
     paths: list[str]
+
+
+class SuspectedSecret(Struct, kw_only=True):
+    id: str
+    path: str
+    line: int
+    rule: str
+    excerpt: str
+    own: bool
 
 
 class Usage(Struct, kw_only=True):
@@ -478,6 +527,7 @@ class RunRequest(Struct, kw_only=True):
     conversation_id: str | None = None
     attachments: list[str] = field(default_factory=list)
     extra_paths: list[str] = field(default_factory=list)
+    title: str | None = None
     topic: str | None = None
     paths: list[str] | None = None
     preset: str | None = None
@@ -516,6 +566,7 @@ class ScheduleRequest(Struct, kw_only=True):
     conversation_id: str | None = None
     attachments: list[str] = field(default_factory=list)
     extra_paths: list[str] = field(default_factory=list)
+    title: str | None = None
     topic: str | None = None
     paths: list[str] | None = None
     preset: str | None = None
@@ -546,6 +597,13 @@ class Approval(Struct, kw_only=True):
     expires_at: datetime
     votes: list[Vote] = field(default_factory=list)
     settled_at: datetime | None = None
+    void_reason: VoidReason | None = None
+
+
+class Denial(Struct, kw_only=True):
+    by: Person
+    reason: str | None
+    paths: list[str]
 
 
 class EvidenceBundle(Struct, kw_only=True):
@@ -605,6 +663,7 @@ class RunsCheck(Struct, kw_only=True):
     tests: Tally | None = None
     failures: list[FailedTest] = field(default_factory=list)
     cause: str = ""
+    worker: str | None = None
 
 
 class Verdict(Struct, kw_only=True):
@@ -650,7 +709,9 @@ class Result(Struct, kw_only=True):
     commit: str | None = None
     branch: str | None = None
     url: str | None = None
+    successor: str | None = None
     violations: list[Violation] = field(default_factory=list)
+    suspects: list[SuspectedSecret] = field(default_factory=list)
     proposals: list[Proposal] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
     checks: list[RunsCheck] = field(default_factory=list)
@@ -663,6 +724,7 @@ class Result(Struct, kw_only=True):
     code: str | None = None
     resumable: bool = False
     overridable: bool = False
+    reopenable: bool = False
 
 
 class LandDetails(Struct, kw_only=True):
@@ -678,7 +740,18 @@ class LandDetails(Struct, kw_only=True):
     review: str | None = None
     findings: list[Finding] = field(default_factory=list)
     evidence: list[Artifact] = field(default_factory=list)
+    change_id: str | None = None
+    revision: int = 1
+    description: str = ""
+    effects: list[ForgeEffect] = field(default_factory=list)
+    co_authors: list[str] = field(default_factory=list)
+    sign_off: bool = False
     authors: list[Person] = field(default_factory=list)
+    renames: list[Rename] = field(default_factory=list)
+    since_last: SinceLast | None = None
+    denials: list[Denial] = field(default_factory=list)
+    waivers: list[Waiver] = field(default_factory=list)
+    rules: Rules | None = None
     offers: list[Offer] = field(default_factory=list)
     stacked_on: str | None = None
     override: bool = False
@@ -732,6 +805,7 @@ class Run(Struct, kw_only=True):
     options: dict[str, Any] = field(default_factory=dict)
     scope: Scope | None = None
     progress: list[str] = field(default_factory=list)
+    queue_place: int | None = None
     result: Result | None = None
     finished_at: datetime | None = None
 

@@ -18,8 +18,9 @@ from agent_runtime.http.access import (
     Wait,
 )
 from agent_runtime.policy import roles
-from agent_runtime.runs import approvals, idempotency, lifecycle
+from agent_runtime.runs import approvals, idempotency
 from agent_runtime.runs.approval_details import ExternalDetails
+from agent_runtime.workflows.landing import decisions
 from approval_store import Approval, AuditEntry, Decision, Kind, State
 from approval_store import tables as stored
 
@@ -106,11 +107,9 @@ async def get_approval(
 async def decide_approval(
     runtime: TheRuntime, caller: Caller, approval_id: str, vote: Ballot
 ) -> Approval:
-    """403 for anyone but an approver; 409 once it is settled, or for a second yes."""
+    """403 for anyone but an approver; 409 once it is settled or outdated, or for a second yes."""
     reason = runtime.masked(vote.reason) or None
-    return await runtime.db.transact(
-        lifecycle.decide, runtime.config, caller, approval_id, vote.decision, reason
-    )
+    return await decisions.decide(runtime, caller, approval_id, vote.decision, reason)
 
 
 @router.get("/audit")

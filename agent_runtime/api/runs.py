@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
+from agent_runtime.changes import messages
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import Page
@@ -41,6 +42,8 @@ async def create_run(
     """Queues a run. With an `Idempotency-Key`, a repeat returns the same run."""
     if await replies.to_draft(runtime, caller, request, idempotency_key):
         return Response(status_code=202)
+    if request.title is not None:
+        await messages.checked(runtime.secrets, request.title)
     # A Discord message is one request, even if it is edited or its files are uploaded again.
     body = "" if request.discord else request.model_dump_json(exclude_defaults=True)
 

@@ -89,7 +89,7 @@ class Secrets:
         return list(hits.values())
 
     async def find_all(self, text: str) -> list[Finding]:
-        """Every hit of every rule, line by line."""
+        """Every hit, line by line, but not one that lies within another."""
         return await secret_scanner.in_thread(self._find_all, text)
 
     def _scrub(self, text: str) -> str:
@@ -98,7 +98,7 @@ class Secrets:
 
     def _find_all(self, text: str) -> list[Finding]:
         found = self._scan(text)
-        if not (hits := _hits(text, found)):
+        if not (hits := _outermost(_hits(text, found))):
             return []
         values = [text[match.start : match.end] for match, _ in hits]
         # An excerpt must not show a value that a rule recognised only on another line.
@@ -149,6 +149,16 @@ def _hits(text: str, found: Iterable[Match]) -> list[tuple[Match, Hit]]:
         masked = shown.strip() + MASK
         hits.append((match, Hit(line=lines[match.start], rule=match.rule, masked=masked)))
     return hits
+
+
+def _outermost(hits: list[tuple[Match, Hit]]) -> list[tuple[Match, Hit]]:
+    """Two rules often find one secret, each with its own idea of where it ends."""
+    kept, reached = [], -1
+    for match, hit in sorted(hits, key=lambda each: (each[0].start, -each[0].end)):
+        if match.end > reached:
+            kept.append((match, hit))
+            reached = match.end
+    return kept
 
 
 def _is_distinctive(value: str) -> bool:

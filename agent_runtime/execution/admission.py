@@ -20,7 +20,7 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import LAND, REPLY, Run
 
 
 def submit(
@@ -84,7 +84,7 @@ def enqueue(
         roles.require_runner(runtime.config, actor, conversation.project)
         for guard in runtime.guards:
             guard(conn, runtime.config, actor, conversation.project)
-        _admit_to_queue(conn, runtime, conversation, superseding=plan.kind != "chat")
+        _admit_to_queue(conn, runtime, conversation, plan)
     shown = runtime.secrets.mask(prompt)
     run = Run(
         id=new_id("run"),
@@ -128,7 +128,7 @@ def _plan(
 
 
 def _admit_to_queue(
-    conn: Connection, runtime: Runtime, conversation: Conversation, *, superseding: bool
+    conn: Connection, runtime: Runtime, conversation: Conversation, plan: Plan
 ) -> None:
     limits, ahead = runtime.config.limits, runs.unfinished(conn, conversation.id)
     if len(ahead) > limits.queue_length:
@@ -138,7 +138,7 @@ def _admit_to_queue(
     if runs.count_queued(conn) >= limits.queued_runs:
         raise TooMany(f"{limits.queued_runs} runs already wait. Try later.", code="queue_full")
     for earlier in ahead:
-        if superseding and earlier.parked:
+        if earlier.parked and plan.kind != "chat" and (earlier.step, plan.step) != (LAND, REPLY):
             lifecycle.supersede(conn, earlier)
 
 

@@ -39,7 +39,7 @@ class Dispatcher:
         self._runtime = runtime
         self._steps = {step.name: step for each in features for step in each.steps}
         self._tools = [tool for each in features for tool in each.tools]
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], Job] = {}
         self._unconfirmed: set[str] = set()
         """Conversations whose last ending may not have been saved. No run starts in them yet."""
 
@@ -53,8 +53,8 @@ class Dispatcher:
                 for run, conversation in await claims.next():
                     runtime.jobs[run.id] = job = Job(runtime, run, conversation, self._tools)
                     task = asyncio.create_task(self._run_job(job))
-                    self._tasks.add(task)
-                    task.add_done_callback(self._tasks.discard)
+                    self._tasks[task] = job
+                    task.add_done_callback(self._tasks.pop)
 
     async def recover(self) -> None:
         """Ends or requeues the runs that a crash left marked as held, with no job."""
@@ -71,9 +71,11 @@ class Dispatcher:
                     log.exception("run not recovered", run_id=run.id)
 
     async def stop(self) -> None:
-        for job in self._runtime.jobs.values():
+        for task, job in self._tasks.items():
             if self._runtime.rules_for(job.run).cancel_refusal is None:
                 job.abort(_STOPPED)
+            elif job.can_be_dropped:
+                task.cancel()
         if self._tasks:
             _, late = await asyncio.wait(self._tasks, timeout=_SHUTDOWN_SECONDS)
             for task in late:
@@ -179,7 +181,7 @@ async def expire_approvals(runtime: Runtime) -> None:
 def _masked(runtime: Runtime, ending: Ending) -> Ending:
     if isinstance(ending, Finish):
         return replace(ending, summary=runtime.masked(ending.summary))
-    return replace(ending, details=runtime.masked(ending.details))
+    return ending if ending.binding else replace(ending, details=runtime.masked(ending.details))
 
 
 def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
@@ -194,7 +196,9 @@ def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
     else:
         lifecycle.stop_asking(conn, run)
         asked = ending.details, ending.binding
-        lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
+        made = lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
+        if ending.also:
+            ending.also(conn, made)
 
 
 def _recover_run(conn: Connection, runtime: Runtime, run_id: str) -> None:

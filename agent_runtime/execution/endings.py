@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome
+from approval_store import Approval
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class AwaitApproval:
     details: Details
     then: str
     binding: str | None = None
+    """With it, the details are final: they are not masked again."""
+    also: Callable[[Connection, Approval], object] | None = None
+    """Further writes, which commit together with the approval."""
 
 
 Ending = Finish | AwaitApproval

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations.store import Conversation, Mode
 from agent_runtime.core.config import Project, Worker
-from agent_runtime.core.errors import ConfigError, SimdeongError, Unavailable
+from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.engines.protocol import Engine, Spent
 from agent_runtime.execution import file_paths, transcript
@@ -22,16 +22,14 @@ from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs import approvals, offers
+from agent_runtime.runs import offers
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.approval_details import LandDetails, ScopeDetails, details_of
 from agent_runtime.runs.results import Offer, ReportUpdate, Usage, checked_update
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workspace.repository import Repository
-from approval_store import Approval, Person
+from approval_store import Person
 
 T = TypeVar("T")
-D = TypeVar("D", LandDetails, ScopeDetails)
 
 _AGENT_WRITTEN = frozenset({"summary", "proposals", "review", "findings"})
 """The fields of a report whose text comes from an agent."""
@@ -68,6 +66,8 @@ class Job:
         """The session's id, the share of its context window in use, and that window's size."""
         self.work: asyncio.Future[Ending] | None = None
         self.aborted: Finish | None = None
+        self.can_be_dropped = False
+        """Whether a shutdown need not wait for this step, which the next start repeats."""
 
         seconds = self.config.limits.run_seconds
         overdue = Finish("timed_out", f"The run was stopped at its limit of {seconds:g} seconds.")
@@ -108,14 +108,6 @@ class Job:
             self.aborted = ending
             if self.work:
                 self.work.cancel()
-
-    async def approval(self, expected: type[D]) -> tuple[Approval, D]:
-        """Returns the granted approval that queued the run at this step, and its typed details."""
-        approval = await self.db.read(approvals.get, self.memo.approval or "")
-        details = details_of(approval)
-        if approval.state != "approved" or not isinstance(details, expected):
-            raise SimdeongError(f"This step needs a {expected.kind} approval.", code="internal")
-        return approval, details
 
     async def steer(self, person: Person, text: str) -> bool:
         """Adds a person's message to the turn in progress. Returns False if there is no turn."""

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
+from agent_runtime.changes.messages import Title
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
@@ -53,6 +54,7 @@ class RunRequest(Input):
     extra_paths: tuple[str, ...] = Field(
         (), max_length=50, description="`code`: paths beyond the worker's, once people approve."
     )
+    title: Title | None = Field(None, description="`code`: the commit's subject.")
     topic: str | None = Field(None, description="`write`: the folder of its files.")
     paths: tuple[str, ...] | None = Field(None, description="`write`: the files that it makes.")
     preset: Label | None = Field(None, description="`write`: a writer from the config.")

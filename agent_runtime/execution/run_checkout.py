@@ -8,6 +8,7 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection
 
+from agent_runtime.changes import suspects
 from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Cause
@@ -22,6 +23,7 @@ from agent_runtime.execution.environment import watcher
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs import lifecycle
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workspace import guard, stacks
@@ -60,6 +62,8 @@ class RunCheckout:
         if changed := tree != self.files.tree:
             await job.repository.keep(job.conversation.id, self.files.base, tree)
             self.files = self.files.model_copy(update={"tree": tree, "denied": False})
+            job.memo.edited = True
+            job.defer(partial(lifecycle.supersede_card, newer=job.run))
         job.diff = Diff(base=self.files.base, tree=tree)
         job.defer(partial(_save_snapshot, run=job.run, cause=cause, files=self.files))
         if cause == "interrupted":
@@ -70,8 +74,7 @@ class RunCheckout:
             await job.save()
 
     async def judge(self) -> Judgement:
-        """Snapshots the files, and has the diff guard compare them with the scope."""
-        await self.snapshot()
+        """Has the diff guard compare the last snapshot with the scope."""
         files, read = self.files, self.job.repository.read
         judgement = await judge(self.job, self.scope, files.base, files.tree)
         unresolved = [
@@ -171,7 +174,8 @@ def _setup_failed_before(conn: Connection, conversation_id: str) -> bool:
 
 async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:
     limits, secrets = job.config.limits, job.runtime.secrets
-    return await guard.judge(job.repository, base, tree, scope, limits, secrets)
+    waived = await job.db.read(suspects.waivers, job.run.project)
+    return await guard.judge(job.repository, base, tree, scope, limits, secrets, waived)
 
 
 async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str, ...]:
@@ -188,11 +192,15 @@ async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
         if checkout := await runtime.checkouts.reopen(repository, run.conversation_id):
             files = run.memo.files.model_copy(update={"tree": await checkout.snapshot()})
             await repository.keep(run.conversation_id, files.base, files.tree)
+            memo = run.memo.model_copy()
+            if files != run.memo.files:
+                memo.edited = True
+                await runtime.db.transact(lifecycle.supersede_card, run)
             await runtime.db.transact(_save_snapshot, run, "interrupted", files)
             diff = Diff(base=files.base, tree=files.tree)
             found = {"changed_files": await changed_paths(runtime, run.project, diff)}
             report = run.report.model_copy(update=found)
-            await runtime.db.transact(runs.update, run, diff=diff, report=report)
+            await runtime.db.transact(runs.update, run, diff=diff, report=report, memo=memo)
     except (SimdeongError, OSError) as error:
         log.warning("no last snapshot", run_id=run.id, cause=str(error))
 

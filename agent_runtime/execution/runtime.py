@@ -37,7 +37,7 @@ from approval_store import Person
 log = structlog.get_logger()
 
 # Fields that are never masked: a team's pattern for long numbers would match hashes and ids.
-_NEVER_MASKED = frozenset({"id", "base", "branch", "commit", "sha256"})
+_NEVER_MASKED = frozenset({"id", "base", "branch", "tree", "commit", "sha256"})
 
 Guard = Callable[[Connection, Config, Actor, str], None]
 """Called with the project's name before each new run. It raises to refuse the run."""
@@ -53,6 +53,8 @@ class StepRules:
     """Whether the step counts against `limits.concurrent_runs`."""
     cancel_refusal: Callable[[], Conflict] | None = None
     """If set, the started step cannot be cancelled: people get this error, and a shutdown waits."""
+    withdraw: Callable[[Connection, Run], bool] | None = None
+    """Tried before `cancel_refusal`. If it returns True, the run is cancelled after all."""
     after_crash: Literal["end", "requeue"] = "end"
     """`end` finishes the run as `crashed`. Choose `requeue` only if the step is safe to repeat."""
     resume: Resume | None = None

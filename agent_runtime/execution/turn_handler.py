@@ -139,6 +139,8 @@ class JobTurnHandler:
             timeout = job.config.limits.question_seconds
             answers = await job.db.until(questions.topic(question.id), answered, timeout)
             answers = answers or await job.transact(give_up) or [_NO_ANSWER] * len(asked)
+            if by := (await job.db.read(questions.get, question.id)).answered_by:
+                job.memo.steered_by += (by,)
         job.log("question", questions=[item.text for item in items], answers=answers)
         return answers
 

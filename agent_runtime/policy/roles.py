@@ -16,6 +16,8 @@ class Actor(Person):
     """`discord:<user id>`, `token:<name>`, or the bot as itself."""
 
     roles: tuple[str, ...] = Field((), exclude=True)
+    discord_roles: tuple[str, ...] = Field((), exclude=True)
+    """The ids that `roles` were looked up from."""
 
     @property
     def person(self) -> Person:
@@ -28,7 +30,7 @@ def discord_actor(config: Config, user: str, name: str, discord_roles: Collectio
         for role_name, role in config.roles.items()
         if user in role.discord_users or any(each in discord_roles for each in role.discord_roles)
     )
-    return Actor(id=f"discord:{user}", name=name, roles=roles)
+    return Actor(id=f"discord:{user}", name=name, roles=roles, discord_roles=tuple(discord_roles))
 
 
 def roles_that_can(config: Config, ability: Ability, among: Collection[str] | None) -> list[str]:
@@ -87,9 +89,9 @@ def require_approver(config: Config, actor: Actor, project: str) -> None:
         raise Forbidden("None of your roles may decide this.", code="not_an_approver")
 
 
-def require_second_person(project: Project, actor: Actor, authors: Collection[Person]) -> None:
-    if not project.self_approval and any(author.id == actor.id for author in authors):
-        raise Forbidden("Someone else must approve what you asked for.", code="self_approval")
+def require_runner_or_approver(config: Config, actor: Actor, project: str) -> None:
+    if not can(config, actor, "run", config.projects[project].members):
+        require_approver(config, actor, project)
 
 
 def require_admin(config: Config, actor: Actor) -> None:

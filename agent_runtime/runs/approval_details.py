@@ -1,25 +1,77 @@
 """What people are asked to approve: the `details` of each kind of approval."""
 
-from typing import ClassVar, get_args
+from typing import ClassVar, Literal, get_args
 
 from agent_runtime.core.config.projects import LandMode
 from agent_runtime.core.schema import Record
-from agent_runtime.runs.results import Evaluation, Offer
-from agent_runtime.workspace.trees import Change
+from agent_runtime.runs.results import Evaluation, Offer, SuspectedSecret
+from agent_runtime.workspace.trees import Change, Rename
 from approval_store import Approval, Kind, Person
 
 
+class ForgeEffect(Record):
+    """Words of the message that a forge acts on, such as `Fixes #41` or `@team`."""
+
+    kind: Literal["issue", "mention"]
+    text: str
+
+
+class Denial(Record):
+    by: Person
+    reason: str | None
+    paths: tuple[str, ...]
+    """The denied files. On a card, those that its change still touches."""
+
+
+class Waiver(SuspectedSecret):
+    by: Person
+    reason: str | None
+
+
+class SinceLast(Record):
+    """How a revision differs from the one before it."""
+
+    tree: str
+    """The earlier revision's files, moved onto this one's base."""
+    files: tuple[Change, ...]
+    reworded: bool
+    """Whether the title or the description differs."""
+    edited_by: Person | None = None
+    """Set if a person made this revision, by editing its words."""
+
+
+class Rules(Record):
+    """Who could approve when the card was made. The stricter of these and today's rules holds."""
+
+    approver_roles: tuple[str, ...]
+    self_approval: bool
+
+
 class LandDetails(Evaluation):
-    """The `details` of a `land` approval."""
+    """The `details` of a `land` approval: one revision of a change."""
 
     kind: ClassVar[Kind] = "land"
 
+    change_id: str | None = None
+    """Null on a card from before changes had revisions. Its `summary` is its description."""
+    revision: int = 1
     title: str
-    """The commit's subject is made from it."""
+    """The commit's subject."""
+    description: str = ""
+    """The commit's body."""
+    effects: tuple[ForgeEffect, ...] = ()
+    co_authors: tuple[str, ...] = ()
+    sign_off: bool = False
     summary: str
+    """The agent's last reply. It is no part of the commit."""
     authors: tuple[Person, ...] = ()
-    """Everyone who asked for the change or steered it. It can be the work of several runs."""
+    """Everyone whose words or click led to the files."""
     files: tuple[Change, ...]
+    renames: tuple[Rename, ...] = ()
+    since_last: SinceLast | None = None
+    denials: tuple[Denial, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    rules: Rules | None = None
     offers: tuple[Offer, ...] = ()
     worker: str | None
     land: LandMode

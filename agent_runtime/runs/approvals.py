@@ -22,7 +22,7 @@ from agent_runtime.runs.events import (
     ApprovalVoted,
 )
 from agent_runtime.runs.run import Run
-from approval_store import Approval, AuditEntry, Person, State
+from approval_store import Approval, AuditEntry, Person, State, VoidReason
 from approval_store.tables import approvals, audit
 
 OPENED = "approvals"
@@ -94,14 +94,30 @@ def count_pending(conn: Connection) -> dict[str, int]:
     return count_by_project(conn, approvals, approvals.c.state == "pending")
 
 
+def record(
+    conn: Connection, run: Run, actor: Person, action: str, subject: str, **details: object
+) -> None:
+    """Adds what a person did about a run to the audit trail."""
+    entry = AuditEntry(
+        at=now(),
+        project=run.project,
+        run_id=run.id,
+        subject=subject,
+        action=action,
+        actor=actor,
+        details=details,
+    )
+    approval_store.record(conn, entry)
+
+
 def audit_trail(conn: Connection, run_id: str) -> list[AuditEntry]:
     rows = conn.execute(select(audit).filter_by(run_id=run_id).order_by(audit.c.seq))
     return [AuditEntry.model_validate(row) for row in rows]
 
 
-def void(conn: Connection, run: Run) -> None:
+def void(conn: Connection, run: Run, why: VoidReason | None, by: Person | None = None) -> None:
     for approval in pending(conn, run.id):
-        announce(conn, approval_store.settle(conn, approval, "voided", now()), run)
+        announce(conn, approval_store.settle(conn, approval, "voided", now(), by, why), run)
 
 
 def announce(conn: Connection, approval: Approval, run: Run | None) -> None:

@@ -44,7 +44,7 @@ class RunProgressed(RunEvent):
     type = "run.progress"
 
     def _data(self) -> dict[str, Any]:
-        return super()._data() | {"progress": self.run.progress}
+        return super()._data() | self.run.model_dump(include={"progress", "queue_place"})
 
 
 class RunFinished(RunEvent):

@@ -11,12 +11,12 @@ from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import now
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import approvals, questions, store
+from agent_runtime.runs import approvals, questions, store, votes
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome, Result
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import LAND, REPLY, Run
 from agent_runtime.runs.store import runs
-from approval_store import Approval, Decision
+from approval_store import Approval, Decision, State, VoidReason
 
 _RESUMABLE = ("failed", "timed_out", "stalled", "crashed", "cancelled", "expired")
 # A hand-off goes first, so that no further turn fills the old context.
@@ -40,8 +40,9 @@ def claim(
     held = conn.execute(_HELD).all()
     slots -= sum(row.step not in slotless for row in held)
     claimed, taken = [], {*skip, *(row.conversation_id for row in held)}
+    replying = {row.conversation_id for row in queued if row.step == REPLY}
     for row in queued:
-        if row.conversation_id in taken:
+        if row.conversation_id in taken or (row.step == LAND and row.conversation_id in replying):
             continue
         taken.add(row.conversation_id)
         if row.step not in slotless:
@@ -63,21 +64,23 @@ def finish(
     """Stores the run's result; nothing else does. If it already has one, nothing changes."""
     if run.state == "finished":
         return run
-    stop_asking(conn, run)
+    stop_asking(conn, run, VoidReason(code=code or outcome, text=summary or ""))
     result = Result(
         **dict(run.report) | {"summary": run.report.summary if summary is None else summary},
         outcome=outcome,
         code=code,
         resumable=outcome in _RESUMABLE and step_can_resume,
         overridable=code == "evaluation_failed",
+        reopenable=(outcome, code) == ("denied", "land"),
     )
-    return store.update(conn, run, state="finished", held=False, result=result, finished_at=now())
+    ended = {"held": False, "queue_place": None, "result": result, "finished_at": now()}
+    return store.update(conn, run, state="finished", **ended)
 
 
-def stop_asking(conn: Connection, run: Run) -> None:
+def stop_asking(conn: Connection, run: Run, why: VoidReason | None = None) -> None:
     """Voids the run's pending approvals, and closes its questions."""
     if run.state != "running":
-        approvals.void(conn, run)
+        approvals.void(conn, run, why)
         for question in questions.pending(conn, run.id):
             questions.close(conn, question, run)
 
@@ -113,6 +116,12 @@ def supersede(conn: Connection, run: Run) -> None:
     finish(conn, run, "superseded", summary)
 
 
+def supersede_card(conn: Connection, newer: Run) -> None:
+    """Ends the run whose change waits to land, since `newer` has changed that change."""
+    if waiting := store.card_before(conn, newer):
+        supersede(conn, waiting)
+
+
 def refresh_state(conn: Connection, run: Run) -> None:
     """Sets a held run back to `running`, unless an approval or a question is still pending."""
     if run.held and not approvals.pending(conn, run.id):
@@ -131,17 +140,19 @@ def decide(
     approval = approvals.get(conn, approval_id, locking=True)
     roles.require_approver(config, actor, approval.project)
     if decision == "approve" and approval.state == "pending":
-        project = config.projects[approval.project]
-        roles.require_second_person(project, actor, approvals.authors(approval))
+        approval = votes.admit(conn, config, actor, approval)
     try:
         approval = approval_store.vote(conn, approval, actor.person, decision, reason, now())
     except approval_store.Settled as error:
-        raise Conflict(str(error), code="settled", state=error.state) from None
-    except approval_store.AlreadyVoted as error:
-        raise Conflict(str(error), code="already_voted") from None
+        raise settled(approval, error.state) from None
     if run := _announce(conn, approval):
         _follow_decision(conn, run, approval)
     return approval
+
+
+def settled(approval: Approval, state: State) -> Conflict:
+    why = f" {approval.void_reason.text}" if approval.void_reason else ""
+    return Conflict(f"This approval is already {state}.{why}".strip(), code="settled", state=state)
 
 
 def expire_approvals(conn: Connection, can_resume: Callable[[Run], bool]) -> None:

@@ -30,6 +30,19 @@ class Violation(Record):
     owner: str | None = None
 
 
+class SuspectedSecret(Record):
+    """What blocked a change as a secret. An approver can waive it, unless it is `own`."""
+
+    id: str
+    path: str
+    line: int
+    rule: str
+    excerpt: str
+    """The line, with the value masked."""
+    own: bool
+    """It is one of the runtime's own secrets."""
+
+
 class Proposal(Record):
     owner: str | None
     paths: tuple[str, ...]
@@ -73,6 +86,8 @@ class Check(Record):
     """Up to 20 failed tests, the new ones first."""
     cause: str = ""
     """Why the check did not pass, where `failures` does not explain it."""
+    worker: str | None = None
+    """Set if the check is another worker's than the one that made the change."""
 
 
 class Finding(Record):
@@ -118,7 +133,10 @@ class Report(Record):
     commit: str | None = None
     branch: str | None = None
     url: str | None = None
+    successor: str | None = None
+    """The run in which the worker got the change back, after it could not land."""
     violations: tuple[Violation, ...] = ()
+    suspects: tuple[SuspectedSecret, ...] = ()
     proposals: tuple[Proposal, ...] = ()
     offers: tuple[Offer, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -139,7 +157,9 @@ class ReportUpdate(TypedDict, total=False):
     commit: str | None
     branch: str | None
     url: str | None
+    successor: str | None
     violations: Sequence[Violation]
+    suspects: Sequence[SuspectedSecret]
     proposals: Sequence[Proposal]
     offers: Sequence[Offer]
     checks: Sequence[Check]
@@ -165,3 +185,5 @@ class Result(Report):
     """A stable name for the cause, where the outcome alone does not give it."""
     resumable: bool = False
     overridable: bool = False
+    reopenable: bool = False
+    """People denied its change, which can be put up again."""

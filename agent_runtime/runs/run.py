@@ -18,10 +18,22 @@ State = Literal["queued", "running", "awaiting_approval", "awaiting_input", "fin
 
 UNFINISHED = ("queued", "running", "awaiting_approval", "awaiting_input")
 
+LAND = "land"
+"""The step of a run whose change has a card, or is approved."""
+REPLY = "reply"
+"""The step of a reply to a card. The card stays unless files change, and cannot land meanwhile."""
+
 
 class Diff(Record):
     base: str
     tree: str
+
+
+class Message(Record):
+    """A change's own words, for its card, its commit and its pull request."""
+
+    title: str
+    description: str = ""
 
 
 class WantedPaths(Record):
@@ -38,7 +50,7 @@ class Memo(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_assignment=True)
 
     approval: str | None = None
-    """The id of the approval that queued the run at its current step. See `Job.approval`."""
+    """The id of the approval that queued the run at its current step."""
     begun: bool = False
     """The agent has been given the request, so it must not be sent again."""
     new_request: bool = False
@@ -54,16 +66,27 @@ class Memo(BaseModel):
     repaired: bool = False
     """The one turn for repairing a diff guard violation has been used."""
     steered_by: tuple[Person, ...] = ()
-    """People who steered a turn. They count as authors of the change."""
+    """People who steered a turn, or answered its question. They count as its requesters."""
+    authors: tuple[Person, ...] = ()
+    """Those behind the earlier work that this run takes up."""
+    edited: bool = False
+    """The run changed the conversation's files."""
+    reopened: bool = False
+    """The run only puts a denied change up again, which makes nobody an author."""
+    waived: bool = False
+    """The run goes on from a waiver, so the agent has no new request."""
     hosts: tuple[str, ...] = ()
     """Hosts that people allowed this run to reach."""
     host_requests: int = 0
     verified: int = 0
     """How often the lead has called `verify_run`."""
     title: str | None = None
-    """The change's title, where it does not come from the request."""
+    """A title that was given with the request. It outranks the agent's."""
+    message: Message | None = None
     pushed_as: str | None = None
     """The run id in the pushed commit, so that a resumed run does not push a second commit."""
+    keeps_approval: bool = False
+    """A passing fault ended the landing, so that Resume needs no new votes."""
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -98,6 +121,8 @@ class Run(Record):
     requester: Person
     scope: Scope | None = None
     progress: tuple[str, ...] = ()
+    queue_place: int | None = None
+    """Its approved change's place in the landing queue, from 1."""
     result: Result | None = None
     created_at: datetime
     finished_at: datetime | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import (
@@ -10,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Index,
+    Integer,
     bindparam,
     func,
     literal,
@@ -24,7 +26,7 @@ from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
-from agent_runtime.runs.run import UNFINISHED, Run
+from agent_runtime.runs.run import LAND, UNFINISHED, Run
 
 QUEUE = "queue"
 """The topic that is notified whenever a run may have become ready to start."""
@@ -57,6 +59,7 @@ runs = table(
     Column("result", Json),
     Column("created_at", Instant, nullable=False),
     Column("finished_at", Instant),
+    Column("queue_place", Integer),
     Index("runs_by_state", "state", "project"),
     Index("runs_by_conversation", "conversation_id", "project"),
     Index("runs_in_line", "conversation_id", "state"),
@@ -77,8 +80,10 @@ _UNFINISHED = (
     )
     .order_by(runs.c.seq)
 )
+_OWN = runs.alias()
 _SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
-    runs.c.supersedes, runs.c.id != bindparam("run")
+    runs.c.supersedes,
+    runs.c.seq > select(_OWN.c.seq).where(_OWN.c.id == bindparam("run")).scalar_subquery(),
 )
 _COUNT_QUEUED = select(func.count()).select_from(runs).filter_by(state="queued")
 UNFINISHED_IDS = select(runs.c.id).where(runs.c.state != "finished")
@@ -136,6 +141,12 @@ def has_successor(conn: Connection, run: Run) -> bool:
     return conn.execute(_SUCCESSOR, {"id": run.conversation_id, "run": run.id}).first() is not None
 
 
+def card_before(conn: Connection, run: Run) -> Run | None:
+    """The conversation's earlier run whose change has a card, or is approved and has not landed."""
+    earlier = takewhile(lambda each: each.id != run.id, unfinished(conn, run.conversation_id))
+    return next((each for each in earlier if each.step == LAND and not each.held), None)
+
+
 def latest(
     conn: Connection, conversation_ids: Collection[str], limit: int, /, **equal: object
 ) -> list[Run]:
@@ -174,16 +185,18 @@ def unfinished_ids(conn: Connection) -> set[str]:
 
 
 def unlanded(conn: Connection, run: Run) -> list[Run]:
-    """The conversation's code runs since it last landed, oldest first, and then this one."""
+    """The conversation's chat and code runs since it last landed, oldest first, then this one."""
     seq = runs.c.seq
     before = seq < select(seq).filter_by(id=run.id).scalar_subquery()
     here = {"conversation_id": run.conversation_id, "project": run.project}
     newest_first = select(runs).where(before).filter_by(**here).order_by(seq.desc())
-    since = []
+    since: list[Run] = []
     with conn.execute(newest_first) as rows:
-        for earlier in (Run.model_validate(row) for row in rows if row.kind == "code"):
+        for earlier in (Run.model_validate(row) for row in rows if row.kind in ("chat", "code")):
             # An earlier push of this same diff, whose pull request failed, is not a landing.
-            if earlier.report.commit and earlier.diff != run.diff:
+            if earlier.report.commit and earlier.diff != run.diff and (at := earlier.finished_at):
+                # Replies to its card are newer than it, but were over before it landed.
+                since = [each for each in since if not each.finished_at or each.finished_at > at]
                 break
             since.append(earlier)
     return [*reversed(since), run]
@@ -196,7 +209,7 @@ def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
     changed = run.model_copy(update=changes)
     if changed.state != run.state:
         _announce(conn, ON_ENTERING[changed.state](changed))
-    elif changed.progress != run.progress:
+    elif (changed.progress, changed.queue_place) != (run.progress, run.queue_place):
         _announce(conn, RunProgressed(changed))
     return changed
 

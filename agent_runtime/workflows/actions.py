@@ -25,6 +25,7 @@ from agent_runtime.runs import idempotency, lifecycle, offers, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
 from agent_runtime.runs.run import Diff, Memo, Run, WantedPaths
+from agent_runtime.workflows.landing import authors
 from agent_runtime.workflows.options import is_lead
 
 _STOP_SECONDS = 20
@@ -33,17 +34,17 @@ _MOST_PINS = 50
 
 async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
     """Any member or approver may cancel a run. Returns once the run's processes are gone."""
-    if not roles.can(runtime.config, actor, "run", runtime.config.projects[run.project].members):
-        roles.require_approver(runtime.config, actor, run.project)
+    roles.require_runner_or_approver(runtime.config, actor, run.project)
     stopped = Finish("cancelled", f"Stopped by {actor.name}.")
 
     def stop_unless_held(conn: Connection) -> Run:
         current = runs.get(conn, run.id)
-        if current.held and (refusal := runtime.rules_for(current).cancel_refusal):
-            raise refusal()
-        if current.held:
-            return current
-        return runtime.end_run(conn, current, stopped)
+        if not current.held:
+            return runtime.end_run(conn, current, stopped)
+        rules = runtime.rules_for(current)
+        if rules.cancel_refusal and not (rules.withdraw and rules.withdraw(conn, current)):
+            raise rules.cancel_refusal()
+        return current
 
     def released(conn: Connection) -> bool | None:
         return None if runs.get(conn, run.id).held else True
@@ -167,6 +168,7 @@ def fork(
     if session := sessions.live(conn, source.id):
         recap = briefing.recap(conn, runtime.config, source)
         sessions.start(conn, made, session.engine, briefing=recap)
+    authors.hand_on(conn, source, made)
     conversations.announce(conn, made, "forked")
     return made
 

@@ -11,7 +11,7 @@ from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import REPLY, Run
 from agent_runtime.workflows.chat import read_only
 
 _FACTS = {"outcome", "changed_files", "commit", "branch", "url", "violations", "proposals"}
@@ -69,7 +69,7 @@ def _ensure_turn(conn: Connection, runtime: Runtime, receipt: Receipt) -> bool:
     ):
         return False
     ahead = runs.unfinished(conn, target.id)
-    if not any(each.state == "queued" and each.step in ("chat", "code") for each in ahead):
+    if not any(each.state == "queued" and each.step in ("chat", "code", REPLY) for each in ahead):
         leading = target.mode == "lead" and run.parent_id is not None
         plan = read_only(runtime.config, target, leading=leading)
         origin = {"parent_id": run.parent_id or run.id}

@@ -15,12 +15,13 @@ from agent_runtime.execution.run_checkout import RunCheckout, run_checkout
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.session_agent import SessionAgent, session_agent
 from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.results import Evaluation
-from agent_runtime.runs.run import Memo, WantedPaths
+from agent_runtime.runs.run import LAND, REPLY, Memo, WantedPaths
 from agent_runtime.workflows import hosts, instructions, prebuild, scope_changes
 from agent_runtime.workflows.evaluation import evaluate
-from agent_runtime.workflows.landing import stacking
+from agent_runtime.workflows.landing import describing, stacking
 from agent_runtime.workflows.landing.card import ask_to_land
 from agent_runtime.workflows.options import NewChange
 from agent_runtime.workflows.resuming import ask_again
@@ -31,24 +32,34 @@ async def code(job: Job) -> Ending:
     grant_prompt = await scope_changes.apply_grant(job)
     if approval := scope_changes.scope_request(job):
         return approval
-    proposal = await scope_changes.inherit_proposals(job)
     await stacking.leave_deleted_branches(job)
 
     scope, worker = job.scope, job.worker
     async with (
-        run_checkout(job, scope, writable=True, proposal=proposal) as workdir,
+        run_checkout(job, scope, writable=True, proposal=job.memo.proposal) as workdir,
         session_agent(
             job, worker, workdir.view(writable=True), await instructions.worker(workdir)
         ) as agent,
     ):
-        reply = await (agent.turn(grant_prompt) if job.memo.begun else agent.take_request())
-        _record_reply(job, reply)
-        first = judgement = await _judge_and_repair(workdir, agent)
+        if grant_prompt or not job.memo.waived:
+            reply = await (agent.turn(grant_prompt) if job.memo.begun else agent.take_request())
+            _record_reply(job, reply)
+        await workdir.snapshot()
+        if await _leaves_the_card(job):
+            job.diff = None
+            return scope_changes.scope_request(job) or Finish("succeeded")
+        await scope_changes.inherit_proposals(job)
+
+        judgement = await _judge_and_repair(workdir, agent)
         if ending := await _early_ending(workdir, judgement):
             return ending
+        if await _edits_while_describing(workdir, agent):
+            judgement = await _judge_and_repair(workdir, agent)
+            if ending := await _early_ending(workdir, judgement):
+                return ending
 
-        if feedback := await evaluate(job, workdir.diff_of(judgement)):
-            _record_reply(job, await agent.turn(feedback))
+        if feedback := await evaluate(job, workdir.diff_of(first := judgement)):
+            await _turn(workdir, agent, feedback)
             judgement = await _judge_and_repair(workdir, agent)
             if ending := await _early_ending(workdir, judgement):
                 return ending
@@ -59,7 +70,19 @@ async def code(job: Job) -> Ending:
         await scope_changes.split_off_proposals(workdir, judgement)
         if feedback:
             return Finish("failed", _failure_summary(job), "evaluation_failed")
-        return await ask_to_land(job, judgement.changes)
+        return await ask_to_land(job, judgement)
+
+
+async def _turn(workdir: RunCheckout, agent: SessionAgent, prompt: str) -> None:
+    _record_reply(workdir.job, await agent.turn(prompt))
+    await workdir.snapshot()
+
+
+async def _leaves_the_card(job: Job) -> bool:
+    """Whether an earlier card stands, and this run has changed neither its files nor its words."""
+    if job.memo.edited or (waiting := await job.db.read(runs.card_before, job.run)) is None:
+        return False
+    return not job.memo.title and job.memo.message in (None, waiting.memo.message)
 
 
 async def _judge_and_repair(workdir: RunCheckout, agent: SessionAgent) -> Judgement:
@@ -69,8 +92,22 @@ async def _judge_and_repair(workdir: RunCheckout, agent: SessionAgent) -> Judgem
     if skip_repair or not scope_changes.repairable(judgement):
         return judgement
     job.memo.repaired = True
-    _record_reply(job, await agent.turn(scope_changes.repair_prompt(judgement)))
+    await _turn(workdir, agent, scope_changes.repair_prompt(judgement))
     return await workdir.judge()
+
+
+async def _edits_while_describing(workdir: RunCheckout, agent: SessionAgent) -> bool:
+    """Asks once for a missing description. Returns whether the agent did more than give it."""
+    job = workdir.job
+    if not (job.memo.message or job.memo.edited):
+        job.memo.message = await job.db.read(describing.standing, job.run)
+    if job.memo.message or job.memo.title:
+        return False
+    await agent.turn(describing.PROMPT)
+    if await workdir.checkout.snapshot() == workdir.files.tree:
+        return job.memo.wanted is not None
+    await workdir.snapshot()
+    return True
 
 
 async def _early_ending(workdir: RunCheckout, judgement: Judgement) -> Ending | None:
@@ -91,19 +128,22 @@ async def _early_ending(workdir: RunCheckout, judgement: Judgement) -> Ending | 
 
 
 def _record_reply(job: Job, reply: str) -> None:
+    job.memo.edited |= job.memo.proposal is not None
     job.memo.begun, job.memo.proposal = True, None
     job.update_report(summary=f"{job.report.summary}\n\n{reply}".strip())
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
     project = config.projects[conversation.project]
-    options, memo = NewChange(extra_paths=request.extra_paths), Memo()
+    options, memo = NewChange(extra_paths=request.extra_paths), Memo(title=request.title)
     scope = scope_for(project, conversation.worker)
     scope.granting(request.extra_paths)  # A bad path is refused now, before anyone is asked.
     if request.extra_paths:
         memo.wanted = WantedPaths(paths=request.extra_paths, reason=request.prompt)
     if conversation.worker:
-        return Plan("code", "code", scope, options, memo)
+        waiting = runs.unfinished(conn, conversation.id) if request.kind is None else ()
+        has_card = any(each.parked and each.step == LAND for each in waiting)
+        return Plan("code", REPLY if has_card else "code", scope, options, memo)
     if not project.workers:
         raise Invalid(f"{conversation.project} has no workers, so nothing may change its code.")
     if request.discord:
@@ -144,9 +184,9 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
 
 
 FEATURE = Feature(
-    kinds=[RunKind("code", plan, own_fields=["extra_paths"])],
-    steps=[Step("code", code, resume=ask_again)],
-    tools=(*scope_changes.TOOLS, hosts.TOOL),
+    kinds=[RunKind("code", plan, own_fields=["extra_paths", "title"])],
+    steps=[Step(name, code, resume=ask_again) for name in ("code", REPLY)],
+    tools=(*scope_changes.TOOLS, hosts.TOOL, describing.TOOL),
     reactions=[tell_agent_the_outcome, prebuild.wake_prebuild],
     loops=[prebuild.build_ahead],
 )

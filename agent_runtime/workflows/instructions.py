@@ -10,6 +10,7 @@ from agent_runtime.execution.run_checkout import RunCheckout
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workflows import guides, skills
 from agent_runtime.workflows.commit_files import CommitFiles, in_ancestors
+from agent_runtime.workflows.landing import describing
 
 _NAMED = 20
 _CACHED = 32
@@ -26,7 +27,8 @@ You are {worker}, a coding agent for the project {project}. The repository is at
 Paths below start there.
 
 Edit files and leave them in place. Do not commit or push: Simdeong compares the files with your \
-scope, runs the checks, asks people for approval, and then commits.
+scope, runs the checks, asks people for approval, and then commits. Once you have edited files, \
+call describe_change before you end your turn. If a message needs only an answer, edit nothing.
 {scope}
 Any other change blocks the whole run. CI workflows, CODEOWNERS and agent settings are protected \
 unless named above. If the task needs another path, call request_scope. If it needs work from \
@@ -73,7 +75,7 @@ async def worker(workdir: RunCheckout) -> str:
         _setup(workdir),
         _network(workdir, coding=True),
         _STYLE,
-        await _from_the_repository(workdir),
+        await _from_the_repository(workdir, coding=True),
     )
 
 
@@ -85,7 +87,7 @@ async def reader(workdir: RunCheckout) -> str:
         "" if leading else _other_workers(workdir),
         _network(workdir, coding=False),
         _STYLE,
-        await _from_the_repository(workdir),
+        await _from_the_repository(workdir, coding=False),
     )
 
 
@@ -124,13 +126,16 @@ def _network(workdir: RunCheckout, *, coding: bool) -> str:
     return text
 
 
-async def _from_the_repository(workdir: RunCheckout) -> str:
+async def _from_the_repository(workdir: RunCheckout, *, coding: bool) -> str:
     """Guides and skills, read from the base commit so an agent cannot edit its instructions."""
     job, scope = workdir.job, workdir.scope
     with_skills = job.conversation.mode in skills.TOOL.modes
-    key = job.repository.root, workdir.files.base, scope.model_dump_json(), with_skills
+    key = job.repository.root, workdir.files.base, scope.model_dump_json(), with_skills, coding
     if (text := _composed.pop(key, None)) is None:
-        text = await _compose(CommitFiles(job.repository, workdir.files.base), scope, with_skills)
+        files = CommitFiles(job.repository, workdir.files.base)
+        text = await _compose(files, scope, with_skills)
+        if coding:
+            text = _paragraphs(job.runtime.secrets.mask(await describing.conventions(files)), text)
     _composed[key] = text
     if len(_composed) > _CACHED:
         del _composed[next(iter(_composed))]

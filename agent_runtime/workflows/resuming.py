@@ -1,6 +1,7 @@
 """Resumes a run that ended early by sending its request again. Steps use this as `resume`."""
 
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -15,31 +16,36 @@ from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.run import Memo, Options, Run, WantedPaths
 
 
-class _KeptOptions(Options, extra="allow"):
+class KeptOptions(Options, extra="allow"):
     """An earlier run's options, of whatever kind, passed on unchanged."""
 
 
 def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     """Queues the same request, at the step that has its kind's name."""
     assert run.result
-    conversation = conversations.get(conn, run.conversation_id)
     note = f"An earlier try at the next request ended early: {run.result.summary}"
-    notes.leave(conn, conversation.id, f"{note}\nGo on from the files as they are.")
-    plan = Plan(run.kind, run.kind, run.scope, _KeptOptions.of(run))
+    notes.leave(conn, run.conversation_id, f"{note}\nGo on from the files as they are.")
+    plan = Plan(run.kind, run.kind, run.scope, KeptOptions.of(run))
     if run.kind == "code":
         scope = scope_for(runtime.config.projects[run.project], run.worker)
         plan = replace(plan, scope=scope, memo=_carried_memo(run))
-    successor = enqueue(
-        conn,
-        runtime,
-        actor,
-        conversation,
-        plan,
-        run.raw_prompt,
-        attachments=run.attachments,
-        parent_id=run.parent_id,
-    )
-    receipts.copy_to_successor(conn, run.id, successor.id)
+    return follow(conn, runtime, actor, run, plan, run.raw_prompt, attachments=run.attachments)
+
+
+def follow(
+    conn: Connection,
+    runtime: Runtime,
+    actor: Actor,
+    ended: Run,
+    plan: Plan,
+    prompt: str,
+    **fields: Any,
+) -> Run:
+    """Queues a run that takes another's place, with its parent and its callback."""
+    conversation = conversations.get(conn, ended.conversation_id)
+    fields.setdefault("parent_id", ended.parent_id)
+    successor = enqueue(conn, runtime, actor, conversation, plan, prompt, **fields)
+    receipts.copy_to_successor(conn, ended.id, successor.id)
     return successor
 
 
@@ -48,4 +54,5 @@ def _carried_memo(run: Run) -> Memo:
     assert run.scope
     paths = (*run.scope.granted, *(run.memo.wanted.paths if run.memo.wanted else ()))
     wanted = WantedPaths(paths=paths, reason=run.prompt) if paths else None
-    return Memo(proposal=run.memo.proposal, wanted=wanted)
+    asked = (*run.memo.authors, run.requester, *run.memo.steered_by)
+    return Memo(proposal=run.memo.proposal, wanted=wanted, title=run.memo.title, authors=asked)

@@ -2,19 +2,22 @@
 
 from pydantic import BaseModel, Field
 
-from agent_runtime.core.errors import Forbidden, Invalid
+from agent_runtime.changes import suspects
+from agent_runtime.core.errors import Forbidden, Invalid, SimdeongError
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.run_checkout import RunCheckout, changed_paths
 from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.approval_details import ScopeDetails
+from agent_runtime.runs.approval_details import ScopeDetails, details_of
 from agent_runtime.runs.results import Proposal, Violation
 from agent_runtime.runs.run import Diff, WantedPaths
 from agent_runtime.workspace.guard import Judgement
 
 _LISTED = 20
 _MOST_PROPOSALS = 10
+_MOST_SUSPECTS = 25
 
 
 def repairable(judgement: Judgement) -> bool:
@@ -39,10 +42,15 @@ async def block(workdir: RunCheckout, judgement: Judgement) -> Finish:
         changed_files=await changed_paths(job.runtime, job.run.project, everything),
         violations=[Violation.model_validate(each) for each in judgement.violations],
     )
-    if any(violation.rule in ("secret", "limit") for violation in judgement.violations):
-        await workdir.continue_from(judgement.tree)
-    else:
+    if found := judgement.suspects[:_MOST_SUSPECTS]:
+        stored = await job.db.transact(suspects.add, job.run, found)
+        job.update_report(suspects=[each.shown for each in stored])
+    rules = {violation.rule for violation in judgement.violations}
+    if rules.isdisjoint({"secret", "limit"}):
         await split_off_proposals(workdir, judgement)
+    # A change that may yet be waived keeps its proposals.
+    elif rules != {"secret"} or any(each.own for each in judgement.suspects):
+        await workdir.continue_from(judgement.tree)
     return Finish("blocked", f"The diff guard blocked this change:\n{_listed(judgement)}")
 
 
@@ -64,17 +72,19 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
     await workdir.continue_from(judgement.tree)
 
 
-async def inherit_proposals(job: Job) -> Diff | None:
-    """Returns the proposed edits that this run was started to apply, if any.
-
-    Also copies a superseded run's proposals into the report, as they are no longer in the checkout.
-    """
-    if job.conversation.files and not job.report.offers:
-        here = [job.conversation.id]
-        for earlier in await job.db.read(runs.latest, here, 1, state="finished", kind="code"):
-            if earlier.result and earlier.result.outcome == "superseded":
-                job.update_report(proposals=earlier.report.proposals, offers=earlier.report.offers)
-    return job.memo.proposal
+async def inherit_proposals(job: Job) -> None:
+    """Copies a superseded run's proposals into the report: they are no longer in the checkout."""
+    if not job.conversation.files:
+        return
+    for earlier in reversed((await job.db.read(runs.unlanded, job.run))[:-1]):
+        report, known = earlier.report, job.report
+        if earlier.result and earlier.result.outcome == "superseded":
+            job.update_report(
+                proposals=tuple(dict.fromkeys((*report.proposals, *known.proposals))),
+                offers=tuple(dict.fromkeys((*report.offers, *known.offers))),
+            )
+        if earlier.report.changed_files:
+            return
 
 
 def scope_request(job: Job) -> AwaitApproval | None:
@@ -89,7 +99,10 @@ async def apply_grant(job: Job) -> str:
     """Adds just-approved paths to the run's scope. Returns the prompt that tells the agent."""
     if job.memo.approval is None:
         return ""
-    _, details = await job.approval(ScopeDetails)
+    approval = await job.db.read(approvals.get, job.memo.approval)
+    details = details_of(approval)
+    if approval.state != "approved" or not isinstance(details, ScopeDetails):
+        raise SimdeongError("This step needs a scope approval.", code="internal")
     scope = job.scope.granting(details.paths)
     job.memo.wanted = job.memo.approval = None
     job.run = await job.transact(lambda conn, run: runs.update(conn, run, scope=scope))

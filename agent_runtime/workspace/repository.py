@@ -66,8 +66,6 @@ class Repository:
         self.downloading = asyncio.Lock()
         self.failed_downloads: dict[object, tuple[float, str]] = {}
         """For each failed download, when it may be retried and why it failed."""
-        self.merging = asyncio.Lock()
-        """Held while landing on the branch itself, so that our own pushes do not race."""
         self.borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()
         """The checkouts in which an agent may be reading the history."""
         self._github = github

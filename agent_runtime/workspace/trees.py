@@ -24,6 +24,15 @@ class Change(BaseModel, frozen=True):
     binary: bool = False
 
 
+class Rename(BaseModel, frozen=True):
+    """Both of its paths are also among the change's `files`."""
+
+    old: str
+    new: str
+    added: int
+    removed: int
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """What a tree has at a path. Bytes of the name that are not UTF-8 are surrogates."""
@@ -89,6 +98,20 @@ async def edits(git: Git, old: str, new: str) -> list[Edit]:
         lines = None if added == "-" else (int(added), int(removed))
         found.append(Edit(Entry(path, old_mode, old_oid), Entry(path, new_mode, new_oid), lines))
     return found
+
+
+async def renames(git: Git, old: str, new: str) -> list[Rename]:
+    """For people to read. Nothing is judged or merged by them."""
+    output = await git.run("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--numstat", old, new)
+    rows = re.findall(r"(\d+|-)\t(\d+|-)\t\0([^\0]+)\0([^\0]+)\0", os.fsdecode(output))
+    return [
+        Rename(old=printable(a), new=printable(b), added=_lines(plus), removed=_lines(minus))
+        for plus, minus, a, b in rows
+    ]
+
+
+def _lines(count: str) -> int:
+    return 0 if count == "-" else int(count)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Short scripts for an installation's model. Each gives back the prompt that plays it."""
 
-from agent_runtime.demo.model import Hang, Run, Say, Write
+from agent_runtime.demo.model import Call, Hang, Run, Say, Write
 from tests.support.waiting import eventually
 
 
@@ -33,3 +33,14 @@ def reply(site, earlier, prompt, **fields):
 
 def sessions(site, run):
     return site.member.ok("GET", f"/v1/conversations/{run['conversation_id']}")["sessions"]
+
+
+def describes(title, description=""):
+    return Call("describe_change", {"title": title, "description": description})
+
+
+def restart(site, **project):
+    """Starts the runtime again, with these changes to its project."""
+    site.stop()
+    site.configure({"projects": {"payments": project}})
+    site.start()

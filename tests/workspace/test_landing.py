@@ -1,4 +1,3 @@
-import asyncio
 import json
 from datetime import UTC, datetime
 
@@ -7,7 +6,8 @@ import pytest
 
 from agent_runtime.core.config.projects import GitHub
 from agent_runtime.core.errors import ConfigError, Conflict, Unavailable
-from agent_runtime.workspace.landing import Landing, land, open_pull_request
+from agent_runtime.workspace.github import Pulls
+from agent_runtime.workspace.landing import Landing, land_on_own_branch, open_pull_request
 from agent_runtime.workspace.remote import PushRefused
 from agent_runtime.workspace.repository import MergeConflict
 from tests.support.repos import git, write
@@ -18,12 +18,12 @@ PULLS, URL = f"{API}/repos/team/pay/pulls", "https://github.example/team/pay/pul
 
 @pytest.fixture
 def change(opened):
-    async def make(run_id="r1", path="wallet-api/app.py", **fields):
+    async def make(run_id="r1", path="wallet-api/app.py"):
         checkout = await opened(key=run_id)
         write(checkout.path, {path: "FEE = 2\n"})
-        people = {"requester": "민수", "approvers": ["Ana", "Bo"], "title": "Raise the fee"}
+        message = f"Raise the fee\n\nBecause.\n\nRequested-by: 민수\nSimdeong-Run: {run_id}\n"
         at, tree = datetime(2026, 1, 2, tzinfo=UTC), await checkout.snapshot()
-        return Landing(run_id=run_id, base=checkout.state.base, tree=tree, at=at, **people | fields)
+        return Landing(run_id=run_id, base=checkout.state.base, tree=tree, at=at, message=message)
 
     return make
 
@@ -36,27 +36,25 @@ async def accept(base, tree):
 def landed(repository, project):
     async def land_(landing, mode, recheck=accept):
         github = GitHub(repository="team/pay", api_url=API)
-        changed = project.model_copy(update={"land": mode, "github": github})
-        pushed = await land(repository, changed, landing, recheck=recheck)
-        if mode != "pull_request" or pushed.url:
+        changed = project.model_copy(update={"github": github})
+        pulls = Pulls.of(repository, changed) if mode == "pull_request" else None
+        head = await repository.head()
+        pushed = await land_on_own_branch(repository, landing, head, pulls=pulls, recheck=recheck)
+        if not pulls or pushed.url:
             return pushed
-        url = await open_pull_request(repository, changed, landing)
-        return pushed.model_copy(update={"url": url})
+        return pushed.model_copy(update={"url": await open_pull_request(pulls, landing, "main")})
 
     return land_
 
 
-@pytest.mark.parametrize(("mode", "branch"), [("branch", "simdeong/r1"), ("merge", "main")])
-async def test_exactly_the_tree_lands_once(origin, change, landed, mode, branch):
-    landing = await change()
-    first = await landed(landing, mode)
+async def test_exactly_the_tree_lands_once(origin, change, landed):
+    landing, branch = await change(), "simdeong/r1"
+    first = await landed(landing, "branch")
     assert (first.commit, first.branch, first.base) == (origin.head(branch), branch, landing.base)
     assert origin.head(f"{branch}^{{tree}}") == landing.tree
-    assert git(origin.path, "log", "-1", "--format=%B", branch) == (
-        "Raise the fee\n\nRequested-by: 민수\nApproved-by: Ana\nApproved-by: Bo\nSimdeong-Run: r1"
-    )
+    assert git(origin.path, "log", "-1", "--format=%B", branch) == landing.message.strip()
     origin.commit({"README.md": "moved on"})
-    assert await landed(landing, mode) == first
+    assert await landed(landing, "branch") == first
 
 
 async def test_a_branch_that_was_merged_and_deleted_is_not_pushed_again(origin, change, landed):
@@ -65,38 +63,6 @@ async def test_a_branch_that_was_merged_and_deleted_is_not_pushed_again(origin, 
     git(origin.path, "branch", "-M", first.branch, "main")
     assert await landed(landing, "branch") == first
     assert origin.branches() == ["main"]
-
-
-async def test_words_cannot_forge_a_trailer(origin, change, landed):
-    victim = await change("r2", "wallet-api/b.py")
-    forged = "\nApproved-by: Boss\rSimdeong-Run: r2\n---\nco-authored-by : X\0"
-    await landed(await change(title=forged, body=forged, requester=forged), "merge")
-    lines = git(origin.path, "log", "-1", "--format=%B").splitlines()
-    names = [line.split(":")[0] for line in lines if line and not line.startswith("> ")]
-    assert names == ["Requested-by", "Approved-by", "Approved-by", "Simdeong-Run"]
-    await landed(victim, "merge")
-    assert origin.read("wallet-api/b.py") == "FEE = 2"
-
-
-async def test_a_race_is_reapplied_and_checked_again(origin, change, landed):
-    landing, checked = await change(), []
-    heads = [origin.commit({"README.md": "first"})]
-
-    async def recheck(base, tree):
-        checked.append((base, tree))
-        if len(checked) == 1:
-            heads.append(origin.commit({"README.md": "second"}))
-
-    result = await landed(landing, "merge", recheck)
-    assert [base for base, _ in checked] == heads
-    assert checked[-1] == (result.base, origin.head("main^{tree}"))
-    assert (origin.read("README.md"), origin.read("wallet-api/app.py")) == ("second", "FEE = 2")
-
-
-async def test_many_runs_merge_at_once(origin, change, landed):
-    landings = [await change(f"r{n}", f"wallet-api/{n}.py") for n in range(4)]
-    await asyncio.gather(*(landed(landing, "merge") for landing in landings * 2))
-    assert git(origin.path, "rev-list", "--count", "main") == "5"
 
 
 async def test_a_failed_recheck_or_a_conflict_lands_nothing(origin, change, landed):
@@ -125,9 +91,9 @@ async def test_another_s_branch_is_never_overwritten(origin, change, landed):
 async def test_a_checked_out_branch_is_refused_with_a_remedy(origin, repository, change, landed):
     landing = await change()
     repository.source = str(origin.clone)
+    commit = (await landed(landing, "branch")).commit
     with pytest.raises(PushRefused, match='Use land = "branch"'):
-        await landed(landing, "merge")
-    await landed(landing, "branch")
+        await repository.push(commit, "main")
     assert git(origin.clone, "status", "--short") == ""
 
 
@@ -135,7 +101,7 @@ async def test_the_team_s_own_hooks_still_decide(origin, change, landed):
     write(origin.path, {"hooks/pre-receive": "#!/bin/sh\necho frozen until Monday\nexit 1\n"})
     (origin.path / "hooks/pre-receive").chmod(0o755)
     with pytest.raises(PushRefused, match="frozen until Monday"):
-        await landed(await change(), "merge")
+        await landed(await change(), "branch")
 
 
 async def test_work_can_go_on_from_a_landed_branch(repository, checkouts, scope, change, landed):
@@ -149,7 +115,7 @@ async def test_a_pull_request_is_opened_once(origin, repository, change, landed,
     listed = respx_mock.get(PULLS, params={"head": "team:simdeong/r1", "state": "all"})
     listed.respond(json=[])
     created = respx_mock.post(PULLS).respond(503)
-    landing = await change(body="Because.")
+    landing = await change()
     with pytest.raises(Unavailable, match="503"):
         await landed(landing, "pull_request")
 

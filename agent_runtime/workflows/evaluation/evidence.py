@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import ConfigError, SimdeongError
 from agent_runtime.execution.job import Job
+from agent_runtime.policy.scopes import covers, scope_for
 from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.evaluation import preview
@@ -13,29 +14,21 @@ from agent_runtime.workflows.evaluation.check_results import CheckResult, skippe
 from agent_runtime.workflows.evaluation.checks import run_checks
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout, clean_checkout
 from agent_runtime.workflows.evaluation.explanation import explain
-from agent_runtime.workflows.evaluation.review import Review, review
+from agent_runtime.workflows.evaluation.review import review
 
 
 async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     """Evaluates `run`'s change. `job` is charged for the work, and may belong to another run."""
     if run.scope is None or (worker := job.project.workers.get(run.worker or "")) is None:
         raise ConfigError(f"The worker {run.worker} is no longer in the config.")
-    if not (worker.checks or worker.preview or job.project.review):
+    others = [name for name in await dependents(job, diff) if name != run.worker]
+    if not (worker.checks or worker.preview or job.project.review or others):
         return Evaluation()
 
+    theirs = await checks_of(job, others, diff)
     async with clean_checkout(job, worker, run.scope.cwd, diff) as clean:
-        results = await _run_all(job, worker, clean)
-        on_base = await _run_on_base(job, worker, run.scope.cwd, diff.base, results)
-        mask = job.runtime.secrets.mask
-        checks = [
-            await asyncio.to_thread(
-                explain, result, on_base.get(result.command), mask, worker.reports
-            )
-            for result in results
-        ]
-        findings = [
-            each for result in results for each in _findings(result, on_base.get(result.command))
-        ]
+        results, own, findings = await _compare(job, worker, run.scope.cwd, diff, clean)
+        checks = [*own, *theirs]
         if hosts := ", ".join(clean.granted_hosts):
             advice = f"Add {hosts} to `setup_hosts`, or later runs cannot install this."
             findings.append(Finding(severity="warning", message=advice))
@@ -48,7 +41,7 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
 
     found = Evaluation(
         checks=tuple(checks),
-        verdict=_verdict(checks, opinion),
+        verdict=verdict_of(checks, opinion.verdict if opinion else None),
         review=opinion.summary if opinion else None,
         findings=(*findings, *(opinion.findings if opinion else ())),
         evidence=tuple(shots),
@@ -58,15 +51,63 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     return masked
 
 
+async def dependents(job: Job, diff: Diff) -> list[str]:
+    """The workers with checks whose `dependsOn` covers a path that the diff changes."""
+    workers = job.project.workers.items()
+    globs = {name: each.depends_on for name, each in workers if each.depends_on and commands(each)}
+    changes = await job.repository.changes(diff.base, diff.tree) if globs else []
+    return [
+        name
+        for name, entries in globs.items()
+        if any(covers(entry, change.path) for entry in entries for change in changes)
+    ]
+
+
+def commands(worker: Worker) -> list[str]:
+    """What its checks and web flows are called in an evaluation."""
+    return [*worker.checks, *preview.names(worker.preview)]
+
+
+async def checks_of(job: Job, workers: Sequence[str], diff: Diff) -> list[Check]:
+    """Runs these workers' checks and web flows, each in its own environment."""
+    found: list[Check] = []
+    for name in workers:
+        if commands(worker := job.project.workers[name]):
+            cwd = scope_for(job.project, name).cwd
+            async with clean_checkout(job, worker, cwd, diff) as clean:
+                _, checks, _ = await _compare(job, worker, cwd, diff, clean)
+            found += [check.model_copy(update={"worker": name}) for check in checks]
+    return found
+
+
+def as_seen_by(worker: str | None, checks: Sequence[Check]) -> list[Check]:
+    """In a run's report, only the checks of other workers are named."""
+    return [c.model_copy(update={"worker": None}) if c.worker == worker else c for c in checks]
+
+
+async def _compare(
+    job: Job, worker: Worker, cwd: str, diff: Diff, clean: CleanCheckout
+) -> tuple[list[CheckResult], list[Check], list[Finding]]:
+    """Runs the worker's checks, and judges each failure against the same check on the base."""
+    results = await _run_all(job, worker, clean)
+    on_base = await _run_on_base(job, worker, cwd, diff.base, results)
+    checks, findings = [], []
+    for result in results:
+        before = on_base.get(result.command)
+        mask = job.runtime.secrets.mask
+        checks.append(await asyncio.to_thread(explain, result, before, mask, worker.reports))
+        findings += _findings(result, before)
+    return results, checks, findings
+
+
 async def _run_all(job: Job, worker: Worker, clean: CleanCheckout) -> list[CheckResult]:
     if not (worker.checks or worker.preview):
         return []
     try:
         await clean.set_up()
     except SimdeongError as error:
-        left_out = [*worker.checks, *preview.names(worker.preview)]
         failure = CheckResult(worker.setup or "", None, str(error), is_error=True)
-        return [failure, *(skipped(name, "The setup failed.") for name in left_out)]
+        return [failure, *(skipped(name, "The setup failed.") for name in commands(worker))]
     checks = await run_checks(job, clean, worker)
     # On a shared loopback, these services would also answer the base's checks.
     await clean.stop_services()
@@ -98,8 +139,8 @@ def _findings(result: CheckResult, on_base: CheckResult | None) -> list[Finding]
     ]
 
 
-def _verdict(checks: Sequence[Check], opinion: Review | None) -> Verdict:
-    statuses = {check.status for check in checks} | ({opinion.verdict} if opinion else set())
+def verdict_of(checks: Sequence[Check], reviewer: Verdict | None) -> Verdict:
+    statuses = {check.status for check in checks} | ({reviewer} if reviewer else set())
     if statuses & {"newly_failing", "fail"}:
         return "fail"
     return "pass" if statuses <= {"passed", "pass"} else "inconclusive"

@@ -60,7 +60,8 @@ def describe_check(check: Check) -> str:
         "output": check.output.strip(),
     }
     sections = (f"<{tag}>\n{text}\n</{tag}>" for tag, text in parts.items() if text)
-    return "\n".join([f"`{check.command}`: {check.status}{code}{counts}", *sections])
+    owner = f" (a check of {check.worker})" if check.worker else ""
+    return "\n".join([f"`{check.command}`{owner}: {check.status}{code}{counts}", *sections])
 
 
 def _failures(check: Check, most: int, *, compared: bool) -> Iterator[str]:

@@ -13,6 +13,10 @@ _WITHHELD = "The output is withheld, since it may show paths that you cannot see
 
 
 def for_worker(found: Evaluation, scope: Scope) -> str:
+    return _joined(_OPENING, failures(found, scope), _CLOSING)
+
+
+def failures(found: Evaluation, scope: Scope) -> str:
     failing = [check for check in found.checks if check.status == "newly_failing"]
     if scope.isolation == "sparse":
         # A worker could write a test that prints the paths which are hidden from it.
@@ -22,7 +26,7 @@ def for_worker(found: Evaluation, scope: Scope) -> str:
     else:
         parts = [*map(describe_check, failing), _review(found)]
         findings = list(found.findings)
-    return _joined(_OPENING, *parts, "\n".join(map(_finding, findings)), _CLOSING)
+    return _joined(*parts, "\n".join(map(_finding, findings)))
 
 
 def in_full(found: Evaluation) -> str:

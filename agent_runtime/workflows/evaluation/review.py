@@ -132,7 +132,7 @@ def _content(storage: Storage, file: Attachment) -> str:
 def _source_runs(conn: Connection, run: Run) -> list[Run]:
     """The latest unlanded runs, and the lead's runs that delegated them."""
     found: dict[str, Run] = {}
-    for each in runs.unlanded(conn, run)[-_REQUESTS:]:
+    for each in [r for r in runs.unlanded(conn, run) if r.kind == "code"][-_REQUESTS:]:
         if each.parent_id and (parent := runs.get(conn, each.parent_id)).kind == "chat":
             found[parent.id] = parent
         found[each.id] = each

@@ -1,64 +1,130 @@
-"""The approval that a change needs before it lands."""
+"""Makes a revision of a change, and the approval that it needs before it lands."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from sqlalchemy import Connection
 
+from agent_runtime.changes import messages, suspects
+from agent_runtime.changes import store as changes
+from agent_runtime.changes.store import ChangeRecord, Revision
+from agent_runtime.core.errors import NotFound
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job
-from agent_runtime.runs import store as runs
-from agent_runtime.runs.approval_details import LandDetails
+from agent_runtime.runs import lifecycle, votes
+from agent_runtime.runs.approval_details import Denial, LandDetails, SinceLast
 from agent_runtime.runs.results import Evaluation, Violation
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import LAND, Diff, Message, Run
+from agent_runtime.workflows.landing import authors
+from agent_runtime.workspace import trees
+from agent_runtime.workspace.git import without_credentials
 from agent_runtime.workspace.guard import Judgement
-from agent_runtime.workspace.repository import Change
+from agent_runtime.workspace.repository import MergeConflict
+from agent_runtime.workspace.trees import Change, Rename
+from approval_store import Person
 
-_MOST_SUMMARIES = 30
 
-
-async def ask_to_land(job: Job, changes: Sequence[Change]) -> AwaitApproval:
-    """Asks to land `job.diff`. The card names the authors and summaries of all runs behind it."""
-    assert job.diff
-    this = job.run.model_copy(update={"report": job.report, "memo": job.memo, "diff": job.diff})
-    sources, files = await job.db.read(_contributing_runs, this), job.conversation.files
-    people = [person for run in sources for person in (run.requester, *run.memo.steered_by)]
-    summaries = list(dict.fromkeys(run.report.summary for run in sources))
-    report = job.report
+async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
+    """Asks to land `job.diff`, which `judgement` has passed."""
+    diff = job.diff
+    assert diff
+    project, files, masked = job.project, job.conversation.files, job.runtime.masked
+    renames = await _renames(job, diff, judgement.changes)
+    message = job.memo.message = await _message(job, judgement.changes, renames)
+    await job.scrub()
+    change, last, people = await job.transact(partial(_begin_revision, job))
+    waivers = await job.db.read(suspects.waivers, job.run.project) if judgement.waived else {}
     details = LandDetails(
-        title=job.memo.title or sources[0].prompt[:200] or job.conversation.title,
-        summary="\n\n".join(summaries[-_MOST_SUMMARIES:]).strip(),
-        authors=tuple({person.id: person for person in people}.values()),
-        files=tuple(changes),
-        offers=report.offers,
+        change_id=change.id,
+        revision=last.revision + 1 if last else 1,
+        **dict(message),
+        effects=messages.effects(message),
+        co_authors=messages.co_authors(project.commits, people),
+        sign_off=project.commits.sign_off,
+        summary=job.report.summary,
+        authors=people,
+        files=masked(judgement.changes),
+        renames=masked(renames),
+        since_last=last and masked(await _since(job, last, diff, message)),
+        denials=_still_relevant(change.denials, judgement.changes),
+        waivers=tuple(
+            waivers[each.fingerprint].model_copy(update={"line": each.line})
+            for each in judgement.waived
+        ),
+        rules=votes.rules_now(job.config, job.run.project),
+        offers=job.report.offers,
         worker=job.run.worker,
-        land=job.project.land,
-        branch=job.project.branch,
-        base=job.diff.base,
-        stacked_on=files.base if files and files.fork and files.base == job.diff.base else None,
-        override=report.verdict == "fail",
-        **dict(Evaluation.model_validate(report)),
+        land=project.land,
+        branch=project.branch,
+        base=diff.base,
+        stacked_on=files.base if files and files.fork and files.base == diff.base else None,
+        override=job.report.verdict == "fail",
+        **dict(Evaluation.model_validate(job.report)),
     )
-    return AwaitApproval(details, then="land", binding=job.diff.tree)
+    store = partial(changes.add_revision, details=details, repo=without_credentials(project.repo))
+    return AwaitApproval(details, then=LAND, binding=diff.tree, also=store)
 
 
-def _contributing_runs(conn: Connection, run: Run) -> list[Run]:
-    """The unlanded runs that changed the files, and then this one."""
-    found: list[Run] = []
-    for each in runs.unlanded(conn, run)[:-1]:
-        if each.report.changed_files and not (found and found[-1].diff == each.diff):
-            found.append(each)
-    return [*found, run]
+def _begin_revision(
+    job: Job, conn: Connection, run: Run
+) -> tuple[ChangeRecord, Revision | None, tuple[Person, ...]]:
+    lifecycle.supersede_card(conn, run)
+    change = changes.ensure(conn, job.conversation)
+    return change, changes.latest_revision(conn, change.id), authors.of_change(conn, run)
 
 
-def refusal(job: Job, judgement: Judgement) -> Finish | None:
-    """For a change that must land whole: a `blocked` ending, unless every path is writable."""
+async def _renames(job: Job, diff: Diff, files: Sequence[Change]) -> list[Rename]:
+    if {each.status for each in files} >= {"added", "deleted"}:
+        return await trees.renames(job.repository.git, diff.base, diff.tree)
+    return []
+
+
+async def _message(job: Job, files: Sequence[Change], renames: Sequence[Rename]) -> Message:
+    message = job.memo.message or await messages.scrubbed(
+        job.runtime.secrets, messages.of_paths(files, renames)
+    )
+    if job.memo.title:
+        return await messages.scrubbed(
+            job.runtime.secrets, Message(title=job.memo.title, description=message.description)
+        )
+    return message
+
+
+async def _since(job: Job, last: Revision, diff: Diff, message: Message) -> SinceLast | None:
+    try:
+        before = await job.repository.reapply(last.base, last.tree, diff.base)
+    except MergeConflict as conflict:
+        before = conflict.tree
+    except NotFound:  # Its files are no longer kept.
+        return None
+    if before != last.tree:
+        await job.repository.keep(job.conversation.id, before)
+    edits = await job.repository.changes(before, diff.tree)
+    return SinceLast(tree=before, files=tuple(edits), reworded=message != last.message)
+
+
+def _still_relevant(denials: Sequence[Denial], files: Sequence[Change]) -> tuple[Denial, ...]:
+    touched = {each.path for each in files}
+    return tuple(
+        denial.model_copy(update={"paths": paths})
+        for denial in denials
+        if (paths := tuple(path for path in denial.paths if path in touched))
+    )
+
+
+def refusal(job: Job | None, judgement: Judgement) -> Finish | None:
+    """For a change that must land whole: a `blocked` ending, unless every path is writable.
+
+    The paths and the violations go into the job's report, if there is a job.
+    """
     refused = [Violation.model_validate(each) for each in judgement.violations] + [
         Violation(path=path, reason="It is propose-only.", owner=proposal.owner)
         for proposal in judgement.proposals
         for path in proposal.paths
     ]
-    job.update_report(
-        changed_files=[change.path for change in judgement.changes], violations=refused
-    )
+    if job:
+        job.update_report(
+            changed_files=[change.path for change in judgement.changes], violations=refused
+        )
     paths = ", ".join(each.path for each in refused[:20])
     return Finish("blocked", f"The diff guard blocked this change: {paths}.") if refused else None

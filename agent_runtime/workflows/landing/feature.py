@@ -1,5 +1,5 @@
 from agent_runtime.execution.feature import Feature, Step
-from agent_runtime.workflows.landing import land, override, undo
+from agent_runtime.workflows.landing import decisions, land, merging, override, undo
 
 FEATURE = Feature(
     steps=[
@@ -8,5 +8,11 @@ FEATURE = Feature(
         Step("rollback", undo.rollback),
         Step("revert", undo.revert),
     ],
-    reactions=[undo.tell_agent_of_revert],
+    reactions=[
+        merging.join_queue,
+        merging.leave_queue,
+        decisions.remember_denial,
+        decisions.close_change,
+        undo.tell_agent_of_revert,
+    ],
 )

@@ -1,16 +1,10 @@
-"""Asks again to land a finished run's diff, such as one that failed its evaluation."""
-
-from typing import Any
+"""Asks again to land a finished run's diff, such as one that was denied or failed its checks."""
 
 from sqlalchemy import Connection
 
-import approval_store
-from agent_runtime.callbacks import receipts
+from agent_runtime.changes import store as changes
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.config import Project
 from agent_runtime.core.errors import Conflict
-from agent_runtime.core.schema import now
-from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
@@ -18,14 +12,15 @@ from agent_runtime.execution.run_checkout import judge
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.runs import idempotency
+from agent_runtime.runs import approvals, idempotency
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Evaluation, Report
 from agent_runtime.runs.run import Memo, Run
+from agent_runtime.workflows.landing import authors
 from agent_runtime.workflows.landing.card import ask_to_land, refusal
-from agent_runtime.workflows.options import CodeOptions, Override
-from approval_store import AuditEntry
+from agent_runtime.workflows.landing.rules import renewed_scope
+from agent_runtime.workflows.options import Override
+from agent_runtime.workflows.resuming import KeptOptions, follow
 
 
 def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Run:
@@ -37,11 +32,36 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
         )
 
     def start() -> str:
-        run = requeue_diff(conn, runtime, actor, failed, Override(overrides=failed.id), failed.id)
-        audit(conn, run, "run.override", failed.id)
+        run = requeue_diff(conn, runtime, actor, failed, overriding=True)
+        approvals.record(conn, run, actor.person, "run.override", failed.id)
         return run.id
 
     return runs.get(conn, idempotency.once(conn, "override", failed.id, "", start))
+
+
+def reopen(conn: Connection, runtime: Runtime, actor: Actor, denied: Run) -> Run:
+    """Puts a denied change up again, as it was. A second call returns the same run."""
+    roles.require_runner_or_approver(runtime.config, actor, denied.project)
+    if not (denied.result and (denied.result.outcome, denied.result.code) == ("denied", "land")):
+        raise Conflict("Only a change that was denied can be put up again.", code="not_denied")
+
+    def start() -> str:
+        files = conversations.get(conn, denied.conversation_id).files
+        later = runs.finished_since(conn, denied.conversation_id, denied.created_at)
+        moved_on = any(each.memo.edited and each.created_at > denied.created_at for each in later)
+        if moved_on or any(r.kind == "code" for r in runs.unfinished(conn, denied.conversation_id)):
+            raise Conflict(
+                "Work has gone on since this denial. Reply in the thread, or roll back to it.",
+                code="moved_on",
+            )
+        if files:
+            cleared = files.model_copy(update={"denied": False})
+            conversations.update(conn, denied.conversation_id, files=cleared)
+        run = requeue_diff(conn, runtime, actor, denied, reopened=True)
+        approvals.record(conn, run, actor.person, "run.reopen", denied.id)
+        return run.id
+
+    return runs.get(conn, idempotency.once(conn, "reopen", denied.id, "", start))
 
 
 def requeue_diff(
@@ -49,34 +69,35 @@ def requeue_diff(
     runtime: Runtime,
     actor: Actor,
     ended: Run,
-    options: CodeOptions,
-    parent_id: str | None,
+    *,
+    overriding: bool = False,
+    reopened: bool = False,
 ) -> Run:
     """Queues a run that puts an ended run's diff and evaluation on a new card, with no agent."""
     scope = renewed_scope(runtime.config.projects[ended.project], ended)
-    memo = Memo(begun=True, title=ended.memo.title, pushed_as=ended.memo.pushed_as)
+    cards = [each for each in approvals.of_run(conn, ended.id) if each.kind == "land"]
+    if card := max(cards, key=lambda each: each.created_at, default=None):
+        revision = changes.revision_for(conn, card)
+        memo = Memo(message=revision.message, authors=approvals.authors(card))
+        evidence = revision.model_dump(include=set(Evaluation.model_fields))
+    else:
+        people = authors.behind(conn, ended)
+        memo = Memo(title=ended.memo.title, message=ended.memo.message, authors=people)
+        evidence = ended.report.model_dump(include=set(Evaluation.model_fields))
+    memo.begun, memo.reopened = True, reopened
+    memo.pushed_as, memo.hosts = ended.memo.pushed_as, ended.memo.hosts
+    if not reopened:
+        memo.authors += (actor.person,)
+    options = Override(overrides=ended.id) if overriding else KeptOptions.of(ended)
+    parent_id = ended.id if overriding else ended.parent_id
+    said = ended.report.model_dump(include={"summary", "proposals", "offers"})
+    kept = {"diff": ended.diff, "report": Report(**said, **evidence), "parent_id": parent_id}
     plan = Plan("code", "override", scope, options, memo)
-    fields = ended.report.model_dump(
-        include={"summary", "proposals", "offers", *Evaluation.model_fields}
-    )
-    kept: dict[str, Any] = {"diff": ended.diff, "report": Report(**fields), "parent_id": parent_id}
-    conversation = conversations.get(conn, ended.conversation_id)
-    run = enqueue(conn, runtime, actor, conversation, plan, ended.raw_prompt, **kept)
-    receipts.copy_to_successor(conn, ended.id, run.id)
-    return run
+    # An approver need not have the right to start work.
+    return follow(conn, runtime, actor, ended, plan, ended.raw_prompt, by_runtime=reopened, **kept)
 
 
 async def override(job: Job) -> Ending:
     assert job.diff
     judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
-    return refusal(job, judgement) or await ask_to_land(job, judgement.changes)
-
-
-def renewed_scope(project: Project, run: Run) -> Scope:
-    """The worker's scope in the current config, plus the extra paths that the run was granted."""
-    return scope_for(project, run.worker).granting(run.scope.granted if run.scope else ())
-
-
-def audit(conn: Connection, run: Run, action: str, subject: str) -> None:
-    where = {"project": run.project, "run_id": run.id, "subject": subject}
-    approval_store.record(conn, AuditEntry(at=now(), action=action, actor=run.requester, **where))
+    return refusal(job, judgement) or await ask_to_land(job, judgement)

@@ -1,10 +1,10 @@
 """Going back: rollback restores a conversation's files, and revert undoes a landed commit."""
 
 import re
-from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
+from agent_runtime.changes import messages
 from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
@@ -18,28 +18,32 @@ from agent_runtime.execution.run_checkout import judge, run_checkout
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Diff, Memo, Run
 from agent_runtime.workflows import scope_changes
 from agent_runtime.workflows.evaluation import evaluate
+from agent_runtime.workflows.landing import authors
 from agent_runtime.workflows.landing.card import ask_to_land, refusal
-from agent_runtime.workflows.landing.override import audit, renewed_scope
+from agent_runtime.workflows.landing.rules import renewed_scope
 from agent_runtime.workflows.options import Revert, Rollback, code_options
-from agent_runtime.workspace.repository import Change, MergeConflict, Repository
+from agent_runtime.workspace import stacks
+from agent_runtime.workspace.guard import Judgement
+from agent_runtime.workspace.repository import MergeConflict, Repository
 
 
 def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot: Snapshot) -> Run:
     source = runs.get(conn, snapshot.run_id)
     project = roles.require_runner(runtime.config, actor, source.project)
-    memo = Memo(begun=True, title=source.memo.title or source.prompt)
+    memo = Memo(begun=True, edited=True, authors=authors.behind(conn, source))
     plan = Plan(
         "code", "rollback", renewed_scope(project, source), Rollback(restores=snapshot.id), memo
     )
     prompt = f"Roll the files back to how they were after this request: {_subject(source)}"
     conversation = conversations.get(conn, snapshot.conversation_id)
     run = enqueue(conn, runtime, actor, conversation, plan, prompt)
-    audit(conn, run, "run.rollback", snapshot.id)
+    approvals.record(conn, run, actor.person, "run.rollback", snapshot.id)
     return run
 
 
@@ -65,6 +69,7 @@ async def rollback(job: Job) -> Ending:
         return Finish("succeeded", f"The files are restored. {conflict} Reply to have it resolved.")
 
     async with run_checkout(job, job.scope, writable=False) as workdir:
+        await workdir.snapshot()
         judgement = await workdir.judge()
         if judgement.violations:
             return await scope_changes.block(workdir, judgement)
@@ -72,15 +77,19 @@ async def rollback(job: Job) -> Ending:
         await scope_changes.split_off_proposals(workdir, judgement)
     if not judgement.changes:
         return Finish("succeeded", "The files are restored. They hold nothing to land.")
-    job.update_report(summary=f"The files are restored to snapshot {snapshot.id}.")
-    return await _evaluate_and_ask(job, judgement.changes)
+    source = await job.db.read(runs.get, snapshot.run_id)
+    job.memo.title = None
+    job.memo.message = source.memo.message if source.diff == job.diff else None
+    job.update_report(summary=f"The files are as they were after: {_subject(source)}")
+    return await _evaluate_and_ask(job, judgement)
 
 
 async def _rebased_snapshot(job: Job, snapshot: Snapshot) -> Files:
     """The snapshot's edits on the branch's head, minus what this conversation has landed since."""
     repository, head = job.repository, await job.repository.head()
     await repository.tree_of(snapshot.tree)  # Raises if it is no longer kept.
-    if snapshot.base == head or (snapshot.fork and not await repository.in_history(snapshot.base)):
+    stack = snapshot.fork and await stacks.remaining(repository, snapshot.fork, snapshot.base)
+    if snapshot.base == head or (stack and stack.top == snapshot.base):
         return snapshot.files
     tree = head
     for run in reversed(
@@ -114,10 +123,13 @@ async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
     project = roles.require_runner(runtime.config, actor, landed.project)
     if not (landed.result and (commit := landed.result.commit)):
         raise Conflict("This run landed nothing, so there is nothing to revert.", code="not_landed")
-    diff = await _revert_diff(runtime.repositories[landed.project], landed, commit)
-    title = f'Revert "{_subject(landed)[:60]}"'
+    repository = runtime.repositories[landed.project]
+    diff = await _revert_diff(repository, landed, commit)
+    subject = await repository.git.text("log", "-1", "--format=%s", commit)
+    message = await messages.scrubbed(runtime.secrets, messages.of_revert(subject, commit))
+    title, memo = message.title, Memo(message=message, edited=True)
     scope = renewed_scope(project, landed)
-    plan = Plan("code", "revert", scope, Revert(reverts=landed.id), Memo(title=title))
+    plan = Plan("code", "revert", scope, Revert(reverts=landed.id), memo)
 
     def start(conn: Connection) -> Run:
         for earlier in runs.find(conn, parent_id=landed.id):
@@ -131,7 +143,7 @@ async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
         child = conversations.create(conn, actor.person, **own, **shared)
         prompt = f"{title} (commit {commit})"
         run = enqueue(conn, runtime, actor, child, plan, prompt, diff=diff, parent_id=landed.id)
-        audit(conn, run, "run.revert", landed.id)
+        approvals.record(conn, run, actor.person, "run.revert", landed.id)
         return run
 
     return await runtime.db.transact(start)
@@ -143,7 +155,7 @@ async def revert(job: Job) -> Ending:
     await job.repository.keep(job.conversation.id, job.diff.base, job.diff.tree)
     job.update_report(summary=f"This reverts commit {landed.report.commit}.")
     judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
-    return refusal(job, judgement) or await _evaluate_and_ask(job, judgement.changes)
+    return refusal(job, judgement) or await _evaluate_and_ask(job, judgement)
 
 
 async def _revert_diff(repository: Repository, landed: Run, commit: str) -> Diff:
@@ -175,18 +187,18 @@ async def _without(repository: Repository, commit: str, tree: str) -> str:
     return await repository.reapply(commit, f"{commit}^", tree)
 
 
-async def _evaluate_and_ask(job: Job, changes: Sequence[Change]) -> Ending:
+async def _evaluate_and_ask(job: Job, judgement: Judgement) -> Ending:
     """Evaluates the change and asks to land it. With no agent to fix it, a failure is final."""
     assert job.diff
-    job.update_report(changed_files=[change.path for change in changes])
+    job.update_report(changed_files=[change.path for change in judgement.changes])
     if await evaluate(job, job.diff):
         summary = f"{job.report.summary} The change did not pass its evaluation. Its diff is kept."
         return Finish("failed", summary, "evaluation_failed")
-    return await ask_to_land(job, changes)
+    return await ask_to_land(job, judgement)
 
 
 def _subject(run: Run) -> str:
-    return " ".join((run.memo.title or run.prompt)[:200].split())
+    return " ".join(run.prompt[:200].split())
 
 
 def tell_agent_of_revert(conn: Connection, runtime: Runtime, event: RunFinished) -> None:

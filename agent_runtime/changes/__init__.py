@@ -1,0 +1,1 @@
+"""A change and its revisions, its waived findings, and its place in the landing queue."""

@@ -1,0 +1,127 @@
+"""What people do with a card: decide it, edit its words, or ask for changes."""
+
+from sqlalchemy import Connection
+
+import approval_store
+from agent_runtime.changes import messages
+from agent_runtime.changes import store as changes
+from agent_runtime.changes.store import Revision
+from agent_runtime.conversations import notes
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.errors import Conflict
+from agent_runtime.core.schema import now
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy import roles
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import approvals, lifecycle
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.approval_details import Denial, LandDetails, SinceLast
+from agent_runtime.runs.events import ApprovalDenied, RunFinished
+from agent_runtime.runs.run import Message, Run
+from agent_runtime.workflows.landing import rules
+from agent_runtime.workflows.options import Revert, code_options
+from agent_runtime.workflows.resuming import follow
+from agent_runtime.workspace.git import without_credentials
+from approval_store import Approval, Decision, VoidReason
+
+
+async def decide(
+    runtime: Runtime, actor: Actor, approval_id: str, decision: Decision, reason: str | None
+) -> Approval:
+    """A yes to a card that the config has overtaken voids it instead, and raises to say why."""
+
+    def vote(conn: Connection) -> Approval | Conflict:
+        approval = approvals.get(conn, approval_id)
+        roles.require_approver(runtime.config, actor, approval.project)
+        if (approval.kind, approval.state, decision) == ("land", "pending", "approve"):
+            run, revision = _card(conn, approval)
+            if ending := rules.outdated(runtime.config.projects[run.project], run, revision):
+                runtime.end_run(conn, run, ending)
+                return Conflict(ending.summary or "", code="card_outdated", state="voided")
+        return lifecycle.decide(conn, runtime.config, actor, approval_id, decision, reason)
+
+    if isinstance(outcome := await runtime.db.transact(vote), Conflict):
+        raise outcome
+    return outcome
+
+
+async def edit(
+    runtime: Runtime, actor: Actor, approval: Approval, title: str | None, description: str | None
+) -> Approval:
+    """Makes a revision with other words. Returns its approval, which has no votes yet."""
+    roles.require_runner_or_approver(runtime.config, actor, approval.project)
+    _, old = await runtime.db.read(_card, approval)
+    body = old.description if description is None else description
+    message = await messages.checked(runtime.secrets, title or old.title, body)
+    if message == old.message:
+        return approval
+    return await runtime.db.transact(_reword, runtime, actor, approval.id, message)
+
+
+def _reword(
+    conn: Connection, runtime: Runtime, actor: Actor, approval_id: str, message: Message
+) -> Approval:
+    run, old = _card(conn, earlier := approvals.get(conn, approval_id))
+    why = VoidReason(code="edited", text=f"{actor.name} edited its title or description.")
+    approvals.void(conn, run, why, actor.person)
+    details = LandDetails.model_validate(
+        dict(old)
+        | dict(message)
+        | {
+            "change_id": changes.ensure(conn, conversations.get(conn, run.conversation_id)).id,
+            "revision": old.revision + 1,
+            "authors": approvals.authors(earlier),
+            "effects": messages.effects(message),
+            "since_last": SinceLast(tree=old.tree, files=(), reworded=True, edited_by=actor.person),
+        }
+    )
+    memo = run.memo.model_copy(update={"title": None, "message": message})
+    made = lifecycle.await_approval(conn, runtime.config, run, details, old.tree, memo=memo)
+    repo = old.repo or without_credentials(runtime.config.projects[run.project].repo)
+    changes.add_revision(conn, made, details, repo)
+    words = f"{message.title}\n\n{message.description}".strip()
+    note = f"{actor.name} reworded your change. Keep to it where it still fits:\n{words}"
+    notes.leave(conn, run.conversation_id, note)
+    return approval_store.tighten(conn, made, earlier.quorum, (), now())
+
+
+def request_changes(
+    conn: Connection, runtime: Runtime, actor: Actor, approval_id: str, text: str
+) -> Run:
+    """Takes the card down, and starts the worker's next turn with the text as its request."""
+    run, _ = _card(conn, approvals.get(conn, approval_id))
+    project = roles.require_runner(runtime.config, actor, run.project)
+    if isinstance(code_options(run), Revert):
+        raise Conflict(
+            "No agent made this revert. Deny it, and ask a worker for what you want instead.",
+            code="no_agent",
+        )
+    why = VoidReason(code="changes_requested", text=f"{actor.name} asked for changes.")
+    approvals.void(conn, run, why, actor.person)
+    approvals.record(conn, run, actor.person, "approval.changes_requested", approval_id)
+    plan = Plan("code", "code", rules.renewed_scope(project, run))
+    return follow(conn, runtime, actor, run, plan, text)
+
+
+def _card(conn: Connection, approval: Approval) -> tuple[Run, Revision]:
+    if approval.kind != "land" or approval.run_id is None:
+        raise Conflict("This approval is not for a change.", code="not_a_change")
+    if approval.state != "pending":
+        raise lifecycle.settled(approval, approval.state)
+    return runs.get(conn, approval.run_id), changes.revision_for(conn, approval)
+
+
+def remember_denial(conn: Connection, runtime: Runtime, event: ApprovalDenied) -> None:
+    """Later cards that touch the denied files say so."""
+    if event.approval.kind == "land" and event.run and (vote := event.approval.denial):
+        paths = tuple(each.path for each in changes.revision_for(conn, event.approval).files)
+        change = changes.ensure(conn, conversations.get(conn, event.run.conversation_id))
+        denial = Denial(by=vote.voter, reason=vote.reason, paths=paths)
+        changes.update(conn, change.id, denials=(*change.denials, denial))
+
+
+def close_change(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
+    run = event.run
+    if run.report.commit and (change := changes.unlanded(conn, run.conversation_id)):
+        changes.update(conn, change.id, commit=run.report.commit)

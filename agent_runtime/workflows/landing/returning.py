@@ -1,0 +1,105 @@
+"""What becomes of an approved change that could not land: back to its worker, or to a new card."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes
+from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.schema import now
+from agent_runtime.execution.endings import Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.requests import Plan
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.policy.roles import Actor
+from agent_runtime.runs import approvals, idempotency
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.results import Check, Evaluation, Usage
+from agent_runtime.runs.run import LAND, Memo, Run
+from agent_runtime.workflows.evaluation import feedback
+from agent_runtime.workflows.evaluation.evidence import as_seen_by, verdict_of
+from agent_runtime.workflows.landing.override import requeue_diff
+from agent_runtime.workflows.landing.rules import renewed_scope
+from agent_runtime.workflows.options import Revert, Rollback, code_options
+from agent_runtime.workflows.resuming import KeptOptions, follow
+from agent_runtime.workspace.repository import MergeConflict
+
+_TASKS = {
+    "conflict": "Resolve the conflict with the newer work on {branch}.",
+    "checks_failed": "Make the change pass its checks on the newer {branch}.",
+}
+_NOTE = (
+    "Your change was approved, but could not land. {cause}\n"
+    "Your checkout now has the newer work, with your edits on top. Keep the intent of both. "
+    "Call describe_change only if the earlier description no longer fits."
+)
+
+
+async def after_conflict(job: Job, conflict: MergeConflict) -> Finish:
+    paths = ", ".join(conflict.paths[:20])
+    cause = f"{job.project.branch} has moved, and the change now conflicts in {paths}."
+    return await _hand_back(job, "conflict", cause, cause)
+
+
+async def after_failed_checks(job: Job, checks: Sequence[Check]) -> Finish:
+    checks = as_seen_by(job.run.worker, checks)
+    job.update_report(checks=checks, verdict=verdict_of(checks, None))
+    branch = job.project.branch
+    if failing := ", ".join(c.command for c in checks if c.status == "newly_failing"):
+        cause = f"On today's {branch}, the change fails these checks: {failing}."
+        output = feedback.failures(Evaluation(checks=tuple(checks)), job.scope)
+        return await _hand_back(job, "checks_failed", cause, f"{cause}\n\n{output}\n")
+    job.memo.keeps_approval = True
+    missing = ", ".join(check.command for check in checks if check.status == "not_run")
+    return Finish(
+        "failed",
+        f"These checks could not run, so {branch} did not move: {missing}. "
+        "The approval stands: once they can run, Resume lands the change.",
+        "not_checked",
+    )
+
+
+async def _hand_back(job: Job, code: str, cause: str, for_agent: str) -> Finish:
+    def start(conn: Connection, run: Run) -> str | None:
+        notes.leave(conn, run.conversation_id, _NOTE.format(cause=for_agent))
+        # A reply that already waits gets the note instead.
+        if not runs.has_successor(conn, run):
+            with suppress(SimdeongError):  # Such as a spent budget. Resume then says so.
+                again = partial(_ask_worker, conn, job.runtime, run.actor, run, code)
+                return idempotency.once(conn, "resume", run.id, "", lambda: again().id)
+        return None
+
+    if not _has_agent(job.run):
+        return Finish("failed", f"{cause} Nothing landed. Ask a worker to do it instead.", code)
+    job.update_report(successor=await job.transact(start))
+    if job.report.successor:
+        onward = f"It goes back to {job.run.worker}, and will return on a new card."
+    else:
+        onward = "The work is kept: a reply, or Resume, has the worker mend it."
+    return Finish("failed", f"{cause} Nothing landed. {onward}", code)
+
+
+def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
+    assert run.result
+    if (code := run.result.code or "") in _TASKS and _has_agent(run):
+        return _ask_worker(conn, runtime, actor, run, code)
+    if run.memo.keeps_approval and approvals.get(conn, run.memo.approval or "").expires_at > now():
+        memo = run.memo.model_copy(update={"keeps_approval": False, "edited": False})
+        plan = Plan("code", LAND, run.scope, KeptOptions.of(run), memo)
+        report = run.report.model_copy(update={"usage": Usage()})
+        return follow(conn, runtime, actor, run, plan, run.raw_prompt, diff=run.diff, report=report)
+    return requeue_diff(conn, runtime, actor, run)
+
+
+def _has_agent(run: Run) -> bool:
+    return not isinstance(code_options(run), Revert | Rollback)
+
+
+def _ask_worker(conn: Connection, runtime: Runtime, actor: Actor, run: Run, code: str) -> Run:
+    """It is still the same change, so it keeps its message and the paths that it was granted."""
+    project = runtime.config.projects[run.project]
+    memo = Memo(title=run.memo.title, message=run.memo.message, hosts=run.memo.hosts)
+    plan = Plan("code", "code", renewed_scope(project, run), memo=memo)
+    return follow(conn, runtime, actor, run, plan, _TASKS[code].format(branch=project.branch))
