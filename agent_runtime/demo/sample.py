@@ -1,7 +1,7 @@
 """The demo's monorepo, its config, and what its scripted model does."""
 
 from agent_runtime.demo import investigation
-from agent_runtime.demo.model import Run, Say, ScriptedModel, Write
+from agent_runtime.demo.model import Call, Run, Say, ScriptedModel, Write
 
 _FEES = '''\
 def fee(amount: int) -> int:
@@ -27,6 +27,10 @@ _NEW_TEST = """
     def test_half_a_won_rounds_up(self):
         self.assertEqual(fee(100), 2)
 """
+_MESSAGE = {
+    "title": "Round fees half up",
+    "description": "Fees were rounded down, so a fee of 1.5 won came to 1 won instead of 2.",
+}
 
 FILES = {
     ".gitignore": "__pycache__/\n",
@@ -83,6 +87,7 @@ def script(model: ScriptedModel) -> None:
         Run("cat fees.py"),
         Write("fees.py", _ROUNDED),
         Write("test_fees.py", _TESTS + _NEW_TEST),
+        Call("describe_change", _MESSAGE),
         Say("Fees now round half up. I added a test for a fee of exactly half a won."),
     )
     model.on(

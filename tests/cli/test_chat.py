@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -49,4 +50,5 @@ def test_the_demo_runs_through_without_a_terminal(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     for shown in ("model is scripted", "Approved-by: you", "kms-api/policy.py: outside"):
         assert shown in done.stdout
+    assert re.search(r"commit \w{40}\s+Round fees half up\s+Fees were rounded down", done.stdout)
     assert done.stdout.index("round 2") < done.stdout.index("confirmed  95%")
