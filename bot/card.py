@@ -92,10 +92,21 @@ def menu(placeholder: str, custom_id: str, options: Sequence[tuple[str, str, str
 
 
 def text_field(
-    label: str, custom_id: str, *, hint: str = "", required: bool = True, limit: int = 4000
+    label: str,
+    custom_id: str,
+    *,
+    hint: str = "",
+    value: str = "",
+    required: bool = True,
+    limit: int = 4000,
+    short: bool = False,
 ) -> ui.Label[Any]:
     box: ui.TextInput[Any] = ui.TextInput(
-        custom_id=custom_id, style=discord.TextStyle.paragraph, required=required, max_length=limit
+        custom_id=custom_id,
+        style=discord.TextStyle.short if short else discord.TextStyle.paragraph,
+        default=value[:limit] or None,
+        required=required,
+        max_length=limit,
     )
     return ui.Label(
         text=one_line(label, 45), description=one_line(hint, 100) or None, component=box

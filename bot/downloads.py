@@ -10,9 +10,9 @@ from bot.models import Artifact, Link
 from bot.runtime import Refusal, Runtime
 
 
-async def patch_of(runtime: Runtime, run_id: str) -> bytes:
-    """Empty if the run changed nothing."""
-    return await _download_if_kept(runtime, f"/v1/runs/{run_id}/diff") or b""
+async def patch_of(runtime: Runtime, run_id: str, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Empty if the run changed nothing, or if its patch has more than `limit` bytes."""
+    return await _download_if_kept(runtime, f"/v1/runs/{run_id}/diff", limit) or b""
 
 
 def patch_file(patch: bytes) -> list[Upload]:
@@ -28,7 +28,8 @@ async def outputs_of(
         path, size = artifact.path, artifact.size
         # One attachment is reserved for the patch, or for an answer that is too long.
         if size <= min(room, MAX_FILE_BYTES) and len(files) < MAX_FILES - 1:
-            data = await _download_if_kept(runtime, f"/v1/runs/{run_id}/artifacts/{quote(path)}")
+            route = f"/v1/runs/{run_id}/artifacts/{quote(path)}"
+            data = await _download_if_kept(runtime, route, MAX_FILE_BYTES)
             if data is not None:
                 files.append(Upload(PurePosixPath(path).name, data))
                 room -= len(data)
@@ -38,10 +39,10 @@ async def outputs_of(
     return Outputs(files, links)
 
 
-async def _download_if_kept(runtime: Runtime, route: str) -> bytes | None:
+async def _download_if_kept(runtime: Runtime, route: str, limit: int) -> bytes | None:
     """Returns None if retention has removed the file, so that its message is still sent."""
     try:
-        return await runtime.download(route)
+        return await runtime.download_within(limit, route)
     except Refusal as refusal:
         if refusal.status not in (404, 410):
             raise

@@ -1,6 +1,8 @@
 """The cogs' base class and decorators. Each module in bot/cogs/ defines a `Feature`."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Literal, TypeVar, cast
@@ -19,6 +21,8 @@ from bot.runtime import Refusal, Runtime, Unreachable
 Answer = Literal["private", "public", "modal"]
 Renderer = Callable[[Delivery], Awaitable[Card]]
 Handler = Callable[[discord.Interaction, str], Awaitable[None]]
+
+_FORM_SECONDS = 2
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
@@ -78,6 +82,16 @@ class Feature(commands.Cog):
     def runtime(self, interaction: discord.Interaction) -> Runtime:
         """The API, with the rights of the person who acted."""
         return self.bot.runtime.acting_for(interaction.user)
+
+
+@asynccontextmanager
+async def in_time_for_form() -> AsyncIterator[None]:
+    """Around the fetching of what a form shows, which must open within Discord's three seconds."""
+    try:
+        async with asyncio.timeout(_FORM_SECONDS):
+            yield
+    except TimeoutError as error:
+        raise Unreachable("the runtime was too slow for a modal") from error
 
 
 def chosen(interaction: discord.Interaction) -> str:

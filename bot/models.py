@@ -38,6 +38,10 @@ class MoveCursorBody(Struct, kw_only=True):
     message_id: str
 
 
+class RequestChangesBody(Struct, kw_only=True):
+    text: str
+
+
 class SteerRunBody(Struct, kw_only=True):
     text: str
 
@@ -137,11 +141,20 @@ class Stop(Struct, kw_only=True):
     everything: bool = False
 
 
+class WaiverRequest(Struct, kw_only=True):
+    reason: str | None = None
+
+
 class Watched(Struct, kw_only=True):
     id: str
     project: str
     is_thread: bool
     cursor: str | None
+
+
+class Wording(Struct, kw_only=True):
+    title: str | None = None
+    description: str | None = None
 
 
 class WriteOptions(Struct, kw_only=True):
@@ -329,6 +342,15 @@ class Stuck(Struct, kw_only=True):
     error: str | None
 
 
+class SuspectedSecret(Struct, kw_only=True):
+    id: str
+    path: str
+    line: int
+    rule: str
+    excerpt: str
+    own: bool
+
+
 class Waiver(Struct, kw_only=True):
     id: str
     path: str
@@ -465,15 +487,6 @@ class WorkerView(Struct, kw_only=True):
 class Proposal(Struct, kw_only=True):
     owner: str | None
     paths: list[str]
-
-
-class SuspectedSecret(Struct, kw_only=True):
-    id: str
-    path: str
-    line: int
-    rule: str
-    excerpt: str
-    own: bool
 
 
 class Usage(Struct, kw_only=True):
@@ -829,3 +842,9 @@ class Parcel(Struct, kw_only=True):
     question: Question | None
     approvers: Approvers | None
     link: str | None
+
+
+class Waived(Struct, kw_only=True):
+    waiver: Waiver
+    remaining: list[SuspectedSecret]
+    run: Run | None

@@ -64,6 +64,25 @@ async def reply(interaction: discord.Interaction, answer: Card | str) -> None:
             await interaction.response.send_message(piece, **options)
 
 
+async def tell_everyone(interaction: discord.Interaction, answer: Card | str) -> None:
+    """Answers a click or a form with new messages, for everyone in its channel."""
+    card = Card(answer) if isinstance(answer, str) else answer
+    pieces = split(card.text)
+    for index, piece in enumerate(pieces, 1):
+        extras = card.extras() if index == len(pieces) else {}
+        await interaction.followup.send(piece, suppress_embeds=True, **extras)
+
+
+def is_private(interaction: discord.Interaction) -> bool:
+    """Whether the clicked message is one that only this person sees, which no delivery updates."""
+    return bool(interaction.message and interaction.message.flags.ephemeral)
+
+
+async def redraw(interaction: discord.Interaction, card: Card) -> None:
+    """Replaces the clicked message."""
+    await interaction.edit_original_response(content=card.text, view=card.view())
+
+
 async def reply_error(interaction: discord.Interaction, error: BaseException) -> None:
     text = explain(error, strings(interaction))
     try:

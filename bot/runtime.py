@@ -1,6 +1,7 @@
 """The runtime's HTTP API, as the bot itself or on behalf of a person."""
 
 from collections.abc import Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -89,6 +90,11 @@ class Runtime:
     async def download(self, path: str, /, **query: Any) -> bytes:
         return (await self.request("GET", path, query=query)).content
 
+    async def download_within(self, limit: int, path: str, /) -> bytes | None:
+        """None for a body of more than `limit` bytes, which is then left unread."""
+        response = await self.request("GET", path, limit=limit)
+        return None if _is_over(response, limit) else response.content
+
     async def post(self, path: str, body: Struct | None = None, /, *, key: object = None) -> None:
         """`key` is the idempotency key: the id of the message or interaction behind the request."""
         await self.request("POST", path, body, key=key)
@@ -108,6 +114,7 @@ class Runtime:
         *,
         query: Mapping[str, Any] | None = None,
         key: object = None,
+        limit: int | None = None,
     ) -> httpx.Response:
         request = self.http.build_request(
             method,
@@ -119,19 +126,22 @@ class Runtime:
         )
         if not self.token.value:
             self.token.reload()
-        response = await self._send(request)
+        response = await self._send(request, limit)
         if response.status_code == 401:
             # A restarted runtime may have written a new token.
             self.token.reload()
-            response = await self._send(request)
+            response = await self._send(request, limit)
         if response.is_error:
             raise _error(response)
         return response
 
-    async def _send(self, request: httpx.Request) -> httpx.Response:
+    async def _send(self, request: httpx.Request, limit: int | None) -> httpx.Response:
         request.headers["Authorization"] = f"Bearer {self.token.value}"
         try:
-            return await self.http.send(request)
+            async with aclosing(await self.http.send(request, stream=True)) as response:
+                if response.is_error or not _is_over(response, limit):
+                    await response.aread()
+                return response
         except httpx.TransportError as error:
             raise Unreachable(f"no answer from {self.http.base_url}: {error!r}") from error
 
@@ -139,6 +149,10 @@ class Runtime:
 def segment(text: str) -> str:
     """A value that a person typed, as exactly one segment of a URL's path."""
     return quote(text, safe="").replace(".", "%2E")
+
+
+def _is_over(response: httpx.Response, limit: int | None) -> bool:
+    return limit is not None and int(response.headers.get("content-length", 0)) > limit
 
 
 def _error(response: httpx.Response) -> Refusal | Unreachable:

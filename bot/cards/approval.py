@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from discord import ButtonStyle
 from msgspec import convert
 
+from bot import patches
 from bot.card import CARD_LIMIT, Card, Upload, button, link_button
-from bot.cards.land import land_body
-from bot.cards.parts import dotted, fitted, lines, listed, offer_buttons, when, who
+from bot.cards.land import land_body, land_controls
+from bot.cards.parts import dotted, fitted, lines, listed, when, who
 from bot.models import (
     Approval,
     Approvers,
@@ -16,6 +17,7 @@ from bot.models import (
     HostDetails,
     LandDetails,
     ScopeDetails,
+    VoidReason,
     Vote,
 )
 from bot.strings import Strings
@@ -53,29 +55,26 @@ def approval_card(
     roles = approvers.roles[:_MAX_PINGS] if approvers and pending else []
     users = approvers.users[: _MAX_PINGS - len(roles)] if approvers and pending else []
     pings = " ".join([*(f"<@&{role}>" for role in roles), *(f"<@{user}>" for user in users)])
-    top, bottom = _heading(t, approval, details, task), _votes(t, approval, pings)
-    room = CARD_LIMIT - length(top) - length(bottom) - 3
+
+    def framed(body: str, rows: int) -> str:
+        top = _heading(t, approval, details, task, rows)
+        return lines(top, body, _votes(t, approval, pings, rows))
+
     if isinstance(details, LandDetails):
         # Once it is settled, the card is a record and can be brief.
-        most = 10 if pending else 3
-        body = fitted(lambda rows: land_body(t, details, patch, min(rows, most)), room)
+        most, diffs = 10 if pending else 3, patches.parse(patch.encode(errors="replace"))
+        text = fitted(lambda rows: framed(land_body(t, details, diffs, min(rows, most)), rows))
+        controls = land_controls(t, approval, details)
     else:
         facts, exact = _request(t, details)
-        block, whole = _exactly(t, exact, f"{approval.kind}.txt", room - length(facts) - 1)
-        body, files = lines(block, facts), [*files, *whole]
-    offers = details.offers if isinstance(details, LandDetails) else []
-    controls = [
-        button(t("approval.approve"), f"approve:{approval.id}", ButtonStyle.success),
-        button(t("approval.deny"), f"deny:{approval.id}", ButtonStyle.danger),
-        *offer_buttons(t, offers, ButtonStyle.secondary),
-    ]
-    return Card(
-        lines(top, body, bottom),
-        (controls if pending else []) + link_button(t("card.details"), link),
-        files,
-        ping_users=users,
-        ping_roles=roles,
-    )
+        room = CARD_LIMIT - length(framed(facts, 3)) - 4
+        block, whole = _exactly(t, exact, f"{approval.kind}.txt", room)
+        text, files = framed(lines(block, facts), 3), [*files, *whole]
+        approve = button(t("approval.approve"), f"approve:{approval.id}", ButtonStyle.success)
+        deny = button(t("approval.deny"), f"deny:{approval.id}", ButtonStyle.danger)
+        controls = [approve, deny] if pending else []
+    controls += link_button(t("card.details"), link)
+    return Card(text, controls, files, ping_users=users, ping_roles=roles)
 
 
 def subject(approval: Approval) -> str:
@@ -94,15 +93,29 @@ def worker_of(details: Details) -> str | None:
     return None if isinstance(details, CommandDetails | ExternalDetails) else details.worker
 
 
-def _heading(t: Strings, approval: Approval, details: Details, task: str | None) -> str:
-    kind = "override" if isinstance(details, LandDetails) and details.override else approval.kind
+def _heading(t: Strings, approval: Approval, details: Details, task: str | None, rows: int) -> str:
+    land = details if isinstance(details, LandDetails) else None
+    kind = "override" if land and land.override else approval.kind
     if (state := approval.state) == "pending":
         title = f"### {t(f'approval.ask.{kind}')}"
     else:
-        title = dotted(t(f"approval.state.{state}"), t(f"approval.kind.{approval.kind}"))
+        title = dotted(t(f"approval.state.{state}"), t(f"approval.kind.{kind}"))
+    task = task if rows else None
     scope = " / ".join(filter(None, (approval.project, None if task else worker_of(details))))
-    asked = t("approval.requester", person=who(approval.requester))
-    return lines(title, f"-# {dotted(code(scope, 60), asked)}", task)
+    authors = (land and land.authors) or [approval.requester]
+    named = ", ".join(map(who, authors[: rows + 1]))
+    if more := len(authors[rows + 1 :]):
+        named = t("approval.others", people=named, count=more)
+    asked = t("approval.requester", person=named)
+    why = approval.void_reason and _why_void(t, approval.void_reason, rows)
+    return lines(title, f"-# {dotted(code(scope, 60), asked)}", task, why)
+
+
+def _why_void(t: Strings, reason: VoidReason, rows: int) -> str:
+    key = f"approval.void.{reason.code}"
+    # The runtime's text names the person, the target or the paths. For this code it adds nothing.
+    facts = "" if reason.code == "superseded" else quote(reason.text, 80 + 30 * rows, 2)
+    return lines(t(key) if key in t else None, facts)
 
 
 def _request(
@@ -134,15 +147,16 @@ def _exactly(t: Strings, text: str, name: str, room: int) -> tuple[str, list[Upl
     return lines(fence(start), note), [Upload(name, shown.encode())]
 
 
-def _votes(t: Strings, approval: Approval, pings: str) -> str:
+def _votes(t: Strings, approval: Approval, pings: str, rows: int) -> str:
     def vote(cast: Vote) -> str:
-        reason = cast.reason and plain(cast.reason, 80)
+        reason = cast.reason and plain(cast.reason, 80 if rows else 30)
         return dotted(t(f"approval.vote.{cast.decision}", person=who(cast.voter)), reason)
 
     # Newest first, so that a denial, which is always the last vote, is shown.
-    votes = listed(t, approval.votes[::-1], vote, 3)
+    votes = listed(t, approval.votes[::-1], vote, min(max(rows, 1), 3))
     if approval.state != "pending":
         return votes
     tally = t("approval.tally", have=len(approval.votes), need=approval.quorum)
     expiry = t("approval.expires", when=when(approval.expires_at))
-    return lines(votes, f"-# {dotted(pings, tally if approval.quorum > 1 else None, expiry)}")
+    footer = dotted(pings, tally if approval.quorum > 1 else None, expiry)
+    return lines(votes if rows else None, f"-# {footer}")

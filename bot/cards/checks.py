@@ -17,11 +17,12 @@ def check_lines(t: Strings, found: Sequence[RunsCheck], rows: int) -> str:
 
     def line(check: RunsCheck) -> str:
         heading = t(f"card.check.{check.status}", command=code(check.command, 60))
+        owner = check.worker and t("card.check.of", worker=code(check.worker, 30))
         why = _why(t, check, rows if check is ranked[0] else rows // 3)
         # One failed setup is the cause for every check after it.
         block = fence(why) if why and why not in told else None
         told.add(why)
-        return lines(dotted(heading, *_counts(t, check)), block)
+        return lines(dotted(heading, owner, *(_counts(t, check) if rows else ())), block)
 
     return listed(t, ranked, line, max(rows, 1))
 

@@ -1,59 +1,58 @@
-"""The body of a land card: what changes, where it goes, and what the checks found."""
+"""The body of a land card: the commit's message, its history, its checks and its files."""
 
-import re
+from collections.abc import Sequence
 
-from bot.cards import parts
+from discord import ButtonStyle
+
+from bot.card import Control, button
+from bot.cards import message, parts
 from bot.cards.checks import check_lines
+from bot.cards.files import file_lines, files_of, small_diff, totals
+from bot.cards.history import history_lines
 from bot.cards.parts import dotted, lines, listed
-from bot.models import Change, LandDetails, Offer
+from bot.models import Approval, LandDetails, Offer
+from bot.patches import FileDiff
 from bot.strings import Strings
-from bot.text.markup import code, fence, length, quote, visible
-
-# A change this small is shown in the card, since phones do not preview attachments.
-_SMALL_LINES, _SMALL_LENGTH = 16, 700
+from bot.text.markup import code, quote
 
 
-def land_body(t: Strings, details: LandDetails, patch: str, rows: int) -> str:
-    files = details.files
-    added, removed = sum(file.added for file in files), sum(file.removed for file in files)
+def land_body(t: Strings, details: LandDetails, diffs: Sequence[FileDiff], rows: int) -> str:
+    files, below = files_of(details), details.stacked_on
     target = t(f"approval.land.{details.land}", branch=code(details.branch, 40))
-    below = details.stacked_on
 
     def offer(found: Offer) -> str:
         left = t("approval.left", worker=code(found.worker, 40))
         return lines(left, quote(found.task, 20 + 10 * rows, 1))
 
     return lines(
-        quote(details.summary, 80 + 25 * rows, 1 + rows // 3),
+        message.message_lines(t, details, rows),
+        history_lines(t, details, rows),
         check_lines(t, details.checks, rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
         listed(t, details.offers, offer, rows),
-        dotted(t("approval.files", count=len(files), added=added, removed=removed), target),
+        dotted(totals(t, files), target),
         below and t("approval.stacked", commit=code(below[:8])),
-        listed(t, files, lambda file: _file(t, file), rows),
-        _small_diff(patch, len(files)) if rows >= 6 else None,
+        file_lines(t, files, rows),
+        small_diff(diffs) if rows >= 6 else None,
+        message.agent_reply(t, details, rows),
     )
 
 
-def _file(t: Strings, file: Change) -> str:
-    counts = t("approval.binary") if file.binary else f"+{file.added} −{file.removed}"
-    status = f"approval.file.{file.status}"
-    return f"📄 {code(file.path, 70)} " + dotted(counts, t(status) if status in t else None)
-
-
-def _small_diff(patch: str, file_count: int) -> str | None:
-    """Every changed line or none: a part of a diff would look like the whole."""
-    if len(patch) > 20_000:
-        return None
-    shown = []
-    for section in re.split(r"(?m)^diff --git ", patch)[1:]:
-        header, _, hunks = section.partition("\n@@")
-        name = re.findall(r'(?m)^(?:---|\+\+\+) "?[ab]/(.*?)"?\t?$', header)
-        if not name or re.search(r"(?m)^old mode|mode 1[26]0000| 1[26]0000$", header):
-            return None
-        if file_count > 1:
-            shown.append(f"@@ {name[-1]}")
-        shown += [row for row in hunks.split("\n")[1:] if row.startswith(("+", "-"))]
-    text = visible("\n".join(shown).replace("\t", "    "))
-    small = 0 < len(shown) <= _SMALL_LINES and length(text) <= _SMALL_LENGTH
-    return fence(text, "diff") if small else None
+def land_controls(t: Strings, approval: Approval, details: LandDetails) -> list[Control]:
+    """The buttons that only show more stay on a settled card."""
+    since = details.since_last
+    reading = [
+        *([button(t("files.button"), f"files:{approval.run_id}")] if approval.run_id else []),
+        *([button(t("land.since"), f"since:{approval.id}")] if since and since.files else []),
+        button(t("land.full_text"), f"text:{approval.id}"),
+    ]
+    if approval.state != "pending":
+        return reading
+    return [
+        button(t("approval.approve"), f"approve:{approval.id}", ButtonStyle.success),
+        button(t("land.request"), f"changes:{approval.id}", ButtonStyle.primary),
+        button(t("land.edit"), f"edit:{approval.id}"),
+        button(t("approval.deny"), f"deny:{approval.id}", ButtonStyle.danger),
+        *reading,
+        *parts.offer_buttons(t, details.offers, ButtonStyle.secondary),
+    ]

@@ -14,6 +14,8 @@ from bot.text.markup import code, length, plain, quote
 
 T = TypeVar("T")
 
+# Three of a message's five rows of buttons.
+_MOST_OFFERS = 15
 _SEVERITIES = {"blocker": "🔴", "warning": "🟡", "note": "🔹"}
 
 
@@ -80,7 +82,7 @@ def amount(number: float) -> str:
 def offer_buttons(t: Strings, offers: Sequence[Offer], style: ButtonStyle) -> list[Control]:
     return [
         button(t("result.accept", worker=offer.worker), f"offer:{offer.id}", style)
-        for offer in offers[:20]
+        for offer in offers[:_MOST_OFFERS]
     ]
 
 

@@ -9,8 +9,11 @@ from discord import ButtonStyle
 from bot.card import Card, Control, Upload, button, link_button
 from bot.cards import parts
 from bot.cards.checks import check_lines
+from bot.cards.files import file_lines, may_be_small, small_diff, totals
 from bot.cards.parts import amount, dotted, fitted, lines, listed
+from bot.cards.suspects import suspect_lines, waive_menu
 from bot.models import Offer, Result, Run, Usage, Violation
+from bot.patches import FileDiff
 from bot.strings import Strings
 from bot.text.markup import code, excerpt, fence, plain, quote
 from bot.text.prose import prose
@@ -30,7 +33,14 @@ class Outputs:
     links: Mapping[str, str] = field(default_factory=dict)
 
 
-def result_card(t: Strings, run: Run, link: str | None, outputs: Outputs) -> Card:
+def failed_its_checks(result: Result) -> bool:
+    return result.outcome == "failed" and result.code in ("evaluation_failed", "checks_failed")
+
+
+def result_card(
+    t: Strings, run: Run, link: str | None, outputs: Outputs, diffs: Sequence[FileDiff] = ()
+) -> Card:
+    """`diffs` are those of a change that failed its checks."""
     result = run.result
     assert result
     if result.outcome == "superseded":
@@ -50,14 +60,18 @@ def result_card(t: Strings, run: Run, link: str | None, outputs: Outputs) -> Car
         facts = fitted(lambda rows: _facts(t, result, rows), 1200)
         body = lines(task, answer.strip() or t("result.no_words"), facts, _outputs(t, outputs))
     else:
-        report = fitted(lambda rows: _report(t, result, rows), 1500)
-        body = lines(_headline(t, result), task, report, _outputs(t, outputs))
+        report = fitted(lambda rows: _report(t, result, diffs, rows), 1400)
+        back = result.successor and t("result.successor", worker=code(run.worker or "", 40))
+        suspects = suspect_lines(t, result.suspects)
+        body = lines(_headline(t, result), task, back, report, suspects, _outputs(t, outputs))
     quiet = is_answer and result.usage.seconds < _PING_AFTER_SECONDS
     user = None if quiet or result.outcome == "cancelled" else parts.discord_id(run.requester)
     footer = dotted(
         user and f"<@{user}>",
         code(run.worker) if run.worker and not task else None,
-        t("result.unchanged") if is_answer and run.kind == "code" else None,
+        t("result.unchanged")
+        if is_answer and run.kind == "code" and not result.proposals
+        else None,
         *_spent(t, result.usage),
     )
     return Card(
@@ -80,12 +94,14 @@ def _headline(t: Strings, result: Result) -> str:
     return dotted(t(title, commit=commit), branch)
 
 
-def _report(t: Strings, result: Result, rows: int) -> str:
+def _report(t: Strings, result: Result, diffs: Sequence[FileDiff], rows: int) -> str:
     commit, changed = result.commit, result.changed_files
     # Such a summary only repeats the violations, or the checks and the review, listed below.
     cause = (result.outcome, result.code)
-    repeats = cause == ("failed", "evaluation_failed") or (
-        cause == ("blocked", None) and result.violations
+    repeats = (
+        cause == ("failed", "evaluation_failed")
+        or (cause == ("failed", "checks_failed") and result.successor)
+        or (cause == ("blocked", None) and result.violations)
     )
     return lines(
         None if repeats else quote(result.summary, 100 + 70 * rows, 2 + rows),
@@ -93,7 +109,16 @@ def _report(t: Strings, result: Result, rows: int) -> str:
         _facts(t, result, rows),
         None if commit else check_lines(t, result.checks, rows),
         None if commit else parts.review(t, result, rows),
+        _failed_change(t, changed, diffs, rows) if failed_its_checks(result) else None,
     )
+
+
+def _failed_change(t: Strings, paths: Sequence[str], diffs: Sequence[FileDiff], rows: int) -> str:
+    if not diffs:  # The patch is too large to fetch for this, or is no longer kept.
+        return listed(t, paths, lambda path: f"📄 {code(path)}", min(rows, 5))
+    files = [diff.file for diff in diffs]
+    inline = small_diff(diffs) if rows >= 6 and may_be_small(files) else None
+    return lines(totals(t, files), file_lines(t, files, rows), inline)
 
 
 def _facts(t: Strings, result: Result, rows: int) -> str:
@@ -114,8 +139,11 @@ def _facts(t: Strings, result: Result, rows: int) -> str:
         return lines(dotted(title, *paths[:2], more), quote(found.task, 40 + 20 * rows, 2))
 
     unowned = [path for each in result.proposals if not each.owner for path in each.paths]
+    # A suspected secret has lines of its own.
+    suspected = {("secret", each.path) for each in result.suspects}
+    violations = [each for each in result.violations if (each.rule, each.path) not in suspected]
     return lines(
-        listed(t, result.violations, violation, max(rows, 1)),
+        listed(t, violations, violation, max(rows, 1)),
         listed(t, result.offers, offer, rows),
         listed(t, unowned, lambda path: t("result.proposal", path=code(path)), rows),
     )
@@ -145,10 +173,13 @@ def _spent(t: Strings, usage: Usage) -> list[str]:
 
 def _controls(t: Strings, run: Run, result: Result, link: str | None) -> list[Control]:
     controls = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
-    if result.resumable:
+    if result.resumable and not result.successor:
         controls.append(button(t("result.resume"), f"resume:{run.id}", ButtonStyle.primary))
     if result.overridable:
         controls.append(button(t("result.override"), f"override:{run.id}"))
-    return (
-        controls + link_button(t("result.open"), result.url) + link_button(t("card.details"), link)
-    )
+    if result.reopenable:
+        controls.append(button(t("result.reopen"), f"reopen:{run.id}"))
+    if failed_its_checks(result):
+        controls.append(button(t("files.button"), f"files:{run.id}"))
+    links = link_button(t("result.open"), result.url) + link_button(t("card.details"), link)
+    return waive_menu(t, result.suspects) + controls + links

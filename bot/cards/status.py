@@ -6,6 +6,8 @@ from bot.models import Run
 from bot.strings import Strings
 from bot.text.markup import code, fence, one_line
 
+_ORDINALS = {1: "st", 2: "nd", 3: "rd"}
+
 
 def status_card(t: Strings, run: Run, link: str | None) -> Card:
     task = delegated(run)
@@ -14,7 +16,14 @@ def status_card(t: Strings, run: Run, link: str | None) -> Card:
         return Card(f"-# {dotted(t('status.finished'), worker)}", edit_only=True)
     progress = run.progress if run.state == "running" else []
     steps = "\n".join(one_line(step, 120) for step in progress[-5:])
-    state = dotted(t(f"status.{run.state}"), None if task else worker)
+    state = dotted(state_of(t, run), None if task else worker)
     text = lines(state, task, steps and fence(steps))
-    stop = button(t("status.stop"), f"stop:{run.id}")
+    stop = button(t("status.withdraw" if run.queue_place else "status.stop"), f"stop:{run.id}")
     return Card(text, [stop, *link_button(t("card.details"), link)])
+
+
+def state_of(t: Strings, run: Run) -> str:
+    if not (place := run.queue_place):
+        return t(f"status.{run.state}")
+    ending = "th" if place % 100 in (11, 12, 13) else _ORDINALS.get(place % 10, "th")
+    return t("status.in_queue", place=f"{place}{ending}" if t.language == "en" else place)

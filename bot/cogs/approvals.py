@@ -6,6 +6,7 @@ import discord
 
 from bot.card import MAX_FILE_BYTES, MAX_UPLOAD_BYTES, Card, menu, modal, text_field
 from bot.cards.approval import approval_card, details_of, subject, worker_of
+from bot.cards.files import SMALL_PATCH_BYTES, files_of, may_be_small
 from bot.cards.parts import delegated, dotted, lines, listed, when, who
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
@@ -13,7 +14,7 @@ from bot.feature import Feature, chosen, command, filled, handles, renders
 from bot.links import page_link
 from bot.models import Approval, Approvers, Ballot, LandDetails
 from bot.places import place_of
-from bot.replies import UserError, reply, strings
+from bot.replies import UserError, is_private, redraw, reply, strings
 from bot.runtime import Runtime, segment
 from bot.strings import Strings
 from bot.text.markup import code, plain
@@ -24,9 +25,10 @@ class Approvals(Feature):
     async def render(self, delivery: Delivery) -> Card:
         assert delivery.approval
         t, approval, task = delivery.strings, delivery.approval, delegated(delivery.run)
-        card = await _card(self.bot.runtime, t, approval, delivery.approvers, delivery.link, task)
+        runtime, is_edit = self.bot.runtime, bool(delivery.message_id)
+        card = await _card(runtime, t, approval, delivery.approvers, delivery.link, task, is_edit)
         # A card that someone deleted comes back only while it still needs a decision.
-        return replace(card, edit_only=bool(delivery.message_id) and approval.state != "pending")
+        return replace(card, edit_only=is_edit and approval.state != "pending")
 
     @handles("approve")
     async def approve(self, interaction: discord.Interaction, approval_id: str) -> None:
@@ -50,10 +52,8 @@ class Approvals(Feature):
     ) -> None:
         path = f"/v1/approvals/{segment(approval_id)}/decision"
         approval = await self.runtime(interaction).post_for(Approval, path, vote)
-        # The runtime redelivers the public card, but the bot must update an ephemeral copy itself.
-        if interaction.message and interaction.message.flags.ephemeral:
-            card = approval_card(strings(interaction), approval, None)
-            await interaction.edit_original_response(content=card.text, view=card.view())
+        if is_private(interaction):
+            await redraw(interaction, approval_card(strings(interaction), approval, None))
 
     @command("team approvals")
     async def waiting(self, interaction: discord.Interaction) -> None:
@@ -94,11 +94,16 @@ async def _card(
     approvers: Approvers | None,
     link: str | None,
     task: str | None = None,
+    is_edit: bool = False,
 ) -> Card:
     run_id, details = approval.run_id, details_of(approval)
     if not (run_id and isinstance(details, LandDetails) and approval.state == "pending"):
         return approval_card(t, approval, approvers, link, task=task)
-    patch = await patch_of(runtime, run_id)
+    small, patch = may_be_small(files_of(details)), b""
+    # An edit attaches nothing, so it needs the patch only if the card shows it.
+    if small or not is_edit:
+        patch = await patch_of(runtime, run_id, SMALL_PATCH_BYTES if is_edit else MAX_FILE_BYTES)
+    shown = patch.decode(errors="replace") if small and len(patch) <= SMALL_PATCH_BYTES else ""
     shots = await outputs_of(runtime, run_id, details.evidence, MAX_UPLOAD_BYTES - MAX_FILE_BYTES)
     files = [*patch_file(patch), *shots.files]
-    return approval_card(t, approval, approvers, link, patch.decode(errors="replace"), files, task)
+    return approval_card(t, approval, approvers, link, shown, files, task)

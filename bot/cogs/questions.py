@@ -1,19 +1,14 @@
 """Questions from an agent, and the runtime's own: which worker should do this?"""
 
-import asyncio
-
 import discord
 
 from bot.card import Card
 from bot.cards.question import answer_form, question_card
 from bot.delivery import Delivery
-from bot.feature import Feature, chosen, filled, handles, renders
+from bot.feature import Feature, chosen, filled, handles, in_time_for_form, renders
 from bot.models import Answers, Question, Whereabouts
 from bot.replies import UserError, strings
-from bot.runtime import Unreachable, segment
-
-# The form needs the question, and must still open within Discord's three seconds.
-_FORM_SECONDS = 2
+from bot.runtime import segment
 
 
 class Questions(Feature):
@@ -38,11 +33,8 @@ class Questions(Feature):
 
     @handles("write", answer="modal")
     async def open_form(self, interaction: discord.Interaction, question_id: str) -> None:
-        try:
-            async with asyncio.timeout(_FORM_SECONDS):
-                question = await self._question(interaction, question_id)
-        except TimeoutError as error:
-            raise Unreachable("the runtime was too slow for a modal") from error
+        async with in_time_for_form():
+            question = await self._question(interaction, question_id)
         await interaction.response.send_modal(answer_form(strings(interaction), question))
 
     @handles("answer")

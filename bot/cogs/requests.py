@@ -21,9 +21,12 @@ class Requests(Feature):
         worker: str | None = None,
         file: discord.Attachment | None = None,
         extra_paths: str = "",
+        title: app_commands.Range[str, 1, 120] | None = None,
     ) -> None:
         paths = [path.strip() for path in extra_paths.split(",") if path.strip()]
-        request = RunRequest(kind="code", prompt=task, worker=worker, extra_paths=paths)
+        request = RunRequest(
+            kind="code", prompt=task, worker=worker, extra_paths=paths, title=title
+        )
         await start_run(interaction, request, files=[file])
 
     @command("ask", answer="public")

@@ -1,16 +1,20 @@
 """A run's status and result, their buttons, and the /run commands."""
 
+import asyncio
+from dataclasses import replace
+
 import discord
 from discord import app_commands
 
-from bot.card import Card
+from bot import patches
+from bot.card import MAX_UPLOAD_BYTES, Card
 from bot.cards.parts import dotted, lines, listed, who
-from bot.cards.result import result_card
-from bot.cards.status import status_card
+from bot.cards.result import failed_its_checks, result_card
+from bot.cards.status import state_of, status_card
 from bot.delivery import Delivery
-from bot.downloads import outputs_of, patch_file
+from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, command, handles, renders
-from bot.models import Run, RunPage, SteerRunBody, Stop
+from bot.models import Approval, Run, RunPage, SteerRunBody, Stop
 from bot.places import Place, place_of
 from bot.replies import UserError, reply, strings
 from bot.runtime import segment
@@ -31,8 +35,17 @@ class Runs(Feature):
         # The screenshots of a change that landed are on its card already.
         evidence = result.evidence if result.outcome == "failed" else []
         wanted = [*result.artifacts, *evidence]
-        outputs = await outputs_of(self.bot.runtime, run.id, wanted)
-        return result_card(delivery.strings, run, delivery.link, outputs)
+        patch = await patch_of(self.bot.runtime, run.id) if failed_its_checks(result) else b""
+        diffs = await asyncio.to_thread(patches.parse, patch) if patch else []
+        outputs = await outputs_of(self.bot.runtime, run.id, wanted, MAX_UPLOAD_BYTES - len(patch))
+        outputs = replace(outputs, files=[*patch_file(patch), *outputs.files])
+        if result.outcome == "cancelled" and await self._was_approved(run):
+            result.code = "withdrawn"
+        return result_card(delivery.strings, run, delivery.link, outputs, diffs)
+
+    async def _was_approved(self, run: Run) -> bool:
+        query = {"run_id": run.id, "kind": "land", "state": "approved"}
+        return bool(await self.bot.runtime.items(Approval, "/v1/approvals", **query))
 
     @handles("stop")
     async def stop_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
@@ -45,6 +58,10 @@ class Runs(Feature):
     @handles("override")
     async def override_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
         await self._once(interaction, f"/v1/runs/{segment(run_id)}/override")
+
+    @handles("reopen")
+    async def reopen_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._once(interaction, f"/v1/runs/{segment(run_id)}/reopen")
 
     @handles("offer")
     async def offer_clicked(self, interaction: discord.Interaction, offer_id: str) -> None:
@@ -90,8 +107,7 @@ class Runs(Feature):
 
         def line(run: Run) -> str:
             worker = run.worker and code(run.worker)
-            state = t(f"status.{run.state}")
-            return dotted(state, worker, who(run.requester), plain(run.prompt, 70))
+            return dotted(state_of(t, run), worker, who(run.requester), plain(run.prompt, 70))
 
         await reply(interaction, listed(t, await _queue(await place_of(interaction)), line, 15))
 

@@ -16,6 +16,7 @@ _MENTION = re.compile(r"(?<=<)@|@(?=everyone|here)")
 _SPECIAL = re.compile(
     r"(?P<keep>(?<!`)`[^`]+`(?!`)|https?://[\w./%?=&#:+~-]+)|[\\*_~|`\[\]<]|^[>#-]"
 )
+_MARKDOWN = re.compile(r"(?P<keep>https?://[\w./%?=&#:+~-]+)|[\\*_~|`\[\]<]")
 
 
 def length(text: str) -> int:
@@ -55,6 +56,12 @@ def unping(text: str) -> str:
 def plain(text: str, limit: int = 200) -> str:
     """One line with Markdown escaped, except in `code spans` and bare links."""
     return unping(_SPECIAL.sub(lambda m: m["keep"] or "\\" + m[0], one_line(text, limit)))
+
+
+def literal(text: str) -> str:
+    """All of a text, inside a line, and with no Markdown but bare links."""
+    line = " ".join(_BIDI.sub("", text).split())
+    return unping(_MARKDOWN.sub(lambda m: m["keep"] or "\\" + m[0], line))
 
 
 def code(text: str, limit: int = 80) -> str:

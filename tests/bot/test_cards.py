@@ -1,22 +1,17 @@
 import re
-from datetime import UTC, datetime
 from typing import get_args
 
 import pytest
 from msgspec.structs import replace
 
 from agent_runtime.runs.approval_details import (
-    CommandDetails,
     ExternalDetails,
     HostDetails,
-    LandDetails,
     ScopeDetails,
 )
 from agent_runtime.runs.questions import Item, Question
-from agent_runtime.runs.results import Check, FailedTest, Finding, Offer, Result, Tally, Violation
-from agent_runtime.runs.run import Run
-from agent_runtime.workspace.trees import Change
-from approval_store import Approval, Kind, Person, Vote
+from agent_runtime.runs.results import FailedTest, Offer, Tally, Violation
+from approval_store import Kind, Person, Vote
 from bot.card import CARD_LIMIT, Upload
 from bot.cards.approval import approval_card, subject
 from bot.cards.parts import delegated
@@ -27,78 +22,24 @@ from bot.models import Approvers
 from bot.strings import LANGUAGES, Strings
 from bot.text.markup import length
 from tests.support.api import as_received
-
-EN, NOW = Strings("en"), datetime(2030, 1, 1, tzinfo=UTC)
-ADA = Person(id="discord:1", name="ada")
-PATCH = (
-    "diff --git a/fee.py b/fee.py\n--- a/fee.py\n+++ b/fee.py\n@@ -1 +1 @@\n-FEE = 1\n+FEE = 2\n"
+from tests.support.discord_cards import (
+    ADA,
+    EN,
+    FORGED,
+    HUGE_REVIEW,
+    NOW,
+    PATCH,
+    a_run,
+    approval,
+    change,
+    check,
+    command,
+    custom_ids,
+    finished,
+    land,
+    own_lines,
 )
-FORGED = "*_😀 ```\n✅ FORGED <@&9> @everyone\n" * 300
 
-
-def change(path):
-    return Change(path=path, status="modified", added=1, removed=1, binary=False)
-
-
-def land(**fields):
-    usual = {"title": "Raise it", "summary": "Raised it.", "files": [change("fee.py")]}
-    return LandDetails(worker="wallet", land="branch", branch="main", base="b", **usual | fields)
-
-
-def command(text, **fields):
-    return CommandDetails(command=text, **{"cwd": "", "rule": "", "reason": ""} | fields)
-
-
-def check(text, status, **fields):
-    return Check(command=text, exit_code=None, status=status, **fields)
-
-
-def approval(details, **fields):
-    usual = {"id": "apr_1", "project": "payments", "run_id": None, "state": "pending", "quorum": 1}
-    usual |= {"requester": ADA, "binding": None, "created_at": NOW, "expires_at": NOW}
-    record = Approval(kind=details.kind, details=details.model_dump(), **usual | fields)
-    return as_received(record)
-
-
-def a_run(**fields):
-    usual = {"id": "run_1", "conversation_id": "cnv_1", "project": "payments", "kind": "code"}
-    usual |= {"worker": "wallet", "prompt": "", "requester": ADA, "created_at": NOW}
-    return as_received(Run(roles=(), step="code", **usual | fields))
-
-
-def finished(**result):
-    return a_run(state="finished", result=Result(**{"outcome": "succeeded"} | result))
-
-
-def custom_ids(card):
-    return [control.custom_id for control in card.controls if control.custom_id]
-
-
-def own_lines(card):
-    """What a reader takes for the runtime's words: lines outside code blocks and quotes."""
-    outside = "".join(card.text.split("```")[::2])
-    return [line for line in outside.splitlines() if not line.startswith("> ")]
-
-
-HUGE_CHECKS = [
-    check(
-        FORGED,
-        status,
-        cause=f"{number}{FORGED}",
-        failures=[FailedTest(name=FORGED, message=FORGED, new=True)] * 20,
-        tests=Tally(passed=10**5, failed=10**5, skipped=10**5, newly_failed=10**4),
-    )
-    for number, status in enumerate(["passed", "not_run"] * 15 + ["newly_failing"])
-]
-HUGE_REVIEW = {
-    "checks": HUGE_CHECKS,
-    "verdict": "fail",
-    "review": FORGED,
-    "findings": [Finding(file=FORGED, line=1, severity="blocker", message=FORGED)] * 30,
-    "offers": [
-        Offer(id=f"o{n}", worker=f"w{n}", task=FORGED, paths=[FORGED] * 9) for n in range(30)
-    ],
-}
 HUGE = {
     "land": land(summary=FORGED, files=[change(FORGED)] * 500, **HUGE_REVIEW),
     "command": command(FORGED, cwd=FORGED, rule=FORGED, reason=FORGED),
@@ -119,7 +60,7 @@ def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
     assert length(card.text) <= CARD_LIMIT
     assert card.text.count("```") % 2 == 0
     assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
-    assert custom_ids(card)[:2] == ["approve:apr_1", "deny:apr_1"]
+    assert {"approve:apr_1", "deny:apr_1"} <= set(custom_ids(card))
     assert len(card.view().children) <= 25
     assert "9" not in card.ping_roles
     assert kind != "land" or "❌" in card.text
@@ -227,7 +168,7 @@ def test_a_settled_card_names_the_voter_and_neither_pings_nor_offers_a_choice():
     record = approval(land(), state="denied", votes=[vote])
     card = approval_card(EN, record, Approvers(roles=["5"], users=[]))
     assert "Denied by <@1> · too high" in card.text
-    assert (custom_ids(card), card.ping_roles) == ([], [])
+    assert (custom_ids(card), card.ping_roles) == (["text:apr_1"], [])
 
 
 @pytest.mark.parametrize(
@@ -255,7 +196,8 @@ def test_the_worst_failure_is_one_message_with_no_forged_line():
 
 def test_a_failed_evaluation_offers_to_resume_or_to_land_anyway():
     run = finished(outcome="failed", code="evaluation_failed", resumable=True, overridable=True)
-    assert custom_ids(result_card(EN, run, None, Outputs())) == ["resume:run_1", "override:run_1"]
+    card = result_card(EN, run, None, Outputs())
+    assert custom_ids(card) == ["resume:run_1", "override:run_1", "files:run_1"]
 
 
 @pytest.mark.parametrize("code", ["model_error", "push_refused", "one_that_has_no_string", None])

@@ -23,7 +23,10 @@ ENDINGS = {
     *("engine_crashed", "engine_login", "evaluation_failed", "mcp_error", "model_error"),
     *("no_pull_request", "no_sandbox", "nothing_to_land", "path_taken", "push_refused"),
     *("runtime_stopped", "secret", "setup_failed", "unusable_artifact", "unusable_output"),
+    *("not_checked", "scope_narrowed", "target_changed", "votes_missing", "worker_removed"),
 }
+# These close a card, which then says `approval.void.<code>`.
+VOIDS = {"changes_requested", "edited"}
 BOTH = {"config", "database", "disk", "git", "internal", "rate_limited", "unavailable"}
 
 
@@ -53,9 +56,10 @@ def test_every_code_of_the_runtime_has_its_words():
     refusals = {key.removeprefix("refusal.") for key in catalog() if key.startswith("refusal.")}
     headlines = {key.split(".")[-1] for key in catalog() if key.startswith("result.")}
 
-    assert codes - NEVER_IN_DISCORD - ENDINGS == refusals
-    assert (ENDINGS | BOTH) - headlines == set()
-    assert (NEVER_IN_DISCORD | ENDINGS) - codes == set()
+    assert codes - NEVER_IN_DISCORD - ENDINGS - VOIDS == refusals
+    assert all(f"approval.void.{code}" in catalog() for code in VOIDS)
+    assert (ENDINGS | BOTH | {"checks_failed", "conflict"}) - headlines == set()
+    assert (NEVER_IN_DISCORD | ENDINGS | VOIDS) - codes == set()
 
 
 def test_a_code_from_a_newer_runtime_is_headed_in_korean_and_keeps_its_cause():
