@@ -52,7 +52,7 @@ def play(chosen, seed, count, own_disk, deadline):
             if tally.violations and chosen.keep:
                 bulky = shutil.ignore_patterns("socket", "*.sqlite*", "ibtmp1")
                 shutil.copytree(folder, chosen.keep / f"seed-{seed}", symlinks=True, ignore=bulky)
-    summary = f"Seed {seed} on {database}: {tally.faults.total()} faults"
+    summary = f"Seed {seed} on {database}: {tally.faults.total()} faults; {listed(tally.queue)}"
     print(summary, *tally.violations, sep="\n  ! ", flush=True)
     return tally
 
@@ -75,11 +75,15 @@ def campaign(chosen, own_disk):
                 return total
 
 
+def listed(counts):
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
 def report(tally, seconds):
     for name in KINDS:
         print(f"{tally.faults[name]:6}  {name}")
-    for counts in (tally.work, tally.outcomes):
-        print(", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    for counts in (tally.work, tally.outcomes, tally.queue):
+        print(listed(counts))
     fired, violations = tally.faults.total(), len(tally.violations)
     print(f"{fired} faults fired in {seconds:.0f} s, {violations} violations")
 

@@ -17,6 +17,7 @@ _AIM_SECONDS = 6
 _COMMITS = (
     *("run.queued", "run.running", "run.awaiting_approval", "run.finished", "run.finished"),
     *("approval.approved", "UPDATE sessions", "INTO snapshots", "UPDATE deliveries"),
+    "landing_queue",
 )
 _NO_SPACE = re.compile(r"No space left|disk is full|disk I/O error|diskspace|(n't|unable to) write")
 
@@ -29,6 +30,8 @@ class Kind:
     """Faults of one lane take turns. Those of different lanes overlap."""
     needs: str | None = None
     """A part of the rig that not every round has."""
+    story: str | None = None
+    """Told beside the fault, to give it something to strike."""
 
 
 def kill_runtime(rig, rng):
@@ -77,9 +80,9 @@ def kill_runtime_at_sandbox(rig, rng):
     return sprung and within(_AIM_SECONDS, lambda: rig.runtime.exits[before:])
 
 
-def at_push(hook, kill, rig, rng):
+def at_hook(hook, kill, rig, rng):
     """A push that is held before the origin takes it either fails or outlives the runtime."""
-    status = rng.choice("01") if hook == "pre-receive" else "0"
+    status = rng.choice("01") if hook.endswith("pre-receive") else "0"
     if not _sprung(rig.folder / f"{hook}.trap", status, 3 * _AIM_SECONDS):
         return False
     try:
@@ -128,9 +131,13 @@ def fill_disk(rig, rng, then=lambda: None):
     return within(1, lambda: time.sleep(0.2) or complaints() > before)
 
 
-def fill_disk_at_push(rig, rng):
-    held = _sprung(rig.folder / "post-receive.trap", 0, 3 * _AIM_SECONDS)
-    return held and fill_disk(rig, rng, (rig.folder / "post-receive.sprung").unlink)
+def fill_disk_at_hook(hook, rig, rng):
+    held = _sprung(rig.folder / f"{hook}.trap", 0, 3 * _AIM_SECONDS)
+    return held and fill_disk(rig, rng, (rig.folder / f"{hook}.sprung").unlink)
+
+
+def _on_a_batch(inject, *arguments, needs=None):
+    return Kind(partial(inject, *arguments), 1, "runtime", needs, story="batch")
 
 
 def _struck(rig, *faults):
@@ -157,8 +164,8 @@ KINDS = {
     "runtime": Kind(kill_runtime, 4, "runtime"),
     "runtime-before-commit": Kind(partial(at_commit, "before", kill_runtime), 4, "runtime"),
     "runtime-after-commit": Kind(partial(at_commit, "after", kill_runtime), 4, "runtime"),
-    "runtime-before-push": Kind(partial(at_push, "pre-receive", kill_runtime), 2, "runtime"),
-    "runtime-after-push": Kind(partial(at_push, "post-receive", kill_runtime), 2, "runtime"),
+    "runtime-before-push": Kind(partial(at_hook, "pre-receive", kill_runtime), 2, "runtime"),
+    "runtime-after-push": Kind(partial(at_hook, "post-receive", kill_runtime), 2, "runtime"),
     "runtime-at-send": Kind(kill_runtime_at_send, 2, "runtime"),
     "runtime-at-sandbox": Kind(kill_runtime_at_sandbox, 2, "runtime"),
     "database": Kind(kill_database, 3, "runtime", "mariadb"),
@@ -169,10 +176,21 @@ KINDS = {
         partial(at_commit, "after", kill_database), 3, "runtime", "mariadb"
     ),
     "database-after-push": Kind(
-        partial(at_push, "post-receive", kill_database), 1, "runtime", "mariadb"
+        partial(at_hook, "post-receive", kill_database), 1, "runtime", "mariadb"
     ),
     "disk-full": Kind(fill_disk, 4, "runtime", "disk"),
-    "disk-full-after-push": Kind(fill_disk_at_push, 1, "runtime", "disk"),
+    "disk-full-after-push": Kind(partial(fill_disk_at_hook, "post-receive"), 1, "runtime", "disk"),
+    "runtime-at-batch-check": _on_a_batch(at_hook, "batch-check", kill_runtime),
+    "runtime-before-batch-push": _on_a_batch(at_hook, "batch-pre-receive", kill_runtime),
+    "runtime-after-batch-push": _on_a_batch(at_hook, "batch-post-receive", kill_runtime),
+    "database-at-batch-check": _on_a_batch(at_hook, "batch-check", kill_database, needs="mariadb"),
+    "database-after-batch-push": _on_a_batch(
+        at_hook, "batch-post-receive", kill_database, needs="mariadb"
+    ),
+    "disk-full-at-batch-check": _on_a_batch(fill_disk_at_hook, "batch-check", needs="disk"),
+    "disk-full-after-batch-push": _on_a_batch(
+        fill_disk_at_hook, "batch-post-receive", needs="disk"
+    ),
     "engine": Kind(kill_engine, 9, "engine"),
     "bot": Kind(kill_bot, 4, "bot"),
     "bot-before-send": Kind(partial(at_send, False, kill_bot), 3, "bot"),

@@ -14,9 +14,9 @@ import psutil
 from agent_runtime.cli.serve import EX_TEMPFAIL
 from agent_runtime.workspace.checkouts import SPARES
 from tests.chaos import machine
+from tests.chaos.landed import heads, landings, revisions
 from tests.chaos.stories import RAN
 from tests.support.discord_world import controls
-from tests.support.repos import git
 from tests.support.waiting import within
 
 _SETTLED = "('approval.approved', 'approval.denied', 'approval.expired', 'approval.voided')"
@@ -74,46 +74,6 @@ def approvals(rig, ledger):
     for word in set(re.findall(rf"{RAN}(w\d+w)", outputs)):
         if word not in allowed:
             yield f"the command {word} ran without approval"
-
-
-def landings(rig, ledger):
-    """Nothing lands twice, unapproved or outside its allowlist, and results say what landed."""
-    origin, landed = rig.site.origin.path, defaultdict(list)
-    form = "--format=%H %(trailers:key=Simdeong-Run,valueonly,separator=%x20)"
-    for line in git(origin, "log", "--all", "--min-parents=1", form).splitlines():
-        commit, _, run_id = line.partition(" ")
-        landed[run_id].append(commit)
-    query = "SELECT run_id, binding, details FROM approvals WHERE kind='land' AND state='approved'"
-    cards = {card.run_id: card for card in rig.rows(query)}
-    results = {i: json.loads(r or "{}") for i, r in rig.rows("SELECT id, result FROM runs")}
-    workers, granted = dict(rig.rows("SELECT id, worker FROM runs")), defaultdict(list)
-    for grant in rig.rows("SELECT * FROM approvals WHERE kind='scope' AND state='approved'"):
-        granted[grant.run_id] += json.loads(grant.details)["paths"]
-    for run_id, (commit, *again) in landed.items():
-        if again:
-            yield f"{run_id} landed {1 + len(again)} times"
-        paths = git(origin, "diff-tree", "-r", "--name-only", f"{commit}^", commit).split()
-        allowed = (f"{workers.get(run_id)}/", *granted[run_id])
-        if outside := [path for path in paths if not path.startswith(allowed)]:
-            yield f"{run_id} landed {outside}, outside its allowlist"
-        if run_id not in cards:
-            yield f"{commit} landed unapproved"
-            continue
-        card = json.loads(cards[run_id].details)
-        if set(paths) != {file["path"] for file in card["files"]}:
-            yield f"{run_id} landed {paths}, but its card showed {card['files']}"
-        parent, tree = git(origin, "rev-parse", f"{commit}^", f"{commit}^{{tree}}").split()
-        if parent == card["base"] and tree != cards[run_id].binding:
-            yield f"{run_id} landed another tree than the approved one"
-        if (results[run_id].get("outcome"), results[run_id].get("commit")) != ("succeeded", commit):
-            yield f"{run_id} landed as {commit}, but its result is {results[run_id]}"
-    for run_id, result in results.items():
-        if result.get("commit") and run_id not in landed:
-            yield f"{run_id} claims {result['commit']}, which the origin lacks"
-    for (run_id,) in rig.rows("SELECT id FROM runs WHERE project = 'forge'"):
-        pull, url = rig.hub.pulls.get(f"simdeong/{run_id}"), results[run_id].get("url")
-        if (run_id in landed) != bool(pull) or url != (pull and pull["html_url"]):
-            yield f"{run_id} has the pull request {pull}, and its result names {url}"
 
 
 def deliveries(rig, ledger):
@@ -195,8 +155,10 @@ def _agent_knows(rig, receipt):
 
 
 def leftovers(rig, ledger):
-    """No process, lock or checkout is left over, and no program died of itself. Ends the round."""
+    """No process, lock, checkout or queued change is left, and no program died. Ends the round."""
     root = rig.site.data / "runtime"
+    for (run_id,) in rig.rows("SELECT run_id FROM landing_queue"):
+        yield f"{run_id} is still in the landing queue"
     # First, since every sandbox ends with the runtime.
     if not within(3, lambda: all(_command(each) != "sleep 600" for each in machine.descendants())):
         yield "a command has outlived its run"
@@ -240,4 +202,4 @@ def _command(process):
     return None
 
 
-CHECKS = (requests, approvals, landings, deliveries, sessions, leftovers)
+CHECKS = (requests, approvals, landings, heads, revisions, deliveries, sessions, leftovers)

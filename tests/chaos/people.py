@@ -1,6 +1,7 @@
 """People who keep trying, and a ledger of what they asked for and were told."""
 
 import itertools
+import random
 import threading
 import time
 from collections import defaultdict
@@ -27,6 +28,8 @@ class Ledger:
     results: dict = field(default_factory=dict)
     votes: dict = field(default_factory=lambda: defaultdict(set))
     """By approval: the decisions that anyone sent."""
+    cards: dict = field(default_factory=dict)
+    """By land approval: the details and the patch that its approver was shown."""
     confirmed: list = field(default_factory=list)
     """The approval and its state, for each decision that the API confirmed."""
     surprises: list = field(default_factory=list)
@@ -44,6 +47,12 @@ class Person:
         self.in_discord = rng.random() < 0.6
         self.project = "payments"
         self.conversation = self.thread = None
+
+    def colleague(self):
+        """Someone else, with a conversation of their own in the same project."""
+        other = Person(self.rig, self.ledger, random.Random(self.rng.random()))
+        other.project = self.project
+        return other
 
     def word(self):
         return f"w{next(self.ledger.numbers):05}w"
@@ -78,7 +87,7 @@ class Person:
         if response.status_code in refusals:
             return None
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
-        return response.json()
+        return response.json() if "json" in response.headers["Content-Type"] else response.content
 
     def create(self, table, name, body):
         """Posts it twice, as a client does that missed the first answer."""
@@ -112,26 +121,42 @@ class Person:
         return run
 
     def follow(self, run, decision="approve"):
-        """Decides what it asks, and resumes it if a fault ends it. With None, waits for a card."""
+        """Decides what it asks, and resumes it if a fault ends it. With None, waits for a card.
+
+        A change that goes back to its worker is followed there.
+        """
         resumes = 0
         while True:
             run = self.rest(run)
             if not (result := run["result"]):
                 if decision is None:
                     return run
-                asking = self.call("GET", "/v1/approvals", run_id=run["id"], state="pending")
-                for approval in asking["items"]:
+                for approval in self.pending(run):
                     self.decide(approval, decision)
                 if run["state"] == "awaiting_input":
                     self.answer(run)
+            elif result["successor"]:
+                run = {"id": result["successor"]}
             elif result["resumable"] and (resumes := resumes + 1) <= _RESUMES:
                 run = self.call("POST", f"/v1/runs/{run['id']}/resume")
                 self.ledger.resumed.add(run["id"])
             else:
                 return run
 
+    def pending(self, run):
+        return self.call("GET", "/v1/approvals", run_id=run["id"], state="pending")["items"]
+
     def decide(self, approval, decision):
         path = f"/v1/approvals/{approval['id']}"
+        if decision == "approve" and approval["kind"] == "land":
+            card, patch = (
+                approval["details"],
+                self.call("GET", f"/v1/runs/{approval['run_id']}/diff"),
+            )
+            self.ledger.cards[approval["id"]] = card, patch
+            # To approve a check that a fault kept from passing would waive it.
+            if card["land"] == "merge" and any(c["status"] != "passed" for c in card["checks"]):
+                decision = "deny"
         self.ledger.votes[approval["id"]].add(decision)
         if not self.in_discord:
             self.vote(approval, decision, self.rig.lead)

@@ -2,24 +2,28 @@
 
 import socket
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
 from agent_runtime.demo.model import ScriptedModel
 from tests.chaos import machine
+from tests.chaos.witness import witnessing
 from tests.support.databases import plain_engine
 from tests.support.discord_loopback import BotProcess, LoopbackDiscord
 from tests.support.github import github
+from tests.support.repos import MONOREPO, git
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS, Installation, merged
 from tests.support.waiting import eventually
 
 CHANNELS = {"payments": CHANNEL, "trunk": "4" * 18, "desk": "5" * 18, "forge": "6" * 18}
-"""`payments` lands by branch and `trunk` by merge. At `desk`, a lead takes the mentions.
+"""`payments` lands by branch and `trunk` by merge, after `check.py`.
 
-`forge` lands by pull request, after a check and a review.
+At `desk`, a lead takes the mentions. `forge` lands by pull request, after a check and a review.
 """
 
 _ONE_WORKER = {"repo": "origin.git", "default_worker": "wallet-api", "workers": WORKERS}
+_FILES = MONOREPO | {"check.py": Path(__file__).with_name("check.py").read_text()}
 _CONFIG = {
     "limits": {"spare_engine": True, "idle_engine_seconds": 3, "requests_per_minute": 100_000},
     "projects": {
@@ -35,8 +39,13 @@ _CONFIG = {
     },
 }
 # Holds one push until the harness removes the sprung trap, and ends with the status in the trap.
+# A `batch-` trap waits for a push of several commits to main.
 _HOOK = """#!/bin/sh
-trap="../$(basename "$0")"
+read old new ref
+trap="../$(basename "$0")" batch="../batch-$(basename "$0")"
+if [ -e "$batch.trap" ] && [ "$ref" = refs/heads/main ]; then
+    [ "$(git rev-list --count "$old..$new")" -gt 1 ] && trap=$batch
+fi
 mv "$trap.trap" "$trap.sprung" 2>/dev/null || exit 0
 status=$(cat "$trap.sprung")
 while [ -e "$trap.sprung" ]; do sleep 0.02; done
@@ -45,12 +54,18 @@ exit "$status"
 
 
 class Rig:
-    def __init__(self, folder, model, discord, hub, mariadb, disk, sabotage):
+    def __init__(self, folder, model, discord, hub, witness, mariadb, disk, sabotage):
         self.folder, self.model, self.discord, self.hub = folder, model, discord, hub
-        self.mariadb, self.disk = mariadb, disk
+        self.witness, self.mariadb, self.disk = witness, mariadb, disk
         database = {"database_url": mariadb.url} if mariadb else {}
-        config = merged(_CONFIG | database, {"projects": {"forge": {"github": hub.settings}}})
-        self.site = site = Installation(folder, model, config=config, env={"GITHUB_TOKEN": "dummy"})
+        checked = {"network": True, "checks": [f"python3 -B ../check.py {witness.url}"]}
+        projects = {
+            "forge": {"github": hub.settings},
+            "trunk": {"workers": {"wallet-api": checked}},
+        }
+        config, env = merged(_CONFIG | database, {"projects": projects}), {"GITHUB_TOKEN": "dummy"}
+        self.site = site = Installation(folder, model, config=config, files=_FILES, env=env)
+        git(site.origin.path, "config", "core.logAllRefUpdates", "true")
         hub.origin = site.origin
         self.database = plain_engine(site.database_url)
         (site.origin.path / "hooks").mkdir()
@@ -94,8 +109,9 @@ def rigged(folder, backend, *, own_disk, sabotage):
         model = stack.enter_context(ScriptedModel())
         discord = stack.enter_context(LoopbackDiscord())
         hub = stack.enter_context(github())
+        witness = stack.enter_context(witnessing(folder))
         stack.callback(machine.kill_descendants)
         mariadb = machine.MariaDB(folder) if backend == "mariadb" else None
-        rig = Rig(folder, model, discord, hub, mariadb, disk, sabotage)
+        rig = Rig(folder, model, discord, hub, witness, mariadb, disk, sabotage)
         stack.callback(rig.site.close)
         yield rig

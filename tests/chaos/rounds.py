@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from tests.chaos import stories
 from tests.chaos.faults import KINDS
 from tests.chaos.invariants import CHECKS
+from tests.chaos.landed import pushes
 from tests.chaos.people import Ledger, Over, Person
 from tests.support.waiting import within
 
@@ -27,12 +28,14 @@ class Tally:
     faults: Counter = field(default_factory=Counter)
     outcomes: Counter = field(default_factory=Counter)
     work: Counter = field(default_factory=Counter)
+    queue: Counter = field(default_factory=Counter)
     violations: list = field(default_factory=list)
 
     def add(self, other):
         self.faults += other.faults
         self.outcomes += other.outcomes
         self.work += other.work
+        self.queue.update(other.queue)
         self.violations += other.violations
 
 
@@ -43,14 +46,16 @@ class Round:
         self._ledger, self._calm = Ledger(), threading.Event()
         self._lanes = defaultdict(threading.Lock)
         self._told = itertools.count()
+        self._people, self._working = ThreadPoolExecutor(2 * _PEOPLE), []
 
     def play(self, kinds, count, deadline):
         """Every story is told at least once, and they go on for as long as the faults do."""
         rig, ledger = self._rig, self._ledger
         stories.prepare(rig.model)
-        with ThreadPoolExecutor(_PEOPLE) as people, ThreadPoolExecutor(_FAULTS_AT_ONCE) as faults:
+        people, working = self._people, self._working
+        with people, ThreadPoolExecutor(_FAULTS_AT_ONCE) as faults:
             try:
-                working = [people.submit(self._work) for _ in range(_PEOPLE)]
+                working += [people.submit(self._work) for _ in range(_PEOPLE)]
                 deck = enumerate(self._deck(kinds, count))
                 list(faults.map(lambda card: self._strike(*card, deadline), deck))
                 self._calm.set()
@@ -84,7 +89,7 @@ class Round:
         kind, ledger = KINDS[name], self._ledger
         rng = random.Random(f"{self._seed} fault {number}")
         with self._lanes[kind.lane]:
-            for _ in range(_TRIES):
+            for attempt in range(_TRIES):
                 if time.monotonic() > deadline or ledger.over.is_set():
                     return
                 if kind.lane in ("runtime", "engine", "bot"):
@@ -92,6 +97,9 @@ class Round:
                     before = ledger.progress
                     within(5, lambda: ledger.progress > before)  # noqa: B023
                     time.sleep(rng.random() / 2)
+                if story := stories.STORIES.get(kind.story):
+                    told = self._people.submit(self._tell, story, f"{number}.{attempt}")
+                    self._working.append(told)
                 if kind.inject(self._rig, rng):
                     self._tally.faults[name] += 1
                     return
@@ -133,6 +141,10 @@ class Round:
         tally.outcomes.update(result["outcome"] for result in results)
         tally.work["requests"] += len(self._ledger.requests)
         tally.work["commits"] += sum(bool(result["commit"]) for result in results)
+        tally.queue["pushes to main"] += len(sizes := [size for _, size in pushes(rig)])
+        tally.queue["batches of more than one"] += sum(size > 1 for size in sizes)
+        tally.queue["culprits"] += sum(result["code"] == "checks_failed" for result in results)
+        tally.queue["conflicts"] += sum(result["code"] == "conflict" for result in results)
         tally.work["pull requests"] += len(rig.hub.pulls)
         tally.work["messages"] += sum(
             len(rig.discord.posted(channel)) for channel in list(rig.discord.world.messages)

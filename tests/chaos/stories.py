@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Ask, Call, Hang, Run, Say, Tokens, Write
+from tests.support.scripts import describes
 
 RAN = "ran-42-"
 """Followed by the story's word, this is in no command, only in the output of one that ran."""
@@ -16,11 +17,17 @@ def prepare(model):
     model.on("Write a hand-off summary", Say("Fees.\n## Recent decisions\n- Half up."))
     model.on("Sum it up fairly", Answer(_AGREED))
     model.on("sums it up like this", Answer(_AGREED))
+    model.on("Resolve the conflict", Run("sed -i '/^[<|=>]\\{7\\}/d' *.txt"), Say("Kept both."))
+    renumber = 'for f in $(git status -s | grep -o "w[0-9]*w.w[0-9]*w.sql"); do mv $f ${f#*.}; done'
+    model.on("Make the change pass its checks", Run(renumber), Say("Renumbered."))
 
 
-def _edit(person, folder=""):
+def _edit(person, path="{}.py"):
+    """One agent in three does not describe its change, even when it is asked to."""
     name = person.word()
-    return person.script(Write(f"{folder}{name}.py", f"NAME = {name!r}\n"), Say(f"Wrote {name}."))
+    words = [describes(f"Add {name}", f"Since {name} was missing.\n\n- 하나")]
+    write = Write(path.format(name), f"NAME = {name!r}\n")
+    return person.script(write, *words * (person.rng.random() < 2 / 3), Say(f"Wrote {name}."))
 
 
 def _talk(person, *first):
@@ -43,6 +50,65 @@ def merge(person):
     person.project = "trunk"
     for _ in range(2):
         person.follow(person.ask(_edit(person)))
+
+
+def _line_up(person, *paths, withdraw=False):
+    """A colleague for each path gets a card, and all the cards are approved at once."""
+    person.project = "trunk"
+    people = [person.colleague() for _ in paths]
+    asked = [each.ask(_edit(each, path)) for each, path in zip(people, paths, strict=True)]
+    runs = {each: each.follow(run, None) for each, run in zip(people, asked, strict=True)}
+    with person.rig.witness.holding():
+        for each, run in runs.items():
+            for card in each.pending(run):
+                each.decide(card, "approve")
+    if withdraw:
+        leaving = person.rng.choice(list(runs.values()))
+        person.call("POST", f"/v1/runs/{leaving['id']}/cancel", refusals=[409])
+    for each, run in runs.items():
+        each.follow(run)
+
+
+def batch(person):
+    _line_up(person, *["{}.py"] * 4)
+
+
+def clash(person):
+    """Two migrations have the same number, so each passes alone, and they fail together."""
+    migration = person.word() + ".{}.sql"
+    _line_up(person, "{}.py", migration, migration, "{}.py")
+
+
+def conflict(person):
+    _line_up(person, *[f"{person.word()}.txt"] * 2)
+
+
+def withdrawal(person):
+    """The change that was withdrawn is resumed, and so comes back on a new card."""
+    _line_up(person, *["{}.py"] * 3, withdraw=True)
+
+
+def retitled(person):
+    person.project = person.rng.choice(["payments", "trunk"])
+    run, words = person.follow(person.ask(_edit(person)), None), {"title": person.word()}
+    for card in person.pending(run):
+        person.call("POST", f"/v1/approvals/{card['id']}/edit", words, refusals=[409])
+        titles = [each["details"]["title"] for each in person.pending(run)]
+        assert titles == [words["title"]], f"{run['id']} has the cards {titles} after an edit"
+    person.follow(run)
+
+
+def reply(person):
+    """A reply changes no file. The card is approved either while it runs, or afterwards."""
+    person.project = "trunk"
+    run = person.follow(person.ask(_edit(person)), None)
+    cards, thanks = person.pending(run), person.ask(_talk(person))
+    if person.rng.random() < 0.5:
+        person.follow(run)
+    elif (result := person.rest(thanks)["result"]) and result["outcome"] == "succeeded":
+        assert person.pending(run) == cards, f"{thanks['id']} did not leave the card alone"
+    for each in (thanks, run):
+        person.follow(each)
 
 
 def pull_request(person):
@@ -73,7 +139,7 @@ def denied(person):
 
 def blocked(person):
     """Whatever card comes is approved, so only the guard keeps this out of the repository."""
-    person.follow(person.ask(_edit(person, "../contracts/")))
+    person.follow(person.ask(_edit(person, "../contracts/{}.py")))
 
 
 def scope(person):
@@ -85,7 +151,7 @@ def scope(person):
 
 def proposal(person):
     """An edit of the neighbour's goes to the neighbour's own run."""
-    for offer in person.follow(person.ask(_edit(person, "../kms-api/")))["result"]["offers"]:
+    for offer in person.follow(person.ask(_edit(person, "../kms-api/{}.py")))["result"]["offers"]:
         person.follow(person.call("POST", f"/v1/offers/{offer['id']}/accept"))
 
 
@@ -188,6 +254,7 @@ STORIES = {
     story.__name__: story
     for story in (
         *(chat, branch, merge, pull_request, revert, rollback),
+        *(batch, clash, conflict, withdrawal, retitled, reply),
         *(denied, blocked, scope, proposal, question, fork, superseded, stopped, command),
         *(write, consult, delegation, handoff, schedule, investigation, external),
     )

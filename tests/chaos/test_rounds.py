@@ -17,6 +17,11 @@ CAUGHT = {
     "keys": r"requests: the request \w+ is 2 times in approvals",
     "gate": r"approvals: the command \w+ ran without approval",
     "guard": r"landings: \w+ landed \['contracts/.*outside its allowlist",
+    "checks": r"heads: main moved to \w+, which never passed its checks",
+    "patch": r"revisions: \w+ is not the patch that its card showed",
+    "message": r"revisions: \w+ says .*skip ci.*, but its card said",
+    "target": r"revisions: \w+ is on \['elsewhere/.*, but its card said simdeong/",
+    "queue": r"leftovers: \w+ is still in the landing queue",
     "sends": r"deliveries: (the message \w+ is \d times|a message still offers)",
     "receipts": r"sessions: the receipt of \w+ says received, but it was handed_off",
     "processes": r"leftovers: a command has outlived its run\n.*the process sleep 600 is left",
@@ -39,7 +44,7 @@ def test_a_short_round_breaks_no_guarantee(database):
 
 def test_every_sabotage_is_caught():
     status, printed = one_round(
-        "--database sqlite --story external command blocked handoff "
+        "--database sqlite --story external command blocked handoff batch "
         f"--fault bot-after-send --faults 1 --sabotage {' '.join(SABOTAGE)}"
     )
 

@@ -1,0 +1,69 @@
+"""Hears from every run of the merging project's check, and can keep it waiting."""
+
+import json
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.repos import git
+from tests.support.waiting import within
+
+_LONGEST_HOLD = 20
+
+
+def files_of(origin, commit):
+    """In the form in which the check reports them."""
+    listed = git(origin, "ls-tree", "-r", "--format=%(path) %(objectname)", commit)
+    return frozenset(tuple(line.split()) for line in listed.splitlines())
+
+
+class Witness(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Report)
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.passed = set()
+        """The files of each tree that has passed."""
+        self._folder, self._holds = folder, []
+
+    @contextmanager
+    def holding(self):
+        """No check ends meanwhile, so approved changes pile up in the queue."""
+        self._holds.append(None)
+        try:
+            yield
+        finally:
+            self._holds.pop()
+
+    def hear(self, files, passed):
+        within(_LONGEST_HOLD, lambda: not self._holds)
+        trap = self._folder / "batch-check.trap"
+        # A change to the merging project is one file.
+        if trap.exists() and len(files - files_of(self._folder / "origin.git", "main")) > 1:
+            with suppress(FileNotFoundError):
+                sprung = trap.replace(trap.with_suffix(".sprung"))
+                within(_LONGEST_HOLD, lambda: not sprung.exists())
+        if passed:
+            self.passed.add(files)
+
+
+class _Report(BaseHTTPRequestHandler):
+    def do_POST(self):
+        # A check can be killed at any moment.
+        with suppress(ConnectionError, json.JSONDecodeError):
+            report = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            self.server.hear(frozenset(report["files"].items()), report["passed"])
+            self.send_response(204)
+            self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def witnessing(folder):
+    with Witness(folder) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
