@@ -10,6 +10,7 @@ NAMES = (
     "approvals",
     "workspace",
     "environments",
+    "landing",
     "waiting",
     "scale",
     "crowd",

@@ -7,6 +7,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -15,6 +16,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
+from agent_runtime.changes import store as changes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core import logs
 from agent_runtime.core.config import Config
@@ -27,7 +29,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
 from agent_runtime.features.catalog import FEATURES
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import approvals, lifecycle
+from agent_runtime.runs import approvals, lifecycle, votes
 from agent_runtime.runs.approval_details import ExternalDetails, LandDetails
 from agent_runtime.runs.events import ApprovalRequested
 from agent_runtime.runs.run import Options
@@ -38,7 +40,9 @@ CYCLES, ROUNDS = 192, 9
 LEAD = Actor(id="token:lead", name="lead", roles=("lead",))
 CARD = LandDetails(
     title="Raise the fee",
+    description="It no longer covers the cost.",
     summary="Raise the fee.",
+    authors=(LEAD.person,),
     files=(Change(path="wallet-api/app.py", status="modified"),),
     worker="wallet-api",
     land="branch",
@@ -80,12 +84,13 @@ class Ours:
     """Runs whose one step asks for approval again, under the real dispatcher and all features.
 
     A cycle is the vote, the run's return from the queue, and its next request, with their events,
-    audit entries and search entry.
+    audit entries, revision and search entry.
     """
 
     def __init__(self, folder: Path, lanes: int) -> None:
         self._asked = [asyncio.Queue[str]() for _ in range(lanes)]
         self._pending: list[str] = []
+        self._cards: dict[str, LandDetails] = {}
         self._loop = asyncio.get_running_loop()
         settings = {
             "data_dir": folder,
@@ -101,6 +106,9 @@ class Ours:
         for lane in range(len(self._asked)):
             seat = {"project": "p", "mode": "code", "title": ""}
             home = await self.runtime.db.transact(conversations.create, LEAD.person, **seat)
+            change = await self.runtime.db.transact(changes.ensure, home)
+            own = {"change_id": change.id, "rules": votes.rules_now(self.runtime.config, "p")}
+            self._cards[home.id] = CARD.model_copy(update=own)
             plan = Plan("code", "ask", options=Lane(number=lane))
             await self.runtime.db.transact(enqueue, self.runtime, LEAD, home, plan, "")
             self._pending.append(await self._asked[lane].get())
@@ -119,7 +127,9 @@ class Ours:
         await db.until(approvals.topic(asked.id), lambda conn: approvals.settled(conn, asked.id))
 
     async def _ask(self, job: Job) -> AwaitApproval:
-        return AwaitApproval(CARD, then="ask")
+        card = self._cards[job.conversation.id]
+        store = partial(changes.add_revision, details=card, repo="unused")
+        return AwaitApproval(card, then="ask", binding="1" * 40, also=store)
 
     def _notice(self, _: object, __: Runtime, event: ApprovalRequested) -> None:
         if event.run:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from agent_runtime.demo.model import Say, Write
 from benchmarks.rows import Row
+from benchmarks.scripts import change
 from benchmarks.team import team
 
 CONVERSATIONS = 50
@@ -14,7 +14,7 @@ _PATIENCE = 600
 
 def measure() -> Iterator[Row]:
     with team() as ours, ThreadPoolExecutor(CONVERSATIONS) as people:
-        ours.site.model.on("change", Write("app.py", "FEE = 2\n"), Say("Changed."))
+        ours.site.model.on("change", *change())
 
         def converse(number: int) -> float:
             thread = ours.mention(f"change {number}")

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from agent_runtime.demo.model import Say, Write
+from agent_runtime.demo.model import Step
 from benchmarks.rows import Row, Samples, at_most
+from benchmarks.scripts import change
 from tests.support.registries import NETWORK, npm_locked, package
 from tests.support.repos import git
 from tests.support.runtime import Installation, installed
@@ -93,11 +94,13 @@ def _by_hand(site: Installation, clone: Path, samples: Samples) -> int:
 
 
 def _thread(site: Installation, samples: Samples, number: int, label: str) -> None:
-    def first_step(_: object) -> Write:
-        samples["start" + label].append(time.perf_counter() - asked)
-        return Write("terms.js", f"export const days = {number + 2};\n")
+    write, *rest = change("terms.js", f"export const days = {number + 2};\n")
 
-    site.model.on(prompt := f"change the terms, take {number}", first_step, Say("Done."))
+    def first_step(_: object) -> Step:
+        samples["start" + label].append(time.perf_counter() - asked)
+        return write
+
+    site.model.on(prompt := f"change the terms, take {number}", first_step, *rest)
     os.sync()
     time.sleep(PAUSE_SECONDS)
     asked = time.perf_counter()

@@ -10,9 +10,10 @@ from sqlalchemy import func, select
 from agent_runtime.core.events import events
 from benchmarks.history import multiply, remember
 from benchmarks.rows import Row, Samples, at_most
+from benchmarks.scripts import change
 from tests.support.databases import plain_engine
 from tests.support.runtime import WORKERS, Installation, installed
-from tests.support.scripts import edits
+from tests.support.scripts import plays
 
 SIZES, ROUNDS = (100_000, 1_000_000), 30
 EVENTS_AN_ENTRY = 8
@@ -84,7 +85,7 @@ def measure() -> Iterator[Row]:
 
 
 def _fill(site: Installation, size: int) -> dict[str, Any]:
-    run = site.member.start(edits(site, "the original"))
+    run = site.member.start(plays(site, "the original", *change()))
     site.lead.land(run)
     site.stop()
     with plain_engine(site.database_url).connect() as conn:

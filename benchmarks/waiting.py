@@ -7,8 +7,9 @@ from contextlib import ExitStack
 
 from benchmarks.history import multiply
 from benchmarks.rows import Row, Samples, at_most, cpu_seconds, megabytes
+from benchmarks.scripts import change
 from tests.support.runtime import installed
-from tests.support.scripts import edits
+from tests.support.scripts import plays
 
 WAITING, DECISIONS, IDLE_SECONDS = 10_000, 30, 15
 
@@ -20,7 +21,7 @@ def measure() -> Iterator[Row]:
         for name, waiting in (("none", 0), ("many", WAITING)):
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             sites[name] = site = stack.enter_context(installed(folder))
-            run = site.member.start(edits(site, "wait for me"))
+            run = site.member.start(plays(site, "wait for me", *change()))
             approval = site.member.pending(run)
             site.stop()
             multiply(site, run, waiting)

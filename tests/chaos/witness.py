@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.support.repos import git
 from tests.support.waiting import within
 
-_LONGEST_HOLD = 20
+_HOLD_SECONDS, _TRAP_SECONDS = 3, 30
 
 
 def files_of(origin, commit):
@@ -27,7 +27,7 @@ class Witness(ThreadingHTTPServer):
 
     @contextmanager
     def holding(self):
-        """No check ends meanwhile, so approved changes pile up in the queue."""
+        """Checks wait a while for this to end, so that approved changes pile up in the queue."""
         self._holds.append(None)
         try:
             yield
@@ -35,13 +35,13 @@ class Witness(ThreadingHTTPServer):
             self._holds.pop()
 
     def hear(self, files, passed):
-        within(_LONGEST_HOLD, lambda: not self._holds)
+        within(_HOLD_SECONDS, lambda: not self._holds)
         trap = self._folder / "batch-check.trap"
         # A change to the merging project is one file.
         if trap.exists() and len(files - files_of(self._folder / "origin.git", "main")) > 1:
             with suppress(FileNotFoundError):
                 sprung = trap.replace(trap.with_suffix(".sprung"))
-                within(_LONGEST_HOLD, lambda: not sprung.exists())
+                within(_TRAP_SECONDS, lambda: not sprung.exists())
         if passed:
             self.passed.add(files)
 
