@@ -26,6 +26,7 @@ _PATCH_LINES, _FAILED_TESTS = 200, 5
 # A run that waits for one of these approvals continues by itself if nobody answers.
 _MID_TURN = ("command", "host")
 _HOST_RISK = "Its commands, checks and setup could send them anything that it can read."
+_EFFECTS = {"issue": "Acts on issues", "mention": "Notifies"}
 _COLOURS = {"succeeded": "green", "superseded": "white", "cancelled": "white", "denied": "yellow"}
 
 
@@ -161,8 +162,7 @@ def _approval_panel(approval: Approval, patch: str) -> Panel:
     if approval.kind == "land":
         land = convert(approval.details, models.LandDetails)
         title = f"Land this change by {land.worker}?"
-        files = (f"{f.path}  +{f.added} -{f.removed}" for f in land.files)
-        lines = [land.summary, "", *files, *_evidence(land)]
+        lines = [*_message(land), "", *_files(land), *_evidence(land)]
         shown = plain(patch).splitlines()
         if shown[_PATCH_LINES:]:
             shown[_PATCH_LINES:] = [f"… cut. All of it: GET /v1/runs/{approval.run_id}/diff"]
@@ -179,6 +179,37 @@ def _approval_panel(approval: Approval, patch: str) -> Panel:
         title, lines = "Allow these paths for this run?", [*scope.paths, "", scope.reason]
     body = Group(Text(plain("\n".join(lines))), *parts)
     return Panel(body, title=Text(title), title_align="left", border_style="blue")
+
+
+def _message(land: models.LandDetails) -> list[str]:
+    """Quoted text is a person's or an agent's, so that it cannot pass for one of the facts."""
+
+    def quoted(text: str) -> list[str]:
+        return [f"> {line}" for line in text.strip().splitlines()]
+
+    # A card from before revisions commits the agent's reply as its description.
+    description, reply = (land.description, land.summary) if land.change_id else (land.summary, "")
+    lines = quoted(f"{land.title}\n\n{description}")
+    lines += [f"{_EFFECTS.get(each.kind, 'Acts on')}: {each.text}" for each in land.effects]
+    for denial in land.denials:
+        lines.append(f"Denied before by {denial.by.name}: {', '.join(denial.paths)}")
+        lines += quoted(denial.reason or "")
+    for waiver in land.waivers:
+        lines.append(f"Suspected secret waived by {waiver.by.name}: {waiver.path}:{waiver.line}")
+        lines += quoted(waiver.reason or "")
+    if reply:
+        lines += ["", "The agent's reply, not in the commit:", *quoted(reply)]
+    return lines
+
+
+def _files(land: models.LandDetails) -> list[str]:
+    moved = {path for each in land.renames for path in (each.old, each.new)}
+    others = sorted(land.files, key=lambda file: file.status != "deleted")
+    return [
+        *(f"{f.path}  +{f.added} -{f.removed}  {f.status}" for f in others if f.path not in moved),
+        *(f"{r.old} → {r.new}  +{r.added} -{r.removed}" for r in land.renames),
+        f"Lands as {land.land.replace('_', ' ')}: {land.branch}",
+    ]
 
 
 def _result_panel(run: Run, result: Result) -> Panel:
@@ -205,6 +236,7 @@ def _evidence(found: Result | models.LandDetails) -> list[str]:
 
 def _check(check: models.RunsCheck) -> list[str]:
     heading = f"Check {check.status.replace('_', ' ')}: {check.command}"
+    heading += f" of {check.worker}" if check.worker else ""
     shown, detail = check.failures[:_FAILED_TESTS], [check.cause]
     for test in shown:
         age = "New failure" if test.new else "Old failure"

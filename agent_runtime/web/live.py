@@ -11,6 +11,7 @@ from agent_runtime.core.signals import Listener
 from agent_runtime.execution import transcript
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.run import Run
 from agent_runtime.web import rendering
 
 MAX_BYTES = 2**20
@@ -34,6 +35,11 @@ def tail(runtime: Runtime, run_id: str, offset: int = 0) -> tuple[list[Entry], i
             entries.append(json.loads(line))
     skipped = start > offset or len(entries) > MAX_ENTRIES
     return entries[-MAX_ENTRIES:], end, skipped
+
+
+def state_of(run: Run) -> str:
+    """The page is renewed when this changes."""
+    return f"{run.state}.{run.queue_place}" if run.queue_place else run.state
 
 
 async def follow(
@@ -66,7 +72,7 @@ async def follow(
             written.clear()
             if changed.is_set():
                 changed.clear()
-                current = (await runtime.db.read(runs.get, run_id)).state
+                current = state_of(await runtime.db.read(runs.get, run_id))
             event, offset = await asyncio.to_thread(next_event, offset)
             yield event or ": still here\n\n"
             if current != state:

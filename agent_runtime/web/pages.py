@@ -9,13 +9,17 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
+from sqlalchemy import Connection
 
+from agent_runtime.changes import store as changes
 from agent_runtime.core.errors import NotFound, SimdeongError
 from agent_runtime.core.pages import Window
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 from agent_runtime.web import diffs, links, live, rendering, timeline
+from approval_store import Approval
 
 router = APIRouter(include_in_schema=False)
 
@@ -85,9 +89,13 @@ async def run_page(visit: Visit) -> Response:
         diff = await asyncio.to_thread(diffs.parse, await runtime.patch(run))
     except SimdeongError:
         diff = None  # Its snapshot is gone, and the rest of the run is still worth reading.
+    card, revision = await runtime.db.read(_last_card, run)
     return await visit.show(
         "run",
         run=run,
+        state=live.state_of(run),
+        card=card,
+        revision=revision,
         report=run.result or run.report,
         diff=diff,
         entries=entries,
@@ -95,6 +103,15 @@ async def run_page(visit: Visit) -> Response:
         skipped=skipped,
         moments=await runtime.db.read(timeline.of_run, run.id),
     )
+
+
+def _last_card(conn: Connection, run: Run) -> tuple[Approval | None, changes.Revision | None]:
+    """A resumed landing has no card of its own, and goes on with an earlier run's."""
+    asked = approvals.of_run(conn, run.id)
+    if not asked and run.memo.approval:
+        asked = [approvals.get(conn, run.memo.approval)]
+    cards = [(each, changes.revision_for(conn, each)) for each in asked if each.kind == "land"]
+    return max(cards, key=lambda card: card[1].revision, default=(None, None))
 
 
 @_signed("run", "/live")

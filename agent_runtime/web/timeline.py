@@ -22,7 +22,7 @@ class Moment(Record):
     about: str | None = None
     """The kind of approval, or the run's outcome."""
     subject: str | None = None
-    """The command, the hosts or the tree that an approval is for."""
+    """The command, the hosts or the tree that an approval is for, or the place of a waiver."""
     reason: str | None = None
 
 
@@ -49,6 +49,10 @@ def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
                 subject, reason = ", ".join(details.hosts), details.reason
             case _:
                 subject = (approval.binding or "")[:12]
+    elif approval and approval.void_reason and entry.action == "approval.voided":
+        reason = approval.void_reason.text
+    elif entry.action == "secret.waived":
+        subject = f"{entry.details['path']}:{entry.details['line']}"
     decision = entry.details.get("decision")
     return Moment(
         at=entry.at,

@@ -54,7 +54,7 @@ def approval_card(
     pending, details = approval.state == "pending", details_of(approval)
     roles = approvers.roles[:_MAX_PINGS] if approvers and pending else []
     users = approvers.users[: _MAX_PINGS - len(roles)] if approvers and pending else []
-    pings = " ".join([*(f"<@&{role}>" for role in roles), *(f"<@{user}>" for user in users)])
+    pings = [*(f"<@&{role}>" for role in roles), *(f"<@{user}>" for user in users)]
 
     def framed(body: str, rows: int) -> str:
         top = _heading(t, approval, details, task, rows)
@@ -107,14 +107,14 @@ def _heading(t: Strings, approval: Approval, details: Details, task: str | None,
     if more := len(authors[rows + 1 :]):
         named = t("approval.others", people=named, count=more)
     asked = t("approval.requester", person=named)
-    why = approval.void_reason and _why_void(t, approval.void_reason, rows)
+    why = _why_void(t, approval.void_reason, rows) if approval.void_reason else None
     return lines(title, f"-# {dotted(code(scope, 60), asked)}", task, why)
 
 
 def _why_void(t: Strings, reason: VoidReason, rows: int) -> str:
     key = f"approval.void.{reason.code}"
     # The runtime's text names the person, the target or the paths. For this code it adds nothing.
-    facts = "" if reason.code == "superseded" else quote(reason.text, 80 + 30 * rows, 2)
+    facts = "" if reason.code == "superseded" else quote(reason.text, 40 + 60 * rows, 2)
     return lines(t(key) if key in t else None, facts)
 
 
@@ -147,16 +147,17 @@ def _exactly(t: Strings, text: str, name: str, room: int) -> tuple[str, list[Upl
     return lines(fence(start), note), [Upload(name, shown.encode())]
 
 
-def _votes(t: Strings, approval: Approval, pings: str, rows: int) -> str:
+def _votes(t: Strings, approval: Approval, pings: Sequence[str], rows: int) -> str:
     def vote(cast: Vote) -> str:
-        reason = cast.reason and plain(cast.reason, 80 if rows else 30)
+        reason = plain(cast.reason, 80) if cast.reason and rows else None
         return dotted(t(f"approval.vote.{cast.decision}", person=who(cast.voter)), reason)
 
     # Newest first, so that a denial, which is always the last vote, is shown.
     votes = listed(t, approval.votes[::-1], vote, min(max(rows, 1), 3))
     if approval.state != "pending":
-        return votes
+        return "" if approval.void_reason and not rows else votes
     tally = t("approval.tally", have=len(approval.votes), need=approval.quorum)
     expiry = t("approval.expires", when=when(approval.expires_at))
-    footer = dotted(pings, tally if approval.quorum > 1 else None, expiry)
+    pinged = " ".join(pings if rows else pings[:2])
+    footer = dotted(pinged, tally if approval.quorum > 1 else None, expiry)
     return lines(votes if rows else None, f"-# {footer}")

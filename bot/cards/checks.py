@@ -16,8 +16,8 @@ def check_lines(t: Strings, found: Sequence[RunsCheck], rows: int) -> str:
     told: set[str] = set()
 
     def line(check: RunsCheck) -> str:
-        heading = t(f"card.check.{check.status}", command=code(check.command, 60))
-        owner = check.worker and t("card.check.of", worker=code(check.worker, 30))
+        heading = t(f"card.check.{check.status}", command=code(check.command, 60 if rows else 24))
+        owner = check.worker and t("card.check.of", worker=code(check.worker, 24))
         why = _why(t, check, rows if check is ranked[0] else rows // 3)
         # One failed setup is the cause for every check after it.
         block = fence(why) if why and why not in told else None

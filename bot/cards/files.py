@@ -55,7 +55,7 @@ def file_lines(t: Strings, files: Sequence[ChangedFile], rows: int) -> str:
         t("files.deleted", count=deleted) if deleted > rows else None,
         *(_line(t, file, 70) for file in files[:rows]),
         t("files.deleted_more", count=deleted - rows) if deleted > rows > 0 else None,
-        t("files.more", count=others) if others > 0 and (rows or deleted) else None,
+        t("files.more", count=others) if others > 0 and rows else None,
     )
 
 

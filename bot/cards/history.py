@@ -11,7 +11,7 @@ def history_lines(t: Strings, details: LandDetails, rows: int) -> str:
     """The newest denial and a waiver are shown, however little room there is."""
     most = 1 + rows // 3
     denials, waivers = details.denials[::-1], details.waivers
-    width = 30 + 12 * rows
+    width = 24 + 16 * rows
     return lines(
         _revision(t, details, rows // 3),
         *(_denial(t, each, most, width) for each in denials[:most]),

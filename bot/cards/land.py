@@ -29,7 +29,7 @@ def land_body(t: Strings, details: LandDetails, diffs: Sequence[FileDiff], rows:
         history_lines(t, details, rows),
         check_lines(t, details.checks, rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
-        listed(t, details.offers, offer, rows),
+        listed(t, details.offers, offer, rows) if rows else None,
         dotted(totals(t, files), target),
         below and t("approval.stacked", commit=code(below[:8])),
         file_lines(t, files, rows),

@@ -24,17 +24,16 @@ def message_lines(t: Strings, details: LandDetails, rows: int) -> str:
     return lines(
         _title(details),
         fence(start) if description and rows else None,
-        t("land.cut") if description and (cut or not rows) else None,
+        t("land.cut") if cut and rows else None,
+        None if rows else t("land.all_cut"),
         _effects(t, details),
         credits and f"-# {credits}",
     )
 
 
 def agent_reply(t: Strings, details: LandDetails, rows: int) -> str | None:
-    if not (reply := _reply(details)):
+    if not (rows and (reply := _reply(details))):
         return None
-    if not rows:
-        return f"-# {t('land.reply_hidden')}"
     limit, count = 60 + 20 * rows, 1 + rows // 3
     _, cut = excerpt("\n".join(filter(str.strip, reply.splitlines())), limit, count)
     return lines(f"-# {t('land.reply_start' if cut else 'land.reply')}", quote(reply, limit, count))

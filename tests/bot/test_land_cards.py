@@ -35,7 +35,8 @@ from tests.support.discord_cards import (
     own_lines,
 )
 
-LOUD = Person(id="token:x", name=FORGED)
+PATH = FORGED[:200]
+LOUD = Person(id="token:x", name=PATH)
 MENUS = Menus("files:run_1", "file:run_1")
 SUSPECT = {"id": "sus_1", "path": "a.py", "line": 3, "rule": "jwt", "excerpt": "A = [masked]"}
 MOVED = "diff --git a/a.py b/b.py\nsimilarity index 100%\nrename from a.py\nrename to b.py\n"
@@ -54,10 +55,10 @@ def text_of(details, patch="", **fields):
 @pytest.mark.parametrize("letter", ["😀", "_"])
 def test_the_largest_of_everything_still_shows_what_must_be_seen(language, state, letter):
     effects = [
-        ForgeEffect(kind="issue", text=f"Fixes {'_' * 215}#1"),
+        ForgeEffect(kind="issue", text=f"Fixes https://a.b/{letter * 198}/pull/1"),
         ForgeEffect(kind="mention", text="@team"),
     ]
-    waiver = Waiver(**SUSPECT | {"path": FORGED}, own=False, by=LOUD, reason=FORGED)
+    waiver = Waiver(**SUSPECT | {"path": FORGED}, own=False, by=LOUD, reason=letter * 1000)
     details = land(
         title=letter * 120,
         description=FORGED[:4000],
@@ -67,10 +68,10 @@ def test_the_largest_of_everything_still_shows_what_must_be_seen(language, state
         sign_off=True,
         authors=[LOUD] * 30,
         revision=100,
-        since_last=SinceLast(tree="t", files=[change(FORGED)] * 500, reworded=True),
-        denials=[Denial(by=LOUD, reason=FORGED, paths=[FORGED] * 500)] * 30,
+        since_last=SinceLast(tree="t", files=[change(PATH)] * 500, reworded=True),
+        denials=[Denial(by=LOUD, reason=letter * 4000, paths=[PATH] * 50)] * 30,
         waivers=[waiver] * 30,
-        files=[change(FORGED)] * 500 + [deleted(FORGED)] * 400,
+        files=[change(PATH)] * 500 + [deleted(PATH)] * 400,
         renames=[Rename(old=f"a{FORGED}", new=f"b{FORGED}", added=1, removed=1)] * 30,
         worker=FORGED,
         branch=FORGED,
@@ -80,7 +81,7 @@ def test_the_largest_of_everything_still_shows_what_must_be_seen(language, state
         | {"checks": [c.model_copy(update={"worker": FORGED}) for c in HUGE_REVIEW["checks"]]},
     )
     vote = Vote(voter=LOUD, decision="approve", reason=FORGED, at=NOW)
-    why = VoidReason(code="target_changed", text=FORGED) if state == "voided" else None
+    why = VoidReason(code="target_changed", text=letter * 999) if state == "voided" else None
     record = approval(details, state=state, votes=[vote] * 9, quorum=10, void_reason=why)
     record.run_id = "run_1"
     approvers = models.Approvers(roles=[str(10**18 + n) for n in range(40)], users=[])

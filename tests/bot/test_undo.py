@@ -22,7 +22,7 @@ def test_rollback_offers_the_earlier_files_and_revert_undoes_them(team):
     (seven,) = offered("run rollback", "snapshot", "seven")
     says("run rollback", "Rolling the files back", snapshot=seven["value"])
     cards = discord.wait(
-        lambda: [m for m in team.posted(thread, CARD) if "restored" in m["content"]]
+        lambda: [m for m in team.posted(thread, CARD) if "as they were" in m["content"]]
     )
     assert "+FEE = 7" in cards[0]["content"]
     discord.click(team.lee, cards[0], "approve")

@@ -53,3 +53,27 @@ def test_it_waits_out_a_request_for_hosts_and_names_a_failed_test():
         "and 2 more",
     ):
         assert part in shown.get()
+
+
+def test_it_shows_the_commit_s_words_and_their_effects_before_it_asks():
+    details = {"change_id": "chg_1", "title": "Round fees", "description": "Half up.\nFixes #41"}
+    details |= {"effects": [{"kind": "issue", "text": "Fixes #41"}], "summary": "Is that all?"}
+    details |= {"files": [], "worker": "w", "land": "merge", "branch": "main", "base": "b"}
+    approval = RUN | {"id": "apr_1", "kind": "land", "details": details, "quorum": 1}
+    approval |= {"run_id": "run_1", "state": "pending", "binding": None}
+    approval |= {"expires_at": RUN["created_at"]}
+    lists = {"/v1/runs": RUN | {"state": "awaiting_approval"}, "/v1/approvals": approval}
+
+    def answer(request):
+        if request.method == "GET" and request.url.path in lists:
+            return httpx.Response(200, json={"items": [lists[request.url.path]]})
+        if request.url.path.endswith(("/events", "/diff")):
+            return httpx.Response(200, text="\n\n")
+        return httpx.Response(200, json=RUN)
+
+    console, seen = Console(width=120, record=True), []
+    with httpx.Client(base_url="http://localhost", transport=httpx.MockTransport(answer)) as http:
+        Terminal(http, console, lambda _: seen.append(console.export_text())).send(prompt="Round.")
+
+    for part in ("> Round fees", "> Half up.", "Acts on issues: Fixes #41", "> Is that all?"):
+        assert part in seen[0]

@@ -13,6 +13,7 @@ from agent_runtime.core.storage import Storage
 from agent_runtime.demo.model import Run, Say, Write
 from agent_runtime.web import links
 from tests.support.repos import fake_secret
+from tests.support.scripts import describes, edits, plays
 
 
 @pytest.fixture
@@ -54,6 +55,54 @@ def test_the_page_tells_a_runs_story_without_its_secrets(site, visitor):
     for offset in ("0", "7", "9" * 18, "x"):
         stream = visitor.get(f"{url}/live", params={"offset": offset}).text
         assert stream.endswith("event: state\ndata: finished\n\n")
+
+
+def section(page, name):
+    return page.partition(f'<section id="{name}"')[2].partition("</section")[0]
+
+
+def test_the_page_shows_the_stored_revision_and_what_became_of_its_card(site, visitor):
+    steps = Run("git mv app.py main.py"), describes("Move <the> app", "Fixes #41"), Say("Moved.")
+    first = site.member.start(plays(site, "please move it", *steps))
+    site.lead.decide(site.member.pending(first), "deny", reason="Not this week")
+    site.member.result(first)
+    run = site.lead.ok("POST", f"/v1/runs/{first['id']}/reopen")
+    card = site.member.pending(run)
+    card = site.lead.ok("POST", f"/v1/approvals/{card['id']}/edit", {"title": "Rename <it>"})
+    asked = {"text": edits(site, "one more thing", "more.py")}
+    site.lead.ok("POST", f"/v1/approvals/{card['id']}/request-changes", asked)
+
+    page = visitor.get(link_to(site, run)).text
+
+    assert "<h1>Rename &lt;it&gt;</h1>" in page
+    for shown in (
+        "Revision 3",
+        "Acts on issues</span> <code>Fixes #41",
+        "Asked by</span> member",
+        "To a new branch off</span> <code>main",
+        "wallet-api/app.py → wallet-api/main.py",
+        "Reworded by lead",
+        "Not this week",
+        "lead asked for changes.",
+    ):
+        assert shown in section(page, "change")
+    for shown in ("Put up again", "lead edited its title", "Changes requested"):
+        assert shown in section(page, "timeline")
+    assert "<h1>Move &lt;the&gt; app</h1>" in visitor.get(link_to(site, first)).text
+
+
+def test_a_suspected_secret_and_its_waiver_are_on_the_pages(site, visitor):
+    blocked = site.member.run(edits(site, "a fixture", "fixture.py", f"A = '{fake_secret()}'\n"))
+    (suspect,) = blocked["result"]["suspects"]
+    waived = site.lead.ok("POST", f"/v1/suspects/{suspect['id']}/waive", {"reason": "A sample"})
+    site.member.pending(waived["run"])
+
+    before, after = (visitor.get(link_to(site, run)).text for run in (blocked, waived["run"]))
+
+    assert "wallet-api/fixture.py:1" in section(before, "guard")
+    assert "Suspected secret waived" in section(before, "timeline")
+    assert "lead waived a suspected secret" in section(after, "change")
+    assert "A sample" in section(after, "change")
 
 
 def test_a_blocked_run_shows_what_the_guard_found(site, visitor):
