@@ -134,7 +134,6 @@ class Report(Record):
     branch: str | None = None
     url: str | None = None
     successor: str | None = None
-    """The run in which the worker got the change back, after it could not land."""
     violations: tuple[Violation, ...] = ()
     suspects: tuple[SuspectedSecret, ...] = ()
     proposals: tuple[Proposal, ...] = ()

@@ -144,7 +144,8 @@ async def test_only_named_hosts_pass_and_the_machines_proxy_keeps_its_password(w
 
 async def test_a_second_request_cannot_ride_on_an_allowed_one(web):
     heads = [r"GET http://a.test/ HTTP/1.1\r\n\r\nGET http://b.test/ HTTP/1.1", "nonsense"]
-    talk = r"exec 3<>/dev/tcp/127.0.0.1/${http_proxy##*:}; printf '%s\r\n\r\n' >&3; cat <&3"
+    # The shell's own printf writes line by line, and would die when the proxy hangs up early.
+    talk = r"exec 3<>/dev/tcp/127.0.0.1/${http_proxy##*:}; env printf '%s\r\n\r\n' >&3; cat <&3"
     done = await run("; ".join(talk % head for head in heads), proxy=web.url, hosts=("a.test",))
 
     assert [path for path, _ in web.asked] == ["http://a.test:80/"]

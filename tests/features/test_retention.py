@@ -154,9 +154,9 @@ def test_the_cap_spares_a_running_job_and_loses_no_work(install):
 
     eventually(lambda: len(list(site.data.glob("runtime/checkouts/*"))) == 1)
     assert holders(site) == {busy["conversation_id"]}
-    again = reply(site, pending, runs(site, "show it", "cat app.py"))
+    reply(site, pending, runs(site, "show it", "cat app.py"))
     assert "FEE = 2" in site.model.asked("show it")[-1].tool_outputs[-1]
-    assert site.lead.land(again)["changed_files"] == ["wallet-api/app.py"]
+    assert site.lead.land(pending)["changed_files"] == ["wallet-api/app.py"]
 
 
 async def test_the_least_recently_used_go_first_and_each_is_measured_once(tmp_path, monkeypatch):

@@ -175,7 +175,7 @@ def test_commits_keep_their_titles_authors_and_parents(upgrade):
 
     assert message("land of a revert").startswith('Revert "Make regret.py"')
     assert message("queued revert").startswith('Revert "Make mistake.py"')
-    assert message("queued rollback").startswith("Make denied.py")
+    assert message("queued rollback").startswith("Add wallet-api/denied.py")
     assert message("land on a stack", "^").startswith("Make lower.py")
     assert "token:admin" in message("scope after a steer")
     assert "token:admin" in message("land with one vote")

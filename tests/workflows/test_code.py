@@ -5,15 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_runtime.demo.model import Hold, Run, Say
+from agent_runtime.demo.model import Hold, Run, Say, Write
 from tests.support.repos import git
-from tests.support.scripts import edits
+from tests.support.scripts import describes, edits, plays
 
 
 @pytest.mark.both_databases
 @pytest.mark.real_engines
 def test_an_approved_change_lands_as_exactly_that_tree(site):
-    run = site.member.run(edits(site, "수수료를 2로 올려 주세요 🙏"))
+    steps = Write("app.py", "FEE = 2\n"), describes("수수료를 2로 올림"), Say("올렸습니다.")
+    run = site.member.run(plays(site, "수수료를 2로 올려 주세요 🙏", *steps))
     approval = site.member.pending(run)
 
     assert run["scope"]["writeAllowlist"] == ["wallet-api/**"]
@@ -29,8 +30,7 @@ def test_an_approved_change_lands_as_exactly_that_tree(site):
     assert site.origin.head(result["branch"]) == result["commit"]
     assert site.origin.head(result["commit"] + "^{tree}") == approval["binding"]
     message = git(site.origin.path, "log", "-1", "--format=%B", result["commit"])
-    assert message.startswith("수수료를 2로 올려 주세요 🙏")
-    assert "Requested-by: member" in message
+    assert message.startswith("수수료를 2로 올림\n\nRequested-by: member")
     assert "Approved-by: lead" in message
     assert result["usage"]["input_tokens"] > 0
 

@@ -8,6 +8,8 @@ from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as run_store
 from agent_runtime.runs.run import Diff
 from agent_runtime.workflows.landing.card import ask_to_land
+from agent_runtime.workspace.guard import Judgement
+from agent_runtime.workspace.trees import Change
 from tests.support.github import PULL, github
 from tests.support.idle_runtime import LEE, idle_runtime
 from tests.support.repos import git
@@ -18,24 +20,36 @@ from tests.support.waiting import eventually
 CHECKED = {"checked": {**WORKERS["wallet-api"], "checks": ["true"]}}
 SITE = {
     "project": {"land": "merge", "workers": CHECKED},
-    "config": {"projects": {"branching": {"repo": "origin.git", "workers": WORKERS}}},
+    "config": {"projects": {"branching": {"repo": "origin.git", "workers": WORKERS | CHECKED}}},
 }
 
 
 def test_a_change_is_reapplied_on_a_base_that_moved(site):
     run = site.member.start(edits(site, "base moves", "moved.py"), worker="checked")
-    checked_on = site.member.pending(run)["details"]["base"]
+    site.member.pending(run)
     theirs = site.origin.commit({"kms-api/later.py": "x = 1\n"})
 
     result = site.lead.land(run)
 
     assert (site.origin.head(), site.origin.head("main^")) == (result["commit"], theirs)
     assert git(site.origin.path, "diff", "--name-only", theirs, "main") == "wallet-api/moved.py"
+    assert (result["verdict"], result["summary"]) == ("pass", "Wrote moved.py.")
+
+
+def test_a_branch_claims_no_verdict_for_a_tree_that_was_not_checked(site):
+    asked = {"project": "branching", "worker": "checked"}
+    run = site.member.start(edits(site, "branch moves", "branched.py"), **asked)
+    checked_on = site.member.pending(run)["details"]["base"]
+    theirs = site.origin.commit({"kms-api/sooner.py": "x = 1\n"})
+
+    result = site.lead.land(run)
+
+    assert (result["verdict"], result["checks"]) == (None, [])
     caveat, said = result["summary"].split("\n\n")
     assert all(part in caveat for part in (checked_on[:8], "not run again", theirs[:8]))
-    assert said == "Wrote moved.py."
+    assert said == "Wrote branched.py."
 
-    in_time = site.lead.land(reply(site, run, edits(site, "base stays", "stayed.py")))
+    in_time = site.lead.land(site.member.start(edits(site, "base stays", "stayed.py"), **asked))
     assert (in_time["verdict"], in_time["summary"]) == ("pass", "Wrote stayed.py.")
 
 
@@ -170,7 +184,8 @@ async def test_a_card_names_its_first_author_however_many_runs_came_since(tmp_pa
             run = await runtime.ask("go on", conversation_id=run.conversation_id, **code)
         job = Job(runtime, run, await db.read(conversations.get, run.conversation_id))
         job.diff = Diff(base="1" * 40, tree="2" * 40)
+        edit = Change(path="wallet-api/app.py", status="modified", added=1, removed=1)
 
-        card = (await ask_to_land(job, [])).details
+        card = (await ask_to_land(job, Judgement(tree="2" * 40, changes=[edit]))).details
 
         assert [each.name for each in card.authors] == ["lee", "ada"]

@@ -210,7 +210,8 @@ def test_a_secret_that_only_the_scanner_knows_is_masked_too(site):
 def test_a_proposal_outlives_a_superseded_card_and_a_stopped_owner(site):
     both = Run("echo FEE = 4 > app.py; echo ROTATION_DAYS = 7 > ../kms-api/keys.py")
     first = site.member.run(plays(site, "propose, then reply", both))
-    (offer,) = site.member.pending(reply(site, first, "one more thing"))["details"]["offers"]
+    again = reply(site, first, "one more thing", kind="code")
+    (offer,) = site.member.pending(again)["details"]["offers"]
 
     site.model.on("proposes edits to", Hang())
     owner = site.member.ok("POST", f"/v1/offers/{offer['id']}/accept")

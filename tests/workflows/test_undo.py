@@ -11,6 +11,7 @@ from tests.support.databases import plain_engine
 from tests.support.github import PULL, github
 from tests.support.repos import git
 from tests.support.runtime import WORKERS
+from tests.support.scripts import describes
 
 CHECKED = {**WORKERS["wallet-api"], "checks": ["! grep -r BROKEN ."]}
 MERGING = {"repo": "origin.git", "land": "merge", "workers": WORKERS | {"wallet-api": CHECKED}}
@@ -19,7 +20,7 @@ SITE = {"config": {"projects": {"merging": MERGING}}}
 
 def write(site, path, content, after=None, **fields):
     prompt = f"put {content} in {path}"
-    site.model.on(prompt, Write(path, f"{content}\n"), Say("Written."))
+    site.model.on(prompt, Write(path, f"{content}\n"), describes(f"Fill {path}"), Say("Written."))
     if after:
         fields |= {"project": after["project"], "conversation_id": after["conversation_id"]}
     return site.member.run(prompt, **fields)
@@ -54,7 +55,7 @@ def test_rollback_replaces_the_card_and_tells_the_agent(site):
 
     assert site.member.result(second)["outcome"] == "superseded"
     assert landed["changed_files"] == ["wallet-api/one.py"]
-    assert git(site.origin.path, "log", "-1", "--format=%s", landed["commit"]) == first["prompt"]
+    assert git(site.origin.path, "log", "-1", "--format=%s", landed["commit"]) == "Fill one.py"
     site.model.on("look around", Run("ls"), Say("Looked."))
     site.member.run("look around", conversation_id=first["conversation_id"])
     asked = site.model.asked("look around")[-1]
@@ -151,7 +152,7 @@ def test_revert_goes_through_an_approval_once(site):
     site.lead.land(undoing)
 
     message = git(site.origin.path, "log", "-1", "--format=%B", "main")
-    assert message.startswith(f'Revert "{run["prompt"]}"\n\nThis reverts commit {commit}.')
+    assert message.startswith(f'Revert "Fill regret.py"\n\nThis reverts commit {commit}.')
     assert revert(site, run).json()["code"] == "already_reverted"
     assert site.lead.land(later)["changed_files"] == ["wallet-api/later.py"]
     assert "regret.py" not in files_at(site, "main")
@@ -192,5 +193,5 @@ def test_a_merged_pull_request_is_reverted_by_another(install, hub):
     git(site.origin.path, "update-ref", "refs/heads/main", commit)
     undone = site.lead.land(revert(site, run).json())
 
-    assert hub.opened[1]["title"] == f'Revert "{run["prompt"]}"'
+    assert hub.opened[1]["title"] == 'Revert "Fill pulled.py"'
     assert files_at(site, undone["commit"]) == ["app.py"]

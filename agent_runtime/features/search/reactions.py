@@ -77,16 +77,17 @@ def _run_text(run: Run) -> str:
 
 
 def _decision_text(approval: Approval, run: Run | None) -> str:
+    request = run.prompt if run else ""
     match details_of(approval):
-        case (
-            CommandDetails(command=named) | LandDetails(title=named) | ExternalDetails(title=named)
-        ):
+        case CommandDetails(command=named) | ExternalDetails(title=named):
             pass
+        case LandDetails(title=title):
+            named = f"{title}: {request}"
         case HostDetails(hosts=hosts):
             named = ", ".join(hosts)
         case _:
-            named = ""
-    subject = " ".join((named or (run.prompt if run else ""))[:300].split())
+            named = request
+    subject = " ".join(named[:300].split())
     votes = [
         f"{'Approved' if vote.decision == 'approve' else 'Denied'} by {vote.voter.name}"
         + (f": {vote.reason}" if vote.reason else "")
