@@ -198,6 +198,7 @@ class Change(Struct, kw_only=True):
     added: int = 0
     removed: int = 0
     binary: bool = False
+    mode: str | None = None
 
 
 class DiscordOrigin(Struct, kw_only=True):
@@ -719,6 +720,7 @@ class Result(Struct, kw_only=True):
     outcome: str
     summary: str = ""
     changed_files: list[str] = field(default_factory=list)
+    title: str | None = None
     commit: str | None = None
     branch: str | None = None
     url: str | None = None

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 _RENAME = re.compile(r"^rename from (.*)\nrename to (.*)", re.MULTILINE)
+_MODE = re.compile(r"(?m)^(?:new mode|new file mode(?! 100644)|index \S+(?= 1[26]0000)) (\d+)$")
+_MODES = {"100644": "file", "100755": "executable", "120000": "symlink", "160000": "submodule"}
 _BINARY = b"\nGIT binary patch"
 # About two messages.
 _PART_LENGTH = 3600
@@ -19,6 +21,7 @@ class ChangedFile:
     removed: int
     binary: bool = False
     old_path: str | None = None
+    mode: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ def _diffs(patch: bytes) -> Iterator[FileDiff]:
             removed=patch.count(b"\n-", hunks, end),
             binary=header_end < hunks or "\nBinary files " in header,
             old_path=old_path,
+            mode=_MODES.get(mode[1]) if (mode := _MODE.search(header)) else None,
         )
         yield FileDiff(file, header, memoryview(patch)[hunks + 1 : end])
         start = end + 1

@@ -35,6 +35,8 @@ _RESERVED = re.compile(
     r"(?im)^(?=[ \t]*(?:[\w-]+-by|simdeong-[\w-]+|on-behalf-of)[ \t]*:|---|# -+ >8)"
 )
 _ALWAYS_DISARMED = (
+    # A comment on lines of its own is what is left of a template.
+    (re.compile(r"(?ms)^[ \t]*<!--(?:(?!-->).){0,4000}-->$\n?"), ""),
     (re.compile(r"(?i)\[([\w -]*\bskip\b[\w -]*|skip_\w+|\w+_skip|no[ _-]ci)\]"), r"(\1)"),
     (re.compile(r"(?i)\*{3}NO_CI\*{3}"), "NO_CI"),
     (re.compile(r"(?i)\b(skip|request)-checks(?=\s*:)"), r"\1 checks"),
@@ -132,7 +134,7 @@ def commit_text(
 
 def _cleaned(title: str, description: str) -> Message:
     body = _INVISIBLE.sub("", "\n".join(line.rstrip() for line in description.splitlines()))
-    made = Message(title=_disarmed(_one_line(title)), description=_disarmed(body.strip("\n")))
+    made = Message(title=_disarmed(_one_line(title)), description=_disarmed(body).strip("\n"))
     if sum(len(each.text) + 5 for each in effects(made)) > _EFFECTS_LENGTH:
         return _without_effects(made)
     return made

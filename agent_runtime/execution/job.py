@@ -140,6 +140,9 @@ class Job:
         self._unshown.append(self.with_root_paths(line[:_SCANNED_WIDTH]))
         self._progressed.set()
 
+    def clear_progress(self) -> None:
+        self._progress = ()
+
     def begin_acting(self) -> None:
         """Notes that secrets may now be read or files changed, and starts the secret scanner."""
         self.has_acted = True

@@ -69,7 +69,7 @@ def finish(
         **dict(run.report) | {"summary": run.report.summary if summary is None else summary},
         outcome=outcome,
         code=code,
-        resumable=outcome in _RESUMABLE and step_can_resume,
+        resumable=outcome in _RESUMABLE and step_can_resume and code != "nothing_to_land",
         overridable=code == "evaluation_failed",
         reopenable=(outcome, code) == ("denied", "land"),
     )
@@ -112,8 +112,12 @@ def await_approval(
 
 
 def supersede(conn: Connection, run: Run) -> None:
-    summary = "A newer message took over. Work goes on from the same files."
-    finish(conn, run, "superseded", summary)
+    if (run.step, run.state) == (LAND, "queued"):
+        summary = "It was approved, but did not land: a newer message changed it first."
+        finish(conn, run, "superseded", summary, "after_approval")
+    else:
+        summary = "A newer message took over. Work goes on from the same files."
+        finish(conn, run, "superseded", summary)
 
 
 def supersede_card(conn: Connection, newer: Run) -> None:

@@ -130,6 +130,7 @@ class Report(Record):
 
     summary: str = ""
     changed_files: tuple[str, ...] = ()
+    title: str | None = None
     commit: str | None = None
     branch: str | None = None
     url: str | None = None
@@ -153,6 +154,7 @@ class ReportUpdate(TypedDict, total=False):
 
     summary: str
     changed_files: Sequence[str]
+    title: str | None
     commit: str | None
     branch: str | None
     url: str | None

@@ -24,7 +24,7 @@ from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import idempotency, lifecycle, offers, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
-from agent_runtime.runs.run import Diff, Memo, Run, WantedPaths
+from agent_runtime.runs.run import LAND, Diff, Memo, Run, WantedPaths
 from agent_runtime.workflows.landing import authors
 from agent_runtime.workflows.options import is_lead
 
@@ -35,12 +35,16 @@ _MOST_PINS = 50
 async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
     """Any member or approver may cancel a run. Returns once the run's processes are gone."""
     roles.require_runner_or_approver(runtime.config, actor, run.project)
-    stopped = Finish("cancelled", f"Stopped by {actor.name}.")
+
+    def stopped(current: Run) -> Finish:
+        if current.step == LAND and current.state != "awaiting_approval":
+            return Finish("cancelled", f"Withdrawn by {actor.name}.", "withdrawn")
+        return Finish("cancelled", f"Stopped by {actor.name}.")
 
     def stop_unless_held(conn: Connection) -> Run:
         current = runs.get(conn, run.id)
         if not current.held:
-            return runtime.end_run(conn, current, stopped)
+            return runtime.end_run(conn, current, stopped(current))
         rules = runtime.rules_for(current)
         if rules.cancel_refusal and not (rules.withdraw and rules.withdraw(conn, current)):
             raise rules.cancel_refusal()
@@ -51,7 +55,7 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
 
     run = await runtime.db.transact(stop_unless_held)
     if job := runtime.jobs.get(run.id):
-        job.abort(stopped)
+        job.abort(stopped(run))
     if run.held and await runtime.db.until(runs.topic(run.id), released, _STOP_SECONDS):
         # The run may have parked at its land approval just before the abort arrived.
         return await runtime.db.transact(stop_unless_held)

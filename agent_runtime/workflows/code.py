@@ -172,6 +172,8 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
     elif outcome in ("denied", "blocked") and run.memo.begun:
         undone = "Changes outside your scope are undone. " * (outcome == "blocked")
         note = f"Nothing of your last turn landed. {undone}{result.summary}"
+    elif result.code == "withdrawn":
+        note = "People withdrew your approved change. Nothing landed, and your edits are kept."
     elif result.commit:
         note = f"Your earlier change was approved, and landed as {result.commit}."
     if note:

@@ -15,6 +15,14 @@ EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 ABSENT, FILE, EXECUTABLE, LINK, SUBMODULE = "000000", "100644", "100755", "120000", "160000"
 
+Mode = Literal["file", "executable", "symlink", "submodule"]
+_MODES: dict[str, Mode] = {
+    FILE: "file",
+    EXECUTABLE: "executable",
+    LINK: "symlink",
+    SUBMODULE: "submodule",
+}
+
 
 class Change(BaseModel, frozen=True):
     path: str
@@ -22,6 +30,8 @@ class Change(BaseModel, frozen=True):
     added: int = 0
     removed: int = 0
     binary: bool = False
+    mode: Mode | None = None
+    """What the path is afterwards. Null for a plain new file, and one that keeps its mode."""
 
 
 class Rename(BaseModel, frozen=True):
@@ -61,12 +71,15 @@ class Edit:
     def change(self) -> Change:
         added, removed = self.lines or (0, 0)
         kept: Literal["added", "modified"] = "added" if self.old.mode == ABSENT else "modified"
+        before = FILE if kept == "added" else self.old.mode
+        usual = self.new.mode == before and before in (FILE, EXECUTABLE)
         return Change(
             path=printable(self.path),
             status="deleted" if self.new.mode == ABSENT else kept,
             added=added,
             removed=removed,
             binary=self.lines is None,
+            mode=None if usual else _MODES.get(self.new.mode),
         )
 
 

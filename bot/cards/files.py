@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.card import MAX_OPTIONS, Card, Control, menu
 from bot.cards.parts import dotted, lines
@@ -29,16 +29,22 @@ class Menus:
 def files_of(details: LandDetails) -> list[ChangedFile]:
     """A rename counts once, although both its ends are in `details.files`."""
     moved = {path for each in details.renames for path in (each.old, each.new)}
-    binary = {each.path for each in details.files if each.binary}
+    files = [
+        ChangedFile(each.path, each.status, each.added, each.removed, each.binary, mode=each.mode)
+        for each in details.files
+    ]
+    by_path = {file.path: file for file in files}
     renamed = (
-        ChangedFile(each.new, "renamed", each.added, each.removed, each.new in binary, each.old)
+        replace(
+            by_path[each.new],
+            status="renamed",
+            added=each.added,
+            removed=each.removed,
+            old_path=each.old,
+        )
         for each in details.renames
     )
-    others = (
-        ChangedFile(each.path, each.status, each.added, each.removed, each.binary)
-        for each in details.files
-        if each.path not in moved
-    )
+    others = (file for file in files if file.path not in moved)
     return sorted([*renamed, *others], key=rank)
 
 
@@ -130,8 +136,10 @@ def _pager(t: Strings, custom_id: str, prefix: str, page: int, pages: int) -> li
 def _line(t: Strings, file: ChangedFile, width: int) -> str:
     name = " → ".join(code(path, width) for path in (file.old_path, file.path) if path)
     counts = f"+{file.added} −{file.removed}" if file.added or file.removed else None
-    status = f"files.status.{file.status}"
-    facts = dotted(t("files.binary") if file.binary else counts, t(status) if status in t else None)
+    labels = [
+        t(key) for key in (f"files.status.{file.status}", f"files.mode.{file.mode}") if key in t
+    ]
+    facts = dotted(t("files.binary") if file.binary else counts, *labels)
     return f"{'🗑️' if file.status == 'deleted' else '📄'} {name} {facts}".rstrip()
 
 

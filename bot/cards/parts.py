@@ -64,7 +64,7 @@ def when(instant: datetime) -> str:
 
 def delegated(run: Run | None) -> str | None:
     """Child runs share their parent's thread, so each message says whose task it is about."""
-    if not run or not run.parent_id or run.kind == "chat":
+    if not run or not run.parent_id or run.kind == "chat" or "overrides" in run.options:
         return None
     owner = run.worker or (
         convert(run.options, WriteOptions).topic if run.kind == "write" else None

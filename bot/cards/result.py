@@ -15,7 +15,7 @@ from bot.cards.suspects import suspect_lines, waive_menu
 from bot.models import Offer, Result, Run, Usage, Violation
 from bot.patches import FileDiff
 from bot.strings import Strings
-from bot.text.markup import code, excerpt, fence, plain, quote
+from bot.text.markup import code, excerpt, fence, literal, plain, quote
 from bot.text.prose import prose
 
 # About three messages. More than that reads better as a file.
@@ -47,7 +47,8 @@ def result_card(
         only_offers = Result(outcome=result.outcome, offers=result.offers)
         offered = fitted(lambda rows: _facts(t, only_offers, rows), 1200)
         buttons = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
-        return Card(lines(f"-# {t('result.superseded')}", offered), buttons)
+        said = _headline(t, result)
+        return Card(lines(said if result.code else f"-# {said}", offered), buttons)
     files, summary = list(outputs.files), result.summary
     is_answer = result.outcome == "succeeded" and not result.commit
     task = parts.delegated(run)
@@ -99,13 +100,13 @@ def _report(t: Strings, result: Result, diffs: Sequence[FileDiff], rows: int) ->
     # Such a summary only repeats the violations, or the checks and the review, listed below.
     cause = (result.outcome, result.code)
     repeats = (
-        cause == ("failed", "evaluation_failed")
-        or (cause == ("failed", "checks_failed") and result.successor)
+        cause in (("failed", "evaluation_failed"), ("failed", "nothing_to_land"))
+        or result.successor
         or (cause == ("blocked", None) and result.violations)
     )
     return lines(
+        f"**{literal(result.title)}**" if commit and result.title else None,
         None if repeats else quote(result.summary, 100 + 70 * rows, 2 + rows),
-        listed(t, changed, lambda path: f"📄 {code(path)}", min(rows, 5)) if commit else None,
         _facts(t, result, rows),
         None if commit else check_lines(t, result.checks, rows),
         None if commit else parts.review(t, result, rows),

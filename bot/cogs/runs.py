@@ -14,7 +14,7 @@ from bot.cards.status import state_of, status_card
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, command, handles, renders
-from bot.models import Approval, Run, RunPage, SteerRunBody, Stop
+from bot.models import Run, RunPage, SteerRunBody, Stop
 from bot.places import Place, place_of
 from bot.replies import UserError, reply, strings
 from bot.runtime import segment
@@ -39,13 +39,7 @@ class Runs(Feature):
         diffs = await asyncio.to_thread(patches.parse, patch) if patch else []
         outputs = await outputs_of(self.bot.runtime, run.id, wanted, MAX_UPLOAD_BYTES - len(patch))
         outputs = replace(outputs, files=[*patch_file(patch), *outputs.files])
-        if result.outcome == "cancelled" and await self._was_approved(run):
-            result.code = "withdrawn"
         return result_card(delivery.strings, run, delivery.link, outputs, diffs)
-
-    async def _was_approved(self, run: Run) -> bool:
-        query = {"run_id": run.id, "kind": "land", "state": "approved"}
-        return bool(await self.bot.runtime.items(Approval, "/v1/approvals", **query))
 
     @handles("stop")
     async def stop_clicked(self, interaction: discord.Interaction, run_id: str) -> None:

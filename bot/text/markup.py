@@ -10,7 +10,8 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     "\U000e0100-\U000e01ef]"
 )
-_UNUSUAL = re.compile(r"[^\n -~]")
+# A symbol is matched with the selector that draws it as an emoji, which hides nothing.
+_UNUSUAL = re.compile("[\u2190-\u21ff\u2300-\u23ff\u25a0-\u27bf]\ufe0f|[^\n -~]")
 _BIDI = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _MENTION = re.compile(r"(?<=<)@|@(?=everyone|here)")
 _SPECIAL = re.compile(
@@ -42,9 +43,9 @@ def visible(text: str) -> str:
     """Spell out each character that would hide or reorder what a person is asked to approve."""
 
     def spell(match: re.Match[str]) -> str:
-        char = match[0]
+        char = match[0][0]
         hidden = unicodedata.category(char)[0] in "CZ" or _BLANK.match(char)
-        return f"⟨U+{ord(char):04X}⟩" if hidden else char
+        return f"⟨U+{ord(char):04X}⟩" if hidden else match[0]
 
     return _UNUSUAL.sub(spell, text)
 

@@ -137,7 +137,7 @@ def test_a_proposal_starts_from_a_card_that_stays_pending(team):
 
     assert "↳ `kms-api`" in team.wait_for(thread, "+ROTATION_DAYS = 41")["content"]
     team.discord.click(team.lee, card, "approve")
-    assert "`wallet-api/app.py`" in team.wait_for(thread, "**Landed**")["content"]
+    assert "Update wallet-api/app.py" in team.wait_for(thread, "**Landed**")["content"]
 
 
 def test_extra_paths_ask_for_a_scope_approval(team):

@@ -39,7 +39,7 @@ def test_the_words_are_edited_in_a_form_and_the_commit_says_what_the_new_card_di
     team.discord.wait(lambda: "message was edited" in old["content"])
     assert "Fixes" not in new["content"]
     team.discord.click(team.lee, new, "approve")
-    team.wait_for(thread, "**Landed**")
+    assert "\n**수수료 반올림**\n" in team.wait_for(thread, "**Landed**")["content"]
     commit = team.runs("hey, round it")[0]["result"]["commit"]
     assert git(team.site.origin.path, "log", "-1", "--format=%s", commit) == "수수료 반올림"
 
@@ -62,6 +62,7 @@ def test_a_question_leaves_the_card_and_request_changes_brings_the_next_revision
     team.wait_for(thread, f"<@{team.lee}> asked for changes:\n> make it six")
     new = team.wait_for(thread, "**Revision 2** · 1 file changed since the last")
     assert f"asked by <@{team.ada}>, <@{team.lee}>" in new["content"]
+    assert "lee reviewed your change" in team.model.asked("make it six")[0].prompt
     team.discord.wait(lambda: "went back to the worker" in old["content"])
     diff = opened(team, opened(team, new, "since"), "since-file", "0.0")
     assert "-FEE = 5\n+FEE = 6" in diff["content"]
@@ -93,6 +94,9 @@ def test_a_change_that_failed_its_checks_shows_its_files_and_its_patch(team):
     assert "`wallet-api/app.py` +1 −1" in result["content"]
     assert b"+FEE = 999" in team.discord.files(result)["change.diff"]
     assert "+FEE = 999" in opened(team, opened(team, result, "files"), "file:", "0.0")["content"]
+
+    team.discord.click(team.ada, result, "override")
+    assert "↳" not in team.wait_for(thread, "although it did not pass")["content"]
 
 
 def test_a_denial_is_put_up_again_and_stays_on_the_card(team):

@@ -58,6 +58,7 @@ def test_the_largest_of_everything_still_shows_what_must_be_seen(language, state
         ForgeEffect(kind="issue", text=f"Fixes https://a.b/{letter * 198}/pull/1"),
         ForgeEffect(kind="mention", text="@team"),
     ]
+    old, new = f"a{FORGED}", f"b{FORGED}"
     waiver = Waiver(**SUSPECT | {"path": FORGED}, own=False, by=LOUD, reason=letter * 1000)
     details = land(
         title=letter * 120,
@@ -71,8 +72,8 @@ def test_the_largest_of_everything_still_shows_what_must_be_seen(language, state
         since_last=SinceLast(tree="t", files=[change(PATH)] * 500, reworded=True),
         denials=[Denial(by=LOUD, reason=letter * 4000, paths=[PATH] * 50)] * 30,
         waivers=[waiver] * 30,
-        files=[change(PATH)] * 500 + [deleted(PATH)] * 400,
-        renames=[Rename(old=f"a{FORGED}", new=f"b{FORGED}", added=1, removed=1)] * 30,
+        files=[change(PATH)] * 500 + [deleted(PATH)] * 400 + [deleted(old), change(new)],
+        renames=[Rename(old=old, new=new, added=1, removed=1)] * 30,
         worker=FORGED,
         branch=FORGED,
         stacked_on="a" * 40,
@@ -134,12 +135,32 @@ def test_a_rename_is_one_file_and_leaves_the_small_diff_in_place():
     assert "deleted" not in text
 
 
+@pytest.mark.parametrize(
+    ("header", "mode", "label"),
+    [
+        ("old mode 100644\nnew mode 100755", "executable", " **executable**"),
+        ("old mode 100755\nnew mode 100644", "file", " now a plain file"),
+        ("index 1111111..2222222 120000", "symlink", " **symbolic link**"),
+        ("index 1111111..2222222 100755", None, ""),
+    ],
+)
+def test_a_file_s_mode_is_named_on_the_card_and_in_the_list(header, mode, label):
+    card = text_of(land(files=[Change(path="run", status="modified", mode=mode)]))
+    diffs = patches.parse(f"diff --git a/run b/run\n{header}\n".encode())
+    for text in (card, files_page(EN, diffs, 0, MENUS).text):
+        assert f"📄 `run`{label}" in text.splitlines()
+
+
 def test_a_settled_card_keeps_its_warning_and_a_void_one_says_why():
     assert "did not pass" in text_of(land(override=True), state="approved").partition("\n")[0]
     why = VoidReason(code="scope_narrowed", text="wallet may no longer change a.py.")
     record = approval(land(), state="voided", void_reason=why)
     text = approval_card(Strings("ko"), record, None).text
     assert "수정 범위에서 빠졌습니다.\n> wallet may no longer change a.py." in text
+    edited = approval(
+        land(), state="voided", void_reason=VoidReason(code="edited", text="Lee did.")
+    )
+    assert "Lee did." not in approval_card(Strings("ko"), edited, None).text
 
 
 def test_a_card_names_its_authors_and_another_worker_s_check():
@@ -193,6 +214,11 @@ def test_a_change_that_went_back_to_its_worker_offers_no_resume():
     run = finished(outcome="failed", code="conflict", resumable=True, successor="run_2")
     card = result_card(EN, run, None, Outputs())
     assert ("went back to `wallet`" in card.text, custom_ids(card)) == (True, [])
+
+
+def test_an_approval_that_a_reply_overtook_is_not_left_looking_landed():
+    run = finished(outcome="superseded", code="after_approval")
+    assert result_card(EN, run, None, Outputs()).text.startswith("↩️ **Approved, but not landed.")
 
 
 @pytest.mark.parametrize("place", ["1st", "2nd", "3rd", "4th", "12th", "21st"])

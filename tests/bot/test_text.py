@@ -127,3 +127,7 @@ def test_invisible_characters_are_spelled_out():
     assert visible("ls\u202e\u200b\r\u3164\u00a0 한글\n") == (
         "ls⟨U+202E⟩⟨U+200B⟩⟨U+000D⟩⟨U+3164⟩⟨U+00A0⟩ 한글\n"
     )
+
+
+def test_an_emoji_keeps_its_selector_but_no_second_one():
+    assert visible("❤\ufe0f\ufe0f a\ufe0f") == "❤\ufe0f⟨U+FE0F⟩ a⟨U+FE0F⟩"

@@ -87,6 +87,25 @@ def test_a_reviewer_who_only_asked_a_question_may_approve(site):
     assert site.lead.land(run)["outcome"] == "succeeded"
 
 
+@pytest.mark.parametrize(
+    ("words", "is_author"),
+    [
+        ("LGTM, thanks! 👍", False),
+        ("좋아요. 감사합니다", False),
+        ("LGTM, now drop it", True),
+    ],
+)
+def test_only_bare_praise_leaves_a_reviewer_free_to_approve_a_later_edit(site, words, is_author):
+    run = site.member.run(edits(site, "is praised"))
+    thread = {"conversation_id": run["conversation_id"], "kind": None, "worker": None}
+    site.lead.run(words, **thread)
+    later = site.member.run(edits(site, "one small fix", content="FEE = 3\n"), **thread)
+
+    vote = site.lead.decide(site.member.pending(later))
+
+    assert vote.status_code == (403 if is_author else 200)
+
+
 def test_a_token_and_its_discord_user_are_one_person(install):
     site = install(project={"self_approval": False, "quorum": 2})
     in_discord, by_token = site.person("42", LEAD_ROLE), site.lead

@@ -53,6 +53,15 @@ def test_a_branch_claims_no_verdict_for_a_tree_that_was_not_checked(site):
     assert (in_time["verdict"], in_time["summary"]) == ("pass", "Wrote stayed.py.")
 
 
+def test_a_change_that_the_branch_already_has_offers_no_resume(site):
+    run = site.member.run(edits(site, "done twice", "twice.py"))
+    site.origin.commit({"wallet-api/twice.py": "FEE = 2\n"})
+
+    result = site.lead.land(run)
+
+    assert (result["code"], result["resumable"]) == ("nothing_to_land", False)
+
+
 def test_a_conflict_is_reported_and_a_reply_resolves_it(site):
     run = site.member.start(edits(site, "collides", content="FEE = 'ours'\n"))
     site.member.pending(run)
@@ -62,6 +71,9 @@ def test_a_conflict_is_reported_and_a_reply_resolves_it(site):
 
     assert (result["outcome"], result["code"], result["commit"]) == ("failed", "conflict", None)
     assert "wallet-api/app.py" in result["summary"]
+    assert [(v["path"], v["rule"]) for v in result["violations"]] == [
+        ("wallet-api/app.py", "conflict")
+    ]
     assert site.origin.head() == theirs
     assert "+FEE = 'ours'" in site.member.get(f"/v1/runs/{run['id']}/diff").text
 

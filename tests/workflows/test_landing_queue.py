@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_runtime.demo.model import Run
+from agent_runtime.demo.model import Run, Say
 from tests.support.git_http import git_server
 from tests.support.repos import MONOREPO, git
 from tests.support.runtime import WORKERS
@@ -99,6 +99,7 @@ def test_changes_are_checked_together_keep_their_commits_and_survive_a_crash(
     with gate.shut():
         line_up(site, gate, runs)
         assert places(site) == [(run["id"], n) for n, run in enumerate(runs, 1)]
+        assert site.member.ok("GET", f"/v1/runs/{runs[-1]['id']}")["progress"] == []
         site.kill()
         site.start()
         eventually(lambda: len(gate.seen) == 2)
@@ -153,6 +154,8 @@ def test_a_change_is_withdrawn_or_loses_its_vote_while_its_batch_is_checked(queu
         ["Add wallet-api/b.py"],
     )
     assert gate.seen[-1] == {"app.py", "lib.py", "b.py"}
+    reply(site, withdrawn, plays(site, "did it land", Say("No.")), kind="chat")
+    assert "withdrew" in site.model.asked("did it land")[0].prompt
 
 
 def test_a_branch_that_moves_during_the_checks_is_checked_again(queued, gate):

@@ -79,6 +79,8 @@ def test_a_caller_s_title_outranks_the_agent_s_and_neither_may_hold_a_secret(sit
 
     assert (card["title"], card["description"]) == ("Move the key", "Why.")
     assert "seems to hold a secret" in site.model.asked("titled")[-1].tool_outputs[0]
+    reply(site, run, plays(site, "what is it called", Say("As you said.")))
+    assert "Move the key" in site.model.asked("what is it called")[0].prompt
     body = {"project": "payments", "kind": "code", "worker": "wallet-api", "prompt": "x"}
     for wrong in ({"title": fake_secret()}, {"title": " "}, {"title": "x", "kind": "chat"}):
         assert site.member.post("/v1/runs", json=body | wrong).status_code == 422
@@ -163,6 +165,7 @@ def test_a_denial_can_be_taken_back_until_work_goes_on(site):
     assert [each["name"] for each in card["details"]["authors"]] == ["member"]
     site.lead.decide(card, "deny")
     reply(site, run, edits(site, "something else", "else.py"))
+    assert "up for approval again" in site.model.asked("something else")[0].prompt
     assert site.lead.post(f"/v1/runs/{again['id']}/reopen").json()["code"] == "moved_on"
 
 
@@ -199,7 +202,9 @@ def test_an_approval_during_a_reply_that_edits_lands_nothing_even_if_the_reply_i
     site.lead.decide(card).raise_for_status()
     site.member.ok("POST", f"/v1/runs/{turn['id']}/cancel")
 
-    assert (site.member.result(run)["outcome"], site.origin.head()) == ("superseded", head)
+    result = site.member.result(run)
+    assert (result["outcome"], result["code"]) == ("superseded", "after_approval")
+    assert site.origin.head() == head
 
 
 def test_a_reply_can_reword_the_change_and_an_explicit_code_request_supersedes_at_once(site):

@@ -50,6 +50,16 @@ async def test_both_ends_of_a_rename_and_modes_are_judged(opened, judged):
     assert Judgement.model_validate_json(judgement.model_dump_json()) == judgement
 
 
+async def test_a_change_names_a_link_and_a_new_mode(opened, judged):
+    checkout = await opened()
+    folder = checkout.path / "wallet-api"
+    (folder / "app.py").chmod(0o755)
+    (folder / "link").symlink_to("app.py")
+    (folder / "plain.py").touch()
+    changes = (await judged(checkout)).changes
+    assert [each.mode for each in changes] == ["executable", "symlink", None]
+
+
 @pytest.mark.parametrize(
     ("target", "allowed"),
     [

@@ -1,8 +1,10 @@
 """Who is behind a change: everyone whose words or click led to its files.
 
-Nothing reads the words, so whoever spoke to the agent before the files last changed counts.
+Nothing interprets the words, so whoever spoke to the agent before the files last changed counts.
+Only bare praise beside a card does not, since it cannot ask for anything.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
@@ -12,9 +14,16 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.pages import Window
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import REPLY, Run
 from agent_runtime.workflows.options import Revert, code_options
 from approval_store import Person
+
+_PRAISE = re.compile(
+    r"(?i)(?:lgtm|looks good(?: to me)?|thanks?(?: you)?|thx|nice|great|good job|\+1"
+    r"|좋(?:아요|네요|습니다)|감사(?:합니다|해요)|고마워요?|고맙습니다|수고(?:했어요|하셨습니다)"
+    r"|[\s,.!~👍🙏👏🎉])+"
+)
+_LONGEST_PRAISE = 60
 
 
 def of_change(conn: Connection, run: Run) -> tuple[Person, ...]:
@@ -55,9 +64,15 @@ def _speakers(conn: Connection, history: Sequence[Run]) -> Iterator[Person]:
             parent = runs.get(conn, run.parent_id)
             if parent.conversation_id != run.conversation_id:
                 yield from behind(conn, parent)
-        if not run.memo.reopened:
+        if not (run.memo.reopened or _only_praises(run)):
             yield run.requester
         yield from run.memo.steered_by
+
+
+def _only_praises(run: Run) -> bool:
+    if run.step != REPLY or run.memo.edited or run.attachments:
+        return False
+    return len(run.raw_prompt) <= _LONGEST_PRAISE and bool(_PRAISE.fullmatch(run.raw_prompt))
 
 
 def _still_heard(conn: Connection, conversation: Conversation, run: Run) -> list[Run]:

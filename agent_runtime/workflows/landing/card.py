@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from agent_runtime.changes import messages, suspects
 from agent_runtime.changes import store as changes
 from agent_runtime.changes.store import ChangeRecord, Revision
+from agent_runtime.conversations import notes
 from agent_runtime.core.errors import NotFound
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job
@@ -32,6 +33,7 @@ async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
     renames = await _renames(job, diff, judgement.changes)
     message = job.memo.message = await _message(job, judgement.changes, renames)
     await job.scrub()
+    job.clear_progress()  # The next status that people see is the landing's.
     change, last, people = await job.transact(partial(_begin_revision, job))
     waivers = await job.db.read(suspects.waivers, job.run.project) if judgement.waived else {}
     details = LandDetails(
@@ -69,6 +71,9 @@ def _begin_revision(
     job: Job, conn: Connection, run: Run
 ) -> tuple[ChangeRecord, Revision | None, tuple[Person, ...]]:
     lifecycle.supersede_card(conn, run)
+    if title := job.memo.title:
+        note = f"People gave your change this title. Keep it while it fits:\n{title}"
+        notes.leave(conn, run.conversation_id, note)
     change = changes.ensure(conn, job.conversation)
     return change, changes.latest_revision(conn, change.id), authors.of_change(conn, run)
 

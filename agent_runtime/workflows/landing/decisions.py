@@ -100,6 +100,8 @@ def request_changes(
     why = VoidReason(code="changes_requested", text=f"{actor.name} asked for changes.")
     approvals.void(conn, run, why, actor.person)
     approvals.record(conn, run, actor.person, "approval.changes_requested", approval_id)
+    note = f"{actor.name} reviewed your change, which has not landed, and asks for what follows."
+    notes.leave(conn, run.conversation_id, note)
     plan = Plan("code", "code", rules.renewed_scope(project, run))
     return follow(conn, runtime, actor, run, plan, text)
 

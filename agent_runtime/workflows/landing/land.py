@@ -84,7 +84,9 @@ async def _land(job: Job) -> Ending:
             job.repository, approved.landing, parent, pulls=pulls, recheck=recheck
         )
 
-    job.update_report(commit=landed.commit, branch=landed.branch, url=landed.url)
+    job.update_report(
+        title=revision.title, commit=landed.commit, branch=landed.branch, url=landed.url
+    )
     job.memo.pushed_as = approved.landing.run_id
     caveat = await _report_evidence(job, approved, landed, checked)
     await _advance_files(job, approved, landed, files.fork if files and onto else None)

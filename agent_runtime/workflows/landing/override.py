@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from agent_runtime.changes import store as changes
+from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import Conflict
 from agent_runtime.execution.endings import Ending
@@ -59,6 +60,8 @@ def reopen(conn: Connection, runtime: Runtime, actor: Actor, denied: Run) -> Run
             conversations.update(conn, denied.conversation_id, files=cleared)
         run = requeue_diff(conn, runtime, actor, denied, reopened=True)
         approvals.record(conn, run, actor.person, "run.reopen", denied.id)
+        note = f"{actor.name} then put your denied change up for approval again, as it was."
+        notes.leave(conn, denied.conversation_id, note)
         return run.id
 
     return runs.get(conn, idempotency.once(conn, "reopen", denied.id, "", start))

@@ -16,7 +16,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, idempotency
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.results import Check, Evaluation, Usage
+from agent_runtime.runs.results import Check, Evaluation, Usage, Violation
 from agent_runtime.runs.run import LAND, Memo, Run
 from agent_runtime.workflows.evaluation import feedback
 from agent_runtime.workflows.evaluation.evidence import as_seen_by, verdict_of
@@ -38,6 +38,9 @@ _NOTE = (
 
 
 async def after_conflict(job: Job, conflict: MergeConflict) -> Finish:
+    reason = f"It conflicts with newer work on {job.project.branch}."
+    clashes = [Violation(path=path, reason=reason, rule="conflict") for path in conflict.paths]
+    job.update_report(violations=clashes, checks=(), verdict=None)
     paths = ", ".join(conflict.paths[:20])
     cause = f"{job.project.branch} has moved, and the change now conflicts in {paths}."
     return await _hand_back(job, "conflict", cause, cause)
