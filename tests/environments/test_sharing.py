@@ -131,8 +131,7 @@ def test_tokens_reach_only_the_branchs_own_setup_and_stay_out_of_the_cache(insta
     assert [headers.get("Token") for _, headers in mirror.asked] == [TOKEN, None]
     assert TOKEN not in site.model.asked("steal")[-1].text
     assert site.model.asked("steal")[-1].tool_outputs[0].count("No such file") == 2
-    kept = [path for path in site.data.rglob("*") if path.is_file()]
-    assert not [path for path in kept if TOKEN.encode() in path.read_bytes()]
+    assert not [path for path, content in site.stored().items() if TOKEN.encode() in content]
 
 
 def test_the_least_used_environment_goes_at_the_cap_and_is_built_again_if_needed(install, mirror):

@@ -188,6 +188,15 @@ class Installation:
             client.close()
         self.stop()
 
+    def stored(self):
+        """The content of each file in the data directory, where git's files come and go."""
+        found = {}
+        for path in self.data.rglob("*"):
+            with suppress(FileNotFoundError):
+                if path.is_file():
+                    found[path] = path.read_bytes()
+        return found
+
     def engines(self):
         """The processes that run in a sandbox of this runtime's."""
         found = []

@@ -99,7 +99,7 @@ def test_changes_are_checked_together_keep_their_commits_and_survive_a_crash(
     with gate.shut():
         line_up(site, gate, runs)
         assert places(site) == [(run["id"], n) for n, run in enumerate(runs, 1)]
-        assert site.member.ok("GET", f"/v1/runs/{runs[-1]['id']}")["progress"] == []
+        eventually(lambda: site.member.ok("GET", f"/v1/runs/{runs[-1]['id']}")["progress"] == [])
         site.kill()
         site.start()
         eventually(lambda: len(gate.seen) == 2)

@@ -82,7 +82,7 @@ def _decision_text(approval: Approval, run: Run | None) -> str:
         case CommandDetails(command=named) | ExternalDetails(title=named):
             pass
         case LandDetails(title=title):
-            named = f"{title}: {request}"
+            named = ": ".join(filter(None, dict.fromkeys((title, request))))
         case HostDetails(hosts=hosts):
             named = ", ".join(hosts)
         case _:

@@ -33,7 +33,6 @@ async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
     renames = await _renames(job, diff, judgement.changes)
     message = job.memo.message = await _message(job, judgement.changes, renames)
     await job.scrub()
-    job.clear_progress()  # The next status that people see is the landing's.
     change, last, people = await job.transact(partial(_begin_revision, job))
     waivers = await job.db.read(suspects.waivers, job.run.project) if judgement.waived else {}
     details = LandDetails(

@@ -59,6 +59,8 @@ def leave_queue(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
 async def merge(job: Job, own: Approved) -> tuple[Landed, Checked | None]:
     """Waits for the change's turn, and lands it. Returns the checks that let the branch move."""
     repository = job.repository
+    job.clear_progress()  # The agent's last steps are no news to those who watch the queue.
+    await job.save()
     while True:
         job.can_be_dropped = True
         entries = await _turn(job)

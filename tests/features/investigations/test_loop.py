@@ -232,7 +232,7 @@ def test_no_secret_reaches_the_model_or_stays_on_disk_and_the_agent_has_no_hands
     assert "token [masked]" in asked.prompt
     (refusal,) = asked.tool_outputs
     assert "42-ran" not in refusal
-    stored = [path.read_bytes() for path in site.data.rglob("*") if path.is_file()]
+    stored = site.stored().values()
     for secret in (token[9:], person):
         assert secret not in asked.text
         assert not any(secret.encode() in content for content in stored)
