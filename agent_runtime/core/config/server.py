@@ -35,6 +35,7 @@ class Limits(Section):
     stall_seconds: PositiveFloat = 600
     run_seconds: PositiveFloat = 3600
     check_seconds: PositiveFloat = 900
+    drain_seconds: float = Field(60, ge=0)
     branch_poll_seconds: PositiveFloat = 60
     link_seconds: PositiveFloat = 72 * 3600
     idle_engine_seconds: float = Field(300, ge=0)
