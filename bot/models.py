@@ -821,6 +821,7 @@ class Run(Struct, kw_only=True):
     scope: Scope | None = None
     progress: list[str] = field(default_factory=list)
     queue_place: int | None = None
+    not_before: datetime | None = None
     result: Result | None = None
     finished_at: datetime | None = None
 

@@ -19,7 +19,7 @@ async def health() -> dict[str, str]:
 @router.get("/readyz", dependencies=[Depends(authenticate)])
 async def readiness(runtime: TheRuntime) -> dict[str, str]:
     """503 while the database does not answer, or the runtime is stopping."""
-    if runtime.db.signals.closed:
+    if runtime.stopping:
         raise Unavailable("The runtime is stopping.", code="stopping")
     await runtime.db.read(events.latest)
     return {"status": "ready"}

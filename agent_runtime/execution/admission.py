@@ -166,7 +166,7 @@ def _answer_question(
         (run, question)
         for member in conversations.family(conn, conversation.id)
         for run in runs.unfinished(conn, member)
-        if run.held and run.state == "awaiting_input"
+        if run.state == "awaiting_input" and not run.parked
         for question in questions.pending(conn, run.id)
     ]
     if sum(len(question.items) for _, question in asked) != 1:

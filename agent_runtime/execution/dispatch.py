@@ -1,7 +1,9 @@
 """Takes runs from the queue, executes their steps, and makes sure that each ends exactly once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,21 +11,20 @@ import structlog
 import tenacity
 from sqlalchemy import Connection
 
-import approval_store
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import SimdeongError, Unavailable
-from agent_runtime.core.schema import now
 from agent_runtime.core.signals import notify
 from agent_runtime.engines.protocol import EngineCrashed
-from agent_runtime.execution import run_checkout
-from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
+from agent_runtime.execution import continuing, run_checkout
+from agent_runtime.execution.endings import AwaitApproval, Ending, Finish, Pause
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job, disk_failure
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.runs import approvals, lifecycle
+from agent_runtime.runs import claiming, lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
+from agent_runtime.runs.slots import Slots
 
 log = structlog.get_logger()
 
@@ -31,7 +32,9 @@ _STOPPED = Finish(
     "crashed", "The runtime stopped during this run. Its files are kept.", "runtime_stopped"
 )
 _UNSAVED = Finish("failed", "Simdeong could not save this run's result.", "internal")
-_SHUTDOWN_SECONDS = 20
+# Both count from the moment at which steps are due to be paused.
+_PUSH_SECONDS = 15
+_GIVE_UP_SECONDS = 25
 
 
 class Dispatcher:
@@ -40,8 +43,10 @@ class Dispatcher:
         self._steps = {step.name: step for each in features for step in each.steps}
         self._tools = [tool for each in features for tool in each.tools]
         self._tasks: dict[asyncio.Task[None], Job] = {}
-        self._unconfirmed: set[str] = set()
-        """Conversations whose last ending may not have been saved. No run starts in them yet."""
+        self._held_back: set[str] = set()
+        """Where no run starts for now: conversations whose last ending may not have been saved,
+        and projects that a reload is changing."""
+        self._slots = Slots()
 
     async def serve(self) -> None:
         """Starts runs. Each is claimed in the commit that queued it or ended the run before it."""
@@ -57,7 +62,7 @@ class Dispatcher:
                     task.add_done_callback(self._tasks.pop)
 
     async def recover(self) -> None:
-        """Ends or requeues the runs that a crash left marked as held, with no job."""
+        """Ends, pauses or requeues the runs that a crash left marked as held, with no job."""
         runtime = self._runtime
         # Read in a write transaction, to come after any claim that is still being committed.
         for run in await runtime.db.transact(runs.find, held=True):
@@ -70,21 +75,43 @@ class Dispatcher:
                 except Exception:  # One run must not keep all the others from starting.
                     log.exception("run not recovered", run_id=run.id)
 
-    async def stop(self) -> None:
-        for task, job in self._tasks.items():
-            if self._runtime.rules_for(job.run).cancel_refusal is None:
-                job.abort(_STOPPED)
-            elif job.can_be_dropped:
-                task.cancel()
-        if self._tasks:
-            _, late = await asyncio.wait(self._tasks, timeout=_SHUTDOWN_SECONDS)
-            for task in late:
-                task.cancel()
+    async def drain(self, seconds: float) -> None:
+        """Starts no more runs, gives those in progress this long to finish, and pauses the rest."""
+        self._runtime.stopping = True
+        await self._pause(lambda run: True, seconds)
+
+    @asynccontextmanager
+    async def holding(
+        self, projects: Collection[str], affected: Callable[[Run], bool]
+    ) -> AsyncIterator[None]:
+        """Pauses the affected runs of these projects. None of theirs starts during the block."""
+        self._held_back.update(projects)
+        try:
+            await self._pause(lambda run: run.project in projects and affected(run), 0)
+            yield
+        finally:
+            self._held_back.difference_update(projects)
+            await _retry_write(partial(self._runtime.db.transact, notify, runs.QUEUE))
+
+    async def _pause(self, affected: Callable[[Run], bool], seconds: float) -> None:
+        with suppress(Unavailable):  # So that a claim that is being committed gets its job first.
+            await self._runtime.db.transact(notify, runs.QUEUE)
+        deadline = time.monotonic() + seconds
+        while jobs := {task: job for task, job in self._tasks.items() if affected(job.run)}:
+            late = time.monotonic() - deadline
+            for task, job in jobs.items():
+                if job.open_waits or late >= (0 if job.can_pause else _PUSH_SECONDS):
+                    job.pause()
+                if late >= _GIVE_UP_SECONDS and self._runtime.stopping:
+                    task.cancel()  # The next start finds it held, as after a crash.
+            await asyncio.wait(jobs, timeout=0.1)
 
     def _claim(self, conn: Connection) -> list[tuple[Run, Conversation]]:
-        slots = self._runtime.config.limits.concurrent_runs
-        slotless = {name for name, step in self._steps.items() if not step.takes_slot}
-        claimed = lifecycle.claim(conn, slots, slotless, self._unconfirmed.copy())
+        runtime, skip = self._runtime, self._held_back.copy()
+        if runtime.stopping:
+            return []
+        slotless = runtime.slotless_steps
+        claimed = claiming.claim(conn, runtime.config, self._slots, slotless=slotless, skip=skip)
         return [(run, conversations.get(conn, run.conversation_id)) for run in claimed]
 
     async def _run_job(self, job: Job) -> None:
@@ -99,9 +126,7 @@ class Dispatcher:
             except Exception:
                 log.exception("result not saved")
                 await self._commit(job, ending := _UNSAVED)
-            outcome = (
-                ending.outcome if isinstance(ending, Finish) else f"asks for {ending.details.kind}"
-            )
+            outcome = _outcome(ending)
             log.info("step ended", project=job.run.project, step=job.run.step, outcome=outcome)
         finally:
             if job.runtime.jobs.get(job.run.id) is job:
@@ -114,12 +139,12 @@ class Dispatcher:
             try:
                 await job.transact(partial(_save_ending, job, ending))
             except Unavailable:
-                self._unconfirmed.add(conversation_id)
+                self._held_back.add(conversation_id)
                 raise
 
         await _retry_write(save)
-        if conversation_id in self._unconfirmed:
-            self._unconfirmed.remove(conversation_id)
+        if conversation_id in self._held_back:
+            self._held_back.remove(conversation_id)
             await _retry_write(partial(job.db.transact, notify, runs.QUEUE))
 
 
@@ -144,7 +169,7 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
                 return job.aborted
             if (step := steps.get(job.run.step)) is None:
                 return Finish("failed", f"No feature has the step {job.run.step!r}.", "internal")
-            job.work = asyncio.ensure_future(step.execute(job))
+            job.work = asyncio.ensure_future(_work(job, step))
             return await job.work
     except asyncio.CancelledError:
         if job.aborted is None:
@@ -165,20 +190,21 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
         progress.cancel()
 
 
-async def expire_approvals(runtime: Runtime) -> None:
-    """Expires approvals as they fall due. One timer serves all that are pending."""
-    with runtime.db.signals.listen(approvals.OPENED) as listener:
-        while True:
-            due = await runtime.db.read(approval_store.next_expiry)
-            if due and due <= now():
-                await runtime.db.transact(lifecycle.expire_approvals, runtime.is_resumable)
-            else:
-                # Wake each minute: the wall clock can jump, as when a machine wakes from sleep.
-                await listener.notified(min((due - now()).total_seconds(), 60) if due else None)
-                await asyncio.sleep(0.1)  # So that one query handles a burst of new approvals.
+async def _work(job: Job, step: Step) -> Ending:
+    if job.memo.paused:
+        await continuing.take_up(job)
+    return await step.execute(job)
+
+
+def _outcome(ending: Ending) -> str:
+    if isinstance(ending, AwaitApproval):
+        return f"asks for {ending.details.kind}"
+    return ending.outcome if isinstance(ending, Finish) else "paused"
 
 
 def _masked(runtime: Runtime, ending: Ending) -> Ending:
+    if isinstance(ending, Pause):
+        return ending
     if isinstance(ending, Finish):
         return replace(ending, summary=runtime.masked(ending.summary))
     return ending if ending.binding else replace(ending, details=runtime.masked(ending.details))
@@ -187,9 +213,11 @@ def _masked(runtime: Runtime, ending: Ending) -> Ending:
 def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
     if not run.held:
         return  # An earlier attempt did commit, but its acknowledgement was lost.
-    if isinstance(ending, AwaitApproval) and job.aborted:
+    if isinstance(ending, AwaitApproval) and isinstance(job.aborted, Finish):
         ending = job.aborted
-    if isinstance(ending, Finish):
+    if isinstance(ending, Pause):
+        lifecycle.pause(conn, run, in_turn=ending.in_turn)
+    elif isinstance(ending, Finish):
         job.runtime.end_run(conn, run, ending)
     elif runs.has_successor(conn, run):
         lifecycle.supersede(conn, run)
@@ -205,5 +233,7 @@ def _recover_run(conn: Connection, runtime: Runtime, run_id: str) -> None:
     run = runs.get(conn, run_id)
     if run.held and runtime.rules_for(run).after_crash == "requeue":
         runs.update(conn, run, state="queued", held=False)
+    elif run.held and questions.pending(conn, run.id):
+        lifecycle.pause(conn, run, in_turn=True)
     elif run.held:
         runtime.end_run(conn, run, _STOPPED)

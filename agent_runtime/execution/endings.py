@@ -32,4 +32,12 @@ class AwaitApproval:
     """Further writes, which commit together with the approval."""
 
 
-Ending = Finish | AwaitApproval
+@dataclass(frozen=True)
+class Pause:
+    """Stops the step where it is. The same run executes it again, with its memo and its files."""
+
+    in_turn: bool
+    """Whether a turn of the conversation's agent was cut short."""
+
+
+Ending = Finish | AwaitApproval | Pause

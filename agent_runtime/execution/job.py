@@ -13,13 +13,13 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations.store import Conversation, Mode
-from agent_runtime.core.config import Project, Worker
+from agent_runtime.core.config import Config, Project, Worker
 from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.engines.protocol import Engine, Spent
 from agent_runtime.execution import file_paths, transcript
 from agent_runtime.execution.countdown import Countdown
-from agent_runtime.execution.endings import Ending, Finish
+from agent_runtime.execution.endings import Ending, Finish, Pause
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import offers
@@ -56,7 +56,7 @@ class Job:
     def __init__(
         self, runtime: Runtime, run: Run, conversation: Conversation, tools: Sequence[Tool] = ()
     ) -> None:
-        self.runtime, self.config, self.db = runtime, runtime.config, runtime.db
+        self.runtime, self.db = runtime, runtime.db
         self.run, self.conversation = run, conversation
         self.tools = [tool for tool in tools if conversation.mode in tool.modes]
         self.report, self.diff, self.memo = run.report, run.diff, run.memo.model_copy()
@@ -65,9 +65,11 @@ class Job:
         self.context_usage: tuple[str, float, int] | None = None
         """The session's id, the share of its context window in use, and that window's size."""
         self.work: asyncio.Future[Ending] | None = None
-        self.aborted: Finish | None = None
-        self.can_be_dropped = False
-        """Whether a shutdown need not wait for this step, which the next start repeats."""
+        self.aborted: Finish | Pause | None = None
+        self.can_pause = runtime.rules_for(run).cancel_refusal is None
+        """False while the step is better left to finish, such as during a push."""
+        self.open_waits = 0
+        """How many questions and approvals the step is waiting for."""
 
         seconds = self.config.limits.run_seconds
         overdue = Finish("timed_out", f"The run was stopped at its limit of {seconds:g} seconds.")
@@ -79,6 +81,11 @@ class Job:
         self._progress = run.progress
         self._progressed = asyncio.Event()
         self._started = time.monotonic() - run.report.usage.seconds
+
+    @property
+    def config(self) -> Config:
+        """As of now: a reload can replace it between two `await`s."""
+        return self.runtime.config
 
     @property
     def project(self) -> Project:
@@ -102,12 +109,17 @@ class Job:
             raise ConfigError(f"The worker {self.run.worker} is no longer in the config.")
         return worker
 
-    def abort(self, ending: Finish) -> None:
+    def abort(self, ending: Finish | Pause) -> None:
         """Stops the step. It is cancelled only once, so that it can clean up undisturbed."""
         if self.aborted is None:
             self.aborted = ending
             if self.work:
                 self.work.cancel()
+        elif isinstance(self.aborted, Pause) and isinstance(ending, Finish):
+            self.aborted = ending
+
+    def pause(self) -> None:
+        self.abort(Pause(in_turn=self.engine is not None))
 
     async def steer(self, person: Person, text: str) -> bool:
         """Adds a person's message to the turn in progress. Returns False if there is no turn."""
@@ -190,7 +202,9 @@ class Job:
         offer = Offer(id=new_id("ofr"), worker=worker, task=task, paths=paths)
         offer = self.runtime.masked(self.with_root_paths(offer))
         await self.db.transact(offers.add, offer, self.run.id, diff)
-        self.update_report(offers=(*self.report.offers, offer))
+        # A step that goes on after a pause can make an offer again.
+        others = (o for o in self.report.offers if o.model_copy(update={"id": offer.id}) != offer)
+        self.update_report(offers=(*others, offer))
 
     async def transact(self, work: Callable[[Connection, Run], T]) -> T:
         """Saves the job's state, and calls `work` with the run in the same transaction."""

@@ -136,6 +136,7 @@ async def run_checkout(
         except BaseException:
             try:
                 await workdir.snapshot("interrupted")
+                job.memo.note_proposal_applied()
             except (SimdeongError, OSError) as error:
                 log.warning("no last snapshot", cause=str(error))
             raise
@@ -193,6 +194,7 @@ async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
             files = run.memo.files.model_copy(update={"tree": await checkout.snapshot()})
             await repository.keep(run.conversation_id, files.base, files.tree)
             memo = run.memo.model_copy()
+            memo.note_proposal_applied()
             if files != run.memo.files:
                 memo.edited = True
                 await runtime.db.transact(lifecycle.supersede_card, run)

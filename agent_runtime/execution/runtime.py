@@ -52,7 +52,7 @@ class StepRules:
     takes_slot: bool = True
     """Whether the step counts against `limits.concurrent_runs`."""
     cancel_refusal: Callable[[], Conflict] | None = None
-    """If set, the started step cannot be cancelled: people get this error, and a shutdown waits."""
+    """If set, the started step cannot be cancelled: people get this error, and a pause waits."""
     withdraw: Callable[[Connection, Run], bool] | None = None
     """Tried before `cancel_refusal`. If it returns True, the run is cancelled after all."""
     after_crash: Literal["end", "requeue"] = "end"
@@ -97,6 +97,8 @@ class Runtime:
         }
         self.jobs: dict[str, ActiveJob] = {}
         """The runs that are being executed, by id."""
+        self.stopping = False
+        """Once set, no run starts. Requests are still queued, for the next start."""
 
         self.kinds: dict[str, RunKind] = {}
         self.steps: dict[str, StepRules] = {}
@@ -109,6 +111,10 @@ class Runtime:
     def rules_for(self, run: Run) -> StepRules:
         """An unknown step gets the default rules, so that a removed feature's run can still end."""
         return self.steps.get(run.step) or StepRules()
+
+    @property
+    def slotless_steps(self) -> set[str]:
+        return {name for name, rules in self.steps.items() if not rules.takes_slot}
 
     def is_resumable(self, run: Run) -> bool:
         return self.rules_for(run).resume is not None

@@ -12,7 +12,8 @@ import tenacity
 from agent_runtime.core import migrate
 from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
 from agent_runtime.core.storage import Storage, remove_tree, write_atomically
-from agent_runtime.execution.dispatch import Dispatcher, expire_approvals
+from agent_runtime.execution.deadlines import keep_deadlines
+from agent_runtime.execution.dispatch import Dispatcher
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.scopes import scope_for
@@ -42,16 +43,16 @@ async def running(runtime: Runtime, features: Sequence[Feature]) -> AsyncIterato
         dispatcher = Dispatcher(runtime, features)
         stack.push_async_callback(runtime.engines.close)
         stack.push_async_callback(runtime.spares.close)
-        stack.push_async_callback(dispatcher.stop)
         for name, project in runtime.config.projects.items():
             if project.workers:
                 runtime.prepare_spare_checkout(name)
-        loops = [expire_approvals, *(loop for each in features for loop in each.loops)]
+        loops = [keep_deadlines, *(loop for each in features for loop in each.loops)]
         tasks = [asyncio.create_task(_restart_on_error(partial(loop, runtime))) for loop in loops]
         tasks.append(asyncio.create_task(_restart_on_error(dispatcher.serve)))
         try:
             yield
         finally:
+            await dispatcher.drain(0)
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

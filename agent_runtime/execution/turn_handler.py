@@ -22,18 +22,18 @@ from agent_runtime.engines.protocol import (
     Spent,
     ToolResult,
 )
+from agent_runtime.execution.continuing import NO_ANSWER
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.policy import gate
 from agent_runtime.policy.actions import Action, Command, Edit
-from agent_runtime.runs import approvals, lifecycle, questions
+from agent_runtime.runs import approvals, claiming, lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import CommandDetails, Details
 from agent_runtime.runs.run import Run
 
 _PROGRESS_PREFIXES = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
-_NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
 
 current_turn: ContextVar["JobTurnHandler"] = ContextVar("calling")
 """The turn that made the current tool call, for tools that have to ask people."""
@@ -116,7 +116,7 @@ class JobTurnHandler:
     async def ask(self, asked: Sequence[Question]) -> Sequence[str]:
         job = self._job
         if not (self._attended and asked):
-            return [_NO_ANSWER] * len(asked)
+            return [NO_ANSWER] * len(asked)
         items = [questions.Item(text=each.text, options=tuple(each.options)) for each in asked]
         items = job.with_root_paths(items)
 
@@ -125,33 +125,38 @@ class JobTurnHandler:
                 run = runs.update(conn, run, state="awaiting_input")
             return questions.ask(conn, run, "agent", job.runtime.masked(items))
 
-        def answered(conn: Connection) -> Sequence[str] | None:
-            return questions.get(conn, question.id).answers
+        def settled(conn: Connection) -> questions.Question | None:
+            current = questions.get(conn, question.id)
+            return None if current.state == "pending" else current
 
-        def give_up(conn: Connection, run: Run) -> Sequence[str] | None:
-            if (late := answered(conn)) is None:
-                questions.close(conn, question, run)
-                lifecycle.refresh_state(conn, run)
-            return late
-
+        limits = job.config.limits
         with self._waiting_for_people():
             question = await job.transact(post_question)
-            timeout = job.config.limits.question_seconds
-            answers = await job.db.until(questions.topic(question.id), answered, timeout)
-            answers = answers or await job.transact(give_up) or [_NO_ANSWER] * len(asked)
-            if by := (await job.db.read(questions.get, question.id)).answered_by:
-                job.memo.steered_by += (by,)
+            # An engine that only waits is idle. Once it is stopped, the run is only rows.
+            with Countdown(limits.idle_engine_seconds, job.pause).running():
+                closed = await job.db.until(questions.topic(question.id), settled)
+            assert closed
+            if closed.answered_by:
+                job.memo.steered_by += (closed.answered_by,)
+            in_use = await job.db.read(claiming.slots_in_use, job.runtime.slotless_steps)
+            if in_use > job.config.limits.concurrent_runs:
+                job.pause()  # Another run has taken its slot, so it queues for the next.
+                await asyncio.Future()  # Until the turn is cancelled.
+        answers = closed.answers or [NO_ANSWER] * len(asked)
         job.log("question", questions=[item.text for item in items], answers=answers)
         return answers
 
     @contextmanager
     def _waiting_for_people(self) -> Iterator[None]:
         with self._job.clock.paused(), self.stall.paused():
+            self._job.open_waits += 1
             try:
                 yield
             except asyncio.CancelledError:
                 self.ended_while_asking = True
                 raise
+            finally:
+                self._job.open_waits -= 1
 
     async def ask_approval(self, details: Details, needed: str) -> Permission:
         """Blocks the turn until people decide. The reason for a refusal starts with `needed`."""

@@ -21,11 +21,9 @@ from agent_runtime.runs.events import (
     ApprovalVoided,
     ApprovalVoted,
 )
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import DEADLINES, Run
 from approval_store import Approval, AuditEntry, Person, State, VoidReason
 from approval_store.tables import approvals, audit
-
-OPENED = "approvals"
 
 
 def topic(approval_id: str) -> str:
@@ -58,7 +56,7 @@ def request(
         quorum=config.projects[project].quorum,
         binding=binding,
     )
-    notify(conn, OPENED)
+    notify(conn, DEADLINES)
     announce(conn, approval, run)
     return approval
 

@@ -1,56 +1,25 @@
-"""A run's transitions: claiming it, waiting for people, continuing and finishing."""
+"""A run's transitions: pausing, waiting for people, continuing and finishing."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 import approval_store
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import now
+from agent_runtime.core.signals import notify
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, store, votes
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome, Result
-from agent_runtime.runs.run import LAND, REPLY, Run
-from agent_runtime.runs.store import runs
+from agent_runtime.runs.run import LAND, Run
 from approval_store import Approval, Decision, State, VoidReason
 
 _RESUMABLE = ("failed", "timed_out", "stalled", "crashed", "cancelled", "expired")
-# A hand-off goes first, so that no further turn fills the old context.
-_QUEUED = (
-    select(runs.c.id, runs.c.conversation_id, runs.c.step)
-    .filter_by(state="queued")
-    .order_by(runs.c.kind != "handoff", runs.c.seq)
-)
-_HELD = select(runs.c.conversation_id, runs.c.step).filter_by(held=True)
-
-
-def claim(
-    conn: Connection, slots: int, slotless: Collection[str], skip: Collection[str]
-) -> list[Run]:
-    """Starts the first queued run of each conversation that has no held run, while slots last.
-
-    Runs at the `slotless` steps need no slot. Conversations in `skip` start nothing.
-    """
-    if not (queued := conn.execute(_QUEUED).all()):
-        return []
-    held = conn.execute(_HELD).all()
-    slots -= sum(row.step not in slotless for row in held)
-    claimed, taken = [], {*skip, *(row.conversation_id for row in held)}
-    replying = {row.conversation_id for row in queued if row.step == REPLY}
-    for row in queued:
-        if row.conversation_id in taken or (row.step == LAND and row.conversation_id in replying):
-            continue
-        taken.add(row.conversation_id)
-        if row.step not in slotless:
-            if slots <= 0:
-                continue
-            slots -= 1
-        claimed.append(store.update(conn, store.get(conn, row.id), state="running", held=True))
-    return claimed
+_ASKS_AGAIN = VoidReason(code="paused", text="The run was paused. It asks again when it goes on.")
 
 
 def finish(
@@ -73,8 +42,18 @@ def finish(
         overridable=code == "evaluation_failed",
         reopenable=(outcome, code) == ("denied", "land"),
     )
-    ended = {"held": False, "queue_place": None, "result": result, "finished_at": now()}
-    return store.update(conn, run, state="finished", **ended)
+    ended = {"held": False, "queue_place": None, "not_before": None, "finished_at": now()}
+    return store.update(conn, run, state="finished", result=result, **ended)
+
+
+def pause(conn: Connection, run: Run, *, in_turn: bool) -> None:
+    """Lets go of a run in the middle of its step. It is queued again, once no question is open."""
+    approvals.void(conn, run, _ASKS_AGAIN)
+    memo = run.memo.model_copy()
+    memo.paused = "in_turn" if in_turn else memo.paused or "between_turns"
+    state = "awaiting_input" if questions.pending(conn, run.id) else "queued"
+    store.update(conn, run, state=state, held=False, memo=memo)
+    notify(conn, store.topic(run.id))
 
 
 def stop_asking(conn: Connection, run: Run, why: VoidReason | None = None) -> None:
@@ -127,10 +106,11 @@ def supersede_card(conn: Connection, newer: Run) -> None:
 
 
 def refresh_state(conn: Connection, run: Run) -> None:
-    """Sets a held run back to `running`, unless an approval or a question is still pending."""
-    if run.held and not approvals.pending(conn, run.id):
+    """Lets a run go on with its step, unless an approval or a question is still pending."""
+    if (run.held or run.memo.paused) and not approvals.pending(conn, run.id):
+        going_on = "running" if run.held else "queued"
         waiting = questions.pending(conn, run.id)
-        store.update(conn, run, state="awaiting_input" if waiting else "running")
+        store.update(conn, run, state="awaiting_input" if waiting else going_on)
 
 
 def decide(

@@ -12,7 +12,7 @@ from agent_runtime.core.errors import Conflict, Invalid, NotFound
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
 from agent_runtime.core.signals import notify
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import DEADLINES, Run
 from approval_store import Person
 
 Kind = Literal["worker", "agent"]
@@ -89,6 +89,7 @@ def ask(conn: Connection, run: Run, kind: Kind, items: Sequence[Item]) -> Questi
         created_at=now(),
     )
     conn.execute(questions.insert(), dict(question))
+    notify(conn, DEADLINES)
     _announce(conn, QuestionAsked(question, run))
     return question
 
@@ -99,9 +100,22 @@ def get(conn: Connection, question_id: str) -> Question:
     return Question.model_validate(row)
 
 
+def of_run(conn: Connection, run_id: str) -> list[Question]:
+    return _find(conn, run_id=run_id)
+
+
 def pending(conn: Connection, run_id: str) -> list[Question]:
-    rows = conn.execute(select(questions).filter_by(run_id=run_id))
-    return [Question.model_validate(row) for row in rows if row.state == "pending"]
+    return [question for question in of_run(conn, run_id) if question.state == "pending"]
+
+
+def of_agents(conn: Connection) -> list[Question]:
+    """The questions whose answers agents are waiting for."""
+    return _find(conn, state="pending", kind="agent")
+
+
+def _find(conn: Connection, **equal: str) -> list[Question]:
+    rows = conn.execute(select(questions).filter_by(**equal).order_by(questions.c.seq))
+    return [Question.model_validate(row) for row in rows]
 
 
 def answer(

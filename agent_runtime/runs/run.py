@@ -23,6 +23,9 @@ LAND = "land"
 REPLY = "reply"
 """The step of a reply to a card. The card stays unless files change, and cannot land meanwhile."""
 
+DEADLINES = "deadlines"
+"""The topic that is notified when an approval, a question or a run gets a time to wait for."""
+
 
 class Diff(Record):
     base: str
@@ -53,6 +56,16 @@ class Memo(BaseModel):
     """The id of the approval that queued the run at its current step."""
     begun: bool = False
     """The agent has been given the request, so it must not be sent again."""
+    prompt: str | None = None
+    """A later prompt than the request, until the agent has answered it."""
+    paused: Literal["in_turn", "between_turns"] | None = None
+    """The run was paused in the middle of its step, and has not been taken up yet."""
+    failed_tree: str | None = None
+    """The tree that failed its evaluation, after which the agent gets one more try."""
+    rounds: tuple[tuple[str, ...], ...] = ()
+    """For a consultation: what the advisers have said so far."""
+    staged: bool = False
+    """For a write run: its folder is prepared, and may hold drafts."""
     new_request: bool = False
     """For a write run: start without the drafts of an earlier attempt."""
     asked: bool = False
@@ -74,7 +87,7 @@ class Memo(BaseModel):
     reopened: bool = False
     """The run only puts a denied change up again, which makes nobody an author."""
     waived: bool = False
-    """The run goes on from a waiver, so the agent has no new request."""
+    """Not read. Stored runs have it, beside `begun`."""
     hosts: tuple[str, ...] = ()
     """Hosts that people allowed this run to reach."""
     host_requests: int = 0
@@ -87,6 +100,11 @@ class Memo(BaseModel):
     """The run id in the pushed commit, so that a resumed run does not push a second commit."""
     keeps_approval: bool = False
     """A passing fault ended the landing, so that Resume needs no new votes."""
+
+    def note_proposal_applied(self) -> None:
+        """Call once the conversation's files hold the proposal, so that it is not applied again."""
+        self.edited |= self.proposal is not None
+        self.proposal = None
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -123,6 +141,8 @@ class Run(Record):
     progress: tuple[str, ...] = ()
     queue_place: int | None = None
     """Its approved change's place in the landing queue, from 1."""
+    not_before: datetime | None = None
+    """While it is queued: the time for which it waits. Later requests do not wait for it."""
     result: Result | None = None
     created_at: datetime
     finished_at: datetime | None = None
@@ -133,7 +153,7 @@ class Run(Record):
     step: str = Field(exclude=True)
     """The step to execute when the run next leaves the queue."""
     held: bool = Field(False, exclude=True)
-    """Whether a job is executing it. A run that waits and is not held is parked."""
+    """Whether a job is executing it."""
     supersedes: bool = Field(True, exclude=True)
     memo: Memo = Field(default_factory=Memo, exclude=True)
     diff: Diff | None = Field(None, exclude=True)
@@ -150,4 +170,6 @@ class Run(Record):
 
     @property
     def parked(self) -> bool:
-        return self.state in ("awaiting_approval", "awaiting_input") and not self.held
+        """Whether it waits for people between two steps."""
+        waits = self.state in ("awaiting_approval", "awaiting_input")
+        return waits and not (self.held or self.memo.paused)

@@ -26,7 +26,7 @@ from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
-from agent_runtime.runs.run import LAND, UNFINISHED, Run
+from agent_runtime.runs.run import DEADLINES, LAND, UNFINISHED, Run
 
 QUEUE = "queue"
 """The topic that is notified whenever a run may have become ready to start."""
@@ -60,6 +60,7 @@ runs = table(
     Column("created_at", Instant, nullable=False),
     Column("finished_at", Instant),
     Column("queue_place", Integer),
+    Column("not_before", Instant),
     Index("runs_by_state", "state", "project"),
     Index("runs_by_conversation", "conversation_id", "project"),
     Index("runs_in_line", "conversation_id", "state"),
@@ -86,6 +87,7 @@ _SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
     runs.c.seq > select(_OWN.c.seq).where(_OWN.c.id == bindparam("run")).scalar_subquery(),
 )
 _COUNT_QUEUED = select(func.count()).select_from(runs).filter_by(state="queued")
+_PROGRESS = ("progress", "queue_place", "not_before")
 UNFINISHED_IDS = select(runs.c.id).where(runs.c.state != "finished")
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"), runs.c.state == bindparam("was"))
 
@@ -176,6 +178,10 @@ def with_ids(conn: Connection, run_ids: Collection[str]) -> list[Run]:
     return find(conn, runs.c.id.in_(run_ids))
 
 
+def delayed(conn: Connection) -> list[Run]:
+    return find(conn, runs.c.not_before.is_not(None), state="queued")
+
+
 def count_queued(conn: Connection) -> int:
     return conn.execute(_COUNT_QUEUED).scalar_one()
 
@@ -209,13 +215,15 @@ def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
     changed = run.model_copy(update=changes)
     if changed.state != run.state:
         _announce(conn, ON_ENTERING[changed.state](changed))
-    elif (changed.progress, changed.queue_place) != (run.progress, run.queue_place):
+    elif any(getattr(changed, shown) != getattr(run, shown) for shown in _PROGRESS):
         _announce(conn, RunProgressed(changed))
     return changed
 
 
 def _announce(conn: Connection, event: RunEvent) -> None:
     notify(conn, topic(event.run.id))
-    if not event.run.held:
+    if not event.run.held or event.run.state == "awaiting_input":
         notify(conn, QUEUE)
+    if event.run.not_before:
+        notify(conn, DEADLINES)
     events.append(conn, event)

@@ -1,4 +1,7 @@
-"""A code run, from the request to the land approval. `landing/land.py` is the next step."""
+"""A code run, from the request to the land approval. `landing/land.py` is the next step.
+
+After a pause or a scope approval it starts from the top again. Its memo says which turns are done.
+"""
 
 from sqlalchemy import Connection
 
@@ -19,7 +22,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.results import Evaluation
 from agent_runtime.runs.run import LAND, REPLY, Memo, WantedPaths
-from agent_runtime.workflows import hosts, instructions, prebuild, scope_changes
+from agent_runtime.workflows import hosts, instructions, prebuild, scope_changes, unfinished_edits
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing import describing, stacking
 from agent_runtime.workflows.landing.card import ask_to_land
@@ -29,7 +32,7 @@ from agent_runtime.workspace.guard import Judgement
 
 
 async def code(job: Job) -> Ending:
-    grant_prompt = await scope_changes.apply_grant(job)
+    await scope_changes.apply_grant(job)
     if approval := scope_changes.scope_request(job):
         return approval
     await stacking.leave_deleted_branches(job)
@@ -41,9 +44,10 @@ async def code(job: Job) -> Ending:
             job, worker, workdir.view(writable=True), await instructions.worker(workdir)
         ) as agent,
     ):
-        if grant_prompt or not job.memo.waived:
-            reply = await (agent.turn(grant_prompt) if job.memo.begun else agent.take_request())
-            _record_reply(job, reply)
+        if not job.memo.begun:
+            _record_reply(job, await agent.take_request())
+        elif job.memo.prompt:
+            _record_reply(job, await agent.turn(job.memo.prompt))
         await workdir.snapshot()
         if await _leaves_the_card(job):
             job.diff = None
@@ -58,22 +62,26 @@ async def code(job: Job) -> Ending:
             if ending := await _early_ending(workdir, judgement):
                 return ending
 
-        if feedback := await evaluate(job, workdir.diff_of(first := judgement)):
+        memo = job.memo
+        if not memo.failed_tree and (feedback := await evaluate(job, workdir.diff_of(judgement))):
+            memo.failed_tree = judgement.tree
             await _turn(workdir, agent, feedback)
             judgement = await _judge_and_repair(workdir, agent)
             if ending := await _early_ending(workdir, judgement):
                 return ending
-            # An unchanged tree is not evaluated again: a different verdict would be luck.
-            if judgement.tree != first.tree:
-                feedback = await evaluate(job, workdir.diff_of(judgement))
+        # An unchanged tree is not evaluated again: a different verdict would be luck.
+        if memo.failed_tree and (judgement.tree != memo.failed_tree or not job.report.verdict):
+            await evaluate(job, workdir.diff_of(judgement))
 
         await scope_changes.split_off_proposals(workdir, judgement)
-        if feedback:
+        await unfinished_edits.warn_people(job)
+        if job.report.verdict == "fail":
             return Finish("failed", _failure_summary(job), "evaluation_failed")
         return await ask_to_land(job, judgement)
 
 
 async def _turn(workdir: RunCheckout, agent: SessionAgent, prompt: str) -> None:
+    workdir.job.memo.prompt = prompt
     _record_reply(workdir.job, await agent.turn(prompt))
     await workdir.snapshot()
 
@@ -128,8 +136,8 @@ async def _early_ending(workdir: RunCheckout, judgement: Judgement) -> Ending | 
 
 
 def _record_reply(job: Job, reply: str) -> None:
-    job.memo.edited |= job.memo.proposal is not None
-    job.memo.begun, job.memo.proposal = True, None
+    job.memo.note_proposal_applied()
+    job.memo.begun, job.memo.prompt = True, None
     job.update_report(summary=f"{job.report.summary}\n\n{reply}".strip())
 
 
@@ -174,6 +182,8 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
         note = f"Nothing of your last turn landed. {undone}{result.summary}"
     elif result.code == "withdrawn":
         note = "People withdrew your approved change. Nothing landed, and your edits are kept."
+    elif unfinished_edits.left_by(run):
+        note = unfinished_edits.for_agent(run)
     elif result.commit:
         note = f"Your earlier change was approved, and landed as {result.commit}."
     if note:

@@ -48,6 +48,10 @@ The other adviser said:
 </adviser>
 
 """
+_SO_FAR = """\
+The discussion was interrupted. This is what you both have said so far:
+{said}
+Answer only "Ready". The discussion goes on with the next message."""
 _ARGUE = "Answer them: what you accept, what you dispute and why, and what you now recommend."
 _DRAFT = (
     "The discussion is over. Sum it up fairly: what you both hold, where you differ, what to do."
@@ -99,14 +103,29 @@ async def _discuss(
     job: Job, a: Agent, b: Agent, question: str, images: Sequence[Path]
 ) -> list[list[str]]:
     """In the first round neither sees the other's answer, so that neither is biased by it."""
-    count = ConsultOptions.of(job.run).rounds
-    job.show(f"💬 1/{count}")
-    rounds = [await _concurrently(a.turn(question, images), b.turn(question, images))]
-    for number in range(2, count + 1):
+    count, rounds = ConsultOptions.of(job.run).rounds, [list(each) for each in job.memo.rounds]
+    if rounds:  # The run was paused, and its advisers' sessions went with it.
+        await _concurrently(*(_remind(each, question, images, rounds) for each in (a, b)))
+    for number in range(len(rounds) + 1, count + 1):
         job.show(f"💬 {number}/{count}")
-        from_a, from_b = (_REPLY.format(heard=reply) + _ARGUE for reply in rounds[-1])
-        rounds.append(await _concurrently(a.turn(from_b), b.turn(from_a)))
+        if rounds:
+            from_a, from_b = (_REPLY.format(heard=reply) + _ARGUE for reply in rounds[-1])
+            rounds.append(await _concurrently(a.turn(from_b), b.turn(from_a)))
+        else:
+            rounds.append(await _concurrently(a.turn(question, images), b.turn(question, images)))
+        job.memo.rounds += (tuple([await job.runtime.secrets.scrub(said) for said in rounds[-1]]),)
     return rounds
+
+
+async def _remind(
+    adviser: Agent, question: str, images: Sequence[Path], rounds: Sequence[Sequence[str]]
+) -> str:
+    said = "".join(
+        f'<adviser name="{name}" round="{number}">\n{text}\n</adviser>\n'
+        for number, replies in enumerate(rounds, 1)
+        for name, text in zip("AB", replies, strict=True)
+    )
+    return await adviser.turn(f"{question}\n\n---\n\n{_SO_FAR.format(said=said)}", images)
 
 
 async def _conclude(a: Agent, b: Agent, a_said: str, b_said: str) -> tuple[Outcome | None, bool]:

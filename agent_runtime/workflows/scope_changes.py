@@ -58,9 +58,8 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
     job, base = workdir.job, workdir.files.base
     for proposal in judgement.proposals:
         paths = tuple(proposal.paths)
-        job.update_report(
-            proposals=(*job.report.proposals, Proposal(owner=proposal.owner, paths=paths))
-        )
+        listed = (*job.report.proposals, Proposal(owner=proposal.owner, paths=paths))
+        job.update_report(proposals=tuple(dict.fromkeys(listed)))
         if proposal.owner:
             await job.repository.keep(job.conversation.id, proposal.tree)
             task = (
@@ -95,18 +94,20 @@ def scope_request(job: Job) -> AwaitApproval | None:
     return AwaitApproval(details, then="code")
 
 
-async def apply_grant(job: Job) -> str:
-    """Adds just-approved paths to the run's scope. Returns the prompt that tells the agent."""
+async def apply_grant(job: Job) -> None:
+    """Adds just-approved paths to the run's scope. An agent that has begun is told."""
     if job.memo.approval is None:
-        return ""
+        return
     approval = await job.db.read(approvals.get, job.memo.approval)
     details = details_of(approval)
     if approval.state != "approved" or not isinstance(details, ScopeDetails):
         raise SimdeongError("This step needs a scope approval.", code="internal")
     scope = job.scope.granting(details.paths)
-    job.memo.wanted = job.memo.approval = None
+    job.memo.wanted = job.memo.approval = job.memo.failed_tree = None
+    if job.memo.begun:
+        paths = ", ".join(scope.granted)
+        job.memo.prompt = f"Approved: in this run you may also change {paths}. Carry on."
     job.run = await job.transact(lambda conn, run: runs.update(conn, run, scope=scope))
-    return f"Approved: in this run you may also change {', '.join(scope.granted)}. Carry on."
 
 
 class HandOff(BaseModel):

@@ -97,7 +97,7 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
 async def _stage_files(job: Job, declared: Declaration, folder: Path) -> bool:
     """Puts the last delivered version of each declared file in the folder. True if there is one.
 
-    A resumed run also keeps the usable drafts of the try before it.
+    A resumed run also keeps the usable drafts of the try before it. A paused one keeps all.
     """
     here = [job.conversation.id]
     earlier = await job.db.read(
@@ -111,11 +111,14 @@ async def _stage_files(job: Job, declared: Declaration, folder: Path) -> bool:
         if file.path in declared.paths
     }
     files = await asyncio.to_thread(published.fetch, job.runtime.storage, newest.values())
+    if job.memo.staged:
+        return bool(files)
     if not job.memo.new_request and earlier and earlier[0].options == job.run.options:
         max_bytes = job.config.artifacts.max_bytes
         drafts = await asyncio.to_thread(write_agents.collect, declared, folder, max_bytes)
         files = list({file.path: file for file in (*files, *drafts.files)}.values())
     await asyncio.to_thread(staging.reset, folder, files)
+    job.memo.staged = True
     return bool(files)
 
 

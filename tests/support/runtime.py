@@ -132,7 +132,7 @@ class Installation:
         self.config = {
             "listen": self.url.removeprefix("http://"),
             # A spare starts at a moment of its own, which tests that count processes cannot have.
-            "limits": {"spare_engine": False},
+            "limits": {"spare_engine": False, "drain_seconds": 0},
             "engines": {
                 "codex": {"model": "gpt-5.5", "base_url": model.url, "api_key_env": "MODEL_KEY"},
                 "claude": {"base_url": model.claude_url, "api_key_env": "MODEL_KEY"},

@@ -62,7 +62,7 @@ async def merge(job: Job, own: Approved) -> tuple[Landed, Checked | None]:
     job.clear_progress()  # The agent's last steps are no news to those who watch the queue.
     await job.save()
     while True:
-        job.can_be_dropped = True
+        job.can_pause = True
         entries = await _turn(job)
         head = await repository.head()
         if landed := await landing.earlier(repository, own.landing, own.revision.branch, head):
@@ -76,7 +76,7 @@ async def merge(job: Job, own: Approved) -> tuple[Landed, Checked | None]:
             await job.db.transact(queue.split, ids)
             continue
         commits = await _commits(job, batch, head)
-        job.can_be_dropped = False
+        job.can_pause = False
         if not await job.db.transact(_begin_push, job.config, batch, checked):
             continue
         try:

@@ -59,7 +59,7 @@ def waive(
         return Waived(waiver=waiver, remaining=remaining, run=None)
     kept = blocked.memo.model_dump(include={"title", "message", "hosts"})
     plan = Plan("code", "code", renewed_scope(project, blocked), memo=Memo(**kept))
-    plan.memo.begun = plan.memo.waived = True
+    plan.memo.begun = True
     said = Report(**blocked.report.model_dump(include={"summary", "proposals", "offers"}))
     asked = blocked.actor, blocked, plan, blocked.raw_prompt
     run = follow(conn, runtime, *asked, by_runtime=True, report=said)
