@@ -10,6 +10,7 @@ UNITS = Path(__file__).parents[1] / "deploy" / "systemd"
 BREAK_THE_SANDBOX = {
     *("RestrictNamespaces", "SystemCallFilter", "ProtectProc", "ProcSubset", "PrivateUsers"),
     *("ProtectKernelTunables", "ProtectKernelLogs", "ProtectHostname", "MemoryDenyWriteExecute"),
+    "ProtectControlGroups",
 }
 
 
@@ -25,5 +26,5 @@ def test_systemd_accepts_the_units(tmp_path):
 
 def test_the_hardening_leaves_the_sandbox_possible():
     keys = re.findall(r"(?m)^(\w+)=", (UNITS / "simdeong-runtime.service").read_text())
-    assert "ExecStart" in keys
+    assert {"ExecStart", "Delegate"} <= set(keys)
     assert not BREAK_THE_SANDBOX & set(keys)

@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from agent_runtime.cli import backup, chat, demo, doctor, gate, guard, init, search, serve, tokens
+from agent_runtime.cli import (
+    apparmor,
+    backup,
+    chat,
+    demo,
+    doctor,
+    gate,
+    guard,
+    init,
+    search,
+    serve,
+    tokens,
+)
 from agent_runtime.cli.options import ConfigPath
 from agent_runtime.core.errors import SimdeongError
 
@@ -17,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (serve, demo, init, doctor, chat, search, backup):
+for commands in (serve, demo, init, doctor, chat, search, backup, apparmor):
     app.add_typer(commands.app)
 app.add_typer(tokens.app, name="token")
 app.add_typer(guard.app, name="guard")

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, takewhile
 
+LIMIT_PREFIX = "The sandbox's limit: "
+
 _MOST_LINES, _ASSERTION_LINES, _LAST_LINES, _LINE_LENGTH = 10, 4, 4, 300
 
 # pytest writes the escape character as `#x1B` in its reports.
@@ -19,6 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _RUNTIME_PREFIXES = (
     "Simdeong refused the connection to ",
     "Stopped at its limit of ",
+    LIMIT_PREFIX,
     "The preview never answered ",
     "The browser did not get to the end ",
 )
@@ -87,7 +90,7 @@ def cause_of_error(text: str) -> str:
 
 
 def runtime_lines(output: str) -> list[str]:
-    """The lines that the runtime added. A refused host or a time limit is the best explanation."""
+    """The lines that the runtime added. A refused host or a limit is the best explanation."""
     return list(
         dict.fromkeys(line for line in _lines(output) if line.startswith(_RUNTIME_PREFIXES))
     )[-3:]

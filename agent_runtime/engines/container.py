@@ -10,6 +10,7 @@ import shlex
 import signal
 import socket
 import struct
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +19,11 @@ from typing import Self
 from agent_runtime.core import hosts
 from agent_runtime.core.hosts import Address
 from agent_runtime.core.view import Mount, View
+from agent_runtime.engines import apparmor, filesystem
+from agent_runtime.engines.container_exec import PROGRAMS
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.proxy import Proxy, Traffic, refusal
 from agent_runtime.engines.sandbox import PYTHON, Finished, Sandbox, SandboxError, bubblewrap
-
-PROGRAMS = "/srv/container"
-"""The folder in a sandbox with the programs that create and enter a container."""
 
 _SCRIPTS = ("container_init.py", "container_exec.py", "reaper.py")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -49,6 +49,7 @@ class Container:
         self._refused: dict[Address, None] = {}
         self._processes: list[Process] = []
         self._closed = False
+        self._reported_until = time.monotonic()
 
     async def start(self, *, inside: Process | None = None, covering: Sequence[str] = ()) -> Self:
         """`inside` is an engine's sandbox to nest in. It has the view's mounts and `programs()`.
@@ -81,7 +82,10 @@ class Container:
         if self.pid is None:
             process = await self.sandbox.spawn(self.view, argv, piped=piped)
         else:
-            process = await self.sandbox.enter(self.pid, self.view, argv, piped=piped)
+            monitor = self._processes[0].monitor
+            process = await self.sandbox.enter(self.pid, monitor, self.view, argv, piped=piped)
+            # A limit that has ended a service since the last command is why this one may fail.
+            process.hits_since = self._reported_until
         self._processes.append(process)
         return process
 
@@ -95,8 +99,9 @@ class Container:
         except TimeoutError:
             exit_code = None
             await self.close()
-        refused = tuple(self._refused)
-        return Finished(exit_code, "\n".join((process.output, *map(refusal, refused))), refused)
+        refused, self._reported_until = tuple(self._refused), time.monotonic()
+        output = "\n".join((process.output, *map(refusal, refused)))
+        return Finished(exit_code, output, refused, tuple(process.limits_hit))
 
     async def close(self) -> None:
         """Returns once every process is gone."""
@@ -127,9 +132,8 @@ class Container:
                 init = (*PYTHON, f"{PROGRAMS}/container_init.py", *map(str, (link, *ports)))
                 if inside:
                     nested = (*_nested(view.network, covering), *init)
-                    starting = self.sandbox.enter(
-                        inside.keeper, View((), "/"), nested, piped=True, passing=link
-                    )
+                    where = (inside.keeper, inside.monitor, View((), "/"))
+                    starting = self.sandbox.enter(*where, nested, piped=True, passing=link)
                 else:
                     whole = replace(view, mounts=(*view.mounts, *programs()), env={})
                     starting = self.sandbox.spawn(whole, init, piped=True, passing=link, init=True)
@@ -137,7 +141,10 @@ class Container:
             self.pid, listeners = await _receive(ours, len(ports))
         if self.pid is None:
             await holder.kill()
-            raise SandboxError(f"No sandbox could start for commands: {holder.output.strip()}")
+            why = holder.output.strip()
+            if inside and apparmor.restricts() and not holder.limits_hit:
+                why += f"\n{apparmor.how_to_install()}"
+            raise SandboxError(f"No sandbox could start for commands: {why}")
         for listener in listeners[:-1]:
             await self._proxy.forward(listener)
         for listener in listeners[-1:]:
@@ -161,7 +168,7 @@ def _nested(network: bool, covering: Sequence[str]) -> list[str]:
     argv += (
         word
         for folder in covering
-        for word in ("--perms", "0700", "--dir", folder, "--tmpfs", folder)
+        for word in ("--perms", "0700", "--dir", folder, *filesystem.EMPTY_FOLDER, folder)
     )
     # Under root, parts of /proc are covered, and the kernel then refuses a fresh one.
     argv += ("--proc", "/proc") if os.getuid() else ()

@@ -1,26 +1,34 @@
 """A script that runs a command, unprivileged, in the namespaces of a running sandbox.
 
-    container_exec.py PID CWD COMMAND...     from the runtime; the command gets our environment
-    container_exec.py FOLDER CWD COMMAND...  from an engine; FOLDER has `entry` and `notices`
+    container_exec.py PID:[FILE] CWD COMMAND...  from the runtime, with our environment
+    container_exec.py FOLDER CWD COMMAND...      from an engine; FOLDER has `entry` and `notices`
 
-`entry` holds the pid and then the environment, separated by NULs. What the runtime has put in
-`notices` is printed after the command. This starts before every command, so it imports little.
+FILE is the `cgroup.procs` of the sandbox's cgroup. `entry` holds the pid and then the environment,
+separated by NULs. What the runtime answers at the socket `notices` is printed after the command.
+This starts before every command, so it imports little.
 """
 
-# pathlib would double the time that it takes to start.
-# ruff: noqa: PTH116, PTH123
+# pathlib, socket and contextlib would double the time that it takes to start.
+# ruff: noqa: PTH116, PTH123, SIM105
+import _socket
 import ctypes
 import fcntl
 import os
+import resource
 import signal
 import sys
+
+PROGRAMS = "/srv/container"
+"""The folder in a sandbox with the programs that create and enter a container."""
+COMMAND_OOM_SCORE = 500
+"""When memory runs out, commands are killed before their engine, and before the runtime."""
 
 # Outermost owner first: a container can share its host name with the sandbox around it.
 _NAMESPACES = ("uts", "ipc", "net", "pid", "mnt")
 _GET_OWNER = 0xB701
 _SET_PARENT_DEATH_SIGNAL, _SET_DUMPABLE, _DROP_CAPABILITY, _SET_NO_NEW_PRIVILEGES = 1, 4, 24, 38
 _PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-_NOT_STARTED = 125
+_NOT_STARTED, _ANSWER_SECONDS = 125, 10
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -72,23 +80,50 @@ def _wait_for(child: int) -> int:
             (os.killpg if os.getpgid(child) == child else os.kill)(child, number)
 
 
+def _write(path: str, number: int) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(b"%d" % number)
+
+
+def _print_notices(runtime: _socket.socket) -> None:
+    try:
+        runtime.settimeout(_ANSWER_SECONDS)
+        runtime.send(b"?", _socket.MSG_NOSIGNAL)
+        if text := b"".join(iter(lambda: runtime.recv(2**16), b"")):
+            os.write(2, b"\n" + text)
+    except OSError:
+        pass  # The turn is over.
+
+
 def main(where: str, cwd: str, argv: list[str]) -> int:
-    pid, environment, notices = where.encode(), dict(os.environb), None
-    if not where.isdecimal():
+    environment, runtime = dict(os.environb), None
+    if where.startswith("/"):
         with open(f"{where}/entry", "rb") as entry:
-            pid, *pairs = entry.read().split(b"\0")
-        environment = dict(pair.partition(b"=")[::2] for pair in pairs)
-        notices = os.open(f"{where}/notices", os.O_RDWR)
-    _join(int(pid))
+            first, *pairs = entry.read().split(b"\0")
+        pid, environment = int(first), dict(pair.partition(b"=")[::2] for pair in pairs)
+        runtime = _socket.socket(_socket.AF_UNIX)
+        runtime.connect(f"{where}/notices")
+    else:
+        number, _, cgroup = where.partition(":")
+        pid = int(number)
+        if cgroup:
+            _write(cgroup, os.getpid())
+    most_processes = resource.prlimit(pid, resource.RLIMIT_NPROC)
+    if argv[0] != f"{PROGRAMS}/bwrap":  # That is a container itself, which outlives its commands.
+        try:
+            _write("/proc/self/oom_score_adj", COMMAND_OOM_SCORE)
+        except PermissionError:
+            pass  # It is higher already.
+    _join(pid)
+    resource.setrlimit(resource.RLIMIT_NPROC, most_processes)
     _libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
     os.chdir(cwd)
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *_PASSED_ON})
     if not (child := os.fork()):
         _exec_unprivileged(argv, environment)
     code = _wait_for(child)
-    if notices is not None and (text := os.read(notices, 2**16)):
-        os.ftruncate(notices, 0)
-        os.write(2, b"\n" + text)
+    if runtime:
+        _print_notices(runtime)
     return code
 
 

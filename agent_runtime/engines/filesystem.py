@@ -8,6 +8,10 @@ from agent_runtime.core.view import Mount
 
 HOME = "/home/agent"
 """The home folder of commands. It starts empty, and is discarded with the sandbox."""
+SCRATCH = ("/tmp", HOME, "/dev/shm")
+"""The folders that are kept in memory."""
+EMPTY_FOLDER = ("--size", str(2**20), "--tmpfs")
+"""Covers the folder named next. It is small, since it can be written and is kept in memory."""
 
 _SYSTEM = ("/usr", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 PROGRAMS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -26,8 +30,15 @@ def system_paths() -> list[str]:
     return [*_SYSTEM, *(str(path) for name in _ETC for path in Path("/etc").glob(name))]
 
 
+def scratch_arguments(size: int) -> Iterator[str]:
+    """These come first. /dev is kept in memory too, and takes no size, so it is read-only."""
+    yield from ("--proc", "/proc", "--dev", "/dev")
+    for folder in SCRATCH:
+        yield from ("--size", str(size), "--tmpfs", folder)
+    yield from ("--remount-ro", "/dev")
+
+
 def system_arguments(paths: Sequence[str]) -> Iterator[str]:
-    yield from ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", HOME)
     for path in paths:
         if path in _SYSTEM and Path(path).is_symlink():
             yield from ("--symlink", str(Path(path).readlink()), path)
@@ -48,7 +59,7 @@ def mount_arguments(mount: Mount, hidden: Sequence[Path]) -> Iterator[str]:
 
 def cover_arguments(path: Path, target: str) -> Iterator[str]:
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where we may not look)
-        yield from ("--tmpfs", target)
+        yield from (*EMPTY_FOLDER, target)
     elif os.path.lexists(path):
         yield from ("--ro-bind", os.devnull, target)
 

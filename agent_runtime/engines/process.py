@@ -4,23 +4,38 @@ import asyncio
 import contextlib
 import os
 import signal
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Self
 
 from agent_runtime.engines.excerpt import Excerpt
+from agent_runtime.engines.limits import Monitor
 from agent_runtime.engines.reaper import Entry, living
 
 _CHUNK = 256 * 1024
+_RECENT_SECONDS = 10
 
 
 class Process:
     """As a context manager, it kills the process on exit."""
 
     def __init__(
-        self, child: asyncio.subprocess.Process, keeper: int, stop: signal.Signals
+        self,
+        child: asyncio.subprocess.Process,
+        keeper: int,
+        stop: signal.Signals,
+        monitor: Monitor | None = None,
+        *,
+        is_sandbox: bool = False,
     ) -> None:
-        """`keeper` is the pid that adopts the command's orphans. Signal `stop` ends them all."""
+        """`keeper` is the pid that adopts the command's orphans. Signal `stop` ends them all.
+
+        `monitor` belongs to the sandbox that it runs in, or that it is.
+        """
+        self.monitor, self._is_sandbox = monitor, is_sandbox
+        self.hits_since = time.monotonic()
+        """The limits that its sandbox hit before this time are not in `limits_hit`."""
         self._child = child
         self.keeper = keeper
         self._stop = stop
@@ -42,8 +57,15 @@ class Process:
 
     @property
     def output(self) -> str:
-        """The head and tail of the output so far. For a piped process, only stderr."""
-        return str(self._output)
+        """The head and tail of the output so far, then `limits_hit`. If piped, only stderr."""
+        text, hits = str(self._output), self.limits_hit
+        if self.monitor and self.exit_code and not hits:
+            hits = self.monitor.suspected(text)
+        return "\n".join((text, *hits))
+
+    @property
+    def limits_hit(self) -> list[str]:
+        return self.monitor.hits(self.hits_since) if self.monitor else []
 
     def write_line(self, line: str) -> None:
         """Half a surrogate pair, which a chat client can send, becomes a question mark."""
@@ -85,7 +107,15 @@ class Process:
     async def _collect(self, stream: asyncio.StreamReader | None) -> int:
         while stream and (data := await stream.read(_CHUNK)):
             self._output.add(data)
-        return await self._child.wait()
+        code = await self._child.wait()
+        if self.monitor:
+            await self.monitor.measure()
+            if self._is_sandbox:
+                await self.monitor.close()
+            if self._is_sandbox and self._child.stdin:
+                # An engine does not end because of what a command did some turns ago.
+                self.hits_since = time.monotonic() - _RECENT_SECONDS
+        return code
 
 
 def descendants(*ancestors: int) -> list[Entry]:

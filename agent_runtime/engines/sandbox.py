@@ -20,13 +20,15 @@ from typing import Any, BinaryIO, Self
 
 from codex_cli_bin import bundled_package_dir
 
-from agent_runtime.core.config import Config
+from agent_runtime.core.config import Config, Limits
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import Mount, View
-from agent_runtime.engines import filesystem
+from agent_runtime.engines import apparmor, cgroups, filesystem
+from agent_runtime.engines.cgroups import Cgroups
 from agent_runtime.engines.host_tools import HostTools
+from agent_runtime.engines.limits import MB, Monitor
 from agent_runtime.engines.outbound import Outbound
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.reaper import living
@@ -60,6 +62,16 @@ class Finished:
     """None if it ran out of time."""
     output: str
     refused: tuple[Address, ...] = ()
+    limits_hit: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Owner:
+    """What belongs to the runtime's process, and so outlasts any one config."""
+
+    name: str = "sandbox"
+    """Each sandbox has this in its command line."""
+    cgroups: Cgroups | None = None
 
 
 def bubblewrap() -> Path:
@@ -73,11 +85,14 @@ class Sandbox:
         enabled: bool,
         hidden: Sequence[Path] = (),
         environment: Mapping[str, str] = os.environ,
+        limits: Limits | None = None,
     ) -> None:
         """`hidden` paths and the user's home stay hidden even inside a system folder or mount."""
         self.enabled = enabled
         self._hidden = sorted({path.resolve() for path in (*hidden, *filesystem.private_home())})
-        self._name = "sandbox"
+        self.limits = limits or Limits()
+        """Can be replaced. A sandbox keeps those that it started with."""
+        self.owner = Owner()
         self.tools = HostTools(environment, self._hidden)
         self.outbound = Outbound(environment)
 
@@ -86,20 +101,30 @@ class Sandbox:
         """Secret variables are withheld, even those that configure a mirror."""
         secret = config.secret_variables
         public = {name: value for name, value in config.environment.items() if name not in secret}
-        return cls(config.sandbox == "required", config.private_paths, public)
+        return cls(config.sandbox == "required", config.private_paths, public, config.limits)
 
     def take_over(self, owner: Path) -> None:
         """Kills sandboxes left by an earlier runtime that held `owner`, and tags ours with it.
 
         Bubblewrap ties a sandbox's life to ours only once it is set up. A sandbox that was starting
         when its runtime died keeps running, or waits forever.
+
+        If a cgroup is delegated to this process, sandboxes get their cgroups in it from now on.
         """
-        self._name = f"sandbox-{hashlib.sha256(bytes(owner.resolve())).hexdigest()[:16]}"
-        sign = f"\0{self._name}\0".encode()
+        name = f"sandbox-{hashlib.sha256(bytes(owner.resolve())).hexdigest()[:16]}"
+        sign = f"\0{name}\0".encode()
         for entry in living():
             with contextlib.suppress(OSError):
                 if sign in Path(f"/proc/{entry.pid}/cmdline").read_bytes():
                     os.kill(entry.pid, signal.SIGKILL)
+        root = cgroups.delegated() if self.enabled else None
+        try:
+            self.owner = Owner(name, Cgroups(root, name) if root else None)
+        except OSError as error:
+            raise SandboxError(
+                f"The cgroup {root} is delegated, but cannot be managed: {error.strerror}. In the "
+                "systemd unit, remove `ProtectControlGroups=`, or else `Delegate=`."
+            ) from error
 
     async def check(self) -> None:
         """Raises if no sandbox can start here."""
@@ -131,7 +156,7 @@ class Sandbox:
         async with await self.spawn(view, ("bash", "-c", command)) as process:
             with contextlib.suppress(TimeoutError):
                 exit_code = await asyncio.wait_for(process.wait(), timeout)
-        return Finished(exit_code, process.output)
+        return Finished(exit_code, process.output, limits_hit=tuple(process.limits_hit))
 
     async def spawn(
         self,
@@ -149,19 +174,27 @@ class Sandbox:
         """
         if not self.enabled:
             return await _started(argv, self._unconfined(view, argv, piped))
-        command = (*(_OWN_INIT if init else _INIT), self._name, *argv)
+        command = (*(_OWN_INIT if init else _INIT), self.owner.name, *argv)
         return await _started(argv, self._confined(view, command, piped, passing))
 
     async def enter(
-        self, pid: int, view: View, argv: Sequence[str], *, piped: bool, passing: int | None = None
+        self,
+        pid: int,
+        monitor: Monitor | None,
+        view: View,
+        argv: Sequence[str],
+        *,
+        piped: bool,
+        passing: int | None = None,
     ) -> Process:
-        """Like `spawn`, but inside the running sandbox that contains process `pid`."""
+        """Like `spawn`, but inside the running sandbox that has process `pid` and `monitor`."""
 
         async def start() -> Process:
             script = str(Path(__file__).with_name("container_exec.py"))
-            command = (*PYTHON, script, str(pid), view.cwd, *argv)
+            cgroup = monitor.cgroup.members if monitor and monitor.cgroup else ""
+            command = (*PYTHON, script, f"{pid}:{cgroup}", view.cwd, *argv)
             child = await _start(command, self.environment(view), "/", piped, passing)
-            return Process(child, child.pid, signal.SIGTERM)
+            return Process(child, child.pid, signal.SIGTERM, monitor)
 
         return await _started(argv, start())
 
@@ -196,27 +229,51 @@ class Sandbox:
     async def _confined(
         self, view: View, argv: Sequence[str], piped: bool, passing: int | None
     ) -> Process:
-        arguments = [str(bubblewrap()), *_ISOLATION, *self.tools.arguments]
+        limits = self.limits
+        scratch = filesystem.scratch_arguments(limits.sandbox_scratch_mb * MB)
+        arguments = [str(bubblewrap()), *_ISOLATION, *scratch, *self.tools.arguments]
         for mount in view.mounts:
             arguments += _overlay(mount) or filesystem.mount_arguments(mount, self._hidden)
         if not view.network:
             arguments.append("--unshare-net")
         report, reporter = os.pipe()
-        with os.fdopen(report, "rb") as reports, contextlib.ExitStack() as inherited:
+        # The command starts when `hold` is closed, which is after its limits are in place.
+        held, hold = os.pipe()
+        with (
+            os.fdopen(report, "rb") as reports,
+            os.fdopen(hold, "wb"),
+            contextlib.ExitStack() as inherited,
+        ):
             texts = {**self.tools.files, **_ACCOUNTS}
             files = {path: _readable(text) for path, text in texts.items()}
-            descriptors = (reporter, *files.values())
+            descriptors = (reporter, held, *files.values())
             for descriptor in descriptors:
                 inherited.callback(os.close, descriptor)
             for path, descriptor in files.items():
                 arguments += ("--ro-bind-data", str(descriptor), path)
-            arguments += ("--info-fd", str(reporter), "--remount-ro", "/", "--chdir", view.cwd)
+            arguments += ("--info-fd", str(reporter), "--block-fd", str(held))
+            arguments += ("--remount-ro", "/", "--chdir", view.cwd)
             command = (*arguments, "--", *argv)
             child = await _start(command, self.environment(view), "/", piped, passing, *descriptors)
             inherited.close()
-            info = await _read_all(reports)
-        first = json.loads(info)["child-pid"] if info else child.pid
-        return Process(child, first, signal.SIGKILL)
+            if not (info := await _read_all(reports)):
+                return Process(child, child.pid, signal.SIGKILL)
+            return await self._limited(child, json.loads(info), view, limits)
+
+    async def _limited(
+        self, child: asyncio.subprocess.Process, info: Mapping[str, int], view: View, limits: Limits
+    ) -> Process:
+        first, mounted = info["child-pid"], {mount.target for mount in view.mounts}
+        scratch = [folder for folder in filesystem.SCRATCH if folder not in mounted]
+        monitor = Monitor(limits, self.owner.cgroups, first, info["pid-namespace"], scratch)
+        try:
+            # If it has failed already, its output says why.
+            with contextlib.suppress(ProcessLookupError):
+                await monitor.start()
+        except OSError as error:
+            await Process(child, first, signal.SIGKILL).kill()
+            raise SandboxError(f"The sandbox's limits could not be set: {error}") from error
+        return Process(child, first, signal.SIGKILL, monitor, is_sandbox=True)
 
     async def _unconfined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
         reaper = str(Path(__file__).with_name("reaper.py"))
@@ -287,11 +344,8 @@ def _moved(path: str, moves: Sequence[tuple[str | Path, str | Path]]) -> str:
 
 
 def _remedy() -> str:
-    if _kernel_setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
-        return (
-            f"AppArmor restricts user namespaces. Give {bubblewrap()} a profile that allows "
-            "`userns`, or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
-        )
+    if apparmor.restricts():
+        return f"AppArmor restricts user namespaces. {apparmor.how_to_install()}"
     if _kernel_setting("kernel/unprivileged_userns_clone") == "0":
         return "User namespaces are off: run `sudo sysctl kernel.unprivileged_userns_clone=1`."
     if _kernel_setting("user/max_user_namespaces") == "0":

@@ -8,13 +8,16 @@ import asyncio
 import contextlib
 import os
 import shlex
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from agent_runtime.core.hosts import Address
 from agent_runtime.core.storage import remove_tree, write_atomically
 from agent_runtime.engines import filesystem
-from agent_runtime.engines.container import PROGRAMS, Container
+from agent_runtime.engines.container import Container
+from agent_runtime.engines.container_exec import PROGRAMS
+from agent_runtime.engines.notices import Notices
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import Activity, Launch, TurnHandler
 from agent_runtime.engines.proxy import Traffic, refusal
@@ -46,6 +49,9 @@ class TurnContainer:
         self._starting: asyncio.Task[None] | None = None
         self._reported: set[Address] = set()
         self._services_files: set[Path] = set()
+        self._notices = Notices(launch.home / "notices", self._measure)
+        self._limits_hit: set[str] = set()
+        self._reported_until = time.monotonic()
 
     async def ready(self) -> None:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -60,7 +66,8 @@ class TurnContainer:
         starting.cancel()
         await asyncio.gather(starting, return_exceptions=True)
         (self._launch.home / "entry").unlink(missing_ok=True)
-        await self._container.close()
+        await asyncio.gather(self._notices.close(), self._container.close())
+        self._report_limits()
         if not (self._container.view.services and self._engine.alive):
             return
         # Delete the services' files, so that each turn starts them as clean as the checks do.
@@ -71,8 +78,8 @@ class TurnContainer:
                 await asyncio.to_thread(remove_tree, path)
 
     async def _start(self) -> None:
-        container, home = self._container, self._launch.home
-        (home / "notices").write_bytes(b"")
+        container = self._container
+        self._notices.open()
         await container.start(inside=self._engine, covering=(ENGINE_HOME, *self._private))
         if container.view.services:
             await self._start_services()
@@ -93,7 +100,7 @@ class TurnContainer:
         except ServiceFailed as failure:
             # The turn continues, since the agent may be able to fix the service.
             self._handler.observe(Activity("notice", str(failure)))
-            self._tell_the_agent(str(failure))
+            self._notices.add(str(failure))
         self._services_files = self._listed(filesystem.HOME) - before
 
     def _listed(self, folder: str) -> set[Path]:
@@ -107,15 +114,22 @@ class TurnContainer:
             self._handler.observe(Activity("host", refusal(address)))
         may_ask = any(tool.name == "request_host" for tool in self._launch.tools)
         hint = " If the task needs it, call request_host." if may_ask else ""
-        self._tell_the_agent(refusal(address) + hint)
+        self._notices.add(refusal(address) + hint)
 
-    def _tell_the_agent(self, text: str) -> None:
-        """Queues text to be printed after the output of the next command to end."""
-        line = f"{text}\n".encode()
-        with contextlib.suppress(OSError), (self._launch.home / "notices").open("a+b") as notices:
-            notices.seek(0)
-            if line not in notices.read():
-                notices.write(line)
+    async def _measure(self) -> None:
+        if monitor := self._engine.monitor:
+            await monitor.measure()
+            self._report_limits()
+
+    def _report_limits(self) -> None:
+        """Tells the agent each time, and people once a turn."""
+        since, self._reported_until = self._reported_until, time.monotonic()
+        monitor = self._engine.monitor
+        for text in monitor.hits(since) if monitor else ():
+            self._notices.add(text)
+            if text not in self._limits_hit:
+                self._limits_hit.add(text)
+                self._handler.observe(Activity("notice", text))
 
 
 def _inner_pid(pid: int) -> str:

@@ -95,7 +95,9 @@ class Setup:
 def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:
     how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
     sentences = [f"The setup command {how}."]
-    if done.refused:
+    if done.limits_hit:
+        sentences.append("It hit a limit of the sandbox.")
+    elif done.refused:
         hosts = some_of([str(address) for address in done.refused])
         sentences.append(f"It was refused {hosts}: allow that in the worker's `setup_hosts`.")
     elif not (worker.network or worker.setup_network or worker.hosts or worker.setup_hosts):

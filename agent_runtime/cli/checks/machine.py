@@ -1,6 +1,7 @@
 """This machine: its config, secrets, engines, sandbox and disk."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,8 +13,11 @@ from agent_runtime.core.config.load import env_path, load_environment, parse_con
 from agent_runtime.core.config.mistakes import nearest
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.storage import Storage
+from agent_runtime.engines import apparmor, cgroups
 from agent_runtime.engines.launch import check_login
-from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.engines.limits import rlimit_binds
+from agent_runtime.engines.sandbox import Sandbox, bubblewrap
 
 _DISCORD_KEYS = {"channels", "discord_roles", "discord_users"}
 
@@ -57,6 +61,13 @@ def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
         yield (failed if free < 0.5 else warning)("disk", message, remedy)
     else:
         yield ok("disk", message)
+    if config.sandbox != "off":
+        yield _limits(config)
+        if apparmor.restricts() is False and not apparmor.survives_reboot(bubblewrap()):
+            message = (
+                "AppArmor's restriction of user namespaces is off, but may be on after a reboot."
+            )
+            yield warning("sandbox", message, apparmor.how_to_install())
 
 
 def loaded(path: Path) -> Config | None:
@@ -142,10 +153,38 @@ def _existing_part(folder: Path) -> Path:
 
 async def _sandbox(config: Config | None) -> Finding:
     if config and config.sandbox == "off":
-        message = "It is off: agents can reach all that this user can."
+        message = "It is off: agents can reach all that this user can, and have no limits."
         return warning("sandbox", message, 'Remove `sandbox = "off"`.')
     try:
         await Sandbox(True).check()
     except SimdeongError as error:
         return from_error("sandbox", error, "Reinstall Simdeong, which brings bubblewrap.")
     return ok("sandbox", "It starts.")
+
+
+def _limits(config: Config) -> Finding:
+    """A service has its own cgroup and user, so the running runtime is asked about, if any."""
+    limits, running = config.limits, _runtime_process(config)
+    process = running or Path("/proc/self")
+    sizes = (
+        f"Each sandbox gets {limits.sandbox_memory_mb} MB of memory, {limits.sandbox_processes} "
+        f"processes, and {limits.sandbox_scratch_mb} MB in each of /tmp, ~ and /dev/shm."
+    )
+    who = "The running runtime" if running else "A runtime started from here"
+    if root := cgroups.delegated(process):
+        return ok("limits", f"{sizes} {who} uses cgroups, in {root}.")
+    if rlimit_binds(process.stat().st_uid):
+        how = "it limits processes with an rlimit, and memory by measuring it"
+    else:
+        how = "it limits both by measuring them, since no rlimit fits root or a kernel before 5.14"
+    return ok("limits", f"{sizes} {who} has no delegated cgroup: {how}.")
+
+
+def _runtime_process(config: Config) -> Path | None:
+    """The /proc folder of the process that holds the data directory's lock."""
+    with suppress(OSError):
+        inode = Storage(config.data_dir).lock.stat().st_ino
+        held = rf"(?m)^\d+: FLOCK +\w+ +WRITE +(\d+) +\w+:\w+:{inode} "
+        if holder := re.search(held, Path("/proc/locks").read_text()):
+            return Path("/proc", holder[1]).resolve(strict=True)
+    return None

@@ -48,6 +48,10 @@ class Limits(Section):
     open_waits: PositiveInt = 500
     change_files: PositiveInt = 1000
     change_bytes: PositiveInt = 20 * 2**20
+    # Below the least of these, no engine starts. The most is what the kernel takes.
+    sandbox_memory_mb: int = Field(4096, ge=128, le=2**30)
+    sandbox_processes: int = Field(2048, ge=64, le=4_000_000)
+    sandbox_scratch_mb: int = Field(2048, ge=1, le=2**30)
 
 
 class Role(Section):

@@ -124,12 +124,14 @@ async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> l
             drive = _relayed("reach", preview, PYTHON[0], _DRIVER.target, str(browser), _RESULTS)
             seconds = job.config.limits.check_seconds
             done = await sandbox.run(browsing, shlex.join(drive), timeout=seconds)
+        hits = [*server.limits_hit, *done.limits_hit]
         if not (folder / "launched").exists():
             raise ConfigError(f"{browser} could not be started.\n{done.output[-1500:]}")
         if done.exit_code != 0:
-            why = f"{done.output}\nThe browser did not get to the end of its flows."
+            ending = "The browser did not get to the end of its flows."
+            why = "\n".join((done.output, *server.limits_hit, ending))
             return [CheckResult(name, done.exit_code, why) for name in names(preview)]
-        return _read_results(preview, folder)
+        return _read_results(preview, folder, hits)
 
 
 def _libraries() -> Path:
@@ -160,16 +162,17 @@ async def _listens(server: Process, seconds: float) -> bool:
     return False
 
 
-def _read_results(preview: Preview, folder: Path) -> list[CheckResult]:
+def _read_results(preview: Preview, folder: Path, limits_hit: list[str]) -> list[CheckResult]:
     walks = TypeAdapter(list[_Walk]).validate_json(_read(folder / "walks.json") or b"")
     results = []
     for index, (name, walked) in enumerate(zip(names(preview), walks, strict=True)):
         refused = [f"The browser reaches only the preview, not {url}" for url in walked.refused]
+        notes = [*refused, *dict.fromkeys(limits_hit)]
         findings = (
             *(Finding(severity="blocker", message=text) for text in walked.problems),
-            *(Finding(severity="note", message=text) for text in refused),
+            *(Finding(severity="note", message=text) for text in notes),
         )
-        output, image = "\n".join(refused + walked.problems), _read(folder / f"{index}.png")
+        output, image = "\n".join(notes + walked.problems), _read(folder / f"{index}.png")
         code = 1 if walked.problems else 0
         results.append(CheckResult(name, code, output, findings=findings, screenshot=image))
     return results
