@@ -2,20 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 # One more than the cores, since tests also wait.
 JOBS ?= $(shell echo $$(($$(nproc) + 1)))
+# Claude Code, MCP, Notion and web previews. For one alone: make extras EXTRAS=claude
+EXTRAS = browser,claude,mcp,notion
 BIN := $(VENV)/bin
 PYTEST = $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo run extras test test-all lint bench chaos models lock
 
-demo: $(VENV)/.base
+demo: $(VENV)/$(if $(filter --browser,$(ARGS)),.preview,.base)
 	@$(BIN)/simdeong demo $(ARGS)
 
 run: $(VENV)/.base
 	@$(BIN)/simdeong up
 
-# Claude Code, MCP, Notion, web previews, and the demo in a browser.
 extras: $(VENV)/.base
-	$(BIN)/pip install --quiet -c requirements.lock -e '.[browser,claude,mcp,notion,preview]'
+	$(BIN)/pip install --quiet -c requirements.lock -e '.[$(EXTRAS)]'
 
 test: $(VENV)/.dev
 	$(PYTEST) --quick $(ARGS)
@@ -54,7 +55,7 @@ $(VENV)/.base: pyproject.toml requirements.lock | $(BIN)/pip
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock -e .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.preview: $(VENV)/.%: pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing Simdeong and its $* tools into $(VENV). This happens once."
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock -e '.[$*]'
 	@touch $@ $(VENV)/.base

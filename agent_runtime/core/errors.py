@@ -26,8 +26,8 @@ class ConfigError(SimdeongError):
 class MissingExtra(ConfigError):
     def __init__(self, what: str, extra: str) -> None:
         super().__init__(
-            f"{what} needs Simdeong's `{extra}` extra. Run `make extras` in its checkout, "
-            f"or install it again with [{extra}] after its path or URL."
+            f"{what} needs Simdeong's `{extra}` extra. Run `make extras EXTRAS={extra}` in its "
+            f"checkout, or install it again with [{extra}] after its path or URL."
         )
 
 
