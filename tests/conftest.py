@@ -10,7 +10,7 @@ from agent_runtime.core.database import Database
 from tests.support import databases, launcher
 from tests.support.runtime import installed, merged
 
-NO_MARIADB = f"needs MariaDB: set {databases.VARIABLE}"
+NO_MARIADB = f"needs MariaDB: use `.ci/mariadb make test`, or set {databases.VARIABLE}"
 BACKENDS = [
     "sqlite",
     pytest.param("mysql", marks=pytest.mark.skipif(not databases.SERVER, reason=NO_MARIADB)),

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url, select
+from sqlalchemy import URL, Connection, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.schema import write_lock
 
 T = TypeVar("T")
 
@@ -74,28 +73,6 @@ class Sqlite:
         return self._of_thread[thread]
 
 
-class Mysql:
-    def __init__(self, url: URL) -> None:
-        from sqlalchemy.ext.asyncio import create_async_engine
-
-        self._engine = create_async_engine(
-            url.set(drivername="mysql+aiomysql").update_query_dict({"charset": "utf8mb4"}),
-            connect_args={"connect_timeout": 10},
-            pool_pre_ping=True,
-            hide_parameters=True,
-        )
-
-    async def run(self, work: Callable[[Connection], T], *, writing: bool) -> T:
-        async with self._engine.connect() as conn:
-            return await conn.run_sync(work)
-
-    def lock(self, conn: Connection) -> None:
-        conn.execute(select(write_lock).with_for_update())
-
-    async def close(self) -> None:
-        await self._engine.dispose()
-
-
 def driver_for(address: str) -> Driver:
     try:
         url = make_url(address)
@@ -104,7 +81,9 @@ def driver_for(address: str) -> Driver:
     if url.get_backend_name() == "sqlite" and url.database:
         return Sqlite(url.set(drivername="sqlite"))
     if url.get_backend_name() in ("mysql", "mariadb"):
-        return Mysql(url)
+        from agent_runtime.core.mysql import Mysql
+
+        return Mysql(address)
     raise ConfigError(
         "database_url must be mysql+aiomysql://USER:PASSWORD@HOST/NAME or sqlite:///PATH."
     )

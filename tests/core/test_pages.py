@@ -6,16 +6,16 @@ from tests.conftest import BACKENDS
 
 
 @pytest.mark.parametrize("database_url", BACKENDS[1:], indirect=True)
-async def test_mariadb_reads_a_page_from_its_cursor_however_deep_that_is(db):
+async def test_mysql_reads_a_page_from_its_cursor_however_deep_that_is(db):
     def rows_read(conn):
         counters = conn.exec_driver_sql("SHOW SESSION STATUS LIKE 'Handler_read%%'")
         return sum(int(count) for _, count in counters)
 
     def fill(conn):
-        conn.exec_driver_sql(
-            "INSERT INTO events (id, at, type, project, data) "
-            "SELECT seq, 0, 't', IF(seq %% 10, 'p', 'q'), '{}' FROM seq_1_to_30000"
+        rows = ", ".join(
+            f"({n}, 0, 't', '{'p' if n % 10 else 'q'}', '1')" for n in range(1, 30_001)
         )
+        conn.exec_driver_sql(f"INSERT INTO events (id, at, type, project, data) VALUES {rows}")
         conn.exec_driver_sql("ANALYZE TABLE events")
 
     def page(conn):

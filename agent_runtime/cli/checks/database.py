@@ -16,12 +16,12 @@ from agent_runtime.deliveries import store as deliveries
 from migrations import HEAD
 
 _RESTORE = "Restore the latest backup into an empty database: `simdeong restore FILE`."
-_EMPTY = ok("database", "It is empty. The first start sets it up.")
+_EMPTY = "It is empty. The first start sets it up."
 
 
 async def check(config: Config) -> list[Finding]:
     if (file := sqlite_file(config)) and not file.exists():
-        return [_EMPTY]
+        return [ok("database", _EMPTY)]
     try:
         db = Database(config.database)
         try:
@@ -47,7 +47,7 @@ def sqlite_file(config: Config) -> Path | None:
 def _examined(conn: Connection, config: Config) -> Iterator[Finding]:
     revision = migrate.revision(conn)
     if revision is None:
-        yield _EMPTY
+        yield ok("database", _EMPTY + _transport(conn))
     elif revision > HEAD:
         yield failed("database", f"A newer Simdeong wrote it ({revision}).", "Upgrade Simdeong.")
     elif revision < HEAD:
@@ -57,8 +57,17 @@ def _examined(conn: Connection, config: Config) -> Iterator[Finding]:
         message = f"Its schema differs from the models: {'; '.join(differences[:10])}."
         yield failed("database", message, f"Undo what was changed by hand. Or: {_RESTORE}")
     else:
-        yield ok("database", f"{conn.dialect.name}, schema {revision}, equal to the models.")
+        message = f"{conn.dialect.name}, schema {revision}, equal to the models."
+        yield ok("database", message + _transport(conn))
         yield _deliveries(conn, config)
+
+
+def _transport(conn: Connection) -> str:
+    """Whether the connection is encrypted, as the server sees it."""
+    if conn.dialect.name == "sqlite":
+        return ""
+    _, version = conn.exec_driver_sql("SHOW SESSION STATUS LIKE 'Ssl_version'").one()
+    return f" The connection uses {version or 'no TLS'}."
 
 
 def _deliveries(conn: Connection, config: Config) -> Finding:
