@@ -77,12 +77,13 @@ def _answers(site):
         files = [
             f"/artifacts/{each['path']}" for each in (run["result"] or {}).get("artifacts", ())
         ]
-        for part in ("", "/diff", "/transcript", "/receipt", *files):
+        for part in ("", "/diff", "/transcript", "/receipt", "/change", *files):
             keep(path + part)
         keep(f"questions?run_id={run['id']}")
     for each in site.admin.items("/v1/approvals", limit=200):
         if each["run_id"] not in asking:
             keep(f"approvals/{each['id']}")
+            keep(f"approvals/{each['id']}/since-last")
     for each in site.admin.items("/v1/conversations", limit=200):
         keep(f"conversations/{each['id']}/snapshots")
         if each["id"] not in changing:
@@ -91,7 +92,7 @@ def _answers(site):
         if each["conversation_id"] not in changing:
             for part in ("", "/report", "/evidence/ev-001"):
                 keep(f"investigations/{each['id']}{part}")
-    for path in ("audit?limit=200", "schedules?state=paused", "projects", "writers"):
+    for path in ("audit?limit=200", "schedules?state=paused", "projects", "writers", "changes"):
         keep(path)
     return found
 

@@ -7,15 +7,17 @@ from datetime import UTC, datetime, timedelta
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Ask, Call, Hang, Hold, Run, Say, Write
 from tests.support.api import ask, listening, park, through
-from tests.support.repos import git
-from tests.support.runtime import CHANNEL, MEMBER_ROLE, WORKERS
-from tests.support.scripts import hanging, plays, reply
+from tests.support.repos import fake_secret, git
+from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS
+from tests.support.scripts import describes, hanging, plays, reply
 from tests.support.waiting import eventually
 
 # Approvals expire and records are pruned by the wall clock, which must not touch a fixture.
 DAYS = 36500
 _WAITS = ("command_approval", "land_approval", "question", "link")
 _KEPT = ("conversations", "transcripts", "events", "deliveries", "uploads")
+_NOT_BOTH = {**WORKERS["wallet-api"], "checks": ["test ! -e left.py -o ! -e right.py"]}
+TRUNK = "trunk"
 SITE = {
     "config": {
         "limits": {f"{each}_seconds": DAYS * 86400 for each in _WAITS},
@@ -26,12 +28,26 @@ SITE = {
         "webhooks": {
             "ci": {"url": "http://127.0.0.1", "secret_env": "HOOK", "events": ["run.finished"]}
         },
-        "projects": {"strict": {"repo": "origin.git", "quorum": 2, "workers": WORKERS}},
+        "projects": {
+            "strict": {"repo": "origin.git", "quorum": 2, "workers": WORKERS},
+            "merging": {
+                "repo": "origin.git",
+                "branch": TRUNK,
+                "land": "merge",
+                "workers": WORKERS | {"wallet-api": _NOT_BOTH},
+            },
+        },
     },
     "project": {"workers": {"wallet-api": {"checks": ["test ! -e broken.py"]}}},
 }
 SUMMING_UP = "Write a hand-off summary"
 REPAIR = "The diff guard refuses"
+# Until the hook is gone, or a file beside it names the commit.
+_HOLD_PUSHES = """#!/bin/sh
+read old new ref
+while [ -e "$0" ] && [ ! -e "${0%/*}/$new" ]; do sleep 0.1; done
+"""
+_MERGING = ("first", "pushed", "batched", "left", "right", "withdrawn", "last")
 
 
 def script(model):
@@ -52,6 +68,7 @@ def script(model):
         "Approved: in this run", named(r"also change (\S+)\.", lambda path: write(f"../{path}"))
     )
     model.on("also change repaired.md", write("../stray.md"))
+    model.on("could not land", Run("mv right.py mended.py"))
     for marker in (
         "proposes edits to",
         "failed its evaluation",
@@ -144,12 +161,16 @@ def deliveries(site):
 def play(site):
     """Gives the names and ids. Several runs are still executing, so kill the runtime next."""
     script(site.model)
+    git(site.origin.path, "branch", TRUNK, "main")
     without_agents(site)
     named, to_queue = _at_rest(site)
+    named |= _changes(site)
+    to_merge = {name: site.member.run(f"Make {name}.py", project="merging") for name in _MERGING}
     site.stop()
     site.configure({"limits": {"concurrent_runs": 4 + _asks_for_hosts(site)}})
     site.start()
     named |= _executing(site, named)
+    named |= _landing_queue(site, to_merge)
     named |= {f"queued {name}": queue() for name, queue in to_queue.items()}
     soon = (datetime.now(UTC) + timedelta(seconds=30)).isoformat()
     named["due schedule"] = _post(
@@ -242,6 +263,40 @@ def _at_rest(site):
     }
 
 
+def _changes(site):
+    """Cards with a history, and a change that one of its two suspected secrets still blocks."""
+    member, run = site.member, site.member.run
+
+    def card(each):
+        return f"approvals/{member.pending(each)['id']}"
+
+    def suspected(name, *prefixes):
+        lines = "".join(f"KEY = '{fake_secret(prefix)}'\n" for prefix in prefixes)
+        blocked = run(
+            plays(site, f"Keep keys in {name}", Write(name, lines), describes("Add keys"))
+        )
+        path = f"/v1/suspects/{blocked['result']['suspects'][0]['id']}/waive"
+        return site.lead.ok("POST", path, {"reason": "A sample."})["run"] or blocked
+
+    wording = {"title": "수수료를 고친다", "description": "Fixes #41"}
+    edited = _post(site, f"{card(run('Make edited.py'))}/edit", wording)
+    more = {"text": "Make revised.py"}
+    revised = _post(site, f"{card(run('Make draft.py'))}/request-changes", more)
+    denied = run("Make reopened.py")
+    site.lead.decide(member.pending(denied), "deny", reason="Too soon.").raise_for_status()
+    named = {
+        "land of an edit": {"id": edited["run_id"]},
+        "land of a revision": revised,
+        "land of a denial": _post(site, f"runs/{denied['id']}/reopen"),
+        "land with a waiver": suspected("waived.py", "ghp_"),
+        "land with a tied vote": run("Make tied.py", project="strict"),
+    }
+    cards = {name: member.pending(each) for name, each in named.items()}
+    site.cli("token", "create", "ada", "--role", "lead", "--discord-user", "42").check_returncode()
+    site.person("42", LEAD_ROLE).decide(cards["land with a tied vote"]).raise_for_status()
+    return named | {"half waived": suspected("suspect.py", "gho_", "ghs_")}
+
+
 def _executing(site, named):
     """Runs that take every slot, and one whose push has arrived but does not return."""
     member, held = site.member, {}
@@ -267,8 +322,30 @@ def _executing(site, named):
 
     hook = site.origin.path / "hooks" / "post-receive"
     hook.parent.mkdir()
-    hook.write_text('#!/bin/sh\nwhile [ -e "$0" ]; do sleep 0.1; done\n')
+    hook.write_text(_HOLD_PUSHES)
     hook.chmod(0o755)
     site.lead.decide(member.pending(named["killed landing"])).raise_for_status()
     eventually(lambda: f"simdeong/{named['killed landing']['id']}" in site.origin.branches())
     return held
+
+
+def _landing_queue(site, runs):
+    """A batch whose push has arrived but does not return, and changes that wait behind it."""
+    origin = site.origin
+
+    def join(*names):
+        for name in names:
+            site.lead.decide(site.member.pending(runs[name])).raise_for_status()
+            path = f"/v1/runs/{runs[name]['id']}"
+            eventually(lambda path=path: site.member.ok("GET", path)["queue_place"])
+
+    def arrived(name):
+        return f"{name}.py" in git(origin.path, "ls-tree", f"{TRUNK}:wallet-api")
+
+    join("first", "pushed", "batched")
+    eventually(lambda: arrived("first"))
+    (origin.path / "hooks" / origin.head(TRUNK)).touch()
+    eventually(lambda: arrived("batched"))
+    join("left", "right", "withdrawn", "last")
+    _post(site, f"runs/{runs['withdrawn']['id']}/cancel")
+    return {f"merge {name}": run for name, run in runs.items()}

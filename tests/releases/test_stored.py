@@ -8,13 +8,15 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+import sqlalchemy
 
 from agent_runtime.demo import investigation as demo
-from agent_runtime.demo.model import Ask, Run
+from agent_runtime.demo.model import Ask, Run, Say
 from tests.conftest import BACKENDS, database_on
 from tests.releases import stories
 from tests.releases.comparing import missing
 from tests.releases.pinned import HERE, MADE_IN, RELEASES, answer
+from tests.support.databases import plain_engine
 from tests.support.repos import git
 from tests.support.runtime import Client, installed
 from tests.support.scripts import plays
@@ -25,6 +27,9 @@ from tests.support.webhooks import SECRET, Receiver
 pytestmark = pytest.mark.real_engines
 
 FIRST = "5245b60"
+# These stored no revisions, waivers or landing queue.
+BEFORE_CHANGES = (FIRST, "a7b604d")
+ANSWER = "Round half up."
 
 # The file that each run's commit changes.
 LANDS = {
@@ -47,6 +52,14 @@ LANDS = {
     "queued rollback": "wallet-api/denied.py",
     "due run": "wallet-api/due.py",
     "killed landing": "wallet-api/landing.py",
+}
+LANDS_OF_CHANGES = {
+    "land of an edit": "wallet-api/edited.py",
+    "land of a revision": "wallet-api/draft.py\nwallet-api/revised.py",
+    "land of a denial": "wallet-api/reopened.py",
+    "land with a waiver": "wallet-api/waived.py",
+    "land with a tied vote": "wallet-api/tied.py",
+    "wholly waived": "wallet-api/suspect.py",
 }
 
 
@@ -73,6 +86,8 @@ def upgraded(folder, release, source, backend, **limits):
             assert restored.returncode == 0, restored.stderr
         else:
             _move_in(kept / "data", site.data)
+        if release not in BEFORE_CHANGES:
+            _leave_origin_in_place(site)
         stories.script(site.model)
         site.model.on(stories.REPAIR, Run("rm ../stray.md"))
         threading.Thread(target=hook.serve_forever, args=[0.02], daemon=True).start()
@@ -99,6 +114,13 @@ def _move_in(data, target):
         link.symlink_to(objects)
 
 
+def _leave_origin_in_place(site):
+    """A card is voided if its repository has moved, which an upgrade does not do."""
+    moved = sqlalchemy.text("UPDATE revisions SET repo = replace(repo, :old, :new)")
+    with plain_engine(site.database_url).begin() as conn:
+        conn.execute(moved, {"old": str(MADE_IN), "new": str(site.folder)})
+
+
 @pytest.fixture(
     scope="module",
     params=[
@@ -115,18 +137,32 @@ def upgrade(request, release, tmp_path_factory):
     source = "data" if request.param == "sqlite" else "backup"
     with upgraded(tmp_path_factory.mktemp("site"), release, source, request.param) as upgrade:
         site, ids = upgrade.site, upgrade.old.ids
-        (question,) = site.member.items("/v1/questions", run_id=ids["worker question"])
-        site.member.ok(
-            "POST", f"/v1/questions/{question['id']}/answer", {"answers": ["wallet-api"]}
-        )
+        site.model.on(ANSWER, Say("Rounded."))
+        for name, text in {"worker question": "wallet-api", "killed at a question": ANSWER}.items():
+            (question,) = site.member.items("/v1/questions", run_id=ids[name], state="pending")
+            site.member.ok("POST", f"/v1/questions/{question['id']}/answer", {"answers": [text]})
         evidence = f"/v1/investigations/{ids['investigation']}/evidence"
         site.member.ok("POST", evidence, {"evidence": demo.BUNDLES[2]})
         site.member.ok("POST", f"/v1/runs/{ids['killed in a turn']}/resume")
         due = f"/v1/schedules/{ids['due schedule']}"
         ids["due run"] = eventually(lambda: site.member.ok("GET", due)["last_run_id"])
-        _approve_everything(site)
         upgrade.run = lambda name: site.member.ok("GET", f"/v1/runs/{ids[name]}")
+        upgrade.has_changes = release not in BEFORE_CHANGES
+        if upgrade.has_changes:
+            _take_up_changes(upgrade)
+        _approve_everything(site)
         yield upgrade
+
+
+def _take_up_changes(upgrade):
+    site, ids = upgrade.site, upgrade.old.ids
+    _, second = upgrade.run("half waived")["result"]["suspects"]
+    ids["wholly waived"] = site.admin.ok("POST", f"/v1/suspects/{second['id']}/waive")["run"]["id"]
+    tied = site.member.pending(upgrade.run("land with a tied vote"))
+    upgrade.second_vote = site.caller("ada", "lead").decide(tied).json()
+    site.member.result(upgrade.run("merge last"))
+    resumed = site.member.ok("POST", f"/v1/runs/{ids['merge withdrawn']}/resume")
+    site.lead.land(resumed)
 
 
 def _approve_everything(site):
@@ -159,13 +195,29 @@ def test_the_backup_restores_into_sqlite_too(release, tmp_path):
 
 def test_each_waiting_change_lands_as_one_commit(upgrade):
     origin = upgrade.site.origin
-    for name, path in LANDS.items():
+    for name, path in (LANDS | (LANDS_OF_CHANGES if upgrade.has_changes else {})).items():
         result = upgrade.run(name)["result"]
         assert result["outcome"] == "succeeded", (name, result["summary"])
         assert origin.head(result["branch"]) == result["commit"], name
         assert git(origin.path, "show", "--format=", "--name-only", result["commit"]) == path, name
     pushed = upgrade.run("killed landing")["result"]["branch"]
     assert git(origin.path, "rev-list", "--count", f"main..{pushed}") == "1"
+    if upgrade.has_changes:
+        _the_queue_went_on_in_order(upgrade)
+
+
+def _the_queue_went_on_in_order(upgrade):
+    site = upgrade.site
+    log = git(site.origin.path, "log", "--reverse", "--format=%H", "--grep=Simdeong", stories.TRUNK)
+    commits = log.split()
+    in_order = ("first", "pushed", "batched", "left", "last")
+    results = [upgrade.run(f"merge {name}")["result"] for name in in_order]
+
+    assert [(r["commit"], r["verdict"]) for r in results] == [(c, "pass") for c in commits[:5]]
+    assert upgrade.run("merge right")["result"]["code"] == "checks_failed"
+    later = git(site.origin.path, "show", "--format=", "--name-only", *commits[5:])
+    assert later.split() == ["wallet-api/withdrawn.py", "wallet-api/mended.py"]
+    assert site.member.items("/v1/landing-queue") == []
 
 
 def test_commits_keep_their_titles_authors_and_parents(upgrade):
@@ -173,15 +225,22 @@ def test_commits_keep_their_titles_authors_and_parents(upgrade):
         commit = upgrade.run(name)["result"]["commit"] + parent
         return git(upgrade.site.origin.path, "log", "-1", "--format=%B", commit)
 
-    assert message("land of a revert").startswith('Revert "Make regret.py"')
-    assert message("queued revert").startswith('Revert "Make mistake.py"')
+    # Earlier releases took a commit's title from the request.
+    make = "Add wallet-api/" if upgrade.has_changes else "Make "
+    assert message("land of a revert").startswith(f'Revert "{make}regret.py"')
+    assert message("queued revert").startswith(f'Revert "{make}mistake.py"')
     assert message("queued rollback").startswith("Add wallet-api/denied.py")
-    assert message("land on a stack", "^").startswith("Make lower.py")
+    assert message("land on a stack", "^").startswith(f"{make}lower.py")
     assert "token:admin" in message("scope after a steer")
     assert "token:admin" in message("land with one vote")
     assert upgrade.run("queued override")["result"]["verdict"] == "fail"
     told = [each.prompt for each in upgrade.site.model.asked("Make code.py")]
     assert "수수료 3원" in told[0]
+    if upgrade.has_changes:
+        assert message("land of an edit").startswith("수수료를 고친다\n\nFixes #41\n")
+        assert message("wholly waived").startswith("Add keys")
+        assert upgrade.second_vote["code"] == "already_voted"
+        assert message("land with a tied vote").count("Approved-by") == 2
 
 
 def test_a_repair_turn_that_was_used_stays_used(upgrade):
@@ -223,14 +282,20 @@ def test_leads_and_offers_still_start_work(upgrade):
     assert site.origin.read("kms-api/offered.py", taken["commit"]) == "made = True"
 
 
-def test_runs_that_were_executing_end_as_crashed(upgrade):
+def test_a_question_that_was_open_can_be_answered(upgrade):
+    result = upgrade.run("killed at a question")["result"]
+
+    assert (result["outcome"], result["summary"]) == ("succeeded", "Rounded.")
+
+
+def test_other_runs_that_were_executing_end_as_crashed(upgrade):
     site, ids = upgrade.site, upgrade.old.ids
-    for name in {name for name in ids if name.startswith("killed")} - {"killed landing"}:
+    going_on = {"killed landing", "killed at a question"}
+    for name in {name for name in ids if name.startswith("killed")} - going_on:
         result = upgrade.run(name)["result"]
         assert (result["outcome"], result["code"]) == ("crashed", "runtime_stopped"), name
     asked = site.member.items("/v1/approvals", run_id=ids["killed at a command"])
-    asked += site.member.items("/v1/questions", run_id=ids["killed at a question"])
-    assert [each["state"] for each in asked] == ["voided", "closed"]
+    assert [each["state"] for each in asked] == ["voided"]
     assert "handoff_failed" in [event["data"].get("code") for event in stories.events(site)]
 
     # The edits of a turn are only in its checkout, and a backup holds no checkouts.
