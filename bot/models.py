@@ -336,6 +336,11 @@ class Standing(Struct, kw_only=True):
     resets_at: datetime
 
 
+class Stranded(Struct, kw_only=True):
+    project: str
+    unfinished_runs: int
+
+
 class Stuck(Struct, kw_only=True):
     id: str
     destination: str
@@ -531,6 +536,12 @@ class HitPage(Struct, kw_only=True):
 class ListedPage(Struct, kw_only=True):
     items: list[Listed]
     next_cursor: str | None = None
+
+
+class Reloaded(Struct, kw_only=True):
+    changed: list[str]
+    needs_restart: list[str]
+    stranded: list[Stranded] = field(default_factory=list)
 
 
 class RunRequest(Struct, kw_only=True):

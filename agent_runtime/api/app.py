@@ -19,6 +19,7 @@ from agent_runtime.api import (
     problems,
     projects,
     questions,
+    reload,
     runs,
     snapshots,
     tokens,
@@ -43,6 +44,7 @@ _V1 = (
     artifacts,
     snapshots,
     links,
+    reload,
 )
 
 

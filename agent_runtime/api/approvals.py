@@ -125,6 +125,8 @@ async def list_audit(
 ) -> Page[AuditEntry]:
     """Admins also see the entries that belong to no project, such as those about tokens."""
     everything = project is None and roles.can(runtime.config, caller, "admin", None)
-    visible = [*projects, None] if everything else projects
+    # The trail cannot be changed, so an entry keeps the name that its project had.
+    names = [old for name in projects for old in (name, *runtime.config.projects[name].formerly)]
+    visible = [*names, None] if everything else names
     equal = {"run_id": run_id, "subject": subject, "action": action, "project": visible}
     return await runtime.db.read(page, stored.audit, window, each(AuditEntry), **equal)

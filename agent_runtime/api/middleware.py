@@ -21,7 +21,7 @@ class RequestMiddleware:
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self._app = app
-        self._throttle = Throttle(runtime.config.limits)
+        self._throttle = Throttle(lambda: runtime.config.limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(_GUARDED):

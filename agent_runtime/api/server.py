@@ -12,9 +12,9 @@ import uvicorn
 
 from agent_runtime.api.app import create_app
 from agent_runtime.core.config import Config
-from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.errors import ConfigError, Invalid
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.service import running
+from agent_runtime.execution.service import Service, running
 from agent_runtime.features.catalog import FEATURES
 
 log = structlog.get_logger()
@@ -27,9 +27,10 @@ class _Server(uvicorn.Server):
 
 
 async def serve(runtime: Runtime) -> None:
-    """Returns after SIGTERM or SIGINT, once runs have ended and engines are gone."""
+    """Reloads on SIGHUP. Returns after SIGTERM or SIGINT, once runs have finished or are paused."""
+    app = create_app(runtime)
     settings = uvicorn.Config(
-        create_app(runtime),
+        app,
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -40,18 +41,48 @@ async def serve(runtime: Runtime) -> None:
         timeout_graceful_shutdown=5,
     )
     server = _Server(settings)
+    received: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
+    async with running(runtime, FEATURES) as app.state.service:
+        with _listening(runtime.config) as listener:
+            runtime.storage.address.write_text(runtime.config.local_url)
+            gc.freeze()  # Objects from start-up live forever, so the collector can skip them.
+            log.info("runtime ready", url=runtime.config.local_url)
+            obeying = asyncio.create_task(_obey(received, runtime, app.state.service, server))
+            try:
+                await server.serve([listener])
+            finally:
+                obeying.cancel()
+                runtime.storage.address.unlink(missing_ok=True)
 
-    def stop() -> None:
+
+async def _obey(
+    received: asyncio.Queue[int], runtime: Runtime, service: Service, server: _Server
+) -> None:
+    """The API stays up during the drain, so that results are posted and requests are queued."""
+
+    async def reload() -> None:
+        try:
+            await service.reload()
+        except Invalid:
+            pass  # It is in the log.
+        except Exception:
+            log.exception("reload failed")
+
+    async def stop(seconds: float) -> None:
+        log.info("stopping", runs_in_progress=len(runtime.jobs), seconds_at_most=seconds)
+        await service.drain(seconds)
         server.should_exit = True
         runtime.db.signals.close()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
-    async with running(runtime, FEATURES):
-        with _listening(runtime.config) as listener:
-            gc.freeze()  # Objects from start-up live forever, so the collector can skip them.
-            log.info("runtime ready", url=runtime.config.local_url)
-            await server.serve([listener])
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            if await received.get() == signal.SIGHUP:
+                tasks.create_task(reload())
+            else:  # A second signal cuts the wait short.
+                seconds = 0 if runtime.stopping else runtime.config.limits.drain_seconds
+                tasks.create_task(stop(seconds))
 
 
 def _listening(config: Config) -> socket.socket:

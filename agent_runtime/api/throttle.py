@@ -11,7 +11,9 @@ from agent_runtime.core.errors import TooMany
 
 
 class Throttle:
-    def __init__(self, limits: Limits, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, limits: Callable[[], Limits], clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._limits, self._clock = limits, clock
         self._buckets: dict[str, tuple[float, float]] = {}
         """By caller: how many requests were left, and when."""
@@ -19,7 +21,7 @@ class Throttle:
 
     def count(self, caller: str) -> None:
         """Counts a request in a token bucket that holds a minute's requests and refills evenly."""
-        most, now = self._limits.requests_per_minute, self._clock()
+        most, now = self._limits().requests_per_minute, self._clock()
         left, then = self._buckets.get(caller, (most, now))
         left = min(most, left + (now - then) * most / 60)
         if left < 1:
@@ -33,7 +35,7 @@ class Throttle:
 
     @contextmanager
     def waiting(self, caller: str) -> Iterator[None]:
-        if (held := self._waiting[caller]) >= self._limits.open_waits:
+        if (held := self._waiting[caller]) >= self._limits().open_waits:
             raise TooMany(
                 f"You already hold {held} streams and long polls open. Close one first.",
                 code="too_many_waits",

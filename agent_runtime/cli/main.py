@@ -16,6 +16,7 @@ from agent_runtime.cli import (
     gate,
     guard,
     init,
+    reload,
     search,
     serve,
     tokens,
@@ -29,7 +30,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (serve, demo, init, doctor, chat, search, backup, apparmor):
+for commands in (serve, reload, demo, init, doctor, chat, search, backup, apparmor):
     app.add_typer(commands.app)
 app.add_typer(tokens.app, name="token")
 app.add_typer(guard.app, name="guard")

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -59,6 +60,7 @@ def up(config: ConfigPath = None) -> None:
 @app.command()
 def runtime(config: ConfigPath = None) -> None:
     """Run the runtime and its HTTP API."""
+    signal.signal(signal.SIGHUP, lambda *_: None)  # A reload this early must not end the process.
     from agent_runtime.api.server import serve
     from agent_runtime.core import logs
     from agent_runtime.core.config import load_config

@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 from functools import partial
 
-STOP = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
-WATCHED = {*STOP, signal.SIGCHLD}
+STOP = {signal.SIGTERM, signal.SIGINT}
+WATCHED = {*STOP, signal.SIGHUP, signal.SIGCHLD}
 # A config error, and the bot's EX_CONFIG. The child has printed what to do.
 NO_USE_RESTARTING = (2, 78)
 LONGEST_PAUSE = 60
@@ -59,6 +59,8 @@ class Child:
 
 
 def supervise(children: list[Child]) -> int:
+    # Under nohup, a closed terminal must not stop anything.
+    tied_to_terminal = _has_terminal() and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     while True:
         for child in children:
             if status := child.poll():
@@ -67,21 +69,35 @@ def supervise(children: list[Child]) -> int:
             received = signal.sigtimedwait(WATCHED, max(0, min(dues) - time.monotonic()))
         else:
             received = signal.sigwaitinfo(WATCHED)
-        if received and received.si_signo in STOP:
+        number = received.si_signo if received else None
+        if number in STOP or (number == signal.SIGHUP and tied_to_terminal and not _has_terminal()):
             return 0
+        if number == signal.SIGHUP and (runtime := children[0].process):
+            runtime.send_signal(signal.SIGHUP)
 
 
 def stop(children: list[Child]) -> None:
-    processes = [child.process for child in children if child.process]
-    for process in processes:
+    """The runtime goes first, so that the bot still posts the results of the work that finishes."""
+    if runtime := children[0].process:
+        runtime.terminate()
+        # It stops within its `drain_seconds`, or at once on the second signal that it gets below.
+        while runtime.poll() is None and signal.sigwaitinfo(WATCHED).si_signo not in STOP:
+            pass
+    for process in (child.process for child in children if child.process):
         process.terminate()
-    deadline = time.monotonic() + GRACE
-    for process in processes:
         try:
-            process.wait(max(0, deadline - time.monotonic()))
+            process.wait(GRACE)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return False
+    return True
 
 
 def say(text: str) -> None:
@@ -99,9 +115,6 @@ def _end_with(parent: int) -> None:
 
 
 def main() -> int:
-    # Under nohup, a closed terminal must not stop anything.
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        WATCHED.remove(signal.SIGHUP)
     signal.pthread_sigmask(signal.SIG_BLOCK, WATCHED)
     if sys.argv[1] == "--no-bot":
         children = [Child("runtime", sys.argv[2:])]

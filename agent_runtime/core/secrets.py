@@ -41,14 +41,19 @@ class Finding:
 class Secrets:
     def __init__(self, known: Iterable[str] = (), patterns: Iterable[str] = ()) -> None:
         """`known` are the runtime's own secret values; `patterns` are further regexes."""
-        self._known = {
+        self._known: set[str] = set()
+        self._found: tuple[str, ...] = ()
+        self.adopt(known, patterns)
+
+    def adopt(self, known: Iterable[str], patterns: Iterable[str]) -> None:
+        """Takes a new config's. A replaced key may still be valid, so it stays known."""
+        self._known = self._known | {
             spelling
             for value in map(str.strip, known)
             if len(value) >= _SHORTEST
             for spelling in _spellings(value)
         }
         self._blocking = set(filter(_is_distinctive, self._known))
-        self._found: tuple[str, ...] = ()
         try:
             self._patterns = [re.compile(pattern).pattern for pattern in patterns]
         except re.error as error:

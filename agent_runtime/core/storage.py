@@ -13,6 +13,8 @@ class Storage:
         self.bot_token = data_dir / "bot.token"
         self.root = data_dir / "runtime"
         self.lock = self.root / "lock"
+        self.address = self.root / "scratch" / "address"
+        """The URL at which the running runtime listens."""
         self.link_key = self.root / "link.key"
         self.blobs = self.root / "blobs"
         self.checkouts = self.root / "checkouts"

@@ -16,7 +16,7 @@ from agent_runtime.environments.environment import Environment
 
 class Cache:
     def __init__(self, root: Path, most_bytes: float) -> None:
-        self._root, self._most_bytes = root.resolve(), most_bytes
+        self._root, self.most_bytes = root.resolve(), most_bytes
         self._users: Counter[str] = Counter()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._to_remove: list[Path] = []
@@ -47,7 +47,7 @@ class Cache:
         size = sum(each.contents.size for each in self._built.values())
         by_age = sorted(self._built.items(), key=lambda pair: pair[1].last_used)
         for key, environment in by_age[:-1]:
-            if size > self._most_bytes and not self._users[key]:
+            if size > self.most_bytes and not self._users[key]:
                 size -= environment.contents.size
                 self._built.pop(key).withdraw()
                 self._to_remove.append(environment.folder)

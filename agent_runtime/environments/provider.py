@@ -24,6 +24,10 @@ class Environments:
         self.cache = Cache(root, setup.config.retention.environments_gb * 2**30)
         self.recipes = Recipes(setup.sandbox)
 
+    def adopt(self, setup: Setup) -> None:
+        self.setup, self.recipes = setup, Recipes(setup.sandbox)
+        self.cache.most_bytes = setup.config.retention.environments_gb * 2**30
+
     @contextlib.asynccontextmanager
     async def install(
         self,

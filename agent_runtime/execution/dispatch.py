@@ -67,7 +67,8 @@ class Dispatcher:
         # Read in a write transaction, to come after any claim that is still being committed.
         for run in await runtime.db.transact(runs.find, held=True):
             if run.id not in runtime.jobs:
-                await run_checkout.snapshot_after_crash(runtime, run)
+                if repository := runtime.repositories.get(run.project):
+                    await run_checkout.snapshot_after_crash(runtime, repository, run)
                 try:
                     await runtime.db.transact(_recover_run, runtime, run.id)
                 except Unavailable:

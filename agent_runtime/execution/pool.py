@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from weakref import WeakSet
 
 from agent_runtime.core.config import Config
 from agent_runtime.engines.launch import start_engine
@@ -31,9 +32,14 @@ class EnginePool:
     def __init__(self, config: Config, sandbox: Sandbox) -> None:
         self._config, self._sandbox = config, sandbox
         self._idle: dict[str, tuple[OpenEngine, asyncio.TimerHandle]] = {}
+        self._current: WeakSet[Engine] = WeakSet()
         self._closing: dict[asyncio.Task[None], str] = {}
         self.on_stop: Callable[[], None] = lambda: None
         """Called when a warm engine has been stopped."""
+
+    def adopt(self, config: Config, sandbox: Sandbox) -> None:
+        """No engine that was started under the old config is kept for a later run."""
+        self._config, self._sandbox, self._current = config, sandbox, WeakSet()
 
     def is_warm(self, conversation_id: str) -> bool:
         return conversation_id in self._idle
@@ -52,7 +58,8 @@ class EnginePool:
         return await self.start(launch, thread)
 
     async def start(self, launch: Launch, thread: str | None = None) -> OpenEngine:
-        engine = await start_engine(self._config, self._sandbox, launch)
+        current = self._current
+        current.add(engine := await start_engine(self._config, self._sandbox, launch))
         try:
             return OpenEngine(engine, launch, await engine.open_thread(thread))
         except BaseException:
@@ -64,6 +71,8 @@ class EnginePool:
         later = asyncio.get_running_loop().call_later
         timer = later(limits.idle_engine_seconds, self._drop, conversation_id)
         self._idle[conversation_id] = opened, timer
+        if opened.engine not in self._current:
+            self._drop(conversation_id)
         if len(self._idle) > limits.concurrent_runs:
             self._drop(next(iter(self._idle)))
 

@@ -19,6 +19,7 @@ from agent_runtime.core.view import WORKSPACE, View
 from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import SetupFailed
 from agent_runtime.environments.views import worker_view
+from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.environment import watcher
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Runtime
@@ -29,12 +30,13 @@ from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workspace import guard, stacks
 from agent_runtime.workspace.checkouts import Checkout
 from agent_runtime.workspace.guard import Judgement, Violation
-from agent_runtime.workspace.repository import MergeConflict
+from agent_runtime.workspace.repository import MergeConflict, Repository
 
 log = structlog.get_logger()
 
 _MARKER = re.compile(rb"(?m)^(<{7} yours|>{7} newer)\r?$")
 _RECENT_RUNS = 20
+_PATIENT_SECONDS = 5
 _WHAT_NEXT = (
     "Nothing was changed. `simdeong doctor --run-checks` suggests a remedy. Or ask again here, and "
     "the agent starts without its dependencies, so that it can mend the cause."
@@ -68,7 +70,7 @@ class RunCheckout:
         job.defer(partial(_save_snapshot, run=job.run, cause=cause, files=self.files))
         if cause == "interrupted":
             job.update_report(
-                changed_files=await changed_paths(job.runtime, job.run.project, job.diff)
+                changed_files=await changed_paths(job.runtime, job.repository, job.diff)
             )
         if changed:
             await job.save()
@@ -179,15 +181,14 @@ async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:
     return await guard.judge(job.repository, base, tree, scope, limits, secrets, waived)
 
 
-async def changed_paths(runtime: Runtime, project: str, diff: Diff) -> tuple[str, ...]:
-    changes = await runtime.repositories[project].changes(diff.base, diff.tree)
+async def changed_paths(runtime: Runtime, repository: Repository, diff: Diff) -> tuple[str, ...]:
+    changes = await repository.changes(diff.base, diff.tree)
     return tuple(change.path for change in changes[: runtime.config.limits.change_files])
 
 
-async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
+async def snapshot_after_crash(runtime: Runtime, repository: Repository, run: Run) -> None:
     """Snapshots the checkout of a run that was interrupted by a crash of the runtime."""
-    repository = runtime.repositories.get(run.project)
-    if repository is None or run.memo.files is None:
+    if run.memo.files is None:
         return
     try:
         if checkout := await runtime.checkouts.reopen(repository, run.conversation_id):
@@ -200,7 +201,7 @@ async def snapshot_after_crash(runtime: Runtime, run: Run) -> None:
                 await runtime.db.transact(lifecycle.supersede_card, run)
             await runtime.db.transact(_save_snapshot, run, "interrupted", files)
             diff = Diff(base=files.base, tree=files.tree)
-            found = {"changed_files": await changed_paths(runtime, run.project, diff)}
+            found = {"changed_files": await changed_paths(runtime, repository, diff)}
             report = run.report.model_copy(update=found)
             await runtime.db.transact(runs.update, run, diff=diff, report=report, memo=memo)
     except (SimdeongError, OSError) as error:
@@ -215,7 +216,9 @@ def _save_snapshot(conn: Connection, run: Run, cause: Cause, files: Files) -> No
 async def _rebased_files(job: Job, *, merging: bool) -> Files:
     """The conversation's files, moved to the branch's head. Unlanded edits move if `merging`."""
     repository, files = job.repository, job.conversation.files
-    head = await repository.head()
+    slow = partial(job.show, "Waiting for the project's repository to answer")
+    with Countdown(_PATIENT_SECONDS, slow).running():
+        head = await repository.head()
     if files and files.base == head:
         return files
     if files and files.fork and (await stacks.remaining(repository, files.fork, files.base)).top:

@@ -91,10 +91,7 @@ class Runtime:
         self.environments = Environments(self.storage.environments, setup, self.checkouts)
         self.engines = EnginePool(config, self.sandbox)
         self.spares = Spares()
-        self.repositories = {
-            name: Repository.of(self.storage.repositories / name, project, config.environment)
-            for name, project in config.projects.items()
-        }
+        self.repositories = {name: self._repository(name) for name in config.projects}
         self.jobs: dict[str, ActiveJob] = {}
         """The runs that are being executed, by id."""
         self.stopping = False
@@ -107,6 +104,24 @@ class Runtime:
         for feature in features:
             feature.install(self)
         self.db.reactions.append(self._react)
+
+    def adopt(self, config: Config) -> None:
+        """Hands a reloaded config to every service. Running processes keep their settings."""
+        sandbox = Sandbox.of(config)
+        sandbox.owner = self.sandbox.owner
+        self.config, self.sandbox = config, sandbox
+        self.secrets.adopt(config.own_secrets, config.secret_patterns)
+        self.patches = Patches(self.secrets, config.limits.change_bytes)
+        self.environments.adopt(Setup(config, sandbox, self.secrets))
+        self.engines.adopt(config, sandbox)
+        known = self.repositories
+        self.repositories = {n: known.get(n) or self._repository(n) for n in config.projects}
+        for name, project in config.projects.items():
+            self.repositories[name].adopt(project, config.environment)
+
+    def _repository(self, name: str) -> Repository:
+        project, root = self.config.projects[name], self.storage.repositories / name
+        return Repository.of(root, project, self.config.environment)
 
     def rules_for(self, run: Run) -> StepRules:
         """An unknown step gets the default rules, so that a removed feature's run can still end."""

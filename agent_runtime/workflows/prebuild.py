@@ -1,5 +1,7 @@
 """Builds each worker's environment when the branch moves, before a run has to wait for it."""
 
+import asyncio
+
 import structlog
 from sqlalchemy import Connection
 
@@ -17,28 +19,31 @@ _LANDED = "landed"
 
 
 async def build_ahead(runtime: Runtime) -> None:
+    """Each project is watched apart, so that a remote that hangs delays no other."""
+    await runtime.environments.cache.trim()
+    building = asyncio.Lock()
+    async with asyncio.TaskGroup() as watching:
+        for name, project in runtime.config.projects.items():
+            if runtime.sandbox.enabled and any(each.setup for each in project.workers.values()):
+                watching.create_task(_watch(runtime, name, building))
+
+
+async def _watch(runtime: Runtime, name: str, building: asyncio.Lock) -> None:
     """Tries each recipe once. After a failure, the run that needs it retries and reports why."""
-    config, environments = runtime.config, runtime.environments
-    await environments.cache.trim()
-    projects = [
-        name
-        for name, project in config.projects.items()
-        if runtime.sandbox.enabled and any(each.setup for each in project.workers.values())
-    ]
-    tried: dict[str, set[str]] = {name: set() for name in projects}
+    tried: set[str] = set()
     with runtime.db.signals.listen(_LANDED) as listener:
-        while projects:
-            for name in projects:
-                try:
-                    recipes = await _recipes_at_head(runtime, name)
-                except SimdeongError as error:
-                    log.warning("no look at the branch", project=name, cause=str(error))
-                    continue
-                for key in recipes.keys() - tried[name]:
-                    await _build(runtime, name, recipes[key])
-                tried[name] = set(recipes)
-            await environments.cache.trim()
-            await listener.notified(config.limits.branch_poll_seconds)
+        while True:
+            try:
+                recipes = await _recipes_at_head(runtime, name)
+            except SimdeongError as error:
+                log.warning("no look at the branch", project=name, cause=str(error))
+            else:
+                for key in recipes.keys() - tried:
+                    async with building:
+                        await _build(runtime, name, recipes[key])
+                tried = set(recipes)
+            await runtime.environments.cache.trim()
+            await listener.notified(runtime.config.limits.branch_poll_seconds)
 
 
 def wake_prebuild(conn: Connection, runtime: Runtime, event: RunFinished) -> None:

@@ -39,7 +39,7 @@ async def block(workdir: RunCheckout, judgement: Judgement) -> Finish:
     job, files = workdir.job, workdir.files
     everything = Diff(base=files.base, tree=files.tree)
     job.update_report(
-        changed_files=await changed_paths(job.runtime, job.run.project, everything),
+        changed_files=await changed_paths(job.runtime, job.repository, everything),
         violations=[Violation.model_validate(each) for each in judgement.violations],
     )
     if found := judgement.suspects[:_MOST_SUSPECTS]:

@@ -135,6 +135,13 @@ class Checkouts:
             if key.startswith(COPY) and key not in self._opened:
                 await self.release(key)
 
+    async def discard_all(self, repository: Repository) -> None:
+        for key, checkout in self._all():
+            if checkout.state.repository == repository.root:
+                await (
+                    self.release(key, reuse=False) if key else self.remove_spare(checkout.folder)
+                )
+
     async def remove_spare(self, folder: Path) -> bool:
         """Returns False if the spare has been taken meanwhile."""
         spare = next((spare for spare in self._spares if spare.folder == folder), None)

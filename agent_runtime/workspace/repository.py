@@ -74,6 +74,7 @@ class Repository:
         self._head = ""
         self._stamp: object = None
         self._fetches = 0
+        self._failure: Exception | None = None
         self._objects: dict[str, tuple[str, str] | None] = {}
         self._blobs: dict[tuple[str, int], bytes] = {}
         self._listed: dict[str, str] = {}
@@ -84,6 +85,13 @@ class Repository:
     def of(cls, root: Path, project: Project, environment: Mapping[str, str]) -> Self:
         ignore = ignored_globs(project)
         return cls(root, project.repo, project.branch, environment, project.github, ignore)
+
+    def adopt(self, project: Project, environment: Mapping[str, str]) -> None:
+        """Takes new credentials and globs to ignore. The source and the branch stay."""
+        self.environment, self.ignore = environment, tuple(ignored_globs(project))
+        self._github, self._submodules = project.github, {}
+        self._credentials = remote.credentials(self.source, environment, project.github)
+        vars(self).pop("lfs", None)
 
     @cached_property
     def history(self) -> Git:
@@ -157,15 +165,22 @@ class Repository:
 
     async def head(self) -> str:
         """The commit at the tip of the project's branch, as of now."""
-        asked = self._fetches
+        asked, failure = self._fetches, self._failure
         async with self._fetching:
+            # Or each caller in the line would wait for a remote that hangs to time out again.
+            if self._failure and self._failure is not failure:
+                raise self._failure
             stamp = remote.local_stamp(self.source, self.branch)
             # A fetch that began after this call is recent enough to share.
             current = stamp == self._stamp if stamp else self._fetches > asked
             if not (self._head and current):
                 self._fetches += 1
                 self._head = ""
-                self._head, self._stamp = await self._fetch(), stamp
+                try:
+                    self._head, self._stamp = await self._fetch(), stamp
+                except (Unavailable, GitError) as error:
+                    self._failure = error
+                    raise
             return self._head
 
     async def tree_of(self, commit: str) -> str:

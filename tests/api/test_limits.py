@@ -134,7 +134,7 @@ def test_people_behind_the_bot_count_singly_and_the_bot_not_at_all(site):
 
 def test_the_allowance_is_back_after_retry_after_and_never_piles_up():
     now = 0
-    throttle = Throttle(Limits(requests_per_minute=2), lambda: now)
+    throttle = Throttle(lambda: Limits(requests_per_minute=2), lambda: now)
     for now, allowed in ((0, 2), (30, 1), (3600, 2)):  # noqa: B007
         for _ in range(allowed):
             throttle.count("someone")

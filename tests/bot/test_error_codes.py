@@ -13,8 +13,8 @@ COMPUTED = {"bad_path", "bad_topic", "engine_login"}
 NEVER_IN_DISCORD = {
     # The bot names a channel and no project, and asks which worker instead.
     *("unknown_project", "worker_required"),
-    # Of routes that the bot does not call: signed links, long polls and /readyz.
-    *("bad_link", "expired_link", "too_many_waits", "stopping"),
+    # Of routes that the bot does not call: signed links and long polls.
+    *("bad_link", "expired_link", "too_many_waits"),
     # The runtime handles these itself.
     *("merge_conflict", "notion", "service_failed"),
 }
@@ -27,7 +27,7 @@ ENDINGS = {
     "withdrawn",
 }
 # These close a card, which then says `approval.void.<code>`.
-VOIDS = {"changes_requested", "edited"}
+VOIDS = {"changes_requested", "edited", "paused"}
 BOTH = {"config", "database", "disk", "git", "internal", "rate_limited", "unavailable"}
 
 

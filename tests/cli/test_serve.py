@@ -1,3 +1,4 @@
+import os
 import signal
 import socket
 import subprocess
@@ -75,6 +76,11 @@ def test_up_pairs_both_restarts_the_dead_and_stops_cleanly(idle, discord):
         second = children(supervisor)
         assert idle.member.items("/v1/projects")
 
+        idle.configure({"projects": {"payments": {"quorum": 2}}})
+        supervisor.send_signal(signal.SIGHUP)
+        eventually(lambda: idle.member.items("/v1/projects")[0]["quorum"] == 2)
+        assert children(supervisor) == second
+
         supervisor.send_signal(signal.SIGTERM)
         assert supervisor.wait(60) == 0
         assert all(map(ended, second.values()))
@@ -148,3 +154,14 @@ def test_the_pause_between_restarts_doubles():
         process.terminate()
     assert pauses == ["1", "2"]
     assert process.returncode == 0
+
+
+def test_a_closed_terminal_stops_the_supervisor():
+    ours, theirs = os.openpty()
+    child = ["sh", "-c", "echo started; exec sleep 600"]
+    command = ["setsid", "--ctty", sys.executable, "-I", "-S", SCRIPT, "--no-bot", *child]
+    with subprocess.Popen(command, stdin=theirs, stdout=subprocess.PIPE) as process:
+        os.close(theirs)
+        process.stdout.readline()
+        os.close(ours)
+        assert process.wait(60) == 0

@@ -155,3 +155,11 @@ def test_progress_is_sent_only_when_it_is_named():
 def test_a_mistake_in_the_config_is_named(fields):
     with pytest.raises(ValidationError, match=next(iter(fields))):
         hook(**fields)
+
+
+def test_a_reload_starts_a_new_webhook(site, receiver):
+    added = {"url": f"{receiver.url}/added", "secret_env": "HOOK_SECRET"}
+    site.configure({"webhooks": {"added": added}})
+    site.admin.ok("POST", "/v1/reload")
+
+    assert len(receiver.about("/added", ask(site.member))) == 1

@@ -44,3 +44,13 @@ def restart(site, **project):
     site.stop()
     site.configure({"projects": {"payments": project}})
     site.start()
+
+
+def state_of(site, run):
+    return site.admin.ok("GET", f"/v1/runs/{run['id']}")["state"]
+
+
+def question_of(site, run):
+    """The one question that the run waits for."""
+    (question,) = site.member.items("/v1/questions", run_id=run["id"], state="pending")
+    return question

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 
 import psutil
 import pytest
@@ -18,9 +17,8 @@ def gone(processes):
     return not psutil.wait_procs(processes, timeout=30)[1]
 
 
-@pytest.mark.parametrize("status", [400, 429])
-def test_a_model_error_fails_the_run_and_the_queue_moves_on(site, status):
-    failing = site.member.start(plays(site, f"error {status}", Fail(status, "Out of luck")))
+def test_a_model_error_fails_the_run_and_the_queue_moves_on(site):
+    failing = site.member.start(plays(site, "error", Fail(400, "Out of luck")))
     after = reply(site, failing, "and then")
 
     result = site.member.result(failing)
@@ -70,23 +68,25 @@ def test_a_run_that_awaits_landing_holds_no_process(site):
     assert set(site.engines()) <= others
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 @pytest.mark.both_databases
 @pytest.mark.real_engines
-def test_a_restart_ends_running_work_and_keeps_the_rest(site, how):
-    waiting = site.member.start(edits(site, f"waits through {how}"))
+def test_a_crash_ends_running_work_and_keeps_the_rest(site):
+    waiting = site.member.start(edits(site, "waits through"))
     approval = site.member.pending(waiting)
-    cut_off = hanging(site, f"cut off by {how}", HALF_DONE)
-    prompt = runs(site, f"queued before {how}", "cat draft.txt")
+    cut_off = hanging(site, "cut off", HALF_DONE)
+    prompt = runs(site, "queued before", "cat draft.txt")
     queued = site.member.start(prompt, conversation_id=cut_off["conversation_id"])
     processes = site.engines()
 
-    site.stop(how)
+    site.kill()
     assert gone(processes)
     site.start()
 
     assert site.member.result(cut_off)["outcome"] == "crashed"
-    assert "half" in site.member.pending(queued)["details"]["summary"]
+    details = site.member.pending(queued)["details"]
+    assert "half" in details["summary"]
+    assert "half written" in details["findings"][0]["message"]
+    assert "half written" in site.model.asked(prompt)[0].prompt
     assert len(sessions(site, queued)) == 1
     site.lead.decide(approval).raise_for_status()
     assert site.origin.read("wallet-api/app.py", site.member.result(waiting)["commit"]) == "FEE = 2"

@@ -7,12 +7,14 @@ from sqlalchemy import Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
+from agent_runtime.cli.checks.projects import of_stranded
 from agent_runtime.cli.tables import DECLARED
 from agent_runtime.core import drift, migrate
 from agent_runtime.core.config import Config
 from agent_runtime.core.database import Database
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.deliveries import store as deliveries
+from agent_runtime.execution import renaming
 from migrations import HEAD
 
 _RESTORE = "Restore the latest backup into an empty database: `simdeong restore FILE`."
@@ -60,6 +62,7 @@ def _examined(conn: Connection, config: Config) -> Iterator[Finding]:
         message = f"{conn.dialect.name}, schema {revision}, equal to the models."
         yield ok("database", message + _transport(conn))
         yield _deliveries(conn, config)
+        yield from map(of_stranded, renaming.stranded(conn, config))
 
 
 def _transport(conn: Connection) -> str:

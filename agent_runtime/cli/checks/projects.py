@@ -10,6 +10,7 @@ from agent_runtime.cli.checks.findings import Finding, failed, ok, warning
 from agent_runtime.cli.checks.machine import uses_discord
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.execution.renaming import Stranded
 from agent_runtime.policy.roles import approver_roles
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import remote
@@ -23,6 +24,15 @@ async def check(config: Config) -> list[Finding]:
     for name, project in config.projects.items():
         found += [*await _repository(config, name, project), *_people(config, name, project)]
     return found
+
+
+def of_stranded(work: Stranded) -> Finding:
+    what = f"{work.project} has stored work, but is not in the config."
+    remedy = f'If it was renamed, add formerly = ["{work.project}"] to the project.'
+    if not work.unfinished_runs:
+        return warning("projects", what, remedy)
+    remedy += " If it is retired, put it back until those are stopped."
+    return failed("projects", f"{what} Runs that cannot go on: {work.unfinished_runs}.", remedy)
 
 
 async def _repository(config: Config, name: str, project: Project) -> list[Finding]:

@@ -94,6 +94,8 @@ class Commits(Section):
 
 class Project(Section):
     repo: str = Field(min_length=1)
+    formerly: tuple[Name, ...] = ()
+    """Its earlier names. Work that is stored under one of them moves to this project."""
     branch: str = "main"
     channels: tuple[DiscordId, ...] = ()
     members: tuple[str, ...] | None = None

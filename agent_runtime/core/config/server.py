@@ -90,6 +90,11 @@ class Config(Section):
         return copy
 
     @property
+    def sources(self) -> tuple[Path, ...]:
+        """The config file, and then its `.env`."""
+        return self._sources
+
+    @property
     def private_paths(self) -> tuple[Path, ...]:
         """The paths that must be hidden from every sandbox."""
         return (self.data_dir, *self._sources)
@@ -163,6 +168,11 @@ class Config(Section):
             for channel in project.channels:
                 if claimed.setdefault(channel, name) != name:
                     raise ValueError(f"channel {channel} is in both {claimed[channel]} and {name}")
+        taken = set(self.projects)
+        for name, project in self.projects.items():
+            if twice := taken.intersection(project.formerly):
+                raise ValueError(f"projects.{name}.formerly: {min(twice)!r} is another's name too")
+            taken.update(project.formerly)
         for name, webhook in self.webhooks.items():
             if unknown := set(webhook.projects or ()) - set(self.projects):
                 raise ValueError(f"webhooks.{name} names the unknown project {min(unknown)!r}")

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from agent_runtime.core.projects import ProjectRenamed
 from agent_runtime.deliveries import discord
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.schedules import store
@@ -23,3 +24,7 @@ def post_schedule(
         payload["schedule"] = schedule.model_dump(mode="json", exclude={"request"})
         payload["prompt"] = schedule.request["prompt"][:300]
         discord.show(conn, schedule.place, schedule.project, "schedule", logged.id, payload)
+
+
+def move_schedules(conn: Connection, runtime: Runtime, event: ProjectRenamed) -> None:
+    store.readdress(conn, event.old, event.new)

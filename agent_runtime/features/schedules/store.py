@@ -189,3 +189,10 @@ def needed_conversations(conn: Connection) -> set[str]:
 def _open_requests(conn: Connection) -> list[RunRequest]:
     found = conn.scalars(select(schedules.c.request).where(schedules.c.state != "done"))
     return [RunRequest.model_validate(request) for request in found]
+
+
+def readdress(conn: Connection, old: str, new: str) -> None:
+    """Makes the stored requests of one project name another."""
+    for row in conn.execute(select(schedules).filter_by(project=old)).all():
+        request = row.request | {"project": new}
+        conn.execute(schedules.update().filter_by(id=row.id), {"request": request})

@@ -69,6 +69,12 @@ async def catch_up(db: Database) -> None:
         await db.transact(_close, block)
 
 
+def clear(conn: Connection) -> None:
+    """Until `catch_up` has written it again, searches read the entries directly."""
+    conn.execute(blocks.delete())
+    conn.execute(postings.delete())
+
+
 def postings_of(members: Iterable[Entry]) -> list[dict[str, int]]:
     by_term: dict[tuple[str, str, int], int] = defaultdict(int)
     for entry in members:

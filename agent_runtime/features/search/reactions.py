@@ -4,9 +4,10 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import PinsChanged, Place
 from agent_runtime.core.events import DomainEvent
+from agent_runtime.core.projects import ProjectRenamed
 from agent_runtime.execution.routing import title_of
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.search import store
+from agent_runtime.features.search import index, store
 from agent_runtime.features.search.store import Entry, Kind
 from agent_runtime.runs.approval_details import (
     CommandDetails,
@@ -94,3 +95,7 @@ def _decision_text(approval: Approval, run: Run | None) -> str:
         for vote in approval.votes
     ]
     return "\n".join([f"{subject} ({approval.kind})", *votes])
+
+
+def rebuild_index(conn: Connection, runtime: Runtime, event: ProjectRenamed) -> None:
+    index.clear(conn)  # A posting's id is made from its project's name.

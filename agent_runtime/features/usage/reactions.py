@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from agent_runtime.core.config.budgets import Budget
+from agent_runtime.core.projects import ProjectRenamed
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.usage import budgets, store
 from agent_runtime.runs.events import RunAwaitsApproval, RunFinished
@@ -13,3 +14,7 @@ def count_usage(conn: Connection, runtime: Runtime, event: RunAwaitsApproval | R
     project = runtime.config.projects.get(event.run.project)
     day = budgets.day_of(project.budget if project else Budget(), event.logged.at)
     store.count(conn, event.run, day)
+
+
+def move_usage(conn: Connection, runtime: Runtime, event: ProjectRenamed) -> None:
+    store.move(conn, event.old, event.new)

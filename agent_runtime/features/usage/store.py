@@ -88,12 +88,23 @@ def count(conn: Connection, run: Run, day: date) -> None:
         conn.execute(_REMEMBER, {"run_id": run.id, **so_far})
 
     more = _spent_since(run, Spending.model_validate(row) if row else None)
-    if not (more.runs or more.tokens or more.cost_usd):
-        return
-    person, amounts = run.requester, more.model_dump()
-    where = {"of": run.project, "on": day.isoformat(), "by": person.id, "name": person.name}
-    if not conn.execute(_ADD, where | {f"more_{k}": v for k, v in amounts.items()}).rowcount:
-        key = {"project": run.project, "day": day.isoformat(), "person_id": person.id}
+    if more.runs or more.tokens or more.cost_usd:
+        _add(conn, run.project, day.isoformat(), run.requester, more)
+
+
+def move(conn: Connection, old: str, new: str) -> None:
+    """Adds one project's days to another's, which may have some of the same."""
+    for row in conn.execute(select(usage_days).filter_by(project=old)).all():
+        person = Person(id=row.person_id, name=row.person_name)
+        _add(conn, new, row.day, person, Spending.model_validate(row))
+    conn.execute(usage_days.delete().filter_by(project=old))
+
+
+def _add(conn: Connection, project: str, day: str, person: Person, more: Spending) -> None:
+    amounts, where = more.model_dump(), {"of": project, "on": day, "by": person.id}
+    added = {f"more_{name}": amount for name, amount in amounts.items()}
+    if not conn.execute(_ADD, {**where, "name": person.name, **added}).rowcount:
+        key = {"project": project, "day": day, "person_id": person.id}
         conn.execute(usage_days.insert(), {**key, "person_name": person.name, **amounts})
 
 
