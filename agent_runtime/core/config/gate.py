@@ -12,6 +12,7 @@ from agent_runtime.core.config.base import Section
 Decision = Literal["allow", "ask", "deny"]
 DefaultRule = Literal[
     "rm-recursive-force",
+    "rm-root",
     "git-force-push",
     "git-delete-remote",
     "git-discard",

@@ -32,7 +32,7 @@ def rules(call: Call) -> Iterator[DefaultRule]:
     service, operation = _operation(call)
     if not is_known(service + operation):
         yield "dynamic"
-    elif only_reads(call) or call.args[-2:] == (operation, "help"):
+    elif only_reads(call) or call.args[-2:] in ((operation, "help"), (operation, "--help")):
         return
     elif service in _IDENTITY:
         yield "aws-iam"

@@ -4,6 +4,8 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TypeVar
 
 from agent_runtime.policy.gate.words import UNKNOWN
@@ -50,33 +52,49 @@ class Options:
     def has(self, among: str) -> bool:
         return bool(self.values(among))
 
+    def spells(self, among: str) -> bool:
+        """Like `has`, but no abbreviation counts: `--h` can be `--hard` as well as `--help`."""
+        return any(name in among.split() for name, _ in self.given)
+
     def values(self, among: str) -> list[str]:
-        return [value for name, value in self.given if _is_among(name, among)]
+        return [value for name, value in self.given if is_among(name, among)]
 
 
-def _is_among(option: str, among: str) -> bool:
+def is_among(option: str, among: str) -> bool:
     """getopt and git accept any prefix of a long option."""
     if option.startswith("--") and option != "--":
         return any(name.startswith(option) for name in among.split())
     return option in among.split()
 
 
+@lru_cache(1024)
+def _takes_value(option: str, valued: str) -> bool:
+    if any(fnmatchcase(f"{option}=", name) for name in valued.split() if name.endswith("=")):
+        return False
+    return is_among(option, valued) or any(fnmatchcase(option, name) for name in valued.split())
+
+
 def read_options(args: Sequence[str], valued: str = "", *, leading: bool = False) -> Options:
-    """`valued` lists options that take a value. With `leading`, the first operand ends options."""
+    """`valued` lists options that take a value. With `leading`, the first operand ends options.
+
+    Its names may hold wildcards. One that ends in `=` never takes the next word, so `--* --rm=`
+    is every long option but `--rm`, and `-i=` has a value only in `-iVALUE`.
+    """
     given: list[tuple[str, str]] = []
     operands: list[str] = []
-    rest = iter(args)
+    rest, listed = iter(args), names(valued)
     for word in rest:
         if word == "--":
             operands += rest
         elif word.startswith("--"):
             name, equals, value = word.partition("=")
-            takes_next = not equals and _is_among(name, valued)
+            takes_next = not equals and _takes_value(name, valued)
             given.append((name, next(rest, "") if takes_next else value))
         elif word.startswith("-") and word != "-":
             for index, letter in enumerate(word[1:], 2):
-                if _is_among(f"-{letter}", valued):
-                    given.append((f"-{letter}", word[index:] or next(rest, "")))
+                if (takes_next := f"-{letter}" in listed) or f"-{letter}=" in listed:
+                    value = word[index:] or (next(rest, "") if takes_next else "")
+                    given.append((f"-{letter}", value))
                     break
                 given.append((f"-{letter}", ""))
         else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agent_runtime.core.config.gate import DefaultRule
-from agent_runtime.policy.gate.calls import Call, Options, read_options, resolve
+from agent_runtime.policy.gate.calls import Call, Options, is_among, read_options, resolve, table
 from agent_runtime.policy.gate.words import MANY, UNKNOWN, is_known, may_be_option
 from agent_runtime.policy.gate.wrappers import Inner, Script
 
@@ -19,13 +19,38 @@ _RUNS = re.compile(
 _LOOKS_LIKE_PATH = re.compile(r"^\.|^:|[*?]|/$|\.(?!x$)[A-Za-z]\w{0,9}$|(^|/)(Make|Docker)file$")
 _DISCARDING_OPTIONS = {
     "reset": "--hard --merge",
-    "switch": "-f -C --force --discard-changes",
-    "checkout": "-f -p --force --ours --theirs --patch --pathspec-from-file",
+    "switch": "-f -C --force-create --discard-changes",
+    "checkout": "-f -p -2 -3 --force --ours --theirs --patch --pathspec-from-file",
     "checkout-index": "-f --force",
     "read-tree": "--reset",
     "rm": "-f --force",
     "update-ref": "-d",
 }
+_VALUED = (
+    "--pathspec-from-file --source --conflict --orphan --exclude* --message --push-option --repo "
+    "--receive-pack --exec --format --sort --prefix --index-output --expire*"
+)
+_VALUED_LETTERS = table(
+    {
+        "checkout, worktree": "-b -B",
+        "switch": "-c -C",
+        "restore": "-s",
+        "clean": "-e",
+        "branch": "-u",
+        "stash, update-ref": "-m",
+        "push": "-o",
+    }
+)
+_NEGATABLE = (
+    "-n --dry-run",
+    "--cached",
+    "-S --staged",
+    "-W --worktree",
+    "-f --force",
+    "-p --patch",
+)
+# These read their own arguments, and are sure to print help only if asked within so many words.
+_HELP_WITHIN = {"filter-branch": 1, "filter-repo": 1, "submodule": 1, "reflog": 2}
 
 
 def split(call: Call) -> tuple[Call, Options]:
@@ -97,8 +122,10 @@ def rules(call: Call) -> Iterator[DefaultRule]:
     for key, value in _settings(call):
         if re.fullmatch(r"remote\..*\.mirror", key) or (key.endswith(".push") and "+" in value):
             yield "git-force-push"
+    if options.spells("-h --help") or _prints_help(sub):
+        return
     if sub.program in ("push", "send-pack"):
-        yield from _push(read_options(sub.args, "-o --push-option --repo --receive-pack"))
+        yield from _push(_options(sub))
     elif _discards(sub):
         yield "git-discard"
     elif sub.program in ("reset", "checkout", "switch", "clean"):
@@ -106,6 +133,25 @@ def rules(call: Call) -> Iterator[DefaultRule]:
         branch = read_options(named, "-b -B -c").values("-b -B -c")
         if any(may_be_option(word) and word not in branch for word in named):
             yield "dynamic"
+
+
+def _options(sub: Call) -> Options:
+    """The subcommand's options, less those that a later `--no-...` takes back."""
+    args = ["--" if word == "--end-of-options" else word for word in sub.args]
+    options = read_options(args, f"{_VALUED} {_VALUED_LETTERS.get(sub.program, '')}")
+    kept, undone = [], set[str]()
+    for name, value in reversed(options.given):
+        if name.startswith("--no-"):
+            undone.update(same for same in _NEGATABLE if is_among(f"--{name[5:]}", same))
+        elif not is_among(name, " ".join(undone)):
+            kept.append((name, value))
+    return replace(options, given=tuple(reversed(kept)))
+
+
+def _prints_help(sub: Call) -> bool:
+    """An unknown word might be an option that takes `--help` as its value."""
+    words = sub.argv[: 1 + _HELP_WITHIN.get(sub.program, len(sub.args))]
+    return all(map(is_known, words)) and _options(replace(sub, argv=words)).spells("-h --help")
 
 
 def _push(options: Options) -> Iterator[DefaultRule]:
@@ -119,8 +165,7 @@ def _push(options: Options) -> Iterator[DefaultRule]:
 
 
 def _discards(sub: Call) -> bool:
-    name = sub.program
-    options = read_options(sub.args, "-b -B -c -e -s -m --source --exclude --orphan --message")
+    name, options = sub.program, _options(sub)
     operands = options.operands
     if name == "rm" and options.has("--cached -n --dry-run"):
         return False
@@ -132,10 +177,10 @@ def _discards(sub: Call) -> bool:
             return names_paths or any(map(_LOOKS_LIKE_PATH.search, operands))
         case ("checkout", _):
             return options.has("-B")
-        case ("restore", _, *_):
+        case ("restore", *_) if operands or options.has("-p --patch --pathspec-from-file"):
             return options.has("-W --worktree") or not options.has("-S --staged")
         case ("clean", *_):
-            return not options.has("-n -h --dry-run --help")
+            return not options.has("-n --dry-run")
         case ("branch", *_):
             return options.has("-D -f --force")
         case ("worktree", "remove", *_) | ("submodule", "deinit" | "update", *_):

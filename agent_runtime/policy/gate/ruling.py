@@ -12,6 +12,7 @@ _DEFAULTS: dict[DefaultRule, tuple[Decision, str]] = {
         "deny",
         "This removes a whole tree by force. Name the files, or use `rm -r` without `-f`.",
     ),
+    "rm-root": ("deny", "This removes the root, a system folder or a home. Name what should go."),
     "git-force-push": ("ask", "A forced push can overwrite commits on the remote."),
     "git-delete-remote": ("ask", "This push deletes branches or tags on the remote."),
     "git-discard": ("ask", "This git command discards work that may exist nowhere else."),

@@ -37,6 +37,10 @@ def ruled(action, at="2027-01-09T12:00+09:00"):
     [
         ("rm -rf node_modules", "allow project-allow"),
         ("git clean -fdx", "allow project-allow"),
+        ("uv run -C key=value touch deploy/prod/a", "deny production-path"),
+        ("conda run --cwd deploy touch prod/a", "deny production-path"),
+        ("pnpm --dir deploy exec touch prod/a", "deny production-path"),
+        ("terraform destroy --help", "deny project-deny"),
         ("rm -rf node_modules src", "deny rm-recursive-force"),
         ("rm -rf build/../src", "deny rm-recursive-force"),
         ("sudo rm -rf src", "deny rm-recursive-force"),
