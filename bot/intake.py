@@ -8,9 +8,10 @@ from functools import partial
 import discord
 
 from bot.client import Client
+from bot.file_warnings import file_warnings
 from bot.launch import destination, open_thread, upload
 from bot.mentions import from_person, is_aside, mentions_bot, replied_to, text_of
-from bot.models import DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
+from bot.models import Attachment, DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
 from bot.replies import UserError, explain
 from bot.retries import TRANSIENT, retrying
 from bot.runtime import Refusal, Runtime
@@ -39,11 +40,11 @@ async def take(bot: Client, message: discord.Message) -> None:
     submit, t = partial(_submit, bot, message, locale), Strings.of(locale)
     try:
         try:
-            where = await retrying(submit, _QUIET_TRIES)
+            where, uploaded = await retrying(submit, _QUIET_TRIES)
         except TRANSIENT:
             if mentions_bot(message):
                 await _say(message, t("intake.delayed"), as_reply=False)
-            where = await retrying(submit)
+            where, uploaded = await retrying(submit)
     except (Refusal, UserError) as error:
         if not _should_ignore(message, error):
             await _say(message, explain(error, t), as_reply=True)
@@ -56,6 +57,8 @@ async def take(bot: Client, message: discord.Message) -> None:
             await asyncio.wait_for(bot.http.send_typing(message.channel.id), 2)
     else:
         await open_thread(bot, where)
+    if warnings := file_warnings(t, uploaded):
+        await _say(message, warnings, as_reply=True)
 
 
 async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
@@ -65,7 +68,9 @@ async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
         await retrying(partial(runtime.request, "PUT", path, body))
 
 
-async def _submit(bot: Client, message: discord.Message, locale: str) -> DiscordOrigin:
+async def _submit(
+    bot: Client, message: discord.Message, locale: str
+) -> tuple[DiscordOrigin, list[Attachment]]:
     runtime = bot.runtime.acting_for(await _member(message))
     prompt, files = text_of(message), list(message.attachments)
     title = prompt or (files[0].filename if files else "")
@@ -84,9 +89,10 @@ async def _submit(bot: Client, message: discord.Message, locale: str) -> Discord
         where.existing_only = True
         if files:
             await _require_conversation(bot.runtime, message.channel.id)
-    body = RunRequest(prompt=prompt, discord=where, attachments=await upload(runtime, files))
+    uploaded = await upload(runtime, files)
+    body = RunRequest(prompt=prompt, discord=where, attachments=[file.id for file in uploaded])
     await runtime.post("/v1/runs", body, key=message.id)
-    return where
+    return where, uploaded
 
 
 async def _member(message: discord.Message) -> discord.Member:

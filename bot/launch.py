@@ -7,8 +7,9 @@ from typing import Any
 import discord
 
 from bot.client import Client
+from bot.file_warnings import file_warnings
 from bot.models import Attachment, DiscordOrigin, RunRequest, ScheduleRequest
-from bot.replies import UserError
+from bot.replies import UserError, strings, tell_everyone
 from bot.retries import TRANSIENT
 from bot.runtime import Runtime
 from bot.strings import locale_for
@@ -38,10 +39,11 @@ async def start_run(
     runtime = bot.runtime.acting_for(interaction.user)
     title = title or request.prompt
     request.discord = await destination_of(interaction, title, request.prompt)
-    request.attachments = await upload(runtime, [file for file in files if file])
+    uploaded = await upload(runtime, [file for file in files if file])
+    request.attachments = [file.id for file in uploaded]
     route = "/v1/runs" if isinstance(request, RunRequest) else "/v1/schedules"
     await runtime.post(route, request, key=interaction.id)
-    await announce(interaction, title, request.discord)
+    await announce(interaction, title, request.discord, uploaded)
 
 
 async def destination_of(
@@ -52,13 +54,20 @@ async def destination_of(
     return destination(interaction.channel, anchor, title, locale_for(prompt, interaction.locale))
 
 
-async def announce(interaction: discord.Interaction, text: str, where: DiscordOrigin) -> None:
+async def announce(
+    interaction: discord.Interaction,
+    text: str,
+    where: DiscordOrigin,
+    files: Sequence[Attachment] = (),
+) -> None:
     """Show what was asked in the command's answer, and open the thread from it."""
     assert isinstance(interaction.client, Client)
     # The run exists now, so a later error must not delete the message that starts its thread.
     interaction.extras["public"] = False
     await interaction.edit_original_response(content=quote(text, 900, 12) or thread_name(text))
     await open_thread(interaction.client, where)
+    if warnings := file_warnings(strings(interaction), files):
+        await tell_everyone(interaction, warnings)
 
 
 def destination(channel: Any, message_id: int, title: str, locale: str) -> DiscordOrigin:
@@ -88,14 +97,13 @@ async def open_thread(bot: Client, where: DiscordOrigin) -> None:
             log.warning("Could not open a thread in channel %s: %s", where.channel_id, error)
 
 
-async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[str]:
-    """Uploads files to the runtime at once, since Discord's links expire. Returns their ids."""
-    ids = []
-    for file in files:
-        data = await content_of(file)
-        stored = await runtime.post_for(Attachment, "/v1/attachments", data, name=file.filename)
-        ids.append(stored.id)
-    return ids
+async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[Attachment]:
+    """Uploads files to the runtime at once, since Discord's links expire."""
+    route = "/v1/attachments"
+    return [
+        await runtime.post_for(Attachment, route, await content_of(file), name=file.filename)
+        for file in files
+    ]
 
 
 async def content_of(file: discord.Attachment) -> bytes:

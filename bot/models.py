@@ -15,16 +15,6 @@ class Answers(Struct, kw_only=True):
     answers: list[str]
 
 
-class Attachment(Struct, kw_only=True):
-    id: str
-    name: str
-    kind: str
-    media_type: str
-    size: int
-    sha256: str
-    created_at: datetime
-
-
 class Ballot(Struct, kw_only=True):
     decision: str
     reason: str | None = None
@@ -232,6 +222,13 @@ class Entry(Struct, kw_only=True):
     note: str = ""
     marks: dict[str, str] = field(default_factory=dict)
     documents: dict[str, Any] = field(default_factory=dict)
+
+
+class FileWarning(Struct, kw_only=True):
+    code: str
+    file: str
+    detail: str
+    message: str
 
 
 class Finding(Struct, kw_only=True):
@@ -509,6 +506,17 @@ class Violation(Struct, kw_only=True):
     reason: str
     rule: str | None = None
     owner: str | None = None
+
+
+class Attachment(Struct, kw_only=True):
+    id: str
+    name: str
+    kind: str
+    media_type: str
+    size: int
+    sha256: str
+    created_at: datetime
+    warnings: list[FileWarning] = field(default_factory=list)
 
 
 class ForkConversationBody(Struct, kw_only=True):

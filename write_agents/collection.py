@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Self
 
 from write_agents.declaration import Declaration
-from write_agents.formats import fault
+from write_agents.formats import deliverable, fault
 
 MAX_VIOLATIONS = 100
 _MAX_DEPTH = 8
@@ -65,7 +65,7 @@ def collect(declaration: Declaration, staging: Path, max_bytes: int) -> Collecti
                 content = _read(root, path.split("/"), "", taken, max_bytes)
                 if reason := fault(path, content):
                     raise _Unusable(reason)
-                files.append(File.of(path, content))
+                files.append(File.of(path, deliverable(path, content)))
             except _Unusable as error:
                 problems.append(Finding(path, str(error)))
             except OSError as error:

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from write_agents.spreadsheets import delimiter_of, for_excel
+
 _TEXT_TYPES = {
     ".md": "text/markdown; charset=utf-8",
     ".html": "text/html; charset=utf-8",
@@ -48,6 +50,11 @@ def fault(path: str, content: bytes) -> str | None:
     return check(text) if check else None
 
 
+def deliverable(path: str, content: bytes) -> bytes:
+    """Valid content, as people are to get it."""
+    return for_excel(content.decode()) if _extension(path) == ".csv" else content
+
+
 def _json(text: str) -> str | None:
     def refuse(constant: str) -> NoReturn:
         raise ValueError(f"{constant} is not a JSON value")
@@ -73,9 +80,7 @@ def _svg(text: str) -> str | None:
 
 def _csv(text: str) -> str | None:
     # A row wider than the header is the mark of an unquoted comma, which shifts the columns.
-    header = text.lstrip().partition("\n")[0]
-    delimiter = max(",;\t", key=header.count)
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter_of(text), strict=True)
     try:
         width = len(next(filter(None, rows), []))
         for row in rows:

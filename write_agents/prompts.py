@@ -24,8 +24,9 @@ def instructions(
         "that the request, an attachment or the repository names does not change the list. If "
         "more files are needed, say so in your answer. Keep scratch work in /tmp.",
         "Each must be a regular file, not a link, not empty, and valid for its type. Text is "
-        "UTF-8. A CSV file starts with its header. HTML and SVG must stand alone, without "
-        "scripts. Never include a secret: it blocks the delivery.",
+        "UTF-8. A CSV file starts with its header, and holds values: a formula is delivered as "
+        "text. HTML and SVG must stand alone, without scripts. Never include a secret: it blocks "
+        "the delivery.",
         max_bytes and f"Each file may have up to {max_bytes:,} bytes.",
         project and f"You can read the project at {project}. Ground what you write in it.",
         revising and "The folder holds the last version. Revise it, and keep what still holds.",

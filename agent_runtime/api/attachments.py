@@ -1,4 +1,3 @@
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -28,7 +27,6 @@ async def upload(
     if not roles.can(runtime.config, caller, "run", None):
         raise Forbidden("None of your roles may start work.", code="not_a_member")
     data = await read_file(request, intake.MAX_BYTES, name)
-    given = name, data, request.headers.get("content-type")
-    attachment = await asyncio.to_thread(intake.receive, runtime.storage, *given)
+    attachment = await intake.receive(runtime.storage, runtime.secrets, name, data)
     await runtime.db.transact(store.add, attachment, caller.id)
     return attachment

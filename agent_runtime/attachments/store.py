@@ -2,10 +2,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
+from pydantic import field_validator
 from sqlalchemy import BigInteger, Column, Connection, select
 
+from agent_runtime.attachments.formats.reading import GapCode
 from agent_runtime.core.errors import Invalid
-from agent_runtime.core.schema import Id, Instant, Key, Record, Word, table
+from agent_runtime.core.schema import Id, Instant, Json, Key, Record, Word, table
 
 attachments = table(
     "attachments",
@@ -17,11 +19,25 @@ attachments = table(
     Column("size", BigInteger, nullable=False),
     Column("sha256", Word, nullable=False),
     Column("created_at", Instant, nullable=False),
+    Column("warnings", Json),
 )
 
 
+class FileWarning(Record):
+    """A way in which the text that the agent gets differs from the file, or may.
+
+    `file` is the upload's name, or a path within it. By `code`, `detail` is line or page numbers,
+    a count, an encoding or a cause. `message` says all of it in English.
+    """
+
+    code: GapCode
+    file: str
+    detail: str
+    message: str
+
+
 class Attachment(Record):
-    """Text is stored as UTF-8, however it arrived."""
+    """Any file but an image is stored as masked text in UTF-8, however it arrived."""
 
     id: str
     name: str
@@ -30,6 +46,12 @@ class Attachment(Record):
     size: int
     sha256: str
     created_at: datetime
+    warnings: tuple[FileWarning, ...] = ()
+
+    @field_validator("warnings", mode="before")
+    @classmethod
+    def _none_in_older_rows(cls, value: object) -> object:
+        return value or ()
 
 
 def add(conn: Connection, attachment: Attachment, owner: str) -> None:

@@ -1,5 +1,6 @@
 """/investigate, the /investigation commands, and the buttons of an investigation's cards."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import discord
@@ -12,6 +13,7 @@ from bot.delivery import Delivery
 from bot.feature import Feature, command, filled, handles, renders
 from bot.launch import announce, content_of, destination_of, upload
 from bot.models import (
+    Attachment,
     DiscordOrigin,
     Evidence,
     Intake,
@@ -52,9 +54,11 @@ class Investigations(Feature):
     ) -> None:
         runtime = self.runtime(interaction)
         where = await _destination(interaction, symptom)
-        attachments = await upload(runtime, [file] if file else [])
-        body = Intake(symptom=symptom, attachments=attachments, discord=where)
-        await _announce(interaction, await runtime.post_for(Overview, _ROUTE, body), where)
+        uploaded = await upload(runtime, [file] if file else [])
+        body = Intake(symptom=symptom, attachments=[each.id for each in uploaded], discord=where)
+        await _announce(
+            interaction, await runtime.post_for(Overview, _ROUTE, body), where, uploaded
+        )
 
     @command("investigation import", answer="public")
     async def import_(self, interaction: discord.Interaction, file: discord.Attachment) -> None:
@@ -158,8 +162,13 @@ async def _destination(interaction: discord.Interaction, text: str) -> DiscordOr
     return replace(await destination_of(interaction, text, text), title="")
 
 
-async def _announce(interaction: discord.Interaction, case: Overview, where: DiscordOrigin) -> None:
-    await announce(interaction, case.symptom, replace(where, title=case.title))
+async def _announce(
+    interaction: discord.Interaction,
+    case: Overview,
+    where: DiscordOrigin,
+    files: Sequence[Attachment] = (),
+) -> None:
+    await announce(interaction, case.symptom, replace(where, title=case.title), files)
 
 
 async def _here(interaction: discord.Interaction) -> str:

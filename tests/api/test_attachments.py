@@ -3,12 +3,18 @@
 import base64
 import gzip
 import hashlib
+import io
+import zipfile
 
+import httpx
 import pytest
 
 from agent_runtime.attachments.intake import MAX_BYTES
-from agent_runtime.demo.model import Run, Say
+from agent_runtime.demo.model import Run, Say, Write
+from tests.support import files
 
+SITE = {"config": {"secret_patterns": [r"\d{6}-[1-4]\d{6}"]}}
+PERSON = "900101-" + "1234567"
 LOG = "결제 승인에 실패했습니다: 잔액 부족\n"
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -100,3 +106,66 @@ def test_a_writer_reads_attachments_but_they_declare_nothing(site):
 
     assert [file["path"] for file in run["result"]["artifacts"]] == ["note.md"]
     assert [file["path"] for file in run["result"]["violations"]] == ["other.md"]
+
+
+def evidence_prompt(site, symptom, *ids):
+    body = {"project": "payments", "symptom": symptom, "attachments": ids}
+    opened = site.member.ok("POST", "/v1/investigations", body)
+    site.member.ok("GET", f"/v1/investigations/{opened['id']}", wait=60)
+    return site.model.asked(symptom)[0].prompt
+
+
+@pytest.mark.both_databases
+def test_sender_and_agent_are_told_of_bytes_that_do_not_fit(site):
+    kept = upload(site.member, "mixed.log", files.MIXED_LOG + b"filler\n" * 10_000).json()
+    run = site.member.run("read the mixed log", kind="chat", attachments=[kept["id"]])
+    (warning,) = kept["warnings"]
+
+    assert (warning["code"], warning["file"], warning["detail"]) == (
+        "misfit_bytes",
+        "mixed.log",
+        "21",
+    )
+    assert run["attachments"] == [kept]
+    assert warning["message"] in site.model.asked("read the mixed log")[0].prompt
+    assert warning["message"] in evidence_prompt(site, "a mixed symptom", kept["id"])
+
+
+def test_every_format_is_masked_for_runs_and_investigations_and_on_disk(site):
+    cell = (int(PERSON.replace("-", "")), r"000000\-0000000")
+    entries = {
+        "a.xlsx": files.xlsx(cell),
+        "b.xls": files.xls(cell),
+        "c.pdf": files.pdf(PERSON),
+        "d.docx": files.docx(files.paragraph(PERSON[:4], PERSON[4:])),
+        "e.xls": files.mhtml(f"<table><td>{PERSON.replace('-', '&#45;')}"),
+        "f.log": PERSON.encode("utf-16"),
+        f"{PERSON}.png": PNG,
+    }
+    kept = upload(site.member, "all.zip", files.zipped(entries)).json()
+    site.member.run("read every format", kind="chat", attachments=[kept["id"]])
+    asked = site.model.asked("read every format")[0].prompt
+
+    assert [(each["code"], each["file"]) for each in kept["warnings"]] == [
+        ("member_left_out", "all.zip/[masked].png"),
+        ("masked", "all.zip"),
+    ]
+    for prompt in (asked, evidence_prompt(site, "a formatted symptom", kept["id"])):
+        assert prompt.splitlines().count("[masked]") == 6
+        assert PERSON[-7:] not in prompt
+    assert not any(PERSON.encode() in content for content in site.stored().values())
+
+
+def test_a_csv_artifact_is_the_same_safe_file_by_every_way(site):
+    site.model.on("export a table", Write("t.csv", "이름,잔액\n=1+1,-5\n"), Say("Done."))
+    run = site.member.run("export a table", kind="write", topic="table", paths=["t.csv"])
+    route, safe = f"/v1/runs/{run['id']}", "\ufeff이름,잔액\n'=1+1,-5\n".encode()
+    link = site.member.get(f"{route}/artifact-link?path=t.csv").json()["url"]
+    (listed,) = run["result"]["artifacts"]
+
+    assert (listed["size"], listed["sha256"]) == (len(safe), hashlib.sha256(safe).hexdigest())
+    assert site.member.get(f"{route}/artifacts/t.csv").content == safe
+    assert httpx.get(link, trust_env=False).content == safe
+    assert (site.data / "runtime/write-agents/table/t.csv").read_bytes() == safe
+    with zipfile.ZipFile(io.BytesIO(site.member.get(f"{route}/artifacts.zip").content)) as packed:
+        assert packed.read("t.csv") == safe

@@ -8,6 +8,7 @@ import pytest
 from agent_runtime.demo.model import Answer, Run, Say, Write
 from tests.bot.conftest import Team
 from tests.support.discord_loopback import LoopbackDiscord
+from tests.support.files import MIXED_LOG, pdf
 from tests.support.runtime import installed
 
 WRITERS = {"adr": {"description": "A decision record"}, "release-notes": {}}
@@ -80,3 +81,16 @@ def test_consult_delivers_its_outcome(team):
     card = team.wait_for(thread, "Add an index.")
 
     assert b"- It is slow." in team.discord.files(card)["consultation.md"]
+
+
+def test_the_sender_is_told_in_their_language_what_was_not_read(team):
+    discord, mixed = team.discord, ("mixed.log", MIXED_LOG)
+    asked = discord.mention(team.ada, team.channel, "이 로그를 봐 주세요", files=[mixed])
+    told = discord.wait_for(team.channel, "`mixed.log`: 인코딩에 맞지 않는 바이트")
+    discord.slash(
+        team.ada, team.channel, "investigate", symptom="Slow", file=("a.pdf", pdf("a", ""))
+    )
+
+    assert told["message_reference"]["message_id"] == int(asked["id"])
+    assert "읽지 못했습니다: 21." in told["content"]
+    assert "not read: 2." in discord.wait_for(team.channel, "`a.pdf`: these pages")["content"]

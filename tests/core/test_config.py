@@ -118,3 +118,16 @@ def test_a_broken_env_line_is_named_by_its_number_alone(load, line):
 def test_what_is_no_text_is_refused(load):
     with pytest.raises(ConfigError, match="not a text file"):
         load("x", encode=lambda _: b"PK\x03\x04\0\0\xff")
+
+
+def test_one_korean_word_in_cp949_is_not_taken_for_chinese(load):
+    assert load(env="KEY=완료", encode=lambda text: text.encode("cp949")).secret("KEY") == "완료"
+
+
+def test_bytes_that_do_not_fit_are_refused_in_a_value_but_not_in_a_comment(load):
+    def damaged(text):
+        return text.encode("utf-8-sig").replace(b"?", b"\xb0")
+
+    assert load(env="KEY=a # ?", encode=damaged).secret("KEY") == "a"
+    with pytest.raises(ConfigError, match=r"\.env: line 2: some bytes do not fit"):
+        load(env="A=b\nKEY=a?", encode=damaged)

@@ -1,33 +1,25 @@
-import datetime as dt
-import gzip
-import io
 import random
 import unicodedata
-import zipfile
 
-import openpyxl
 import pytest
-from hypothesis import given, seed, settings
-from hypothesis import strategies as st
 
-from agent_runtime.core.decoding import MAX_UNPACKED_BYTES, Image, Text, read_upload
-from agent_runtime.core.errors import Invalid
-
-LOG = "2027-01-04 09:00:01 ERROR 결제 승인 실패\n\n2027-01-04 09:00:02 INFO 재시도 3회\n"
+from agent_runtime.core.decoding import decode, image_type
+from tests.support.files import LOG, MIXED_LOG
 
 
-def zipped(entries):
-    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in entries.items():
-            archive.writestr(name, content)
-    return out.getvalue()
-
-
-@pytest.mark.parametrize("text", [LOG, "결제가 안 됩니다", "잔액부족", "error 42"])
+@pytest.mark.parametrize("text", [LOG, LOG * 20, "결제가 안 됩니다", "error 42"], ids=len)
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_unicode_with_or_without_a_mark(text, mark, encoding):
-    assert read_upload("a", (mark + text).encode(encoding), None) == Text(text, encoding)
+    found = decode((mark + text).encode(encoding))
+
+    assert (found.text, found.is_guess, found.misfit_lines) == (text, False, ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("text", ["잔액부족", "잔액부족" * 99, "上海\n" * 99], ids=len)
+def test_a_mark_decides(text, encoding):
+    assert decode(text.encode(encoding)).text == text
 
 
 @pytest.mark.parametrize(
@@ -36,37 +28,106 @@ def test_unicode_with_or_without_a_mark(text, mark, encoding):
         (LOG, "cp949"),
         ("오류", "cp949"),
         ("똠방각하 주문이 실패했습니다", "cp949"),
-        ("Café Müller – “naïve” €5", "cp1252"),
         ("Größe überschritten", "cp1252"),
         ("it’s done", "cp1252"),
         ("café", "cp1252"),
+        ("id;Descrição;Situação\n1;Transação;Operação\n", "cp1252"),
+        ("Artikel;Größe\n1;42\n", "cp1252"),
+        ("id;błąd\n1;Łódź\n", "cp1250"),
+        ("伝票番号,状態\n4711,エラー: 在庫不足\n", "cp932"),
+        ("订单,状态\n4711,库存不足\n", "gbk"),
     ],
 )
-def test_legacy_encodings_whatever_the_type_claims(text, encoding):
-    assert read_upload("a.png", text.encode(encoding), "image/png") == Text(text, encoding)
+def test_legacy_encodings(text, encoding):
+    assert decode(text.encode(encoding)).text == text
 
 
 @pytest.mark.parametrize(
-    "data",
+    ("text", "encoding"),
     [
-        LOG.replace("\n", "\r\n").encode(),
-        LOG.replace("\n", "\r").encode(),
-        LOG.replace("\n", "\r\r\n").encode(),
-        LOG.replace("ERROR", "\x1b[1;31mERROR\x1b(B\x1b[m").encode(),
-        unicodedata.normalize("NFD", LOG).encode(),
-        gzip.compress(LOG.encode("cp949"), mtime=0),
-        b"\0" * 4096 + LOG.encode(),
+        ("Café Müller – “naïve” €5", "cp1252"),
+        ("España", "cp1252"),
+        ("홍길동", "cp949"),
+        ("잔액부족", "utf-16-le"),
+        ("잔액부족", "utf-16-be"),
     ],
-    ids=["crlf", "cr", "crcrlf", "colour", "nfd", "gzip", "truncated"],
 )
-def test_a_log_reads_the_same_however_it_was_saved(data):
-    assert read_upload("app.log", data, None).text == LOG
+def test_a_text_too_short_to_tell_is_never_misread_silently(text, encoding):
+    found = decode(text.encode(encoding))
+
+    assert found.text == text or found.is_guess or found.misfit_lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp949"])
+@pytest.mark.parametrize("before", ["ok\n" * 100_000, "x=1," * 100_000], ids=["lines", "one line"])
+def test_the_first_korean_may_come_late(encoding, before):
+    assert decode((before + LOG).encode(encoding)).text == before + LOG
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp949"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        LOG.replace("\n", "\r\n"),
+        LOG.replace("\n", "\r"),
+        LOG.replace("\n", "\r\r\n"),
+        LOG.replace("ERROR", "\x1b[1;31mERROR\x1b(B\x1b[m"),
+        "\0" * 4096 + LOG,
+        "\0" * 4099 + LOG,
+        LOG + "\0" * 4099,
+    ],
+    ids=["crlf", "cr", "crcrlf", "colour", "truncated", "truncated oddly", "preallocated"],
+)
+def test_a_log_reads_the_same_however_it_was_saved(saved, encoding):
+    found = decode(saved.encode(encoding))
+
+    assert (found.text, found.misfit_lines) == (LOG, ())
+
+
+@pytest.mark.parametrize(
+    ("saved", "text"),
+    [
+        (unicodedata.normalize("NFD", LOG), LOG),
+        ("\x1b[31mERROR\x1b[0m\n", "ERROR\n"),
+        ("8=FIX.4.2\x019=65\x0135=A\x01\n", "8=FIX.4.2\x019=65\x0135=A\x01\n"),
+        ("", ""),
+    ],
+)
+def test_control_characters_and_decomposed_letters(saved, text):
+    assert decode(saved.encode()).text == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp949"])
 def test_a_letter_cut_in_half_spoils_only_itself(encoding):
-    data = (LOG + "끝").encode(encoding)[:-1]
-    assert read_upload("a", data, None) == Text(LOG + "\ufffd", encoding)
+    log, half = LOG.encode(encoding), "끝".encode(encoding)[:-1]
+    at_the_end, within = decode(log + half), decode(log * 20 + half + b"\n" + log * 20)
+
+    assert (at_the_end.text, at_the_end.misfit_lines) == (LOG + "\ufffd", (4,))
+    assert decode(half[-1:] + b"\n" + log * 20).text == "\ufffd\n" + LOG * 20
+    assert (within.text, within.misfit_lines) == (LOG * 20 + "\ufffd\n" + LOG * 20, (61,))
+
+
+@pytest.mark.parametrize(
+    ("data", "start", "line"),
+    [
+        (MIXED_LOG, "정상 처리되었습니다\n" * 20, 21),
+        (b"job ok\r\n" * 60 + "ERROR 잔액\r\n".encode("utf-16-le"), "job ok\n" * 60 + "ERROR", 61),
+        (LOG.encode("cp949") * 20 + "정상입니다\n".encode(), LOG * 20, 61),
+    ],
+    ids=["utf-8, cp949", "ascii, utf-16", "cp949, utf-8"],
+)
+def test_mixed_encodings_keep_the_larger_part_and_name_the_other(data, start, line):
+    found = decode(data)
+
+    assert found.text.startswith(start)
+    assert found.misfit_lines[0] == line
+
+
+@pytest.mark.parametrize(
+    "data", [random.Random(1).randbytes(4096), bytes(range(32)) * 20, bytes(64)], ids=len
+)
+def test_binary_data_is_no_text(data):
+    assert decode(data) is None
 
 
 @pytest.mark.parametrize(
@@ -79,49 +140,4 @@ def test_a_letter_cut_in_half_spoils_only_itself(encoding):
     ],
 )
 def test_images(start, kind):
-    assert read_upload("message.txt", start + b"\0" * 9, "text/plain") == Image(f"image/{kind}")
-
-
-def test_each_sheet_becomes_csv_with_values_as_they_were_shown():
-    book = openpyxl.Workbook()
-    book.active.title = "주문"
-    book.active.append(["날짜", "메모", "비율", "번호"])
-    book.active.append([dt.date(2027, 1, 4), "가, 나", 0.07, 42])
-    book.active["C2"].number_format = "0%"
-    book.active["D2"].number_format = "00000"
-    book.create_sheet("합계").append([0.1 + 0.2, True])
-    book.save(out := io.BytesIO())
-    assert read_upload("export", out.getvalue(), None).text == (
-        '# Sheet: 주문\n날짜,메모,비율,번호\n2027-01-04,"가, 나",7%,00042\n'
-        "\n# Sheet: 합계\n0.3,TRUE\n"
-    )
-
-
-REFUSED = {
-    "PDF": lambda: b"%PDF-1.7\nplain enough",
-    r"\.xls,": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
-    "HEIC": lambda: b"\0\0\0\x18ftypheic",
-    "binary": lambda: random.Random(1).randbytes(4096),
-    "zip archive": lambda: zipped({"a.log": LOG}),
-    "spreadsheet or archive is damaged": lambda: zipped({"xl/workbook.xml": "<"}),
-    "cut short": lambda: gzip.compress(LOG.encode())[:-12],
-    "unpacks to more": lambda: gzip.compress(b"a" * (MAX_UNPACKED_BYTES + 1), 1),
-    "32 MiB": lambda: zipped({"xl/workbook.xml": b" " * (MAX_UNPACKED_BYTES + 1)}),
-}
-
-
-@pytest.mark.parametrize("cause", REFUSED)
-def test_a_refusal_names_the_file_and_the_cause(cause):
-    with pytest.raises(Invalid, match=f"증거.*{cause}"):
-        read_upload("증거", REFUSED[cause](), None)
-
-
-@seed(4)
-@settings(deadline=None, database=None)
-@given(st.sampled_from([b"", b"\xff\xfe", b"\x1f\x8b", b"PK\x03\x04"]), st.binary())
-def test_any_bytes_give_storable_text_or_a_refusal(start, rest):
-    try:
-        found = read_upload("a", start + rest, None)
-    except Invalid:
-        return
-    assert isinstance(found, Image) or not {0, 13} & set(found.text.encode())
+    assert image_type(start + b"\0" * 9) == f"image/{kind}"

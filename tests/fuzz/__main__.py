@@ -15,7 +15,7 @@ PROPERTIES = {
     "splitter": "tests.bot.test_text",
     "stream": "tests.fuzz.test_engine_stream",
     "imports": "tests.fuzz.test_imports",
-    "uploads": "tests.core.test_decoding",
+    "uploads": "tests.attachments.test_formats",
 }
 _MEMORY = 2**30
 _SECONDS_AN_INPUT = 10

@@ -10,11 +10,14 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 from pydantic import ValidationError
 
+from agent_runtime.core import decoding
 from agent_runtime.core.config import mistakes
 from agent_runtime.core.config.server import Config
-from agent_runtime.core.errors import ConfigError, Invalid
+from agent_runtime.core.errors import ConfigError
 
 _PADDING = " \t\u00a0\u200b\u3000\ufeff"
+# A config has few words beyond ASCII, too few to tell more encodings apart.
+_ENCODINGS = (*decoding.UNICODE, "cp949", "cp1252")
 
 
 def config_path(given: Path | None = None) -> Path:
@@ -73,12 +76,17 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    # Every command reads these files, and asking chardet costs 0.2 s and 35 MB for good.
+    # UTF-8 is TOML's own encoding, so only a file that is not UTF-8 is worth that.
     if b"\0" not in data:
         with suppress(UnicodeDecodeError):
             return re.sub(r"\r+\n?", "\n", data.decode().lstrip("\ufeff"))
-    from agent_runtime.core import decoding
-
-    with suppress(Invalid):
-        if isinstance(content := decoding.read_upload(path.name, data), decoding.Text):
-            return content.text
-    raise ConfigError(f"{path} is not a text file. Save it as UTF-8.")
+    if (found := decoding.decode(data, _ENCODINGS)) is None:
+        raise ConfigError(f"{path} is not a text file. Save it as UTF-8.")
+    if misfit := re.search(r"(?m)^[^#\n]*\ufffd", found.text):
+        number = found.text.count("\n", 0, misfit.start()) + 1
+        raise ConfigError(
+            f"{path}: line {number}: some bytes do not fit the file's encoding, "
+            f"{found.encoding.upper()}. Type the line again, and save the file as UTF-8."
+        )
+    return found.text

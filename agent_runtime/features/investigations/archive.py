@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from agent_runtime.core import yaml_files
 from agent_runtime.core.config.gate import GateConfig
-from agent_runtime.core.decoding import Image, read_upload
+from agent_runtime.core.decoding import image_type
 from agent_runtime.core.errors import Invalid, SimdeongError, TooLarge, explain
 from agent_runtime.core.storage import Storage
 from agent_runtime.features.investigations import report, rules
@@ -141,7 +141,7 @@ class _Files:
             raise ValueError(f"the screenshot {_image_path(piece)} is missing")
         if (len(content), hashlib.sha256(content).hexdigest()) != (piece.size, piece.sha256):
             raise ValueError(f"the evidence {piece.name!r} does not match its size and hash")
-        if not piece.is_text and read_upload(piece.name, content) != Image(piece.media_type):
+        if not piece.is_text and image_type(content) != piece.media_type:
             raise ValueError(f"the evidence {piece.name!r} is no {piece.media_type}")
         self.contents[piece.sha256] = content
         return piece.model_copy(update={"text": None})

@@ -1,7 +1,7 @@
 """Turns pasted text and uploads into masked, stored pieces of evidence."""
 
 import asyncio
-import codecs
+import re
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from agent_runtime.attachments import intake
 from agent_runtime.attachments import store as attachments
 from agent_runtime.attachments.store import Attachment, owned
-from agent_runtime.core.decoding import Text, read_upload
+from agent_runtime.core.decoding import tidy
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import now
 from agent_runtime.execution.requests import Input
@@ -49,9 +49,13 @@ def plain_piece(runtime: Runtime, actor: Actor, name: str, masked: str) -> Piece
 
 def _cleaned(pasted: Pasted) -> str:
     """Cleans pasted text as an upload is cleaned: colour codes could hide a secret from masking."""
-    upload = read_upload(pasted.name, codecs.BOM_UTF8 + pasted.text.encode())
-    assert isinstance(upload, Text)
-    return upload.text
+    sample = pasted.text.strip("\0")[:65_536] or pasted.text[:65_536]
+    if 50 * len(re.findall(r"[\0\x02-\x06\x0e-\x19]", sample)) > max(len(sample), 50):
+        raise Invalid(
+            f"Cannot read {pasted.name!r}: it is binary data, not text. Upload the file instead.",
+            code="unreadable_file",
+        )
+    return tidy(pasted.text)
 
 
 async def _text_piece(runtime: Runtime, actor: Actor, name: str, text: str) -> Piece:
@@ -66,9 +70,14 @@ async def _file_piece(runtime: Runtime, actor: Actor, file: Attachment) -> Piece
         raise Invalid(f"attachments: {file.name} is no longer kept. Send it again.") from None
     if file.kind == "image":
         return _piece(runtime, actor, file.name, file.media_type, file.size, file.sha256)
+    # The upload was masked as it came in, unless that was before a pattern was added.
     piece = await _text_piece(runtime, actor, file.name, content.decode())
     if piece.sha256 != file.sha256 and await runtime.db.transact(_point_to_masked, file, piece):
         runtime.storage.blob(file.sha256).unlink(missing_ok=True)
+    # Every prompt explains the mask. Other warnings must stay with the text, even in an export.
+    if notes := intake.notes(each for each in file.warnings if each.code != "masked"):
+        text = "\n".join([*notes, "", content.decode()])
+        return await _text_piece(runtime, actor, file.name, text)
     return piece
 
 

@@ -94,11 +94,12 @@ class Source:
     def text(self, folder: str, name: str) -> str:
         path = join(folder, name)
         if path in self.files and path not in self._texts:
-            self._texts[path] = ""
             try:
-                if isinstance(found := decoding.read_upload(path, self._read(path)), decoding.Text):
-                    self._texts[path] = found.text
+                found = decoding.decode(self._read(path))
             except Invalid:
+                found = None
+            self._texts[path] = found.text if found else ""
+            if found is None:
                 self.problems[path] = "it cannot be read as text"
         return self._texts.get(path, "")
 
