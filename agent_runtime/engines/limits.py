@@ -26,7 +26,7 @@ MB = 2**20
 _SPARE_PROCESSES = 32
 # The next measurement is due before the free memory could be used up at this rate.
 _BYTES_PER_SECOND, _SHORTEST_PAUSE, _LONGEST_PAUSE = 4096 * MB, 0.05, 0.5
-_SECONDS_TO_DIE = 2
+_MOST_KILL_ROUNDS = 5
 _NO_SPACE = re.compile(r"(?i)No space left on device|\bENOSPC\b")
 _NO_PROCESS = re.compile(
     r"(?i)(?:fork|spawn|thread|BlockingIOError)[^\n]{0,80}(?:temporarily unavailable|EAGAIN)"
@@ -57,8 +57,7 @@ class Monitor:
         self._memory = limits.sandbox_memory_mb * MB
         self.cgroup: Cgroup | None = None
         self._hits: dict[str, float] = {}
-        self._memory_kills = self._refused_forks = self._used = 0
-        self._crowded_since: float | None = None
+        self._memory_kills = self._refused_forks = self._kill_rounds = self._used = 0
         self._watching: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -105,7 +104,7 @@ class Monitor:
     async def _watch(self) -> None:
         while True:
             pause = (self._memory - self._used) / _BYTES_PER_SECOND
-            pause = 0 if self._crowded_since else min(pause, _LONGEST_PAUSE)
+            pause = 0 if self._kill_rounds else min(pause, _LONGEST_PAUSE)
             await asyncio.sleep(max(pause, _SHORTEST_PAUSE))
             await self.measure()
 
@@ -137,13 +136,13 @@ class Monitor:
         return used
 
     def _limit_processes(self, root: Path, running: Sequence[Member]) -> None:
-        """Kills the commands. If that does not soon help, as with a fork bomb, ends the sandbox."""
+        """Kills the commands. If that does not help, as with a fork bomb, ends the sandbox."""
         if sum(each.threads for each in running) <= self._limits.sandbox_processes:
-            self._crowded_since = None
+            self._kill_rounds = 0
             return
         self._record(self._too_many())
-        self._crowded_since = self._crowded_since or time.monotonic()
-        if time.monotonic() - self._crowded_since > _SECONDS_TO_DIE:
+        self._kill_rounds += 1
+        if self._kill_rounds > _MOST_KILL_ROUNDS:
             victims = [each for each in running if each.folder == root / "proc/1"]
         else:
             victims = [each for each in running if each.is_command]

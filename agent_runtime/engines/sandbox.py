@@ -322,9 +322,10 @@ async def _start(
 
 
 def _readable(text: str) -> int:
-    descriptor = os.memfd_create("file")
-    os.pwrite(descriptor, text.encode(), 0)
-    return descriptor
+    # Pythons built for an old glibc, as conda-forge's are, lack os.memfd_create.
+    with tempfile.TemporaryFile() as file:
+        os.pwrite(file.fileno(), text.encode(), 0)
+        return os.dup(file.fileno())
 
 
 async def _read_all(pipe: BinaryIO) -> bytes:

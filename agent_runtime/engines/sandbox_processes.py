@@ -1,6 +1,7 @@
 """Measures and kills a sandbox's processes from outside, through the sandbox's own /proc."""
 
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -11,6 +12,12 @@ from pathlib import Path
 from agent_runtime.engines.container_exec import COMMAND_OOM_SCORE, PROGRAMS
 
 _FIELD = re.compile(r"(?m)^(Threads|RssAnon|RssShmem|VmSwap|Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)")
+_PENDING = re.compile(r"(?m)^ShdPnd:\s+(\w+)")
+_KILL = 1 << (signal.SIGKILL - 1)
+# Pythons built for an old kernel, as conda-forge's are, lack signal.pidfd_send_signal.
+_PIDFD_SEND_SIGNAL = 424
+
+_libc = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True)
@@ -33,14 +40,14 @@ class Member:
     def exact(self) -> "Member":
         """Counts only its part of the pages that it shares with forks. This is slow to read."""
         with contextlib.suppress(OSError, KeyError):
-            sizes = _fields(self.folder / "smaps_rollup")
+            sizes = _fields((self.folder / "smaps_rollup").read_text())
             private = sizes["Pss_Anon"] + sizes["SwapPss"]
             return Member(self.folder, self.threads, private * 1024, sizes["Pss_Shmem"] * 1024)
         return self
 
     def kill(self) -> None:
         with contextlib.suppress(OSError), _opened(self.folder) as process:
-            signal.pidfd_send_signal(process, signal.SIGKILL)
+            _libc.syscall(_PIDFD_SEND_SIGNAL, process, int(signal.SIGKILL), None, 0)
 
 
 @contextlib.contextmanager
@@ -57,18 +64,22 @@ def root_of(pid: int, namespace: int) -> Iterator[Path]:
 
 
 def members(root: Path) -> list[Member]:
+    """Leaves out those that are killed already: on a busy machine, dying can take seconds."""
     found = []
     for folder in (root / "proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, KeyError):
-            status = _fields(folder / "status")
+            text = (folder / "status").read_bytes().decode("latin-1")
+            if any(int(mask, 16) & _KILL for mask in _PENDING.findall(text)):
+                continue
+            status = _fields(text)
             private = status.get("RssAnon", 0) + status.get("VmSwap", 0)
             shared = status.get("RssShmem", 0)
             found.append(Member(folder, status["Threads"], private * 1024, shared * 1024))
     return found
 
 
-def _fields(file: Path) -> dict[str, int]:
-    return {name: int(value) for name, value in _FIELD.findall(file.read_bytes().decode("latin-1"))}
+def _fields(text: str) -> dict[str, int]:
+    return {name: int(value) for name, value in _FIELD.findall(text)}
 
 
 @contextlib.contextmanager

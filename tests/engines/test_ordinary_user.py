@@ -31,7 +31,7 @@ def test_isolation_holds_for_an_ordinary_user():
         entering = [*reachable(ROOT, Path(sys.prefix), Path(sys.base_prefix)), *NOBODY]
     tests = [f"tests/{name}.py" for name in ("engines/test_isolation", "engines/test_container")]
     wanted = "(no_key and False) or writable_mounts or same_variables or large_folder"
-    wanted += " or burst_of_forks or users_other_processes"
+    wanted += " or burst_of_forks or users_other_processes or (goes_on and codex)"
     tests += ["tests/engines/test_limits.py", "tests/environments/test_placement.py", "-k", wanted]
     plugins = ["-p", "pytest_asyncio.plugin", "-p", "pytest_timeout", "-p", "no:cacheprovider"]
     plugins += ["-o", "asyncio_default_fixture_loop_scope=function"]
@@ -42,4 +42,4 @@ def test_isolation_holds_for_an_ordinary_user():
         capture_output=True,
         text=True,
     )
-    assert "10 passed" in finished.stdout, finished.stdout + finished.stderr
+    assert "11 passed" in finished.stdout, finished.stdout + finished.stderr
