@@ -11,7 +11,7 @@ from functools import partial
 import psutil
 
 from tests.chaos import machine
-from tests.support.waiting import within
+from tests.support.waiting import eventually, within
 
 _AIM_SECONDS = 6
 _COMMITS = (
@@ -36,6 +36,41 @@ class Kind:
 
 def kill_runtime(rig, rng):
     return rig.runtime.kill()
+
+
+def stop_runtime(rig, rng):
+    """A planned stop. It must let go of each run that it started, or the next start ends that."""
+    if not within(_AIM_SECONDS, rig.ready):
+        return False
+    with rig.runtime.terminated() as born:
+        left = rig.rows(
+            "SELECT DISTINCT runs.id FROM runs JOIN events ON events.run_id = runs.id "
+            f"WHERE held AND type = 'run.running' AND at > {int((born + 1) * 10**6)}"
+        )
+    rig.lapses += (f"{run_id} was cut off by a planned stop" for (run_id,) in left)
+    return True
+
+
+def reload(faulty, rig, rng):
+    """Each edit changes the merging project, whose landings then start over."""
+    site, description = rig.site, f"edit {rng.random()}"
+
+    def in_force():
+        workers = site.admin.ok("GET", "/v1/projects/trunk")["workers"]
+        return description in [worker["description"] for worker in workers]
+
+    if not within(_AIM_SECONDS, rig.ready):
+        return False
+    refusals = rig.runtime.log.read_text().count("config refused")
+    edit = {"workers": {"wallet-api": {"description": description}}}
+    site.configure({"projects": {"trunk": edit | {"no_such_key": faulty or None}}})
+    rig.runtime.life.send_signal(signal.SIGHUP)
+    if faulty:
+        eventually(lambda: rig.runtime.log.read_text().count("config refused") > refusals)
+        site.configure({"projects": {"trunk": {"no_such_key": None}}})
+    if bool(in_force() if faulty else within(60, in_force)) == faulty:
+        rig.lapses.append(f"a {'faulty' if faulty else 'sound'} config had the wrong effect")
+    return True
 
 
 def kill_bot(rig, rng):
@@ -168,6 +203,12 @@ KINDS = {
     "runtime-after-push": Kind(partial(at_hook, "post-receive", kill_runtime), 2, "runtime"),
     "runtime-at-send": Kind(kill_runtime_at_send, 2, "runtime"),
     "runtime-at-sandbox": Kind(kill_runtime_at_sandbox, 2, "runtime"),
+    "sigterm": Kind(stop_runtime, 6, "runtime"),
+    "sigterm-at-batch-check": _on_a_batch(at_hook, "batch-check", stop_runtime),
+    "sigterm-after-push": Kind(partial(at_hook, "post-receive", stop_runtime), 1, "runtime"),
+    "reload": Kind(partial(reload, False), 4, "runtime"),
+    "reload-faulty": Kind(partial(reload, True), 2, "runtime"),
+    "reload-at-batch-check": _on_a_batch(at_hook, "batch-check", partial(reload, False)),
     "database": Kind(kill_database, 3, "runtime", "mariadb"),
     "database-before-commit": Kind(
         partial(at_commit, "before", kill_database), 3, "runtime", "mariadb"

@@ -154,6 +154,13 @@ def _agent_knows(rig, receipt):
     return seen()
 
 
+def restarts(rig, ledger):
+    """A planned stop or a reload ends no run, and answers no question."""
+    yield from rig.lapses
+    if any("Nobody answered. Go on" in asked.text for asked in rig.model.requests):
+        yield "an agent was told to go on without its answer"
+
+
 def leftovers(rig, ledger):
     """No process, lock, checkout or queued change is left, and no program died. Ends the round."""
     root = rig.site.data / "runtime"
@@ -202,4 +209,14 @@ def _command(process):
     return None
 
 
-CHECKS = (requests, approvals, landings, heads, revisions, deliveries, sessions, leftovers)
+CHECKS = (
+    requests,
+    approvals,
+    landings,
+    heads,
+    revisions,
+    deliveries,
+    sessions,
+    restarts,
+    leftovers,
+)

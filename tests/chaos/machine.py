@@ -98,6 +98,21 @@ class Program:
                 return eventually(lambda: self.exits[before:])[0] == -signal.SIGKILL
         return False
 
+    @contextmanager
+    def terminated(self):
+        """Sends SIGTERM. The next life starts after the block, which gets this one's start time."""
+        with self._killing:
+            life, before = self.life, len(self.exits)
+            self.launcher.send_signal(signal.SIGSTOP)
+            try:
+                born = life.create_time()
+                life.terminate()
+                eventually(lambda: life.status() == psutil.STATUS_ZOMBIE)
+                yield born
+            finally:
+                self.launcher.send_signal(signal.SIGCONT)
+            eventually(lambda: self.exits[before:])
+
     def stop(self):
         self.launcher.terminate()
         self.launcher.wait(60)

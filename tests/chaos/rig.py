@@ -25,7 +25,12 @@ At `desk`, a lead takes the mentions. `forge` lands by pull request, after a che
 _ONE_WORKER = {"repo": "origin.git", "default_worker": "wallet-api", "workers": WORKERS}
 _FILES = MONOREPO | {"check.py": Path(__file__).with_name("check.py").read_text()}
 _CONFIG = {
-    "limits": {"spare_engine": True, "idle_engine_seconds": 3, "requests_per_minute": 100_000},
+    "limits": {
+        "spare_engine": True,
+        "idle_engine_seconds": 3,
+        "drain_seconds": 0.5,
+        "requests_per_minute": 100_000,
+    },
     "projects": {
         "payments": _ONE_WORKER,
         "trunk": _ONE_WORKER | {"channels": [CHANNELS["trunk"]], "land": "merge"},
@@ -57,6 +62,8 @@ class Rig:
     def __init__(self, folder, model, discord, hub, witness, mariadb, disk, sabotage):
         self.folder, self.model, self.discord, self.hub = folder, model, discord, hub
         self.witness, self.mariadb, self.disk = witness, mariadb, disk
+        self.lapses = []
+        """What went wrong in a planned stop or a reload, as seen by the fault that caused it."""
         database = {"database_url": mariadb.url} if mariadb else {}
         checked = {"network": True, "checks": [f"python3 -B ../check.py {witness.url}"]}
         projects = {
@@ -92,6 +99,11 @@ class Rig:
         address = ("127.0.0.1", httpx.URL(self.site.url).port)
         with suppress(OSError), socket.create_connection(address, timeout=1):
             return bool(self.runtime.life)
+        return False
+
+    def ready(self):
+        with suppress(httpx.TransportError):
+            return self.admin.get("/readyz").is_success
         return False
 
     def rows(self, query):

@@ -102,6 +102,15 @@ def leak_a_process():
     EnginePool.keep = leaking
 
 
+def stop_without_pausing():
+    from agent_runtime.execution.dispatch import Dispatcher
+
+    async def drain(self, seconds):
+        pass
+
+    Dispatcher.drain = drain
+
+
 SABOTAGE = {
     "keys": ("runtime", ignore_keys),
     "gate": ("runtime", skip_approvals),
@@ -113,5 +122,6 @@ SABOTAGE = {
     "queue": ("runtime", keep_queue_rows),
     "sends": ("bot", forget_sends),
     "receipts": ("runtime", flatter_receipts),
+    "drain": ("runtime", stop_without_pausing),
     "processes": ("runtime", leak_a_process),
 }

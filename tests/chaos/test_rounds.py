@@ -24,6 +24,7 @@ CAUGHT = {
     "queue": r"leftovers: \w+ is still in the landing queue",
     "sends": r"deliveries: (the message \w+ is \d times|a message still offers)",
     "receipts": r"sessions: the receipt of \w+ says received, but it was handed_off",
+    "drain": r"restarts: \w+ was cut off by a planned stop",
     "processes": r"leftovers: a command has outlived its run\n.*the process sleep 600 is left",
 }
 
@@ -42,11 +43,19 @@ def test_a_short_round_breaks_no_guarantee(database):
     assert re.search(r"^[1-9]\d* faults fired in \d+ s, 0 violations$", printed, re.MULTILINE)
 
 
-def test_every_sabotage_is_caught():
-    status, printed = one_round(
-        "--database sqlite --story external command blocked handoff batch "
-        f"--fault bot-after-send --faults 1 --sabotage {' '.join(SABOTAGE)}"
-    )
+@pytest.mark.parametrize(
+    ("scene", "sabotage"),
+    [
+        (
+            "--story external command blocked handoff batch --fault bot-after-send --faults 1",
+            [name for name in SABOTAGE if name != "drain"],
+        ),
+        # Apart, since the runs that it cuts off could be those that show another sabotage.
+        ("--story command --fault sigterm --faults 3", ["drain"]),
+    ],
+)
+def test_every_sabotage_is_caught(scene, sabotage):
+    status, printed = one_round(f"--database sqlite {scene} --sabotage {' '.join(sabotage)}")
 
     assert status == 1, printed
-    assert [name for name in SABOTAGE if not re.search(CAUGHT[name], printed)] == [], printed
+    assert [name for name in sabotage if not re.search(CAUGHT[name], printed)] == [], printed
