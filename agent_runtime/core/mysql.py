@@ -114,7 +114,7 @@ def _explained(error: BaseException, where: str, *, tls: bool) -> str:
         case aiomysql.OperationalError(args=(code, message)) if code == _ACCESS_DENIED:
             # An account's REQUIRE clause gives the same error as a wrong password.
             needed = "a client certificate (ssl_cert, ssl_key)" if tls else "TLS (ssl_ca)"
-            return f"{message}. Check the user and password, and if the account requires {needed}."
+            return f"{message}. Check the password, and whether the account requires {needed}."
         case aiomysql.OperationalError(args=(_, message)):
             return f"Cannot log in to {where}: {str(message).rstrip('.')}."
     return f"Cannot log in to {where}: {error}. Check that it is a MySQL or MariaDB server."
