@@ -1,7 +1,7 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Response
-from pydantic import ConfigDict
+from fastapi import APIRouter, Body, Request, Response
+from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import sessions, store
@@ -12,7 +12,7 @@ from agent_runtime.execution.requests import DiscordOrigin, Input
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
 from agent_runtime.http.responses import responds_with
 from agent_runtime.runs.run import Run
-from agent_runtime.workflows import actions, handoff
+from agent_runtime.workflows import actions, handoff, warming
 
 router = APIRouter(tags=["conversations"])
 
@@ -29,6 +29,12 @@ class NewChoice(Choice):
 class Stop(Input):
     everything: bool = False
     """Also empties the queue."""
+
+
+class WarmUp(BaseModel):
+    state: warming.Warmth
+    """`warm`: the engine is running, and its idle time starts again. `warming`: it is being
+    started. `skipped`: nothing is done now, which costs a later run only time."""
 
 
 def with_sessions(conn: Connection, conversation_id: str) -> WithSessions:
@@ -66,6 +72,15 @@ async def choose_model(
 async def get_queue(runtime: TheRuntime, conversation: VisibleConversation) -> Page[Run]:
     """Its unfinished runs and its children's, on one page: the started ones, then the queued."""
     return Page(items=await runtime.db.read(actions.queue, conversation.id))
+
+
+@router.post("/conversations/{conversation_id}/warm-up")
+async def warm_up(
+    request: Request, runtime: TheRuntime, caller: Caller, conversation: VisibleConversation
+) -> WarmUp:
+    """Call it when someone starts to type a reply: the engine starts ahead, with no prompt."""
+    tools = [tool for feature in request.app.state.features for tool in feature.tools]
+    return WarmUp(state=await warming.warm_up(runtime, caller, conversation, tools))
 
 
 @router.post("/conversations/{conversation_id}/stop")

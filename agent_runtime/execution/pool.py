@@ -9,6 +9,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.engines.launch import start_engine
 from agent_runtime.engines.protocol import Engine, Launch
 from agent_runtime.engines.sandbox import Sandbox
+from agent_runtime.execution.warm_ups import WarmUps
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class EnginePool:
         self._idle: dict[str, tuple[OpenEngine, asyncio.TimerHandle]] = {}
         self._current: WeakSet[Engine] = WeakSet()
         self._closing: dict[asyncio.Task[None], str] = {}
+        self.warm_ups = WarmUps()
         self.on_stop: Callable[[], None] = lambda: None
         """Called when a warm engine has been stopped."""
 
@@ -43,6 +45,17 @@ class EnginePool:
 
     def is_warm(self, conversation_id: str) -> bool:
         return conversation_id in self._idle
+
+    def renew(self, conversation_id: str) -> bool:
+        """Starts a warm engine's idle time again. False if the conversation has none."""
+        idle = self._idle.get(conversation_id)
+        if idle is None or not idle[0].engine.alive:
+            self._drop(conversation_id)
+            return False
+        opened, timer = self._idle.pop(conversation_id)
+        timer.cancel()
+        self.keep(conversation_id, opened)
+        return True
 
     async def take(self, conversation_id: str, launch: Launch, thread: str | None) -> OpenEngine:
         """Reuses a matching warm engine, or starts one. If `thread` is lost, it has a new one."""
@@ -82,6 +95,7 @@ class EnginePool:
             await asyncio.wait(closing)
 
     async def close(self) -> None:
+        await self.warm_ups.cancel()
         for conversation_id in list(self._idle):
             self._drop(conversation_id)
         await asyncio.gather(*self._closing)

@@ -104,26 +104,16 @@ async def run_checkout(
     job: Job, scope: Scope, *, writable: bool, proposal: Diff | None = None
 ) -> AsyncIterator[RunCheckout]:
     """Opens the conversation's checkout. A `writable` one is snapshotted if the step raises."""
-    runtime, key = job.runtime, job.conversation.id
-    files = await _rebased_files(job, merging=writable)
+    slow = partial(job.show, "Waiting for the project's repository to answer")
+    with Countdown(_PATIENT_SECONDS, slow).running():
+        head = await job.repository.head()
+    files = await _rebased_files(job, head, merging=writable)
     if proposal:
         files = await _merged(job, files, proposal, onto=files.tree, what="The proposed edits")
-    if scope.cwd != "." and not await job.repository.is_folder(files.base, scope.cwd):
-        raise Invalid(
-            f"{scope.worker}'s cwd, {scope.cwd}, is no folder on {job.project.branch}. "
-            "Correct it in simdeong.toml."
-        )
-    checkout = await runtime.checkouts.open(job.repository, key, files.base, files.tree, scope)
-    job.conversation = job.conversation.model_copy(update={"files": files})
-    workdir = RunCheckout(job, scope, checkout, files)
-    if checkout.fresh:
-        await runtime.engines.evict(key)
-        runtime.prepare_spare_checkout(job.run.project)
-    if checkout.warning:
+    workdir = await _open(job, scope, files)
+    if (checkout := workdir.checkout).warning:
         job.show(checkout.warning)
         job.log("notice", text=checkout.warning)
-        if checkout.fresh:
-            await job.db.transact(notes.leave, key, checkout.warning)
     if not writable:
         checkout.assume_tree(files.tree)
         yield workdir
@@ -144,6 +134,36 @@ async def run_checkout(
             raise
         finally:
             job.memo.files = None
+
+
+async def checkout_ahead(job: Job, scope: Scope, head: str) -> RunCheckout:
+    """Opens the checkout before a run. Unlanded edits stay on their base, and nothing is saved."""
+    files = job.conversation.files
+    if not (files and files.fork):  # Only the remote knows what is left of a stack.
+        files = await _rebased_files(job, head, merging=False)
+    return await _open(job, scope, files)
+
+
+async def _open(job: Job, scope: Scope, files: Files) -> RunCheckout:
+    runtime, key = job.runtime, job.conversation.id
+    if scope.cwd != "." and not await job.repository.is_folder(files.base, scope.cwd):
+        raise Invalid(
+            f"{scope.worker}'s cwd, {scope.cwd}, is no folder on {job.project.branch}. "
+            "Correct it in simdeong.toml."
+        )
+    checkout = await runtime.checkouts.open(job.repository, key, files.base, files.tree, scope)
+    job.conversation = job.conversation.model_copy(update={"files": files})
+    if checkout.fresh:
+        await runtime.engines.evict(key)
+        runtime.prepare_spare_checkout(job.run.project)
+        if checkout.warning:
+            await job.db.transact(_leave_once, key, checkout.warning)
+    return RunCheckout(job, scope, checkout, files)
+
+
+def _leave_once(conn: Connection, conversation_id: str, text: str) -> None:
+    if all(note.text != text for note in notes.unread(conn, conversation_id)):
+        notes.leave(conn, conversation_id, text)
 
 
 async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
@@ -213,12 +233,9 @@ def _save_snapshot(conn: Connection, run: Run, cause: Cause, files: Files) -> No
     conversations.update(conn, run.conversation_id, files=files)
 
 
-async def _rebased_files(job: Job, *, merging: bool) -> Files:
+async def _rebased_files(job: Job, head: str, *, merging: bool) -> Files:
     """The conversation's files, moved to the branch's head. Unlanded edits move if `merging`."""
     repository, files = job.repository, job.conversation.files
-    slow = partial(job.show, "Waiting for the project's repository to answer")
-    with Countdown(_PATIENT_SECONDS, slow).running():
-        head = await repository.head()
     if files and files.base == head:
         return files
     if files and files.fork and (await stacks.remaining(repository, files.fork, files.base)).top:

@@ -23,6 +23,7 @@ from tests.support.discord_server import Fault, Server
 from tests.support.discord_world import FORUM, PRIVATE_THREAD, PUBLIC_THREAD, TEXT, controls
 
 ROOT = Path(__file__).parents[2]
+_GUILD_MESSAGE_TYPING = 1 << 11
 _OPTION_TYPES = {str: 3, int: 4, bool: 5, tuple: 11}
 
 
@@ -88,6 +89,14 @@ class LoopbackDiscord(Server):
     def mention(self, user, channel, text="", **options):
         """In a channel, the message's id is also that of the thread that the bot will open."""
         return self.say(user, channel, f"<@{self.world.bot}> {text}", **options)
+
+    def start_typing(self, user, channel):
+        """Discord tells only a bot that has asked for the intent."""
+        with self.changed:
+            event = {"channel_id": channel, "guild_id": self.world.guild_id, "user_id": user}
+            event |= {"timestamp": int(time.time()), "member": self.world.members[user]}
+            if self.intents & _GUILD_MESSAGE_TYPING:
+                self.world.emit("TYPING_START", event)
 
     def replay(self, message):
         with self.changed:

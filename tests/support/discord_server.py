@@ -50,6 +50,7 @@ class Server:
         self.token = "loopback.discord.token"
         self.message_content = True
         """Whether the privileged intent is switched on."""
+        self.intents = 0
         self.rate_limits = rate_limits
         """50 requests a second, and 5 sends or edits in 5 seconds for each channel."""
         self.answer_within = 3.0
@@ -205,6 +206,7 @@ class Server:
             await socket.send_json({"op": 9, "d": False})
         else:
             with self.changed:
+                self.intents = hello.get("intents", self.intents)
                 self._resume() if resume else self._identify()
                 self._socket = socket
                 self.changed.notify_all()

@@ -91,7 +91,8 @@ def _folders(runtime: Runtime) -> list[str]:
 
 
 def held(runtime: Runtime, key: str) -> bool:
-    return any(job.conversation.id == key for job in runtime.jobs.values())
+    has_job = any(job.conversation.id == key for job in runtime.jobs.values())
+    return has_job or runtime.engines.warm_ups.holds(key)
 
 
 async def stop_engine_if_idle(runtime: Runtime, key: str) -> bool:

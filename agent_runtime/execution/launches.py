@@ -1,0 +1,29 @@
+"""How a conversation's own engine is started, for a run or ahead of one."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent_runtime.attachments import intake
+from agent_runtime.core.config import AgentChoice
+from agent_runtime.core.view import Mount, View
+from agent_runtime.engines.protocol import Launch, ToolSpec
+from agent_runtime.execution.job import Job
+
+
+def session_launch(
+    job: Job, choice: AgentChoice, instructions: str, conversation_id: str, view: View
+) -> Launch:
+    """Adds the job's tools, and the conversation's engine home and inbox."""
+    storage = job.runtime.storage
+    inbox = Mount(storage.folder(conversation_id, "inbox"), intake.INBOX)
+    home = storage.folder(conversation_id, choice.engine)
+    specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in job.tools)
+    return Launch(choice, home, replace(view, mounts=(*view.mounts, inbox)), instructions, specs)
+
+
+@cache
+def _schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
+    return arguments.model_json_schema()
