@@ -6,24 +6,41 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+_SELF, _MOUNT = Path("/proc/self"), Path("/sys/fs/cgroup")
 _CONTROLLERS = ("memory", "pids")
 # A cgroup that shares out controllers can hold no process itself, so the runtime moves in here.
 _OWN = "simdeong"
 
 
-def delegated(
-    process: Path = Path("/proc/self"), mount: Path = Path("/sys/fs/cgroup")
-) -> Path | None:
+def delegated() -> Path | None:
     """The cgroup that this process may manage, if it has one with both controllers."""
     with contextlib.suppress(OSError):
-        for line in (process / "cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                folder = mount / line.removeprefix("0::/")
-                folder = folder.parent if folder.name == _OWN else folder
-                offered = (folder / "cgroup.controllers").read_text().split()
-                if set(_CONTROLLERS) <= set(offered) and _is_delegated(folder):
-                    return folder
+        folder = _cgroup_of(_SELF)
+        folder = folder.parent if folder.name == _OWN else folder
+        # A Docker container's cgroup is marked as delegated, and mounted read-only.
+        usable = _lists_controllers(folder / "cgroup.controllers") and os.access(folder, os.W_OK)
+        return folder if usable and _is_delegated(folder) else None
     return None
+
+
+def managed_by(process: Path) -> Path | None:
+    """The cgroup that the runtime with this /proc folder has taken over, if any."""
+    with contextlib.suppress(OSError):
+        folder = _cgroup_of(process)
+        if folder.name == _OWN and _lists_controllers(folder.parent / "cgroup.subtree_control"):
+            return folder.parent
+    return None
+
+
+def _cgroup_of(process: Path) -> Path:
+    for line in (process / "cgroup").read_text().splitlines():
+        if line.startswith("0::/"):
+            return _MOUNT / line.removeprefix("0::/")
+    raise FileNotFoundError("It is in no cgroup of version 2.")
+
+
+def _lists_controllers(file: Path) -> bool:
+    return set(_CONTROLLERS) <= set(file.read_text().split())
 
 
 def _is_delegated(folder: Path) -> bool:

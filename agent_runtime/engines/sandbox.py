@@ -18,6 +18,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Self
 
+import structlog
 from codex_cli_bin import bundled_package_dir
 
 from agent_runtime.core.config import Config, Limits
@@ -32,6 +33,8 @@ from agent_runtime.engines.limits import MB, Monitor
 from agent_runtime.engines.outbound import Outbound
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.reaper import living
+
+log = structlog.get_logger()
 
 PYTHON = (str(Path(sys.executable).resolve()), "-I", "-S")
 """The command prefix that runs one of our scripts, inside a sandbox or outside."""
@@ -121,10 +124,8 @@ class Sandbox:
         try:
             self.owner = Owner(name, Cgroups(root, name) if root else None)
         except OSError as error:
-            raise SandboxError(
-                f"The cgroup {root} is delegated, but cannot be managed: {error.strerror}. In the "
-                "systemd unit, remove `ProtectControlGroups=`, or else `Delegate=`."
-            ) from error
+            self.owner = Owner(name)
+            log.warning("the delegated cgroup cannot be used", cgroup=str(root), error=str(error))
 
     async def check(self) -> None:
         """Raises if no sandbox can start here."""

@@ -15,7 +15,10 @@ UNIT = "system.slice/simdeong-runtime.service"
 
 
 @pytest.fixture
-def unit(tmp_path):
+def unit(tmp_path, monkeypatch):
+    monkeypatch.setattr(cgroups, "_SELF", tmp_path)
+    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
+    (tmp_path / "cgroup").write_text(f"0::/{UNIT}\n")
     (folder := tmp_path / UNIT).mkdir(parents=True)
     (folder / "cgroup.controllers").write_text("cpu memory pids\n")
     (folder / "cgroup.procs").write_text("4242\n")
@@ -24,8 +27,7 @@ def unit(tmp_path):
 
 
 @pytest.fixture
-def box(unit, monkeypatch):
-    monkeypatch.setattr(cgroups, "delegated", lambda: unit)
+def box(unit):
     box = Sandbox(True, limits=Limits(sandbox_memory_mb=256, sandbox_processes=100))
     box.take_over(unit)
     return box
@@ -33,7 +35,7 @@ def box(unit, monkeypatch):
 
 def found(tmp_path, membership):
     (tmp_path / "cgroup").write_text(membership)
-    return cgroups.delegated(tmp_path, tmp_path)
+    return cgroups.delegated()
 
 
 @pytest.mark.parametrize("below", ["", "/simdeong"])
@@ -48,6 +50,22 @@ def test_a_cgroup_that_is_not_ours_to_manage_is_left_alone(tmp_path, unit):
     (unit / "cgroup.controllers").write_text("memory pids\n")
     os.removexattr(unit, "user.delegate")
     assert found(tmp_path, f"0::/{UNIT}\n") is None
+
+
+def test_a_cgroup_that_refuses_the_take_over_does_not_stop_the_runtime(unit):
+    (unit / "cgroup.subtree_control").mkdir()
+    box = Sandbox(True)
+    box.take_over(unit)
+    assert (box.owner.cgroups, box.owner.name.startswith("sandbox-")) == (None, True)
+
+
+def test_doctor_goes_by_what_the_runtime_has_really_taken_over(tmp_path, unit):
+    (unit / "cgroup.subtree_control").write_text("\n")
+    assert cgroups.managed_by(tmp_path) is None
+    (tmp_path / "cgroup").write_text(f"0::/{UNIT}/simdeong\n")
+    assert cgroups.managed_by(tmp_path) is None
+    (unit / "cgroup.subtree_control").write_text("memory pids\n")
+    assert cgroups.managed_by(tmp_path) == unit
 
 
 def test_taking_over_empties_the_unit_and_removes_only_its_own_leftovers(unit, box):

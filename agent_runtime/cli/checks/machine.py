@@ -171,7 +171,7 @@ def _limits(config: Config) -> Finding:
         f"processes, and {limits.sandbox_scratch_mb} MB in each of /tmp, ~ and /dev/shm."
     )
     who = "The running runtime" if running else "A runtime started from here"
-    if root := cgroups.delegated(process):
+    if root := cgroups.managed_by(running) if running else cgroups.delegated():
         return ok("limits", f"{sizes} {who} uses cgroups, in {root}.")
     if rlimit_binds(process.stat().st_uid):
         how = "it limits processes with an rlimit, and memory by measuring it"
