@@ -4,6 +4,7 @@ import re
 
 _DELIMITERS = ",;\t"
 _SIGNS = "-+=@－＋＝＠"  # East Asian Excel takes the full-width ones too.
+_SIGN = re.compile(f"[{_SIGNS}]")
 _NUMBER = re.compile(r"[-+][$€£¥₩]?[.,]?[0-9][0-9., \u00a0\u202f]*([eE][-+]?[0-9]+)?[%€]?\s*")
 
 
@@ -26,6 +27,8 @@ def for_excel(text: str) -> bytes:
     inner = re.compile(rf'([{others}]"*)(?= *(?:[=＝]|[{_SIGNS}][^{others}]*[A-Za-z0-9][(|]))')
 
     def as_text(field: re.Match[str]) -> str:
+        if not _SIGN.search(field[0]):
+            return field[0]
         quote = '"' if field[0].startswith('"') else ""
         value = field[0].removeprefix(quote).removesuffix(quote)
         return quote + inner.sub(r"\1'", "'" + value if _is_formula(value) else value) + quote

@@ -3,6 +3,8 @@
 import datetime as dt
 import gzip
 import random
+import subprocess
+import sys
 import zlib
 
 import pytest
@@ -222,3 +224,18 @@ def test_any_bytes_give_storable_text_or_a_refusal(whole, place, noise):
     except Unreadable:
         return
     assert not {0, 13} & set(text.encode())
+
+
+def test_the_runtime_loads_no_parser_to_read_its_config_or_an_upload(tmp_path):
+    (config := tmp_path / "simdeong.toml").write_text("# 설정\n", "utf-8")
+    script = (
+        "import asyncio, pathlib, sys\n"
+        "from agent_runtime.attachments import intake\n"
+        "from agent_runtime.core.config import load_config\n"
+        "load_config(pathlib.Path(sys.argv[1]))\n"
+        "asyncio.run(intake.reader.read('a.log', b'ok'))\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, config], text=True).split()
+
+    assert not {"chardet", "lxml", "mammoth", "openpyxl", "pypdfium2", "xlrd"} & set(loaded)

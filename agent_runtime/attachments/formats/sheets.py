@@ -5,6 +5,7 @@ import datetime as dt
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from agent_runtime.attachments.formats.reading import MAX_CELLS, Budget, OverLimit, Unreadable
@@ -93,6 +94,8 @@ def read_xls(data: bytes) -> str:
     return _as_csv((sheet.name, rows(sheet)) for sheet in book.sheets())
 
 
+# Applying a format takes six times as long as reading the cell, and dates and amounts repeat.
+@lru_cache(maxsize=2**16, typed=True)
 def _displayed(value: object, code: str, since_1904: bool) -> str:
     from xlfmt import format_value
 
