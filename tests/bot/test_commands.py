@@ -141,7 +141,7 @@ def test_documents_are_attached_with_a_preview_and_a_large_one_is_linked(team):
     assert team.discord.files(result) == {"메모 1.md": b"# Notes\n"}
     assert "```md\n# Notes\n```" in result["content"]
     (url,) = re.findall(r"\[Download\]\((.+?)\)", result["content"])
-    assert len(httpx.get(url, trust_env=False).content) == 10_800_000
+    assert len(httpx.get(url, trust_env=False).content) == 3 + 10_800_000  # With its BOM.
 
 
 def test_thread_commands_say_where_they_work(team):
