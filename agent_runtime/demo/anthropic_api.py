@@ -1,6 +1,7 @@
 """The scripted model in Anthropic's Messages API, as Claude Code uses it."""
 
 import json
+import math
 import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,22 +10,32 @@ from agent_runtime.demo.model_script import (
     Answer,
     Ask,
     Call,
+    Fail,
+    HttpError,
     Json,
     Native,
     Output,
+    Overflow,
     Planned,
+    Refusal,
     Request,
     Run,
     Say,
+    Stream,
+    Think,
+    Throttle,
     Tokens,
+    UsageLimit,
     Write,
     call_id,
     text_of,
+    thoughts,
 )
+from agent_runtime.engines.claude_turn import GO_ON
 
 _READ_PREFIX = "look_"
 # Claude Code adds its own context as user messages. These are not prompts.
-_CONTEXT = ("<system-reminder>", "[Image: ")
+_CONTEXT = ("<system-reminder>", "[Image: ", GO_ON)
 
 
 def parse(body: Json, headers: Mapping[str, str]) -> Request:
@@ -44,7 +55,7 @@ def parse(body: Json, headers: Mapping[str, str]) -> Request:
     return Request(body, headers, tuple(prompts), tuple(outputs), names, tuple(calls))
 
 
-def respond(request: Request, plan: Planned, tokens: Tokens) -> Iterator[Json]:
+def respond(request: Request, plan: Planned, tokens: Tokens) -> Stream:
     usage = {
         "input_tokens": tokens.input - tokens.cached,
         "cache_read_input_tokens": tokens.cached,
@@ -54,18 +65,43 @@ def respond(request: Request, plan: Planned, tokens: Tokens) -> Iterator[Json]:
     start = {**message, "model": request.model, "content": [], "usage": usage}
     yield {"type": "message_start", "message": start}
     blocks = [block for position, output in plan for block in _blocks(request, position, output)]
-    for index, (block, delta) in enumerate(blocks):
+    for index, (block, deltas) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": block}
-        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        for delta in deltas:
+            event = {"type": "content_block_delta", "index": index, "delta": delta}
+            yield event if isinstance(delta, dict) else delta
         yield {"type": "content_block_stop", "index": index}
     reason = "tool_use" if blocks[-1][0]["type"] == "tool_use" else "end_turn"
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
 
 
-def _blocks(request: Request, position: int, output: Output) -> Iterator[tuple[Json, Json]]:
+def refuse(refusal: Refusal) -> HttpError:
+    limited = {"type": "rate_limit_error", "message": "This would exceed your rate limit."}
+    match refusal:
+        case Fail(529, message):
+            return HttpError(529, {"type": "overloaded_error", "message": message})
+        case Fail(status, message):
+            return HttpError(status, {"type": "api_error", "message": message})
+        case Throttle(seconds):
+            return HttpError(429, limited, {"retry-after": str(math.ceil(seconds))})
+        case UsageLimit(resets_at):
+            reset = str(round(resets_at.timestamp()))
+            limit = {"status": "rejected", "reset": reset, "representative-claim": "five_hour"}
+            headers = {f"anthropic-ratelimit-unified-{name}": limit[name] for name in limit}
+            return HttpError(429, limited, headers)
+        case Overflow():
+            message = "prompt is too long: 1000001 tokens > 1000000 maximum"
+            return HttpError(400, {"type": "invalid_request_error", "message": message})
+
+
+def _blocks(request: Request, position: int, output: Output) -> Iterator[tuple[Json, Stream]]:
     call = call_id(position)
     match output:
+        case Think():
+            deltas = thoughts(output, {"type": "thinking_delta", "thinking": "Hm."})
+            signature = {"type": "signature_delta", "signature": "scripted"}
+            yield {"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signature]
         case Say(text):
             yield _text(text)
         case Answer(value) if "StructuredOutput" in request.tool_names:
@@ -88,10 +124,10 @@ def _blocks(request: Request, position: int, output: Output) -> Iterator[tuple[J
             yield _use(call, "AskUserQuestion", {"questions": [{**asked, "multiSelect": False}]})
 
 
-def _text(text: str) -> tuple[Json, Json]:
-    return {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
+def _text(text: str) -> tuple[Json, Stream]:
+    return {"type": "text", "text": ""}, [{"type": "text_delta", "text": text}]
 
 
-def _use(call: str, name: str, arguments: Any) -> tuple[Json, Json]:
+def _use(call: str, name: str, arguments: Any) -> tuple[Json, Stream]:
     block = {"type": "tool_use", "id": call, "name": name, "input": {}}
-    return block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+    return block, [{"type": "input_json_delta", "partial_json": json.dumps(arguments)}]

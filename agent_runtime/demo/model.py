@@ -9,7 +9,7 @@ import json
 import select
 import socket
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -21,13 +21,20 @@ from agent_runtime.demo.model_script import (
     Fail,
     Hang,
     Hold,
+    HttpError,
     Native,
+    Overflow,
     Planned,
+    Refusal,
     Request,
     Run,
     Say,
     Step,
+    Stream,
+    Think,
+    Throttle,
     Tokens,
+    UsageLimit,
     Write,
 )
 
@@ -41,12 +48,16 @@ __all__ = [
     "Hang",
     "Hold",
     "Native",
+    "Overflow",
     "Request",
     "Run",
     "Say",
     "ScriptedModel",
     "Step",
+    "Think",
+    "Throttle",
     "Tokens",
+    "UsageLimit",
     "Write",
 ]
 
@@ -56,6 +67,7 @@ LAST_WORD = "Done."
 
 _APIS = {"/v1/responses": openai_api, "/v1/messages": anthropic_api}
 _POLL_SECONDS = 0.02
+_NOT_AT_THE_TOP = {"anyOf", "oneOf", "allOf", "enum", "not"}
 
 
 class ScriptedModel:
@@ -126,7 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         # On 426, Codex gives up WebSockets at once.
-        self._refuse(Fail(426 if self.headers["Upgrade"] else 404, f"Nothing is at {self.path}."))
+        status = 426 if self.headers["Upgrade"] else 404
+        self._refuse(HttpError(status, {"message": f"Nothing is at {self.path}."}))
 
     def do_POST(self) -> None:
         size = int(self.headers.get("Content-Length", 0))
@@ -134,19 +147,20 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionAbortedError
         path = self.path.partition("?")[0]
         if path == "/v1/messages/count_tokens":
-            return self._send(200, "application/json", json.dumps({"input_tokens": 1}))
+            return self._send(200, "application/json", [json.dumps({"input_tokens": 1}).encode()])
         if (api := _APIS.get(path)) is None:
             return self.do_GET()
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = api.parse(json.loads(data), headers)
         self.server.model.requests.append(request)
         played = self._play(request)
-        if isinstance(played, Fail):
-            return self._refuse(played)
-        return self._stream(api.respond(request, *played))
+        answer = api.respond(request, *played) if isinstance(played, tuple) else api.refuse(played)
+        return self._refuse(answer) if isinstance(answer, HttpError) else self._stream(answer)
 
-    def _play(self, request: Request) -> tuple[Planned, Tokens] | Fail:
+    def _play(self, request: Request) -> tuple[Planned, Tokens] | Refusal:
         """Plays the script for one response: messages, up to and including the first call."""
+        if fault := _faulty_tool(request):
+            return Fail(400, fault)
         model = self.server.model
         script, start = model.script(request), request.position
         earlier = (step for step in reversed(script[:start]) if isinstance(step, Tokens))
@@ -158,7 +172,7 @@ class _Handler(BaseHTTPRequestHandler):
             except Exception as error:
                 return Fail(400, f"Step {position} of the script raised {error!r}")
             match step:
-                case Fail():
+                case Fail() | Throttle() | UsageLimit() | Overflow():
                     return step
                 case Hang():
                     self._wait(threading.Event())
@@ -168,7 +182,7 @@ class _Handler(BaseHTTPRequestHandler):
                     tokens = step
                 case _:
                     outputs.append((position, step))
-                    if not isinstance(step, Say):
+                    if not isinstance(step, Say | Think):
                         break
         return outputs or [(len(script), Say(LAST_WORD))], tokens
 
@@ -182,18 +196,47 @@ class _Handler(BaseHTTPRequestHandler):
         poller.register(self.connection, select.POLLIN)
         return bool(poller.poll(0)) and not self.connection.recv(1, socket.MSG_PEEK)
 
-    def _stream(self, events: Iterable[Mapping[str, Any]]) -> None:
-        lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        self._send(200, "text/event-stream", "".join(lines))
+    def _stream(self, events: Stream) -> None:
+        parts: list[bytes | float] = [b""]
+        for event in events:
+            if not isinstance(event, dict):
+                parts += [event, b""]
+            elif isinstance(last := parts[-1], bytes):
+                parts[-1] = last + f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+        self._send(200, "text/event-stream", parts)
 
-    def _refuse(self, failure: Fail) -> None:
-        error = {"type": "error", "error": {"type": "api_error", "message": failure.message}}
-        self._send(failure.status, "application/json", json.dumps(error))
+    def _refuse(self, refusal: HttpError) -> None:
+        body = json.dumps({"type": "error", "error": refusal.error}).encode()
+        self._send(refusal.status, "application/json", [body], refusal.headers)
 
-    def _send(self, status: int, kind: str, text: str) -> None:
-        data = text.encode()
+    def _send(
+        self,
+        status: int,
+        kind: str,
+        parts: Sequence[bytes | float],
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        """A number among the parts is a pause."""
+        size = sum(len(part) for part in parts if isinstance(part, bytes))
         self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(data)))
+        for name, value in {
+            "Content-Type": kind,
+            "Content-Length": size,
+            **(headers or {}),
+        }.items():
+            self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        for part in parts:
+            if isinstance(part, bytes):
+                self.wfile.write(part)
+            elif self.server.closing.wait(part):
+                raise ConnectionAbortedError
+
+
+def _faulty_tool(request: Request) -> str | None:
+    """Both providers refuse a whole request if one tool's schema is not a plain object."""
+    for tool in request.body.get("tools") or ():
+        schema = tool.get("parameters") or tool.get("input_schema") or {"type": "object"}
+        if schema.get("type") != "object" or schema.keys() & _NOT_AT_THE_TOP:
+            return f"Invalid schema for function '{tool['name']}': it must be a plain object."
+    return None

@@ -3,8 +3,9 @@
 import re
 import secrets
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 Json = dict[str, Any]
@@ -47,13 +48,23 @@ class Call:
 
 @dataclass(frozen=True)
 class Ask:
+    """Asks as the model's own prompt says: with `request_user_input_async`, if it has that tool."""
+
     question: str
     options: Sequence[str] = ("Yes", "No")
 
 
 @dataclass(frozen=True)
+class Think:
+    """Thinks for that long before the next step, aloud or with nothing to show."""
+
+    seconds: float
+    aloud: bool = True
+
+
+@dataclass(frozen=True)
 class Native:
-    """Calls a tool of the engine's own, by its name there."""
+    """Calls a tool of the engine's own, by its name there, or as `NAMESPACE.NAME`."""
 
     tool: str
     arguments: Mapping[str, Any]
@@ -65,6 +76,25 @@ class Fail:
 
     status: int
     message: str = "The scripted model was told to fail."
+
+
+@dataclass(frozen=True)
+class Throttle:
+    """The provider's rate limit, which says how soon to try again."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class UsageLimit:
+    """A subscription has no usage left until then."""
+
+    resets_at: datetime
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """The request does not fit the model's context window."""
 
 
 @dataclass(frozen=True)
@@ -121,15 +151,30 @@ class Request:
         return max((int(step[1]) + 1 for step in steps if step), default=0)
 
 
-Output = Say | Answer | Run | Write | Call | Ask | Native
+@dataclass(frozen=True)
+class HttpError:
+    status: int
+    error: Json
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Stream = Iterable[Json | float]
+"""Server-sent events. A number is a pause, in seconds."""
+Refusal = Fail | Throttle | UsageLimit | Overflow
+Output = Say | Answer | Run | Write | Call | Ask | Native | Think
 Planned = list[tuple[int, Output]]
 """The outputs of one response, each with its position in the script."""
-FixedStep = Output | Fail | Hang | Hold | Tokens
+FixedStep = Output | Refusal | Hang | Hold | Tokens
 Step = FixedStep | Callable[[Request], FixedStep]
 
 
 def call_id(position: int) -> str:
     return f"call_{position}_{secrets.token_hex(6)}"
+
+
+def thoughts(think: Think, delta: Json) -> Stream:
+    """What is streamed while the model thinks: `delta` ten times a second, or nothing."""
+    return [delta, 0.1] * round(think.seconds * 10) if think.aloud else [think.seconds]
 
 
 def strings(value: Any) -> list[str]:

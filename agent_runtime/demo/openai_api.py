@@ -10,22 +10,36 @@ from agent_runtime.demo.model_script import (
     Answer,
     Ask,
     Call,
+    Fail,
+    HttpError,
     Json,
     Native,
+    Overflow,
     Planned,
+    Refusal,
     Request,
     Run,
     Say,
+    Stream,
+    Think,
+    Throttle,
     Tokens,
+    UsageLimit,
     Write,
     call_id,
     text_of,
+    thoughts,
 )
+from agent_runtime.engines.codex_turn import ANSWERS
 
 # Codex adds its own context as user messages. These are not prompts.
 _CONTEXT = re.compile(r"<(environment_context|turn_aborted|skill)>|# AGENTS\.md instructions")
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _YIELD_MS = 300_000
+_ASK_ASYNC = "request_user_input_async"
+_UNANSWERED = "_unanswered"
+_SLEEP = Native("clock.sleep", {"duration_ms": 60_000})
+_WINDOW_FIELDS = ("used-percent", "window-minutes", "reset-at")
 _RUN_TO_THE_END = """\
 let step = await tools.exec_command(%s), output = step.output;
 while (step.session_id) {
@@ -42,7 +56,10 @@ def parse(body: Json, headers: Mapping[str, str]) -> Request:
     tools = list(body.get("tools") or ())
     for item in body["input"]:
         tools += item.get("tools", ())
-        if item.get("role") == "user" and not _CONTEXT.match(text := text_of(item["content"])):
+        text = text_of(item["content"]) if item.get("role") == "user" else None
+        if text and calls and text.startswith(ANSWERS):
+            outputs[-1], calls[-1] = text, calls[-1].removesuffix(_UNANSWERED)
+        elif text is not None and not _CONTEXT.match(text):
             prompts.append(text)
             outputs, calls = [], []
         elif item.get("type", "").endswith("_call_output"):
@@ -53,15 +70,20 @@ def parse(body: Json, headers: Mapping[str, str]) -> Request:
     )
 
 
-def respond(request: Request, plan: Planned, tokens: Tokens) -> Iterator[Json]:
+def respond(request: Request, plan: Planned, tokens: Tokens) -> Stream:
     response = {"id": f"resp_{secrets.token_hex(6)}"}
     yield {"type": "response.created", "response": response}
     for position, output in _unfinished(request) or plan:
         if isinstance(output, Say | Answer):
             yield from _message(output)
+        elif isinstance(output, Think):
+            yield from _reasoning(output)
         else:
+            call = _call(request, output)
             mark = "_native" if isinstance(output, Native) else ""
-            item = {**_call(request, output), "call_id": call_id(position) + mark}
+            if output is _SLEEP or (isinstance(output, Ask) and call["name"] == _ASK_ASYNC):
+                mark = _UNANSWERED
+            item = {**call, "call_id": call_id(position) + mark}
             yield {"type": "response.output_item.done", "item": item}
     usage = {
         "input_tokens": tokens.input,
@@ -70,6 +92,32 @@ def respond(request: Request, plan: Planned, tokens: Tokens) -> Iterator[Json]:
         "total_tokens": tokens.input + tokens.output,
     }
     yield {"type": "response.completed", "response": {**response, "usage": usage}}
+
+
+def refuse(refusal: Refusal) -> HttpError | Stream:
+    error: Json
+    match refusal:
+        case Fail(529, message):  # Anthropic's status. OpenAI says the same in its stream.
+            error = {"code": "server_is_overloaded", "message": message}
+        case Fail(status, message):
+            return HttpError(status, {"type": "api_error", "message": message})
+        case UsageLimit(resets_at):
+            reset = round(resets_at.timestamp())
+            error = {"type": "usage_limit_reached", "plan_type": "pro", "resets_at": reset}
+            # The five-hour window is full, and the weekly one is not.
+            windows = {"primary": (100, 300, reset), "secondary": (40, 10_080, reset + 86_400)}
+            headers = {
+                f"x-codex-{window}-{name}": str(value)
+                for window, values in windows.items()
+                for name, value in zip(_WINDOW_FIELDS, values, strict=True)
+            }
+            return HttpError(429, error, headers)
+        case Throttle(seconds):
+            message = f"Rate limit reached on tokens per min. Please try again in {seconds:g}s."
+            error = {"code": "rate_limit_exceeded", "message": message}
+        case Overflow():
+            error = {"code": "context_length_exceeded", "message": "The input is too long."}
+    return [{"type": "response.failed", "response": {"id": "resp_failed", "error": error}}]
 
 
 def _names(tools: Sequence[Json]) -> Iterator[str]:
@@ -81,7 +129,12 @@ def _names(tools: Sequence[Json]) -> Iterator[str]:
 
 
 def _unfinished(request: Request) -> Planned:
-    """Codex returns from a slow command while it still runs, so a `Run` polls until it ends."""
+    """Codex returns from a slow command while it still runs, so a `Run` polls until it ends.
+
+    It returns from an asynchronous question too, so an `Ask` sleeps until it is answered.
+    """
+    if request.calls and request.calls[-1].endswith(_UNANSWERED):
+        return [(request.position - 1, _SLEEP)]
     header = request.tool_outputs[-1].partition("Output:")[0] if request.tool_outputs else ""
     if not (running := _STILL_RUNNING.search(header)) or request.calls[-1].endswith("_native"):
         return []
@@ -98,10 +151,24 @@ def _message(output: Say | Answer) -> Iterator[Json]:
     yield {"type": "response.output_item.done", "item": {**item, "content": content}}
 
 
+def _reasoning(think: Think) -> Stream:
+    item = {"type": "reasoning", "id": f"rs_{secrets.token_hex(6)}", "summary": []}
+    yield {"type": "response.output_item.added", "item": item}
+    delta = {"type": "response.reasoning_summary_text.delta", "summary_index": 0, "delta": "Hm."}
+    yield from thoughts(think, {**delta, "item_id": item["id"]})
+    yield {"type": "response.output_item.done", "item": item}
+
+
 def _call(request: Request, output: Run | Write | Call | Ask | Native) -> Json:
     """Most models reach their tools through JavaScript, in the one tool `exec`."""
     via_javascript = "exec" in request.tool_names
     match output:
+        case Ask(question, options) if _ASK_ASYNC in request.tool_names:
+            titled = {"title": question, "options": list(options) or None}
+            return _function(_ASK_ASYNC, {"questions": [titled]})
+        case Native(tool, arguments) if "." in tool:
+            namespace, _, name = tool.partition(".")
+            return {**_function(name, arguments), "namespace": namespace}
         case Ask(question, options):
             choices = [{"label": option, "description": option} for option in options]
             asked = {"id": "q", "header": "Question", "question": question, "options": choices}

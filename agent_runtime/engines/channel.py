@@ -73,7 +73,8 @@ class Channel:
         self._answers[request_id] = answer
         try:
             self.send(with_id(request_id))
-            return await asyncio.wait_for(self.until(answer), _ANSWER_SECONDS)
+            async with asyncio.timeout(_ANSWER_SECONDS):  # 3.11's `wait_for` can lose a cancel.
+                return await self.until(answer)
         except TimeoutError:
             raise EngineCrashed(f"{self._name} stopped answering.") from None
         finally:

@@ -13,7 +13,6 @@ from agent_runtime.engines import claude_settings, container
 from agent_runtime.engines.claude_control import Control
 from agent_runtime.engines.claude_settings import Credential
 from agent_runtime.engines.claude_turn import ClaudeTurn
-from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import EngineCrashed, Launch, Prompt, Reply, Spent, TurnHandler
 from agent_runtime.engines.sandbox import Sandbox
@@ -77,10 +76,11 @@ class Claude:
         target = partial(self._sandbox.target, view)
         control = await self._ready(_Setup(self._launch, thread, prompt.output_schema))
         commands = TurnContainer(self._sandbox, self._launch, control.process, handler)
-        turn = ClaudeTurn(handler, target, thread, self._sandbox.visible(view, view.cwd), commands)
+        cwd = self._sandbox.visible(view, view.cwd)
+        turn = ClaudeTurn(handler, target, thread, cwd, commands, control)
         try:
             control.turn = turn
-            _send_prompt(control, turn, prompt)
+            turn.send(prompt)
             reply = await control.until(turn.outcome)
             control.turn = None
             handler.observe(self._turn_cost(turn))
@@ -98,7 +98,7 @@ class Claude:
         control = self._control
         if not (control and control.turn) or control.turn.outcome.done():
             return False
-        _send_prompt(control, control.turn, Prompt(text))
+        control.turn.send(Prompt(text))
         return True
 
     async def close(self) -> None:
@@ -164,14 +164,3 @@ class Claude:
         return Spent(
             cost_usd=self._cost - before, context_tokens=turn.context_tokens, context_window=window
         )
-
-
-def _send_prompt(control: Control, turn: ClaudeTurn, prompt: Prompt) -> None:
-    images = [
-        {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
-        for kind, data in map(encode_image, prompt.images)
-    ]
-    message = {"role": "user", "content": [*images, {"type": "text", "text": prompt.text}]}
-    turn.unread.add(message_id := str(uuid.uuid4()))
-    # As `client_composed`, a `/command` or an `@file` in the text stays text.
-    control.send({"type": "user", "uuid": message_id, "message": message, "client_composed": True})

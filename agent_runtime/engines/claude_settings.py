@@ -22,7 +22,6 @@ _TOOLS = ("Bash", "Read", "Edit", "Write", "AskUserQuestion")
 _SWITCHES = {
     **QUIET,
     "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
-    "CLAUDE_CODE_MAX_RETRIES": "2",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",

@@ -5,11 +5,12 @@ import contextlib
 import hashlib
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from codex_cli_bin import bundled_package_dir
 
 from agent_runtime.core.config import EngineConfig
+from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import codex_settings, codex_toolless, container
 from agent_runtime.engines.channel import Json
@@ -19,7 +20,7 @@ from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer, Rejected
 from agent_runtime.engines.codex_turn import CodexTurn, developer_message
 from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.process import Process
-from agent_runtime.engines.protocol import Accepted, EngineError, Launch, Prompt, Reply, TurnHandler
+from agent_runtime.engines.protocol import EngineError, Launch, Prompt, Reply, TurnHandler
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.engines.turn_container import ENGINE_HOME, TurnContainer
 
@@ -48,6 +49,8 @@ class Codex:
         self._home = CodexHome(launch.home)
         self._login = login
         self._tokens: Json = {}
+        self._renewals: set[asyncio.Task[None]] = set()
+        self._login_error: SimdeongError | None = None
         self._thread = ""
         self._sent_digest = ""
         self._total: Json | None = None
@@ -121,7 +124,10 @@ class Codex:
                 self._sent_digest = self._home.saved_digest(self._thread)
                 return self._thread
         fresh = {**params, **THREAD_OPTIONS, "dynamicTools": tools}
-        self._opened(await self._server.call("thread/start", fresh))
+        try:
+            self._opened(await self._server.call("thread/start", fresh))
+        except Rejected as refusal:
+            raise self._login_error or refusal from None
         self._remember(_digest(launch.instructions))
         return self._thread
 
@@ -131,12 +137,17 @@ class Codex:
         commands = TurnContainer(
             self._sandbox, self._launch, process, handler, extra_path=ripgrep, private=_PRIVATE
         )
-        turn = self._turn = CodexTurn(handler, target, self._server, self._thread, commands)
+        cwd = self._sandbox.visible(self._launch.view, self._launch.view.cwd)
+        options = {
+            "effort": self._launch.choice.effort or self._settings.effort,
+            "outputSchema": prompt.output_schema and dict(prompt.output_schema),
+        }
+        turn = CodexTurn(handler, target, self._server, self._thread, commands, cwd, options)
+        self._turn = turn
         try:
             await self._instruct()
-            await self._disable_skills(prompt.text)
-            await self._server.call("turn/start", self._turn_params(prompt))
-            turn.observe(Accepted(self._thread))
+            images = map(encode_image, prompt.images)
+            await turn.start(prompt.text, [f"data:{kind};base64,{data}" for kind, data in images])
             reply = await self._server.until(turn.outcome)
             if turn.ran_commands:
                 await commands.close()
@@ -152,26 +163,15 @@ class Codex:
             await turn.close()
 
     async def steer(self, text: str) -> bool:
-        if not (turn := self._turn):
-            return False
-        either: list[asyncio.Future[Any]] = [turn.id, turn.outcome]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if turn.outcome.done():
-            return False
-        content = [{"type": "text", "text": text}]
-        params = {"threadId": self._thread, "expectedTurnId": turn.id.result(), "input": content}
-        try:
-            await self._disable_skills(text)
-            await self._server.call("turn/steer", params)
-        except EngineError:
-            return False
-        return True
+        return await self._turn.steer(text) if self._turn else False
 
     async def close(self) -> None:
         await self._server.close()
         if not self._closed:  # By the second call, another process may be using the home.
             self._closed = True
             self._home.drop_indexes()
+        if self._renewals:  # Cancelled, one could use up the refresh token and lose the next.
+            await asyncio.wait(self._renewals)
 
     def _opened(self, answer: Json) -> None:
         self._thread, self.model = answer["thread"]["id"], answer["model"]
@@ -188,33 +188,6 @@ class Codex:
             await self._server.call("thread/inject_items", message)
             self._remember(digest)
 
-    async def _disable_skills(self, text: str) -> None:
-        """For `$name`, Codex would load that skill from the checkout, which an agent can edit."""
-        if "$" not in text:
-            return
-        view = self._launch.view
-        where = {"cwds": [self._sandbox.visible(view, view.cwd)], "forceReload": True}
-        listed = await self._server.call("skills/list", where)
-        names = {skill["name"] for folder in listed["data"] for skill in folder["skills"]}
-        if names:
-            off = [{"name": name, "enabled": False} for name in sorted(names)]
-            edit = {"keyPath": "skills.config", "value": off, "mergeStrategy": "replace"}
-            await self._server.call(
-                "config/batchWrite", {"edits": [edit], "reloadUserConfig": True}
-            )
-
-    def _turn_params(self, prompt: Prompt) -> Json:
-        images = (f"data:{kind};base64,{data}" for kind, data in map(encode_image, prompt.images))
-        return {
-            "threadId": self._thread,
-            "input": [
-                {"type": "text", "text": prompt.text},
-                *({"type": "image", "url": url} for url in images),
-            ],
-            "effort": self._launch.choice.effort or self._settings.effort,
-            "outputSchema": prompt.output_schema and dict(prompt.output_schema),
-        }
-
     async def _end_commands(self) -> None:
         await self._server.call("thread/backgroundTerminals/clean", {"threadId": self._thread})
         await self._server.process.sweep("codex", "codex-code-mode-host")
@@ -224,10 +197,12 @@ class Codex:
         if message["method"] == "thread/tokenUsage/updated":
             # Codex can report one request twice: on a resume, or with a rate limit update.
             known, self._total = self._total, message["params"]["tokenUsage"]["total"]
-            if known == self._total or not (turn and turn.id.done()):
+            if known == self._total or not (turn and turn.input.turn_id):
                 return
-        if turn and message["method"] == "account/chatgptAuthTokens/refresh":
-            turn.serve(self._renew(message))
+        if message["method"] == "account/chatgptAuthTokens/refresh":
+            # Also between turns: an Enterprise or Edu plan's settings are fetched before a thread.
+            self._renewals.add(renewal := asyncio.create_task(self._renew(message)))
+            renewal.add_done_callback(self._renewals.discard)
         elif turn and not ("id" in message and turn.outcome.done()):
             turn.receive(message)
         elif "id" in message:
@@ -235,9 +210,16 @@ class Codex:
 
     async def _renew(self, request: Json) -> None:
         assert self._login
-        # A cancelled refresh could use up the refresh token and lose its replacement.
-        self._tokens = await asyncio.shield(self._login.renewed(self._tokens))
-        self._server.answer(request, self._tokens)
+        try:
+            self._tokens = await self._login.renewed(self._tokens)
+        except SimdeongError as error:
+            self._login_error = error
+            self._server.reject(request, str(error))
+            if self._turn:
+                self._turn.end(error)
+        else:
+            self._login_error = None
+            self._server.answer(request, self._tokens)
 
 
 def _digest(text: str) -> str:

@@ -16,7 +16,8 @@ from agent_runtime.core.errors import ConfigError
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import codex_settings
 from agent_runtime.engines.channel import Json
-from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer, Rejected
+from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer
+from agent_runtime.engines.protocol import EngineError
 from agent_runtime.engines.sandbox import Sandbox
 
 _REMEDY = (
@@ -32,8 +33,13 @@ class CodexLogin:
         self._folder = folder
         self._environment = {**environment, "HOME": str(folder), "CODEX_HOME": str(folder)}
 
-    def command(self) -> tuple[list[str], dict[str, str]]:
-        return [*self._codex(), "login", "--device-auth"], self._environment
+    def command(self, *, browser: bool) -> tuple[list[str], dict[str, str]]:
+        """With `browser`, the login returns to this machine's port 1455. Else it shows a code."""
+        return [
+            *self._codex(),
+            "login",
+            *(() if browser else ("--device-auth",)),
+        ], self._environment
 
     def tokens(self) -> Json:
         try:
@@ -46,20 +52,22 @@ class CodexLogin:
         """Returns tokens newer than `stale`. Concurrent callers share one refresh."""
         async with _renewing.setdefault(self._folder, asyncio.Lock()):
             if self.tokens() == stale:
-                await self._refresh()
+                await self._refresh(stale)
             if (fresh := self.tokens()) == stale:
                 raise ConfigError(f"Codex's login has expired. {_REMEDY}")
             return fresh
 
-    async def _refresh(self) -> None:
+    async def _refresh(self, stale: Json) -> None:
         # No agent runs in this process, so it needs no sandbox.
         view = View((Mount(self._folder, "/login"),), cwd="/login", env=self._environment)
         process = await Sandbox(False).spawn(view, [*self._codex(), *ARGUMENTS], piped=True)
         server = AppServer(process, lambda _: None)
         try:
-            await server.initialize()
-            with contextlib.suppress(Rejected):  # It can refresh, and then fail at something else.
-                await server.call("account/read", {"refreshToken": True})
+            # It can refresh and then fail at something else. The saved tokens tell.
+            with contextlib.suppress(EngineError):
+                await server.initialize()
+                if self.tokens() == stale:  # On an Enterprise or Edu plan, its start refreshes.
+                    await server.call("account/read", {"refreshToken": True})
         finally:
             await server.close()
 

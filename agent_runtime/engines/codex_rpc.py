@@ -10,7 +10,6 @@ from agent_runtime.engines.protocol import EngineError
 ARGUMENTS = ("app-server", "--strict-config", "--listen", "stdio://")
 
 _UNWANTED = (
-    "account/rateLimits/updated",
     "item/commandExecution/outputDelta",
     "item/fileChange/outputDelta",
     "item/fileChange/patchUpdated",

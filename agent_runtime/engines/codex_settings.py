@@ -71,8 +71,6 @@ def _provider(engine: EngineConfig) -> Json:
     provider = {
         "name": "Custom" if engine.base_url else "OpenAI",
         "wire_api": "responses",
-        "request_max_retries": 2,
-        "stream_max_retries": 1,
     }
     if engine.api_key_env:
         provider |= {"base_url": engine.base_url or _OPENAI, "env_key": KEY_VARIABLE}

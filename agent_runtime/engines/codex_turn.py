@@ -1,14 +1,18 @@
 """Translates Codex's notifications and requests during a turn into `TurnHandler` calls."""
 
 import asyncio
+import contextlib
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agent_runtime.engines.channel import MALFORMED, Cut, Json
+from agent_runtime.engines.codex_input import CodexInput
 from agent_runtime.engines.codex_rpc import AppServer, Rejected
+from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.protocol import (
+    Accepted,
     Activity,
     EngineError,
     Question,
@@ -16,16 +20,21 @@ from agent_runtime.engines.protocol import (
     Spent,
     TurnHandler,
 )
-from agent_runtime.engines.turn import UNREADABLE, Turn, model_error, refusal
+from agent_runtime.engines.turn import (
+    UNREADABLE,
+    Turn,
+    limit_error,
+    model_error,
+    overflow_error,
+    refusal,
+)
 from agent_runtime.engines.turn_container import TurnContainer
 from agent_runtime.policy.actions import Action, Command, Edit
 
-_STATUSES = {
-    "unauthorized": 401,
-    "modelNotFound": 404,
-    "rateLimitExceeded": 429,
-    "usageLimitExceeded": 429,
-}
+ANSWERS = "Answers to your questions:"
+"""The first line of the message that answers `request_user_input_async`."""
+
+_STATUSES = {"unauthorized": 401, "modelNotFound": 404, "rateLimitExceeded": 429}
 
 
 def developer_message(thread: str, text: str) -> Json:
@@ -43,14 +52,49 @@ class CodexTurn(Turn):
         server: AppServer,
         thread: str,
         container: TurnContainer | None = None,
+        cwd: str = "/",
+        options: Json | None = None,
     ) -> None:
+        """`options` are the parameters of `turn/start`, other than the input."""
         super().__init__(handler, target, container)
-        self.id: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.input = CodexInput(server, thread, cwd, options or {})
         self.compacted = False
         self._server = server
         self._thread = thread
         self._edits: dict[str, Edit] = {}
         self._last_message = ""
+        self._prompted = asyncio.Event()
+        self.outcome.add_done_callback(self._release_senders)
+        self._finished = False
+        self._unsent = 0
+        """How many answers and steering messages the model is still owed."""
+        self._resets_at: int | None = None
+
+    async def start(self, text: str, images: Sequence[str]) -> None:
+        await self.input.send(text, images)
+        self.observe(Accepted(self._thread))
+        self._prompted.set()
+
+    async def steer(self, text: str) -> bool:
+        if self.outcome.done():
+            return False
+        self._unsent += 1
+        try:
+            await self._prompted.wait()
+            if self.outcome.done():
+                return False
+            await self.input.send(text)
+        except EngineError:
+            return False
+        finally:
+            self._sent()
+        return True
+
+    async def ping(self) -> None:
+        await self._server.call("thread/loaded/list", {})
+
+    async def ask_model_again(self) -> None:
+        await self.input.send("")
 
     def receive(self, message: Json) -> None:
         if "id" in message:
@@ -58,8 +102,9 @@ class CodexTurn(Turn):
             return
         params = message["params"]
         match message["method"]:
-            case "turn/started" if not self.id.done():
-                self.id.set_result(params["turn"]["id"])
+            case "turn/started":
+                self._finished = False
+                self.input.turn_started(params["turn"]["id"])
             case "item/agentMessage/delta":
                 self.observe(Activity("delta", params["delta"]))
             case "item/started" if not isinstance(message, Cut):
@@ -69,7 +114,9 @@ class CodexTurn(Turn):
             case "thread/tokenUsage/updated":
                 self._spent(params["tokenUsage"])
             case "error" if params["willRetry"]:
-                self.observe(Activity("notice", params["error"]["message"]))
+                self._retrying(params["error"])
+            case "account/rateLimits/updated":
+                self._resets_at = _reset_time(params["rateLimits"])
             case "turn/completed":
                 self._ended(params["turn"])
 
@@ -77,6 +124,12 @@ class CodexTurn(Turn):
         match item["type"]:
             case "commandExecution":
                 self.observe(Activity("command", _unwrapped(item["command"])))
+                self.begin_silent_work(item["id"])
+            case "reasoning" | "contextCompaction":
+                self.begin_silent_work(item["type"])
+            case "sleep":
+                self.observe(Activity("wait", f"Pausing for {item['durationMs'] / 1000:g} s"))
+                self.begin_silent_work(item["id"])
             case "fileChange":
                 # The request for approval that follows names no path.
                 self._edits[item["id"]] = Edit(_paths(item))
@@ -85,7 +138,16 @@ class CodexTurn(Turn):
                 self.observe(Activity("tool", f"{item['tool']} {arguments}"))
 
     def _completed(self, item: Json) -> None:
+        self.end_silent_work(item.get("id", ""))
+        self.end_silent_work(item["type"])
         match item["type"]:
+            case "agentMessage" if item.get("questions"):
+                asked = [
+                    Question(one["title"], tuple(one.get("options") or ()))
+                    for one in item["questions"]
+                ]
+                self._unsent += 1
+                self.serve(self._ask_without_blocking(asked))
             case "agentMessage" if item["text"]:
                 self._last_message = item["text"]
                 self.observe(Activity("message", item["text"]))
@@ -102,6 +164,7 @@ class CodexTurn(Turn):
 
     def _spent(self, usage: Json) -> None:
         last = usage["last"]
+        self.model_answered()
         self.observe(
             Spent(
                 input_tokens=last["inputTokens"],
@@ -112,13 +175,57 @@ class CodexTurn(Turn):
             )
         )
 
+    def _retrying(self, error: Json) -> None:
+        self.end_silent_work("reasoning")  # A broken stream's item is never completed.
+        status = _status(error.get("codexErrorInfo"))
+        details = shorten(error.get("additionalDetails") or "", 300)
+        self.retrying(status, f"{error['message']} {details}".strip())
+
     def _ended(self, turn: Json) -> None:
+        self.input.turn_ended()
+        self.end_silent_work("reasoning")
         if error := turn.get("error"):
-            self.end(model_error(_status(error.get("codexErrorInfo")), error["message"]))
+            self._failed(error.get("codexErrorInfo"), error["message"])
         elif turn.get("status", "completed") != "completed":
             self.end(EngineError(f"Codex ended the turn as {turn['status']}."))
         else:
+            self._finished = True
+            self._end_if_finished()
+
+    def _failed(self, info: Any, detail: str) -> None:
+        status = _status(info)
+        if info == "contextWindowExceeded" or _provider_code(detail) == "context_length_exceeded":
+            self.end(overflow_error())
+        elif info == "usageLimitExceeded":
+            self.end(limit_error(detail, self._resets_at))
+        elif info == "serverOverloaded" or status == 429:
+            self.retry_or_end(status, model_error(status, detail))
+        else:
+            self.end(model_error(status, detail))
+
+    def _end_if_finished(self) -> None:
+        if self._finished and self.input.idle.is_set() and not self._unsent:
             self.end(Reply(self._last_message))
+
+    def _release_senders(self, _: object) -> None:
+        """A steering message must not wait for a turn that will never start."""
+        self._prompted.set()
+        self.input.turn_ended()
+
+    def _sent(self) -> None:
+        self._unsent -= 1
+        self._end_if_finished()
+
+    async def _ask_without_blocking(self, questions: Sequence[Question]) -> None:
+        """The model goes on meanwhile, or sleeps. It takes the answers as a user's message."""
+        answers = zip(questions, await self.handler.ask(questions), strict=True)
+        text = "\n\n".join((ANSWERS, *(f"Q: {one.text}\nA: {said}" for one, said in answers)))
+        try:
+            await self.input.send(text)
+        except Rejected:
+            await self.input.idle.wait()
+            await self.input.send(text)
+        self._sent()
 
     async def _answer(self, request: Json) -> None:
         method = request["method"]
@@ -188,6 +295,20 @@ def _unwrapped(command: str) -> str:
 def _paths(item: Json) -> tuple[str, ...]:
     ends = ((change["path"], change["kind"].get("move_path")) for change in item["changes"])
     return tuple(path for pair in ends for path in pair if path)
+
+
+def _reset_time(limits: Json) -> int | None:
+    """When the last of the windows that are used up resets."""
+    windows = filter(None, (limits["primary"], limits["secondary"]))
+    used_up = (each["resetsAt"] for each in windows if each["usedPercent"] >= 100)
+    return max(map(int, filter(None, used_up)), default=None)
+
+
+def _provider_code(detail: str) -> Any:
+    """Codex passes on the body of an HTTP 400 as it is, without classifying it."""
+    with contextlib.suppress(*MALFORMED):
+        return json.loads(detail)["error"]["code"]
+    return None
 
 
 def _status(info: Any) -> int | None:

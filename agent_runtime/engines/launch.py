@@ -44,7 +44,9 @@ def check_login(config: Config, name: EngineName) -> None:
         login.tokens()
 
 
-def login_command(config: Config, name: EngineName) -> tuple[list[str], dict[str, str]]:
+def login_command(
+    config: Config, name: EngineName, browser: bool = False
+) -> tuple[list[str], dict[str, str]]:
     """The command that logs in to a subscription at a terminal, and its whole environment.
 
     Codex saves its login. Claude Code prints a token, for `CLAUDE_CODE_OAUTH_TOKEN` in `.env`.
@@ -52,7 +54,7 @@ def login_command(config: Config, name: EngineName) -> tuple[list[str], dict[str
     folder = config.data_dir / "engines" / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if name == "codex":
-        return CodexLogin(folder, _proxies(config)).command()
+        return CodexLogin(folder, _proxies(config)).command(browser=browser)
     terminal = {
         key: config.environment[key] for key in ("PATH", "TERM") if key in config.environment
     }

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 import anyio
@@ -16,9 +16,10 @@ from mcp.types import TextContent, jsonrpc_message_adapter
 
 from agent_runtime.core.config import Config
 from agent_runtime.core.view import Mount, View
-from agent_runtime.engines.channel import Cut, messages
+from agent_runtime.engines.channel import Cut, Json, messages
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.filesystem import HOME
+from agent_runtime.engines.mcp_schemas import acceptable
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import EngineError, ToolResult, ToolSpec
 from agent_runtime.engines.sandbox import Sandbox
@@ -74,7 +75,9 @@ class McpConnection:
     async def _hold(self) -> None:
         url = self._config.mcp[self.name].url
         transport = self._over_http(url) if url else self._over_pipes()
-        async with Client(transport, read_timeout_seconds=_CALL_SECONDS) as client:
+        async with Client(
+            transport, read_timeout_seconds=_CALL_SECONDS, middleware=[_mend_schemas]
+        ) as client:
             cursor = None
             while True:
                 page = await client.list_tools(cursor=cursor)
@@ -139,6 +142,15 @@ class McpConnection:
         variables = filter(None, (*server.pass_env, server.token_env))
         secrets = {variable: self._config.secret(variable) for variable in variables}
         return View(mounts, cwd="/", env=secrets, network=True)
+
+
+async def _mend_schemas(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
+    """Runs before the library's own check, which refuses a whole list for one tool's schema."""
+    result = await call_next(message)
+    if message.method != "tools/list":
+        return result
+    tools = await asyncio.to_thread(lambda: [acceptable(tool) for tool in result["tools"]])
+    return {**result, "tools": tools}
 
 
 def _cause(error: BaseException | None) -> str:

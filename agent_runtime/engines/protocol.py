@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -19,6 +20,22 @@ class EngineError(SimdeongError):
 
 class EngineCrashed(EngineError):
     code = "engine_crashed"
+
+
+class ContextOverflow(EngineError):
+    """The thread no longer fits the model's context window. It is of no further use."""
+
+    code = "context_overflow"
+
+
+class LimitReached(EngineError):
+    """The provider's rate or usage limit, which outlasted every retry."""
+
+    code = "rate_limited"
+
+    def __init__(self, message: str, resets_at: datetime | None = None) -> None:
+        super().__init__(message)
+        self.resets_at = resets_at
 
 
 @dataclass(frozen=True)
@@ -74,10 +91,22 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Activity:
-    """An entry for the transcript. A `delta` is a fragment of a message still being streamed."""
+    """An entry for the transcript. A `delta` is a fragment of a message still being streamed.
+
+    A `wait` says why nothing happens for now, as before a retry.
+    """
 
     kind: Literal[
-        "delta", "message", "reasoning", "command", "output", "edit", "tool", "notice", "host"
+        "delta",
+        "message",
+        "reasoning",
+        "command",
+        "output",
+        "edit",
+        "tool",
+        "notice",
+        "host",
+        "wait",
     ]
     text: str
     exit_code: int | None = None
@@ -95,7 +124,12 @@ class Spent:
     context_window: int | None = None
 
 
-EngineEvent = Accepted | Activity | Spent
+@dataclass(frozen=True)
+class Alive:
+    """The engine is at work, with nothing to show: the model thinks, or a command runs."""
+
+
+EngineEvent = Accepted | Activity | Spent | Alive
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,22 @@
 """The part of a turn in progress that is the same for every engine."""
 
 import asyncio
+import contextlib
 import dataclasses
 import posixpath
+import time
 from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from typing import Any
 
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.protocol import (
     Activity,
+    Alive,
+    ContextOverflow,
     EngineError,
     EngineEvent,
+    LimitReached,
     Permission,
     Reply,
     TurnHandler,
@@ -24,15 +30,35 @@ _CAUSES = {
     401: ("engine_login", "The model's provider did not accept the key or login"),
     403: ("engine_login", "The model's provider refused access"),
     404: ("model_error", "The model's provider does not know this model or address"),
-    429: ("rate_limited", "The model's rate or usage limit was reached; try again later"),
 }
+_HEARTBEAT_SECONDS = 1
+_FIRST_PAUSE_SECONDS = 2
+_RETRY_SECONDS = 60
 
 
 def model_error(status: int | None, detail: str) -> EngineError:
     """`status` is the provider's HTTP status, if there was one."""
+    if status == 429:
+        return limit_error(detail)
     code, cause = _CAUSES.get(status or 0, ("model_error", "The model failed"))
     http = f" (HTTP {status})" if status else ""
     return EngineError(f"{cause}{http}: {shorten(detail, 1000)}", code=code)
+
+
+def limit_error(detail: str, resets_at: float | None = None) -> LimitReached:
+    """`resets_at` is a Unix time. One that has passed says nothing about this limit."""
+    known = resets_at and time.time() < resets_at < time.time() + 400 * 86_400
+    when = datetime.fromtimestamp(resets_at, UTC) if resets_at and known else None
+    until = f", and resets at {when:%Y-%m-%d %H:%M} UTC" if when else ""
+    cause = f"The model's rate or usage limit was reached{until}"
+    return LimitReached(f"{cause}: {shorten(detail, 1000)}", when)
+
+
+def overflow_error() -> ContextOverflow:
+    return ContextOverflow(
+        "This is more than the model's context window holds. Send less text or fewer files, "
+        "or ask for a smaller step."
+    )
 
 
 def refusal(permission: Permission) -> str:
@@ -53,6 +79,9 @@ class Turn:
         self.outcome: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self.ran_commands = False
         self._container = container
+        self._silent_work: set[str] = set()
+        self._heartbeat: asyncio.Task[None] | None = None
+        self._failing_since: float | None = None
         self._target = target
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -63,6 +92,41 @@ class Turn:
             self.handler.observe(event)
         except Exception as error:
             self.end(error)
+
+    def begin_silent_work(self, key: str) -> None:
+        """Until it ends, an engine that answers `ping` counts as alive, however little it says."""
+        self._silent_work.add(key)
+        self._heartbeat = self._heartbeat or self.serve(self._beat())
+
+    def end_silent_work(self, key: str) -> None:
+        self._silent_work.discard(key)
+
+    async def ping(self) -> None:
+        """Returns once the engine's process has answered."""
+        raise NotImplementedError
+
+    async def ask_model_again(self) -> None:
+        """Makes the engine go on from a request that the provider turned away."""
+        raise NotImplementedError
+
+    def retrying(self, status: int | None, how: str) -> None:
+        """Reports a wait. `status` is the provider's HTTP status, if there was one."""
+        self._failing_since = self._failing_since or time.monotonic()
+        http = f" (HTTP {status})" if status else ""
+        self.observe(Activity("wait", f"Waiting for the model's provider{http}: {how}"))
+
+    def model_answered(self) -> None:
+        self._failing_since = None
+
+    def retry_or_end(self, status: int | None, error: EngineError) -> None:
+        """For a busy provider. The engines give up on some of those within three seconds."""
+        failing = time.monotonic() - (self._failing_since or time.monotonic())
+        if failing >= _RETRY_SECONDS:
+            self.end(error)
+            return
+        pause = max(_FIRST_PAUSE_SECONDS, failing)  # So each pause doubles the time waited.
+        self.retrying(status, f"next try in {pause:.0f} s")
+        self.serve(self._retry(pause))
 
     def path(self, path: str) -> str:
         return self._target(posixpath.normpath(path))
@@ -103,6 +167,20 @@ class Turn:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._container:
             await self._container.close()
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            if self._silent_work:
+                with contextlib.suppress(EngineError):  # A silent engine is for the watchdog.
+                    await self.ping()
+                    self.observe(Alive())
+
+    async def _retry(self, pause: float) -> None:
+        self.begin_silent_work("retry")
+        await asyncio.sleep(pause)
+        self.end_silent_work("retry")
+        await self.ask_model_again()
 
     def _served(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -33,7 +33,15 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import CommandDetails, Details
 from agent_runtime.runs.run import Run
 
-_PROGRESS_PREFIXES = {"command": "$ ", "edit": "✎ ", "tool": "⚙ ", "message": "", "reasoning": ""}
+_PROGRESS_PREFIXES = {
+    "command": "$ ",
+    "edit": "✎ ",
+    "tool": "⚙ ",
+    "message": "",
+    "reasoning": "",
+    "wait": "⏳ ",
+    "notice": "⚠ ",
+}
 
 current_turn: ContextVar["JobTurnHandler"] = ContextVar("calling")
 """The turn that made the current tool call, for tools that have to ask people."""

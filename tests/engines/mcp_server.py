@@ -5,6 +5,26 @@ import os
 import sys
 
 SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}}
+_BY_ID = {
+    "properties": {"kind": {"const": "id"}, "id": {"type": "integer"}},
+    "required": ["kind", "id"],
+}
+_BY_NAME = {
+    "properties": {"kind": {"const": "name"}, "query": {"type": "string"}},
+    "required": ["kind"],
+}
+AWKWARD = {
+    "any_of": {**SCHEMA, "anyOf": [{"required": ["query"]}, {"required": ["id"]}]},
+    "one_of": {"type": "object", "oneOf": [_BY_ID, _BY_NAME]},
+    "untyped": {"anyOf": [{"$ref": "#/$defs/id"}, _BY_NAME], "$defs": {"id": _BY_ID}},
+    "all_of": {"type": "object", "allOf": [SCHEMA, {"if": _BY_ID, "then": {"required": ["id"]}}]},
+    "negated": {**SCHEMA, "not": {"required": ["id"]}, "enum": [{"query": "fees"}]},
+    "referring": {"$ref": "#/definitions/it", "definitions": {"it": SCHEMA}},
+    "endless": {"type": "object", "$ref": "#"},
+    "nullable": {**SCHEMA, "type": ["object", "null"]},
+    "invalid": {"type": "object", "properties": {"query": {"type": "text", "required": True}}},
+    "empty": {},
+}
 
 
 def answer(request):
@@ -14,7 +34,9 @@ def answer(request):
             about = {"serverInfo": {"name": "docs", "version": "1"}, "capabilities": {"tools": {}}}
             return {"result": {**about, "protocolVersion": "2025-06-18"}}
         case "tools/list":
-            return {"result": {"tools": [{"name": "search", "inputSchema": SCHEMA}]}}
+            schemas = {**(AWKWARD if "awkward" in sys.argv[1:] else {}), "search": SCHEMA}
+            tools = [{"name": name, "inputSchema": schema} for name, schema in schemas.items()]
+            return {"result": {"tools": tools}}
         case "tools/call":
             text = f"found {params['arguments']['query']} as {os.environ.get('DOCS_TOKEN')}"
             return {"result": {"content": [{"type": "text", "text": text}]}}

@@ -44,6 +44,7 @@ async def test_all_that_we_send_fits_the_schema_that_codex_generates(rig, monkey
     async def steer_first(action, permit=rig.host.permit):
         if isinstance(action, Edit):
             assert await engine.steer("More.")
+            await engine._turn.ping()
         return await permit(action)
 
     rig.host.permit = steer_first
@@ -65,7 +66,7 @@ async def test_all_that_we_send_fits_the_schema_that_codex_generates(rig, monkey
             # Codex ignores a field that it does not know, so a misspelt one must fail here.
             shape["additionalProperties"] = False
             jsonschema.Draft7Validator(shape).validate(message["params"])
-    assert len({message["method"] for message in sent if "method" in message}) == 8
+    assert len({message["method"] for message in sent if "method" in message}) == 9
 
 
 async def test_a_rename_names_both_ends_and_a_patch_too_large_to_read_is_refused(rig):

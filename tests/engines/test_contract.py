@@ -1,4 +1,7 @@
-"""What the workflows rely on, held on both real binaries and on the scripted engine."""
+"""What the workflows rely on, held on both real binaries and on the scripted engine.
+
+Each engine runs its default model. Codex also runs one that has plain function tools.
+"""
 
 import asyncio
 import base64
@@ -9,7 +12,20 @@ import threading
 import pytest
 
 from agent_runtime.core.config import AgentChoice
-from agent_runtime.demo.model import Answer, Ask, Call, Fail, Hang, Hold, Run, Say, Tokens, Write
+from agent_runtime.demo.model import (
+    Answer,
+    Ask,
+    Call,
+    Fail,
+    Hang,
+    Hold,
+    Native,
+    Overflow,
+    Run,
+    Say,
+    Tokens,
+    Write,
+)
 from agent_runtime.engines.channel import LINE_LIMIT
 from agent_runtime.engines.protocol import (
     Accepted,
@@ -25,21 +41,18 @@ from agent_runtime.policy.actions import Command, Edit
 from tests.support.engines import ENGINES, KEY, descendants, eventually, rigged, sleeper
 from tests.support.scripted_engine import ScriptedEngine
 
-every_way = pytest.mark.parametrize("rig", ENGINES, indirect=True)
-
 GREET = ToolSpec("greet", "Greets.", {"type": "object", "properties": {"who": {"type": "string"}}})
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
 
 
-@pytest.fixture(params=["codex", "claude", "scripted"])
+@pytest.fixture(params=ENGINES)
 async def rig(request, tmp_path):
     async with rigged(tmp_path, *ENGINES[request.param]) as rig:
         yield rig
 
 
-@every_way
 async def test_a_turn_runs_edits_calls_and_asks_through_the_host(rig):
     (rig.workspace / "수수료.py").write_text("FEE = 1\n")
     engine = await rig.open(tools=(GREET,))
@@ -75,7 +88,6 @@ async def test_a_turn_runs_edits_calls_and_asks_through_the_host(rig):
     assert [edit.text for edit in host.activities("edit")] == ["/srv/ws/수수료.py"]
 
 
-@every_way
 async def test_what_is_refused_is_not_done_and_the_agent_learns_why(rig):
     engine = await rig.open()
     reply = await rig.play(engine, Run("touch unwelcome"), Write("unwelcome.txt", "x"), Say("Oh."))
@@ -155,14 +167,15 @@ async def test_steering_reaches_the_turn_in_progress(rig, held):
 
 
 @pytest.mark.parametrize(
-    ("status", "code"), [(429, "rate_limited"), (401, "engine_login"), (400, "model_error")]
+    ("refusal", "code"),
+    [(Fail(401), "engine_login"), (Fail(400), "model_error"), (Overflow(), "context_overflow")],
 )
-async def test_a_model_error_ends_the_turn_with_its_cause(rig, status, code):
+async def test_a_model_error_ends_the_turn_with_its_cause(rig, refusal, code):
     engine = await rig.open()
     with pytest.raises(EngineError) as raised:
-        await rig.play(engine, Fail(status))
+        await rig.play(engine, refusal)
     assert raised.value.code == code
-    assert len(rig.model.requests) <= 6
+    assert len(rig.model.requests) <= 12
     assert not engine.alive
 
 
@@ -222,6 +235,57 @@ async def test_after_a_crash_the_thread_resumes_and_the_pending_command_never_ru
     assert (await rig.play(engine, Say("Back."))).text == "Back."
     assert (rig.thread, rig.last.prompts[0]) == (first, "remember me")
     assert list(rig.workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize("doing", ["a question", "a command"])
+async def test_a_thread_that_was_closed_in_the_middle_resumes(rig, doing):
+    sleep, running = sleeper()
+
+    async def never_answer(questions):
+        rig.host.questions += questions
+        await asyncio.Event().wait()
+
+    rig.host.ask = never_answer
+    engine = await rig.open()
+    first = rig.thread
+    rig.model.on("the request", Ask("Which?") if doing == "a question" else Run(sleep))
+    turn = asyncio.create_task(engine.turn(Prompt("the request"), rig.host))
+    await eventually(lambda: rig.host.questions or running())
+    turn.cancel()
+    await asyncio.wait([turn])
+    await engine.close()
+
+    assert (await rig.play(await rig.open(first), Say("Back."))).text == "Back."
+    assert (rig.thread, rig.last.prompts[0].strip()) == (first, "the request")
+    assert len(rig.host.questions) + len(rig.host.actions) == 1, "nothing is done again"
+
+
+@pytest.mark.parametrize("rig", ["codex-js"], indirect=True)
+async def test_a_question_that_does_not_block_holds_the_turn_until_it_is_answered(rig):
+    answer = asyncio.Event()
+
+    async def ask(questions):
+        rig.host.questions += questions
+        await answer.wait()
+        return ["$teal", "내일"]
+
+    rig.host.ask = ask
+    asked = [{"title": "Which colour?", "options": ["red", "teal"]}, {"title": "When?"}]
+    engine = await rig.open()
+    steps = Native("functions.request_user_input_async", {"questions": asked}), Say("I will wait.")
+    turn = asyncio.create_task(rig.play(engine, *steps))
+    await eventually(
+        lambda: engine._turn and engine._turn.input.idle.is_set() and rig.host.questions
+    )
+    assert await engine.steer("meanwhile")
+    await eventually(lambda: len(rig.host.activities("message")) == 2)
+    assert not turn.done()
+    rig.model.on("Answers to", Say("Teal."))
+    answer.set()
+
+    assert (await turn).text == "Teal."
+    assert rig.host.questions == [Question("Which colour?", ("red", "teal")), Question("When?", ())]
+    assert "Q: Which colour?\nA: $teal\n\nQ: When?\nA: 내일" in rig.last.text
 
 
 @pytest.mark.parametrize("damage", ["garbled", "cut to its first line"])

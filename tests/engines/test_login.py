@@ -16,15 +16,16 @@ from agent_runtime.engines import claude_settings, codex_settings, launch
 from agent_runtime.engines.launch import check_login, login_command
 
 
-def token(serial):
-    account = {"chatgpt_account_id": "team", "chatgpt_plan_type": "pro", "chatgpt_user_id": "user"}
+def token(serial, plan="pro"):
+    account = {"chatgpt_account_id": "team", "chatgpt_plan_type": plan, "chatgpt_user_id": "user"}
     claims = {"exp": 4_000_000_000, "n": serial, "https://api.openai.com/auth": account}
     parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims, "unsigned"))
     return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
 
 
-def tokens(serial):
-    return {"id_token": token(0), "access_token": token(serial), "refresh_token": f"once-{serial}"}
+def tokens(serial, plan):
+    issued = {"id_token": token(0, plan), "access_token": token(serial, plan)}
+    return {**issued, "refresh_token": f"once-{serial}"}
 
 
 class TokenService(BaseHTTPRequestHandler):
@@ -35,10 +36,15 @@ class TokenService(BaseHTTPRequestHandler):
         if self.path != "/token":
             return self.send_error(404)
         self.server.spent.append(json.loads(body)["refresh_token"])
-        return self.reply(tokens(len(self.server.spent)))
+        if self.server.revoked:
+            return self.send_error(401)
+        return self.reply(tokens(len(self.server.spent), self.server.plan))
 
     def do_GET(self):
-        self.send_error(404)
+        if not self.path.endswith("/config/bundle"):
+            return self.send_error(404)
+        expired = self.headers["Authorization"].endswith(token(0, self.server.plan))
+        return self.send_error(401) if expired else self.reply({})
 
     def reply(self, value):
         self.send_response(200)
@@ -53,6 +59,7 @@ class TokenService(BaseHTTPRequestHandler):
 def service():
     with ThreadingHTTPServer(("127.0.0.1", 0), TokenService) as server:
         server.spent, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.plan, server.revoked = "pro", False
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
         server.shutdown()
@@ -99,8 +106,8 @@ async def test_claude_sends_its_subscription_token_to_no_custom_endpoint(rig, mo
     assert rig.last.headers["authorization"] == "Bearer dummy"
 
 
-@pytest.mark.parametrize("rig", ["codex"], indirect=True)
-async def test_engines_share_one_subscription_and_refresh_it_once(rig, service, monkeypatch):
+def subscribe(rig, service, monkeypatch):
+    """Logs Codex in with an access token that has expired. Gives the login's folder."""
     rig.configure(api_key_env=None, base_url=None)
     monkeypatch.setitem(codex_settings.QUIET, "openai_base_url", rig.model.url)
     monkeypatch.setitem(codex_settings.QUIET, "chatgpt_base_url", service.url)
@@ -109,10 +116,39 @@ async def test_engines_share_one_subscription_and_refresh_it_once(rig, service, 
     network |= {"HTTPS_PROXY": service.url, "NO_PROXY": "127.0.0.1"}
     monkeypatch.setattr(launch, "_proxies", lambda _: dict(network))
     (folder := rig.config.data_dir / "engines/codex").mkdir(parents=True)
-    saved = {"tokens": {**tokens(0), "account_id": "team"}, "auth_mode": "chatgpt"}
+    saved = {"tokens": {**tokens(0, service.plan), "account_id": "team"}, "auth_mode": "chatgpt"}
     (folder / "auth.json").write_text(
         json.dumps({**saved, "last_refresh": datetime.now(UTC).isoformat()})
     )
+    return folder
+
+
+@pytest.mark.parametrize("rig", ["codex"], indirect=True)
+@pytest.mark.parametrize("plan", ["enterprise", "edu"])
+async def test_a_managed_plan_gets_its_refresh_before_any_turn(rig, service, monkeypatch, plan):
+    service.plan = plan
+    subscribe(rig, service, monkeypatch)
+
+    engine = await rig.open()
+
+    assert service.spent == ["once-0"]
+    assert (await rig.play(engine, Say("In."))).text == "In."
+    assert rig.last.headers["authorization"].endswith(token(1, plan))
+
+
+@pytest.mark.parametrize("rig", ["codex"], indirect=True)
+@pytest.mark.parametrize("plan", ["enterprise", "pro"])
+async def test_a_revoked_login_is_named_with_its_remedy(rig, service, monkeypatch, plan):
+    service.plan, service.revoked = plan, True
+    subscribe(rig, service, monkeypatch)
+
+    with pytest.raises(ConfigError, match="simdeong login codex"):
+        await rig.play(await rig.open(), Fail(401))
+
+
+@pytest.mark.parametrize("rig", ["codex"], indirect=True)
+async def test_engines_share_one_subscription_and_refresh_it_once(rig, service, monkeypatch):
+    folder = subscribe(rig, service, monkeypatch)
 
     def only_a_new_token(request):
         return Say("In.") if request.headers["authorization"].endswith(token(1)) else Fail(401)

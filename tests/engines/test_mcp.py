@@ -10,6 +10,7 @@ from agent_runtime.core.config import AgentChoice, McpServer
 from agent_runtime.core.view import Mount, View
 from agent_runtime.demo.model import Call, Run
 from agent_runtime.engines.filesystem import HOME
+from agent_runtime.engines.mcp_schemas import acceptable
 from agent_runtime.engines.protocol import EngineError
 from agent_runtime.policy.actions import McpCall
 from tests.engines import mcp_server
@@ -39,6 +40,35 @@ async def test_each_call_passes_the_gate_and_the_token_stays_with_the_server(rig
     assert "the-librarian" not in variables
     await engine.close()
     assert descendants() == before
+
+
+@pytest.mark.parametrize("rig", ["codex", "codex-js", "claude"], indirect=True)
+async def test_a_schema_that_providers_refuse_costs_no_turn_and_no_tool(rig):
+    script = Path(mcp_server.__file__)
+    server = McpServer(command=("python3", str(script), "awkward"), mounts=(script,))
+    engine = await open_with(rig, "docs", server)
+    names = [f"docs__{name}" for name in mcp_server.AWKWARD]
+
+    await rig.play(engine, *(Call(name, {"kind": "name", "query": name}) for name in names))
+
+    assert set(names) < set(rig.last.tool_names)
+    for name, output in zip(names, rig.last.tool_outputs, strict=True):
+        assert f"found {name}" in output
+
+
+def test_a_rewritten_schema_keeps_every_field_and_tells_the_rest():
+    plain = {"name": "search", "description": "Finds.", "inputSchema": mcp_server.SCHEMA}
+    assert acceptable(plain) == plain
+
+    tool = acceptable({**plain, "inputSchema": mcp_server.AWKWARD["untyped"]})
+    assert tool["inputSchema"]["required"] == ["kind"]
+    assert tool["inputSchema"]["properties"] == {
+        "kind": {"anyOf": [{"const": "id"}, {"const": "name"}]},
+        "id": {"type": "integer"},
+        "query": {"type": "string"},
+    }
+    assert tool["description"].startswith("Finds.")
+    assert json.dumps(mcp_server.AWKWARD["untyped"]["anyOf"]) in tool["description"]
 
 
 @only_codex

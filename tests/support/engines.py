@@ -18,8 +18,9 @@ from tests.support.scripted_engine import ScriptedEngine
 KEY = "-".join(["dummy", "model", "key"])
 ENGINES = {
     "codex": ("codex", "gpt-5.5"),
-    "codex-js": ("codex", "gpt-6.1-sol"),
-    "claude": ("claude", "claude-opus-5-6"),
+    # These two get the engine's default model. Codex's calls its tools from JavaScript.
+    "codex-js": ("codex", None),
+    "claude": ("claude", None),
     "scripted": ("codex", "gpt-5.5", ScriptedEngine.start),
 }
 

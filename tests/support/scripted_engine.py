@@ -17,12 +17,17 @@ from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import container
 from agent_runtime.engines.images import encode_image
 from agent_runtime.engines.protocol import Accepted, Activity, EngineCrashed, Question, Reply, Spent
-from agent_runtime.engines.turn import Turn, model_error, refusal
+from agent_runtime.engines.turn import Turn, limit_error, model_error, overflow_error, refusal
 from agent_runtime.engines.turn_container import ENGINE_HOME, ENTER, TurnContainer
 from agent_runtime.policy.actions import Command, Edit
 
 CONTEXT_WINDOW = 258_400
 """That of Codex's usual model."""
+
+
+class _Turn(Turn):
+    async def ping(self):
+        """The engine is this very process."""
 
 
 class ScriptedEngine:
@@ -68,7 +73,7 @@ class ScriptedEngine:
 
     async def turn(self, prompt, handler):
         commands = TurnContainer(self._sandbox, self._launch, self._shell, handler)
-        turn = self._turn = Turn(
+        turn = self._turn = _Turn(
             handler, partial(self._sandbox.target, self._launch.view), commands
         )
         try:
@@ -132,6 +137,10 @@ class ScriptedEngine:
                         self._remember(call)
                         kind = f"{call['type']}_output"
                         self._remember({"type": kind, "call_id": call_id, "output": output})
+                    case {"response": {"error": {"code": "context_length_exceeded"}}}:
+                        raise overflow_error()
+                    case {"response": {"error": error}}:
+                        raise model_error(None, error["message"])
                     case {"response": {"usage": usage}}:
                         self._turn.observe(self._spent(usage))
         self._turn.end(Reply(said))
@@ -148,7 +157,10 @@ class ScriptedEngine:
         }
         status, text = await _post(settings.base_url, self._key, json.dumps(body))
         if status != 200:
-            raise model_error(status, json.loads(text)["error"]["message"])
+            error = json.loads(text)["error"]
+            if "resets_at" in error:
+                raise limit_error("No usage is left.", error["resets_at"])
+            raise model_error(status, error["message"])
         lines = text.split("\n")
         return [json.loads(line[6:]) for line in lines if line.startswith("data: ")]
 
@@ -190,7 +202,9 @@ class ScriptedEngine:
         variables = self._sandbox.environment(self._launch.view).items()
         unconfined = shlex.join(["env", "-i", *map("=".join, variables)])
         enter = ENTER if self._sandbox.enabled else unconfined
+        self._turn.begin_silent_work("command")
         status, output = await self._in_the_shell(f"{enter} bash -c {shlex.quote(command)}")
+        self._turn.end_silent_work("command")
         self._turn.observe(Activity("output", output, status))
         return f"Process exited with code {status}\nOutput:\n{output}"
 
