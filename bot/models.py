@@ -501,6 +501,12 @@ class Usage(Struct, kw_only=True):
     seconds: float = 0
 
 
+class UsageLimit(Struct, kw_only=True):
+    engine: str
+    resets_at: datetime | None = None
+    other_engine: str | None = None
+
+
 class Violation(Struct, kw_only=True):
     path: str
     reason: str
@@ -755,6 +761,7 @@ class Result(Struct, kw_only=True):
     evidence: list[Artifact] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     usage: Usage = field(default_factory=lambda: convert({}, type=Usage))
+    usage_limit: UsageLimit | None = None
     code: str | None = None
     resumable: bool = False
     overridable: bool = False

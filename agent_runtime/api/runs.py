@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
@@ -8,10 +9,11 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.changes import messages
 from agent_runtime.conversations import store as conversations
+from agent_runtime.core.config import EngineName
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import Page
 from agent_runtime.execution.admission import submit
-from agent_runtime.execution.requests import MAX_PROMPT, RunRequest, require_kind
+from agent_runtime.execution.requests import MAX_PROMPT, Input, RunRequest, require_kind
 from agent_runtime.features.investigations import replies
 from agent_runtime.http.access import (
     LONGEST_WAIT,
@@ -27,7 +29,7 @@ from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
 from agent_runtime.runs import idempotency, store
 from agent_runtime.runs.run import Kind, Run, State
-from agent_runtime.workflows import actions
+from agent_runtime.workflows import actions, usage_limits
 
 router = APIRouter(tags=["runs"])
 
@@ -113,10 +115,23 @@ async def steer_run(
     return run
 
 
+class Resume(Input):
+    at_reset: bool = False
+    """Waits in the queue until the result's `usage_limit.resets_at`."""
+    engine: EngineName | None = None
+    """Goes on with this engine, which the conversation then keeps."""
+
+
 @router.post("/runs/{run_id}/resume", status_code=201)
-async def resume_run(runtime: TheRuntime, caller: Caller, run: VisibleRun) -> Run:
-    """Starts a run that goes on from the files of one that ended early."""
-    return await runtime.db.transact(actions.resume, runtime, caller, run)
+async def resume_run(
+    runtime: TheRuntime, caller: Caller, run: VisibleRun, how: Resume | None = None
+) -> Run:
+    """Starts a run that goes on from the files of one that ended early.
+
+    A repeat returns the same run. Until that run starts, a repeat also sets its time and engine.
+    """
+    resume = partial(usage_limits.resume, **dict(how or Resume()))
+    return await runtime.db.transact(resume, runtime, caller, run)
 
 
 @router.post("/offers/{offer_id}/accept", status_code=201)

@@ -90,9 +90,15 @@ def init(
 
 
 @app.command()
-def login(engine: Engine, config: ConfigPath = None) -> None:
+def login(
+    engine: Engine,
+    browser: Annotated[
+        bool, Option("--browser", help="For Codex: log in with a browser here, not a device code.")
+    ] = False,
+    config: ConfigPath = None,
+) -> None:
     """Log an engine in to your ChatGPT or Claude subscription."""
     from agent_runtime.cli.setup.engine import log_in
     from agent_runtime.core.config.load import config_path, load_config
 
-    log_in(load_config(config), config_path(config), engine.value)
+    log_in(load_config(config), config_path(config), engine.value, browser=browser)

@@ -21,8 +21,8 @@ from agent_runtime.engines.protocol import EngineError
 from agent_runtime.engines.sandbox import Sandbox
 
 _REMEDY = (
-    "Run `simdeong login codex`, or set `api_key_env` under [engines.codex] and put the key "
-    "in .env."
+    "Set `api_key_env` under [engines.codex] and put the key in .env, or run "
+    "`simdeong login codex` for a subscription."
 )
 _renewing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 

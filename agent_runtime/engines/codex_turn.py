@@ -1,16 +1,14 @@
 """Translates Codex's notifications and requests during a turn into `TurnHandler` calls."""
 
 import asyncio
-import contextlib
 import json
 import shlex
 from collections.abc import Callable, Sequence
-from typing import Any
 
+from agent_runtime.engines import codex_errors
 from agent_runtime.engines.channel import MALFORMED, Cut, Json
 from agent_runtime.engines.codex_input import CodexInput
 from agent_runtime.engines.codex_rpc import AppServer, Rejected
-from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.protocol import (
     Accepted,
     Activity,
@@ -23,9 +21,6 @@ from agent_runtime.engines.protocol import (
 from agent_runtime.engines.turn import (
     UNREADABLE,
     Turn,
-    limit_error,
-    model_error,
-    overflow_error,
     refusal,
 )
 from agent_runtime.engines.turn_container import TurnContainer
@@ -34,7 +29,7 @@ from agent_runtime.policy.actions import Action, Command, Edit
 ANSWERS = "Answers to your questions:"
 """The first line of the message that answers `request_user_input_async`."""
 
-_STATUSES = {"unauthorized": 401, "modelNotFound": 404, "rateLimitExceeded": 429}
+_WHOLE_REPLY = "Your next final message replaces your last one, so make it complete."
 
 
 def developer_message(thread: str, text: str) -> Json:
@@ -116,7 +111,7 @@ class CodexTurn(Turn):
             case "error" if params["willRetry"]:
                 self._retrying(params["error"])
             case "account/rateLimits/updated":
-                self._resets_at = _reset_time(params["rateLimits"])
+                self._resets_at = codex_errors.reset_time(params["rateLimits"])
             case "turn/completed":
                 self._ended(params["turn"])
 
@@ -177,31 +172,25 @@ class CodexTurn(Turn):
 
     def _retrying(self, error: Json) -> None:
         self.end_silent_work("reasoning")  # A broken stream's item is never completed.
-        status = _status(error.get("codexErrorInfo"))
-        details = shorten(error.get("additionalDetails") or "", 300)
-        self.retrying(status, f"{error['message']} {details}".strip())
+        self.retrying(codex_errors.http_status(error), codex_errors.describe_retry(error))
 
     def _ended(self, turn: Json) -> None:
         self.input.turn_ended()
         self.end_silent_work("reasoning")
         if error := turn.get("error"):
-            self._failed(error.get("codexErrorInfo"), error["message"])
+            self._failed(error)
         elif turn.get("status", "completed") != "completed":
             self.end(EngineError(f"Codex ended the turn as {turn['status']}."))
         else:
             self._finished = True
             self._end_if_finished()
 
-    def _failed(self, info: Any, detail: str) -> None:
-        status = _status(info)
-        if info == "contextWindowExceeded" or _provider_code(detail) == "context_length_exceeded":
-            self.end(overflow_error())
-        elif info == "usageLimitExceeded":
-            self.end(limit_error(detail, self._resets_at))
-        elif info == "serverOverloaded" or status == 429:
-            self.retry_or_end(status, model_error(status, detail))
+    def _failed(self, error: Json) -> None:
+        failure = codex_errors.engine_error(error, self._resets_at)
+        if codex_errors.is_passing(error):
+            self.retry_or_end(codex_errors.http_status(error), failure)
         else:
-            self.end(model_error(status, detail))
+            self.end(failure)
 
     def _end_if_finished(self) -> None:
         if self._finished and self.input.idle.is_set() and not self._unsent:
@@ -220,11 +209,12 @@ class CodexTurn(Turn):
         """The model goes on meanwhile, or sleeps. It takes the answers as a user's message."""
         answers = zip(questions, await self.handler.ask(questions), strict=True)
         text = "\n\n".join((ANSWERS, *(f"Q: {one.text}\nA: {said}" for one, said in answers)))
+        late = f"{text}\n\n{_WHOLE_REPLY}"
         try:
-            await self.input.send(text)
+            await self.input.send(late if self.input.idle.is_set() else text)
         except Rejected:
             await self.input.idle.wait()
-            await self.input.send(text)
+            await self.input.send(late)
         self._sent()
 
     async def _answer(self, request: Json) -> None:
@@ -295,23 +285,3 @@ def _unwrapped(command: str) -> str:
 def _paths(item: Json) -> tuple[str, ...]:
     ends = ((change["path"], change["kind"].get("move_path")) for change in item["changes"])
     return tuple(path for pair in ends for path in pair if path)
-
-
-def _reset_time(limits: Json) -> int | None:
-    """When the last of the windows that are used up resets."""
-    windows = filter(None, (limits["primary"], limits["secondary"]))
-    used_up = (each["resetsAt"] for each in windows if each["usedPercent"] >= 100)
-    return max(map(int, filter(None, used_up)), default=None)
-
-
-def _provider_code(detail: str) -> Any:
-    """Codex passes on the body of an HTTP 400 as it is, without classifying it."""
-    with contextlib.suppress(*MALFORMED):
-        return json.loads(detail)["error"]["code"]
-    return None
-
-
-def _status(info: Any) -> int | None:
-    if isinstance(info, dict):
-        return next((detail.get("httpStatusCode") for detail in info.values()), None)
-    return _STATUSES.get(info)

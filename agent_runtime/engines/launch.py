@@ -93,8 +93,8 @@ def _claude_credential(config: Config) -> Credential:
     if token := config.environment.get(TOKEN_VARIABLE):
         return Credential(token.strip(), subscription=True)
     raise ConfigError(
-        f"Claude Code is not logged in. Run `simdeong login claude` and put the token in .env as "
-        f"{TOKEN_VARIABLE}, or set `api_key_env` under [engines.claude] and put the key there."
+        "Claude Code is not logged in. Set `api_key_env` under [engines.claude] and put the key in "
+        f".env, or run `simdeong login claude` to save a subscription's {TOKEN_VARIABLE} there."
     )
 
 

@@ -9,16 +9,17 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from agent_runtime.core.config import AgentChoice
+from agent_runtime.core.config import AgentChoice, EngineName
 from agent_runtime.core.errors import SimdeongError, explain
 from agent_runtime.core.markdown import unfenced
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import View
-from agent_runtime.engines.protocol import Launch, Prompt
+from agent_runtime.engines.protocol import Launch, LimitReached, Prompt
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.pool import OpenEngine
 from agent_runtime.execution.schemas import strict_schema
 from agent_runtime.execution.turn_handler import JobTurnHandler
+from agent_runtime.runs.results import UsageLimit
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -66,9 +67,20 @@ class Agent:
         return await self._run_turn(prompt, handler)
 
     async def _run_turn(self, prompt: Prompt, handler: JobTurnHandler) -> str:
-        self._job.log("prompt", text=prompt.text, engine=self._opened.launch.choice.engine)
-        with handler.stall.running():
-            return (await self._opened.engine.turn(prompt, handler)).text
+        engine = self._opened.launch.choice.engine
+        self._job.log("prompt", text=prompt.text, engine=engine)
+        try:
+            with handler.stall.running():
+                return (await self._opened.engine.turn(prompt, handler)).text
+        except LimitReached as error:
+            other = self._other_engine()
+            limit = UsageLimit(engine=engine, resets_at=error.resets_at, other_engine=other)
+            self._job.update_report(usage_limit=limit)
+            raise
+
+    def _other_engine(self) -> EngineName | None:
+        """The engine on which people could resume this agent's work."""
+        return None
 
 
 @asynccontextmanager

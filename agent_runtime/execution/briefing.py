@@ -40,9 +40,8 @@ def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
         for run in _history(conn, conversation)
     ]
     handoffs = runs.latest(conn, [conversation.id], _RECENT, kind="handoff")
-    summaries = [
-        run.result.summary for run in handoffs if run.result and run.result.outcome == "succeeded"
-    ]
+    done = (run.result for run in handoffs if run.result and run.result.outcome == "succeeded")
+    summaries = [result.summary for result in done if result.summary]
     older = [
         f"The last hand-off's summary:\n{text.replace(DECISIONS, '')}" for text in summaries[:1]
     ]

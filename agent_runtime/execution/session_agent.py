@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from agent_runtime.attachments import intake
@@ -16,27 +15,43 @@ from agent_runtime.conversations import notes, sessions
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.notes import Note
 from agent_runtime.conversations.sessions import Session
-from agent_runtime.core.config import AgentChoice
-from agent_runtime.core.view import Mount, View
-from agent_runtime.engines.protocol import Launch, Prompt, ToolSpec
+from agent_runtime.core.config import AgentChoice, EngineName
+from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.view import View
+from agent_runtime.engines.launch import check_login
+from agent_runtime.engines.protocol import ContextOverflow, Launch, Prompt
 from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.launches import session_launch
 from agent_runtime.execution.pool import OpenEngine
 from agent_runtime.execution.spares import SpareKey
 from agent_runtime.execution.turn_handler import JobTurnHandler
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import lifecycle
 
+_OTHER_ENGINE: dict[EngineName, EngineName] = {"codex": "claude", "claude": "codex"}
+_OVERFLOWED = (
+    "The last session ran out of context during the request below. The files are as it left "
+    "them, so look at what is done first. Read large files and outputs in small parts."
+)
+
 
 class SessionAgent(Agent):
     def __init__(self, job: Job, opened: OpenEngine, session: Session, unread: list[Note]) -> None:
         super().__init__(job, opened)
         self._session, self._unread = session, unread
+        self._read: list[Note] = []
+        """The notes that the session has been given in this run."""
         self._saving: asyncio.Task[Session] | None = None
+
+    @property
+    def opened(self) -> OpenEngine:
+        """An overflow replaces it."""
+        return self._opened
 
     async def take_request(self) -> str:
         """Runs a turn on the run's prompt and attachments, and returns the reply."""
@@ -51,9 +66,50 @@ class SessionAgent(Agent):
         return await self.turn(f"{job.run.raw_prompt}\n\n{attached}", images)
 
     async def _send(self, prompt: Prompt) -> str:
+        """A session that overflows is replaced, and its successor gets one try at the prompt."""
+        had_history = self._session.thread is not None
+        try:
+            return await self._send_once(prompt)
+        except ContextOverflow:
+            # Otherwise the prompt alone is too large, and would only overflow again.
+            worth_a_try = had_history or self._job.has_acted
+            await self._drop_session(announce=worth_a_try)
+            if not worth_a_try:
+                raise
+        self._opened = await self._job.runtime.engines.start(self._opened.launch)
+        try:
+            return await self._send_once(prompt, _OVERFLOWED)
+        except ContextOverflow:
+            await self._drop_session(announce=False)
+            raise
+
+    async def _drop_session(self, *, announce: bool) -> None:
+        """Starts the session's successor, to which the notes of this run are new again."""
+        job, read, self._read = self._job, self._read, []
+        notice = "context_overflow" if announce else None
+
+        def replace_it(conn: Connection, _: object) -> tuple[Session, list[Note]]:
+            for note in read:
+                notes.leave(conn, job.conversation.id, note.text)
+            session = _replace_session(conn, job, self._opened.launch.choice, notice)
+            return session, notes.unread(conn, job.conversation.id)
+
+        self._session, self._unread = await job.transact(replace_it)
+
+    def _other_engine(self) -> EngineName | None:
+        other = _OTHER_ENGINE[self._opened.launch.choice.engine]
+        with suppress(ConfigError):
+            check_login(self._job.config, other)
+            return other
+        return None
+
+    async def _send_once(self, prompt: Prompt, warning: str | None = None) -> str:
         job = self._job
         briefing = self._session.briefing if self._session.thread is None else None
-        parts = [briefing, *(note.text for note in self._unread), prompt.text]
+        # A briefing tells of earlier runs. A session that takes over within one needs its request.
+        midway = briefing and job.run.raw_prompt not in prompt.text
+        request = f"The request in progress:\n{job.run.raw_prompt}" if midway else None
+        parts = [briefing, *(note.text for note in self._unread), warning, request, prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
         job.engine = self._opened.engine
         handler = JobTurnHandler(
@@ -77,6 +133,7 @@ class SessionAgent(Agent):
         if self._saving is None:
             # Cleared now, not after the save, so that a quick next turn does not resend them.
             read, self._unread = self._unread, []
+            self._read += read
             save = self._job.transact(lambda conn, _: self._save_accepted(conn, thread, read))
             self._saving = asyncio.create_task(save)
 
@@ -103,14 +160,7 @@ async def session_agent(
     """Resumes the conversation's session. If that fails, tells people and briefs a new one."""
     runtime, conversation = job.runtime, job.conversation
     choice = conversation.choice.over(configured)
-    specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in job.tools)
-
-    def launch_for(conversation_id: str, seen: View) -> Launch:
-        inbox = Mount(runtime.storage.folder(conversation_id, "inbox"), intake.INBOX)
-        home = runtime.storage.folder(conversation_id, choice.engine)
-        return Launch(
-            choice, home, replace(seen, mounts=(*seen.mounts, inbox)), instructions, specs
-        )
+    launch_for = partial(session_launch, job, choice, instructions)
 
     def load(conn: Connection) -> tuple[Session | None, list[Note]]:
         return sessions.live(conn, conversation.id), notes.unread(conn, conversation.id)
@@ -128,18 +178,17 @@ async def session_agent(
     try:
         if session.thread not in (None, opened.thread):
             session = await job.db.transact(_replace_session, job, choice)
-        yield SessionAgent(job, opened, session, unread)
+        agent = SessionAgent(job, opened, session, unread)
+        try:
+            yield agent
+        finally:
+            opened = agent.opened
     except BaseException:
         await opened.engine.close()
         raise
     runtime.engines.keep(conversation.id, opened)
     if first_run and conversation.parent_id is None and job.config.limits.spare_engine:
         _prepare_spare(job, launch_for)
-
-
-@cache
-def _schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
-    return arguments.model_json_schema()
 
 
 def _prepare_spare(job: Job, launch_for: Callable[[str, View], Launch]) -> None:
@@ -167,15 +216,18 @@ def _prepare_spare(job: Job, launch_for: Callable[[str, View], Launch]) -> None:
         runtime.spares.refill(SpareKey(current.project, current.mode, current.worker), build)
 
 
-def _replace_session(conn: Connection, job: Job, choice: AgentChoice) -> Session:
-    conversations.announce(conn, job.conversation, "fresh_session")
+def _replace_session(
+    conn: Connection, job: Job, choice: AgentChoice, notice: str | None = "fresh_session"
+) -> Session:
+    if notice:
+        conversations.announce(conn, job.conversation, notice, engine=choice.engine)
     briefing = recap(conn, job.config, job.conversation)
     return sessions.start(conn, job.conversation, choice.engine, briefing=briefing)
 
 
 def _switch_engine(conn: Connection, job: Job, choice: AgentChoice, session: Session) -> Session:
     if session.thread is not None:
-        return _replace_session(conn, job, choice)
+        return _replace_session(conn, job, choice, "engine_switched")
     # The session has had no turn, so nothing is lost.
     sessions.update(conn, session.id, engine=choice.engine)
     return session.model_copy(update={"engine": choice.engine})

@@ -1,11 +1,13 @@
 """What a run found out, and how it ended."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from agent_runtime.core.config import EngineName
 from agent_runtime.core.schema import Record
 
 Outcome = Literal[
@@ -125,6 +127,16 @@ class Usage(Record):
     seconds: float = 0
 
 
+class UsageLimit(Record):
+    """The rate or usage limit of a model's provider, at which a run ended."""
+
+    engine: EngineName
+    resets_at: datetime | None = None
+    """Null if the provider did not say."""
+    other_engine: EngineName | None = None
+    """An engine that is installed and logged in, on which the run can be resumed now."""
+
+
 class Report(Record):
     """What a run has found so far. It is saved as it grows, so a run that ends early keeps it."""
 
@@ -146,6 +158,7 @@ class Report(Record):
     evidence: tuple[Artifact, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     usage: Usage = Usage()
+    usage_limit: UsageLimit | None = None
 
 
 @with_config(ConfigDict(extra="forbid", defer_build=True))
@@ -170,6 +183,7 @@ class ReportUpdate(TypedDict, total=False):
     evidence: Sequence[Artifact]
     artifacts: Sequence[Artifact]
     usage: Usage
+    usage_limit: UsageLimit | None
 
 
 _UPDATE = TypeAdapter(ReportUpdate)

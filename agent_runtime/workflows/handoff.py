@@ -12,7 +12,7 @@ from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.errors import ConfigError, Conflict, Invalid
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
-from agent_runtime.engines.protocol import EngineError, Launch
+from agent_runtime.engines.protocol import ContextOverflow, EngineError, Launch, LimitReached
 from agent_runtime.execution import briefing
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.agents import Agent, scratch
@@ -45,21 +45,31 @@ async def hand_off(job: Job) -> Ending:
     conversation = job.conversation
     old = await job.db.transact(_set_status, conversation.id, "handing_off")
     assert old
-    summary = job.runtime.secrets.mask(await _summarize(job, old))[:_LONGEST]
-    now, _, decisions = summary.partition(DECISIONS)
     options = HandoffOptions.of(job.run)
     engine = options.engine or old.engine
+    try:
+        summary = job.runtime.secrets.mask(await _summarize(job, old))[:_LONGEST]
+    except (ContextOverflow, LimitReached) as error:
+        if isinstance(error, LimitReached) and engine == old.engine:
+            raise  # Its successor could do no more, and the session can sum up later.
+        summary = ""
+        job.update_report(usage_limit=None)
+    now, _, decisions = summary.partition(DECISIONS)
 
     def take_over(conn: Connection) -> None:
         current = conversations.get(conn, conversation.id)
-        text = briefing.compose(conn, job.config, current, now, decisions)
+        if summary:
+            text = briefing.compose(conn, job.config, current, now, decisions)
+        else:
+            text = briefing.recap(conn, job.config, current)
         sessions.start(conn, current, engine, briefing=text, predecessor="handed_off")
         if changes := options.stored():
             kept = current.choice if engine == old.engine else Choice()
             chosen = kept.model_copy(update=changes)
             conversations.update(conn, conversation.id, choice=chosen)
         percent = round(old.usage_ratio * 100)
-        conversations.announce(conn, current, "handed_off", engine=engine, percent=percent)
+        notice = "handed_off" if summary else "handed_off_with_recap"
+        conversations.announce(conn, current, notice, engine=engine, percent=percent)
 
     return Finish("succeeded", summary, also=take_over)
 
@@ -72,7 +82,7 @@ def request(
     session = sessions.live(conn, conversation.id)
     if session is None or session.thread is None or _under_way(conn, conversation.id):
         raise Conflict("This session is new, or already handing off.", code="nothing_to_hand_off")
-    _require_login(runtime, choice)
+    require_login(runtime, choice)
     plan = Plan("handoff", "handoff", None, HandoffOptions(**dict(choice)), Memo(asked=True))
     return enqueue(conn, runtime, actor, conversation, plan, "", by_runtime=True)
 
@@ -83,7 +93,7 @@ def choose(
     """Changes the fields that `asked` sets. Changing the engine requires a hand-off."""
     conversation = conversations.get(conn, conversation_id)
     project = roles.require_runner(runtime.config, actor, conversation.project)
-    _require_login(runtime, asked)
+    require_login(runtime, asked)
     changes = asked.model_dump(exclude_unset=True)
     if changes.get("engine", conversation.choice.engine) != conversation.choice.engine:
         changes = {"model": None, "effort": None, **changes}
@@ -96,7 +106,7 @@ def choose(
         conversations.update(conn, conversation_id, choice=choice)
 
 
-def _require_login(runtime: Runtime, choice: Choice) -> None:
+def require_login(runtime: Runtime, choice: Choice) -> None:
     try:
         if choice.engine:
             check_login(runtime.config, choice.engine)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from discord import ButtonStyle
+from discord.utils import format_dt
 
 from bot.card import Card, Control, Upload, button, link_button
 from bot.cards import parts
@@ -22,6 +23,7 @@ from bot.text.prose import prose
 _LONGEST_ANSWER = 5500
 # Someone who has waited this long has probably looked away.
 _PING_AFTER_SECONDS = 60
+_ENGINES = {"codex": "Codex", "claude": "Claude Code"}
 _TEXT_TYPES = {".md": "md", ".txt": "", ".csv": "", ".json": "json"}
 
 
@@ -64,7 +66,15 @@ def result_card(
         report = fitted(lambda rows: _report(t, result, diffs, rows), 1400)
         back = result.successor and t("result.successor", worker=code(run.worker or "", 40))
         suspects = suspect_lines(t, result.suspects)
-        body = lines(_headline(t, result), task, back, report, suspects, _outputs(t, outputs))
+        body = lines(
+            _headline(t, result),
+            _reset(t, result),
+            task,
+            back,
+            report,
+            suspects,
+            _outputs(t, outputs),
+        )
     quiet = is_answer and result.usage.seconds < _PING_AFTER_SECONDS
     user = None if quiet or result.outcome == "cancelled" else parts.discord_id(run.requester)
     footer = dotted(
@@ -93,6 +103,12 @@ def _headline(t: Strings, result: Result) -> str:
         return dotted(t(cause), commit, branch)
     title = "result.pull_request" if result.url else "result.landed"
     return dotted(t(title, commit=commit), branch)
+
+
+def _reset(t: Strings, result: Result) -> str | None:
+    if result.usage_limit and (resets_at := result.usage_limit.resets_at):
+        return t("result.resets", time=format_dt(resets_at, "f"), relative=parts.when(resets_at))
+    return None
 
 
 def _report(t: Strings, result: Result, diffs: Sequence[FileDiff], rows: int) -> str:
@@ -154,7 +170,9 @@ def _outputs(t: Strings, outputs: Outputs) -> str:
     links = [t("result.link", path=code(path), url=url) for path, url in outputs.links.items()]
     for file in outputs.files:
         if (language := _TEXT_TYPES.get(PurePosixPath(file.name).suffix)) is not None:
-            start, _ = excerpt(file.data[:4000].decode(errors="replace").strip(), 400, 8)
+            start, _ = excerpt(
+                file.data[:4000].decode("utf-8-sig", errors="replace").strip(), 400, 8
+            )
             return lines(f"📄 {code(file.name)}", start and fence(start, language), *links)
     return lines(*links)
 
@@ -172,10 +190,24 @@ def _spent(t: Strings, usage: Usage) -> list[str]:
     return spent
 
 
+def _ways_on(t: Strings, run: Run, result: Result) -> list[Control]:
+    """The first is the one to take. At a usage limit, that is seldom a plain Resume."""
+    ways, limit = {}, result.usage_limit
+    if limit and limit.resets_at:
+        ways["resume_at_reset"] = t("result.resume_at_reset")
+    if limit and limit.other_engine:
+        ways["resume_on_other"] = t("result.resume_on", engine=_ENGINES[limit.other_engine])
+    ways["resume"] = t("result.resume")
+    return [
+        button(label, f"{action}:{run.id}", ButtonStyle.secondary if at else ButtonStyle.primary)
+        for at, (action, label) in enumerate(ways.items())
+    ]
+
+
 def _controls(t: Strings, run: Run, result: Result, link: str | None) -> list[Control]:
     controls = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
     if result.resumable and not result.successor:
-        controls.append(button(t("result.resume"), f"resume:{run.id}", ButtonStyle.primary))
+        controls += _ways_on(t, run, result)
     if result.overridable:
         controls.append(button(t("result.override"), f"override:{run.id}"))
     if result.reopenable:

@@ -1,7 +1,9 @@
 """The one message that shows a run's progress, and is edited as it goes."""
 
+from discord.utils import format_dt
+
 from bot.card import Card, button, link_button
-from bot.cards.parts import delegated, dotted, lines
+from bot.cards.parts import delegated, dotted, lines, when
 from bot.models import Run
 from bot.strings import Strings
 from bot.text.markup import code, fence, one_line
@@ -23,6 +25,10 @@ def status_card(t: Strings, run: Run, link: str | None) -> Card:
 
 
 def state_of(t: Strings, run: Run) -> str:
+    if run.not_before:
+        return t(
+            "status.starts", time=format_dt(run.not_before, "f"), relative=when(run.not_before)
+        )
     if not (place := run.queue_place):
         return t(f"status.{run.state}")
     ending = "th" if place % 100 in (11, 12, 13) else _ORDINALS.get(place % 10, "th")

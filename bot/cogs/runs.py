@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 import discord
+import msgspec
 from discord import app_commands
 
 from bot import patches
@@ -19,6 +20,11 @@ from bot.places import Place, place_of
 from bot.replies import UserError, reply, strings
 from bot.runtime import segment
 from bot.text.markup import code, excerpt, fence, plain, quote, visible
+
+
+class Resume(msgspec.Struct):
+    at_reset: bool = False
+    engine: str | None = None
 
 
 class Runs(Feature):
@@ -49,6 +55,18 @@ class Runs(Feature):
     async def resume_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
         await self._once(interaction, f"/v1/runs/{segment(run_id)}/resume")
 
+    @handles("resume_at_reset")
+    async def resume_at_reset_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._once(interaction, f"/v1/runs/{segment(run_id)}/resume", Resume(at_reset=True))
+
+    @handles("resume_on_other")
+    async def resume_on_other_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        path = f"/v1/runs/{segment(run_id)}"
+        result = (await self.runtime(interaction).get(Run, path)).result
+        limit = result.usage_limit if result else None
+        how = Resume(engine=limit.other_engine if limit else None)
+        await self._once(interaction, f"{path}/resume", how)
+
     @handles("override")
     async def override_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
         await self._once(interaction, f"/v1/runs/{segment(run_id)}/override")
@@ -61,10 +79,12 @@ class Runs(Feature):
     async def offer_clicked(self, interaction: discord.Interaction, offer_id: str) -> None:
         await self._once(interaction, f"/v1/offers/{segment(offer_id)}/accept")
 
-    async def _once(self, interaction: discord.Interaction, path: str) -> None:
+    async def _once(
+        self, interaction: discord.Interaction, path: str, body: Resume | None = None
+    ) -> None:
         """Posts an action that can happen only once, and then disables its button."""
         assert interaction.message
-        await self.runtime(interaction).post(path)
+        await self.runtime(interaction).post(path, body)
         view = discord.ui.View.from_message(interaction.message, timeout=None)
         for control in view.children:
             if (

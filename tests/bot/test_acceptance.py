@@ -1,4 +1,7 @@
-"""The real bot in simcord, a real runtime process and the real Codex: from mention to commit."""
+"""The real bot in simcord, a real runtime process and a real engine: from mention to commit.
+
+Each engine runs its default model, and asks its question as that model does.
+"""
 
 import asyncio
 
@@ -6,7 +9,7 @@ import discord
 import pytest
 import simcord
 
-from agent_runtime.demo.model import Run, Say, Write
+from agent_runtime.demo.model import Ask, Run, Say, Write
 from bot.app import create_bot
 
 pytestmark = pytest.mark.real_engines
@@ -19,7 +22,8 @@ async def shown(channel, text):
     return found[-1]
 
 
-async def test_a_mention_becomes_an_approved_commit(install):
+@pytest.mark.parametrize("engine", ["codex", "claude"])
+async def test_a_mention_becomes_an_approved_commit(install, engine):
     # The runtime's config needs the server's ids, so the server is built before the real bot joins.
     async with simcord.run(
         discord.Client(intents=discord.Intents.default()), settle_timeout=60
@@ -31,22 +35,29 @@ async def test_a_mention_becomes_an_approved_commit(install):
         lee = guild.add_member(env.create_user("lee"), roles=[leads])
         roles = {"member": members, "lead": leads}
         site = install(
-            config={"roles": {name: {"discord_roles": [str(r.id)]} for name, r in roles.items()}},
+            config={
+                "roles": {name: {"discord_roles": [str(r.id)]} for name, r in roles.items()},
+                "engines": {"codex": {"model": None}},
+            },
             project={
                 "channels": [str(channel.id)],
                 "land": "merge",
                 "default_worker": "wallet-api",
-                "workers": {"wallet-api": {"checks": ["grep -q FEE app.py"]}},
+                "workers": {"wallet-api": {"engine": engine, "checks": ["grep -q FEE app.py"]}},
             },
         )
-        site.model.on(
-            "raise the fee", Run("cat app.py"), Write("app.py", "FEE = 2\n"), Say("Raised.")
-        )
+
+        def as_answered(asked):
+            return Write("app.py", f"FEE = {2 if 'Two' in asked.tool_outputs[-1] else 3}\n")
+
+        how_much = Ask("By how much?", ["Three", "Two"])
+        site.model.on("raise the fee", Run("cat app.py"), how_much, as_answered, Say("Raised."))
         bot = create_bot(site.url, site.data / "bot.token")
         await env.restart_bot(bot)
         try:
-            await ada.send(channel, f"{bot.user.mention} raise the fee to 2")
+            await ada.send(channel, f"{bot.user.mention} raise the fee")
             (thread,) = channel.threads
+            await ada.select(await shown(thread, "By how much?"), ["1"])
             card = await shown(thread, "Land this change?")
             assert "`grep -q FEE app.py` passed" in card.content
             assert "-FEE = 1\n+FEE = 2" in card.content

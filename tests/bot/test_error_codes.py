@@ -24,7 +24,7 @@ ENDINGS = {
     *("no_pull_request", "no_sandbox", "nothing_to_land", "path_taken", "push_refused"),
     *("runtime_stopped", "secret", "setup_failed", "unusable_artifact", "unusable_output"),
     *("not_checked", "scope_narrowed", "target_changed", "votes_missing", "worker_removed"),
-    "withdrawn",
+    *("context_overflow", "withdrawn"),
 }
 # These close a card, which then says `approval.void.<code>`.
 VOIDS = {"changes_requested", "edited", "paused"}

@@ -2,6 +2,7 @@ import os
 import pty
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -102,7 +103,7 @@ def test_a_first_up_asks_at_a_terminal(tmp_path, guild):
         ("[1]: ", "개발팀"),
         ("[1]: ", ""),
         ("[codex]: ", ""),
-        ("[subscription]: ", ""),
+        ("[key]: ", "subscription"),
         ("[Y/n]: ", "n"),
         ("Codex is not logged in.\r\n", ""),
     ]
@@ -143,6 +144,30 @@ def test_workers_are_suggested_from_folders(files, folders):
 def test_a_login_that_would_not_be_used_is_refused(tmp_path):
     (tmp_path / "simdeong.toml").write_text('[engines.codex]\napi_key_env = "KEY"\n')
     assert "would not be used" in simdeong(tmp_path, {}, "login", "codex")[1]
+
+
+def test_a_subscription_comes_with_its_caveats_and_the_other_login(tmp_path, monkeypatch):
+    (tmp_path / "simdeong.toml").touch()
+    commands = []
+
+    def run(command, **_):
+        commands.append(command)
+        return subprocess.CompletedProcess(command, returncode=len(commands) == 3)
+
+    monkeypatch.setattr(engine, "subprocess", SimpleNamespace(run=run))
+    monkeypatch.setattr(engine, "check_login", lambda *_: None)
+    by_code = simdeong(tmp_path, {}, "login", "codex")[1]
+    in_browser = simdeong(tmp_path, {}, "login", "codex", "--browser")[1]
+
+    assert [command[-1] for command in commands] == ["--device-auth", "login"]
+    for advice in ("its terms allow", "marks as internal"):
+        assert advice in by_code
+        assert advice in in_browser
+    refused = simdeong(tmp_path, {}, "login", "codex")[1]
+    for advice in ("Settings > Security", "simdeong login codex --browser"):
+        assert advice in by_code
+        assert advice in refused
+    assert "ssh -L 1455" in in_browser
 
 
 def test_a_login_is_kept_only_if_it_finishes(tmp_path, monkeypatch):

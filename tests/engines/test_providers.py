@@ -49,6 +49,12 @@ async def test_a_busy_provider_is_waited_for_in_plain_sight(rig, refusal, times)
     assert (await rig.play(engine, Say("Next."))).text == "Next."
 
 
+@pytest.mark.parametrize("rig", ["codex-js"], indirect=True)
+async def test_a_wait_says_how_long_if_the_provider_did(rig):
+    await rig.play(await rig.open(), failing(1, Throttle(0.4)))
+    assert [wait.text[-11:] for wait in rig.host.activities("wait")] == ["1/5 in 0.4s"]
+
+
 async def test_a_provider_that_stays_busy_ends_the_turn(rig, monkeypatch):
     monkeypatch.setattr(turn, "_RETRY_SECONDS", 0.5)
     with pytest.raises(EngineError, match="capacity") as raised:

@@ -187,7 +187,8 @@ def _log_in(path: Path, flags: Flags) -> None:
     except ConfigError as error:
         offered = flags.asking and not config.engine(name).api_key_env
         if flags.login or (offered and typer.confirm(f"Log {name} in now?", default=True)):
-            engine.log_in(config, path, name)
+            browser = flags.asking and name == "codex" and engine.ask_for_browser()
+            engine.log_in(config, path, name, browser=browser)
         else:
             print(f"Still to do: {error}")
 

@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.config import AgentChoice, Worker
+from agent_runtime.conversations.store import Choice
+from agent_runtime.core.config import AgentChoice, EngineName, Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.excerpt import shorten
@@ -65,19 +66,27 @@ async def review(
     changed = [change.path for change in await job.repository.changes(diff.base, diff.tree)]
     sections = [await _requests(job, run), await _change(job, diff, changed), *map(_check, checks)]
     prompt = job.runtime.secrets.mask("\n\n".join(["Review this change.", *sections]))
-    choice = _reviewer(job.project.reviewer, job.project.workers[run.worker or ""])
+    engine = (await job.db.read(conversations.get, run.conversation_id)).choice.engine
+    choice = _reviewer(job.project.reviewer, job.project.workers[run.worker or ""], engine)
     try:
         async with fresh_agent(job, choice, await clean.for_reading(), _INSTRUCTIONS) as reviewer:
             return await reviewer.answer(
                 prompt, Review, images, check=lambda given: _faults(given, clean.path, changed)
             )
     except SimdeongError as error:
+        job.update_report(usage_limit=None)  # The run itself goes on.
         return Review(verdict="inconclusive", summary=f"No review: {str(error)[:1000]}")
 
 
-def _reviewer(configured: AgentChoice | None, worker: Worker) -> AgentChoice:
-    """By default the worker's engine and model, without its MCP servers, which could write."""
-    choice = configured or AgentChoice(engine=worker.engine, model=worker.model)
+def _reviewer(
+    configured: AgentChoice | None, worker: Worker, engine: EngineName | None
+) -> AgentChoice:
+    """By default the worker's engine and model, without its MCP servers, which could write.
+
+    If people moved the conversation to another `engine`, as at a usage limit, its review moves too.
+    """
+    usual = AgentChoice(engine=worker.engine, model=worker.model)
+    choice = configured or Choice(engine=engine).over(usual)
     return choice.model_copy(update={"effort": choice.effort or _EFFORT})
 
 
