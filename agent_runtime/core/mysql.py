@@ -118,3 +118,8 @@ def _explained(error: BaseException, where: str, *, tls: bool) -> str:
         case aiomysql.OperationalError(args=(_, message)):
             return f"Cannot log in to {where}: {str(message).rstrip('.')}."
     return f"Cannot log in to {where}: {error}. Check that it is a MySQL or MariaDB server."
+
+
+def tls_version(conn: Connection) -> str:
+    """As the server sees it. Empty for a connection in plain text."""
+    return str(conn.exec_driver_sql("SHOW SESSION STATUS LIKE 'Ssl_version'").one()[1])

@@ -38,7 +38,7 @@ class _TlsOptions(BaseModel):
 
 
 class _DriverOptions(BaseModel):
-    """These go to aiomysql. `autocommit` is not among them: it would undo every transaction."""
+    """These go to aiomysql."""
 
     host: str | None = None
     port: int | None = Field(None, ge=1, le=65535)
@@ -49,6 +49,8 @@ class _DriverOptions(BaseModel):
     connect_timeout: int = Field(10, ge=1)
     charset: str | None = Field(None, pattern=r"^\w+$")
     use_unicode: bool | None = None
+    autocommit: bool | None = Field(None, exclude=True)
+    """Taken and ignored, since it would undo every transaction."""
     auth_plugin: str | None = None
     client_flag: int | None = None
     init_command: str | None = None
@@ -97,7 +99,7 @@ def _options(url: URL, address: str) -> dict[str, str]:
     # SQLAlchemy drops an option without a value, so `ssl_ca=$UNSET` would mean plain text.
     query = address.rpartition("@")[2].partition("?")[2]
     for spelling, value in parse_qsl(query, keep_blank_values=True):
-        if not value:
+        if not value and re.search("ssl|tls", spelling.lower()):
             raise _wrong(f"gives {spelling!r} no value.")
     options: dict[str, str] = {}
     for spelling, values in url.normalized_query.items():

@@ -56,7 +56,6 @@ def test_each_spelling_gives_its_protection(options, expected):
     ("options", "fault"),
     [
         ("ssl_cs=CA_FILE", "unknown option, 'ssl_cs'. Did you mean ssl_ca?"),
-        ("autocommit=true", "unknown option, 'autocommit'"),
         ("ssl_ca=", "gives 'ssl_ca' no value"),
         ("ssl", "gives 'ssl' no value"),
         ("ssl=maybe", "ssl: Input should be a valid boolean"),
@@ -155,3 +154,7 @@ async def test_a_closed_port_is_named():
     port = free_port()
 
     assert f"Cannot connect to 127.0.0.1:{port}" in await failure(port, "")
+
+
+def test_options_that_must_have_no_effect_are_taken_and_not_passed_on():
+    assert mysql_url.read(f"{URL}?autocommit=true&charset=").url == mysql_url.read(URL).url

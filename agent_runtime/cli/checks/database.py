@@ -9,7 +9,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
 from agent_runtime.cli.checks.projects import of_stranded
 from agent_runtime.cli.tables import DECLARED
-from agent_runtime.core import drift, migrate
+from agent_runtime.core import drift, migrate, mysql
 from agent_runtime.core.config import Config
 from agent_runtime.core.database import Database
 from agent_runtime.core.errors import SimdeongError
@@ -66,11 +66,9 @@ def _examined(conn: Connection, config: Config) -> Iterator[Finding]:
 
 
 def _transport(conn: Connection) -> str:
-    """Whether the connection is encrypted, as the server sees it."""
     if conn.dialect.name == "sqlite":
         return ""
-    _, version = conn.exec_driver_sql("SHOW SESSION STATUS LIKE 'Ssl_version'").one()
-    return f" The connection uses {version or 'no TLS'}."
+    return f" The connection uses {mysql.tls_version(conn) or 'no TLS'}."
 
 
 def _deliveries(conn: Connection, config: Config) -> Finding:
