@@ -112,6 +112,11 @@ class Reason(Struct, kw_only=True):
     reason: str = ""
 
 
+class Resume(Struct, kw_only=True):
+    at_reset: bool = False
+    engine: str | None = None
+
+
 class RollCall(Struct, kw_only=True):
     discord_roles: list[str] | None
 

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 
 import discord
-import msgspec
 from discord import app_commands
 
 from bot import patches
@@ -15,16 +14,11 @@ from bot.cards.status import state_of, status_card
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, command, handles, renders
-from bot.models import Run, RunPage, SteerRunBody, Stop
+from bot.models import Resume, Run, RunPage, SteerRunBody, Stop
 from bot.places import Place, place_of
 from bot.replies import UserError, reply, strings
 from bot.runtime import segment
 from bot.text.markup import code, excerpt, fence, plain, quote, visible
-
-
-class Resume(msgspec.Struct):
-    at_reset: bool = False
-    engine: str | None = None
 
 
 class Runs(Feature):
