@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,11 +19,15 @@ _IMAGES = {
     rb"RIFF....WEBP": "image/webp",
 }
 _TERMINAL = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\([0B]|[=>78])")
-_BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xff\xfe(\0\0)?|(\0\0)?\xfe\xff")
-_SAMPLED_START = 256
-_SAMPLED_WORDS = 50
+# The middle of a long run of ASCII, and NULs that a writer reserved, would crowd out the letters
+# that tell encodings apart. ASCII before a NUL stays: it shows that the file is not all UTF-16.
+_FILLER = re.compile(
+    rb"(?<![\t-~])(?![\t-~]*+\0)([\t-~]{64})(?:[\t-~]{4})+([\t-~]{32})|(?<=[^\0])\0{4,}\Z"
+)
 # Logs use these as separators and terminal codes, but chardet takes them for signs of binary data.
-_LOG_CONTROLS = bytes.maketrans(b"\x01\a\b\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 9)
+_LOG_CONTROLS = bytes.maketrans(b"\x01\a\b\x1b", b"    ")
+# One damaged letter rules its encoding out, so chardet reads no further than it needs.
+_WINDOW = 256
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,11 @@ def decode(data: bytes, encodings: Sequence[str] = ENCODINGS) -> Text | None:
     # A log that was truncated while its writer held it open starts with a run of NULs.
     data = re.sub(rb"\A\0{4,}(?=[^\0])", b"", data)
     found = chardet.detect(
-        _sample(data), include_encodings=encodings, no_match_encoding="utf-8", compat_names=False
+        _FILLER.sub(rb"\1\2", data.translate(_LOG_CONTROLS)),
+        max_bytes=_WINDOW,
+        include_encodings=encodings,
+        no_match_encoding="utf-8",
+        compat_names=False,
     )
     if (encoding := found["encoding"]) is None:
         return None
@@ -70,25 +77,3 @@ def image_type(data: bytes) -> str | None:
 
 def _with_newlines(text: str) -> str:
     return re.sub(r"\r\r\n|\r\n?", "\n", text)
-
-
-def _sample(data: bytes) -> bytes:
-    """What chardet is shown: the part of the file that says most about its encoding.
-
-    Given a whole log, chardet weighs only its first 16 kB, which may be all ASCII. It also rules
-    out the right encoding, even against a byte-order mark, for one damaged letter anywhere.
-    """
-    if mark := _BYTE_ORDER_MARK.match(data):
-        return mark[0]
-    data = re.sub(rb"(?<=[^\0]\0{3})(?:\0{4})+\Z", b"", data)  # Space that a writer reserved.
-    start = data[:_SAMPLED_START]
-    if b"\0" in start.rstrip(b"\0"):
-        return data[: 16 * _SAMPLED_START]  # UTF-16 and UTF-32 do not split into words.
-    if len(data := data.rstrip(b"\0") or data) <= _SAMPLED_START:
-        return data.translate(_LOG_CONTROLS)
-    lines = (line for line in data.split(b"\n") if not line.isascii() and b"\0" not in line)
-    words = (word for line in lines for word in re.split(rb"[\x01-/:-?]", line))
-    ranked = Counter(word for word in words if not word.isascii()).most_common(_SAMPLED_WORDS)
-    common = [word for word, count in ranked if 10 * count >= ranked[0][1]]
-    # The start may declare an encoding, or show that this is no text. A cut may split its letters.
-    return b" ".join([re.sub(rb"[\x80-\xff]", b"", start), *common]).translate(_LOG_CONTROLS)

@@ -126,8 +126,8 @@ def test_one_korean_word_in_cp949_is_not_taken_for_chinese(load):
 
 def test_bytes_that_do_not_fit_are_refused_in_a_value_but_not_in_a_comment(load):
     def damaged(text):
-        return text.encode("utf-8-sig").replace(b"?", b"\xb0")
+        return f"# {'설정 파일 ' * 30}\n{text}".encode("utf-8-sig").replace(b"?", b"\xb0")
 
     assert load(env="KEY=a # ?", encode=damaged).secret("KEY") == "a"
-    with pytest.raises(ConfigError, match=r"\.env: line 2: some bytes do not fit"):
+    with pytest.raises(ConfigError, match=r"\.env: line 3: some bytes do not fit"):
         load(env="A=b\nKEY=a?", encode=damaged)
