@@ -29,7 +29,7 @@ from agent_runtime.policy.actions import Action, Command, Edit
 ANSWERS = "Answers to your questions:"
 """The first line of the message that answers `request_user_input_async`."""
 
-_WHOLE_REPLY = "Your next final message replaces your last one, so make it complete."
+_WHOLE_REPLY = "Your next final message replaces any earlier one, so make it complete."
 
 
 def developer_message(thread: str, text: str) -> Json:
@@ -208,13 +208,13 @@ class CodexTurn(Turn):
     async def _ask_without_blocking(self, questions: Sequence[Question]) -> None:
         """The model goes on meanwhile, or sleeps. It takes the answers as a user's message."""
         answers = zip(questions, await self.handler.ask(questions), strict=True)
-        text = "\n\n".join((ANSWERS, *(f"Q: {one.text}\nA: {said}" for one, said in answers)))
-        late = f"{text}\n\n{_WHOLE_REPLY}"
+        exchanges = (f"Q: {one.text}\nA: {said}" for one, said in answers)
+        text = "\n\n".join((ANSWERS, *exchanges, _WHOLE_REPLY))
         try:
-            await self.input.send(late if self.input.idle.is_set() else text)
+            await self.input.send(text)
         except Rejected:
             await self.input.idle.wait()
-            await self.input.send(late)
+            await self.input.send(text)
         self._sent()
 
     async def _answer(self, request: Json) -> None:

@@ -286,7 +286,7 @@ async def test_a_question_that_does_not_block_holds_the_turn_until_it_is_answere
     assert (await turn).text == "Teal."
     assert rig.host.questions == [Question("Which colour?", ("red", "teal")), Question("When?", ())]
     assert "Q: Which colour?\nA: $teal\n\nQ: When?\nA: 내일" in rig.last.text
-    assert "replaces your last one" in rig.last.text
+    assert "replaces any earlier one" in rig.last.text
 
 
 @pytest.mark.parametrize("damage", ["garbled", "cut to its first line"])
