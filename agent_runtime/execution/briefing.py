@@ -1,10 +1,17 @@
 """Builds the briefing: the text that a new session gets when it replaces another."""
 
+import asyncio
+import contextlib
+import json
+from pathlib import Path
+
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
+from agent_runtime.execution import transcript
+from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
@@ -48,6 +55,33 @@ def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
     return compose(
         conn, config, conversation, "\n".join(entries[:1]), "\n".join(entries[1:] + older)
     )
+
+
+async def run_in_progress(job: Job, prompt: str) -> str:
+    """What a session that takes over within a run has missed: its request, and people's words.
+
+    A briefing tells only of earlier runs. `prompt` is the next that the session gets.
+    """
+    request = job.run.raw_prompt
+    parts = [] if request in prompt else [f"The request in progress:\n{request}"]
+    said = await asyncio.to_thread(_said_by_people, job.runtime.storage.transcript(job.run.id))
+    if said:
+        parts.append("\n".join(("People have added this to the request:", *said)))
+    return "\n\n".join(parts)
+
+
+def _said_by_people(path: Path) -> list[str]:
+    said = []
+    for line in transcript.read(path).splitlines():
+        with contextlib.suppress(ValueError):  # A crash can leave a broken line.
+            match json.loads(line):
+                case {"type": "steer", "by": name, "text": text}:
+                    said.append(f"- {name}: {text}")
+                case {"type": "question", "questions": asked, "answers": answers}:
+                    said += (
+                        f"- Asked: {q}\n  Answer: {a}" for q, a in zip(asked, answers, strict=True)
+                    )
+    return said
 
 
 def invariants(conn: Connection, config: Config, conversation: Conversation) -> list[str]:

@@ -24,7 +24,7 @@ from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.environments.views import worker_view
 from agent_runtime.execution.agents import Agent
-from agent_runtime.execution.briefing import recap
+from agent_runtime.execution.briefing import recap, run_in_progress
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.launches import session_launch
 from agent_runtime.execution.pool import OpenEngine
@@ -72,7 +72,7 @@ class SessionAgent(Agent):
             return await self._send_once(prompt)
         except ContextOverflow:
             # Otherwise the prompt alone is too large, and would only overflow again.
-            worth_a_try = had_history or self._job.has_acted
+            worth_a_try = had_history or self._job.report.usage.output_tokens > 0
             await self._drop_session(announce=worth_a_try)
             if not worth_a_try:
                 raise
@@ -106,10 +106,8 @@ class SessionAgent(Agent):
     async def _send_once(self, prompt: Prompt, warning: str | None = None) -> str:
         job = self._job
         briefing = self._session.briefing if self._session.thread is None else None
-        # A briefing tells of earlier runs. A session that takes over within one needs its request.
-        midway = briefing and job.run.raw_prompt not in prompt.text
-        request = f"The request in progress:\n{job.run.raw_prompt}" if midway else None
-        parts = [briefing, *(note.text for note in self._unread), warning, request, prompt.text]
+        missed = await run_in_progress(job, prompt.text) if briefing else None
+        parts = [briefing, *(note.text for note in self._unread), warning, missed, prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
         job.engine = self._opened.engine
         handler = JobTurnHandler(

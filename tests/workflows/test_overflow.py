@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_runtime.demo.model import Overflow, Run, Say, Write
+from agent_runtime.demo.model import Ask, Overflow, Run, Say, Write
 from tests.support.scripts import describes, plays, reply, sessions
 
 pytestmark = pytest.mark.real_engines
@@ -65,6 +65,19 @@ def test_a_session_that_takes_over_after_the_request_is_told_of_it(site):
     )
 
 
+def test_what_people_said_during_the_run_outlives_its_overflow(site):
+    run = site.member.run(plays(site, "round it", Ask("Which way?", ["Up", "Down"])))
+    plays(site, "use cents", Overflow())
+    plays(site, "The last session ran out", Say("Rounded."))
+    site.member.ok("POST", f"/v1/runs/{run['id']}/steer", {"text": "use cents"})
+    (question,) = site.member.items("/v1/questions", run_id=run["id"])
+    site.member.ok("POST", f"/v1/questions/{question['id']}/answer", {"answers": ["Down"]})
+
+    assert site.member.result(run)["summary"] == "Rounded."
+    told = site.model.asked("The last session ran out")[-1].prompt
+    assert "- member: use cents\n- Asked: Which way?\n  Answer: Down" in told
+
+
 @on_both_engines
 def test_a_hand_off_that_overflows_passes_on_a_recap(site, worker):
     first = site.member.run("remember the word kiwi", worker=worker)
@@ -77,3 +90,8 @@ def test_a_hand_off_that_overflows_passes_on_a_recap(site, worker):
     assert (old["status"], "kiwi" in new["briefing"]) == ("handed_off", True)
     assert reply(site, first, "which word")["result"]["summary"] == "Fine."
     assert len(sessions(site, first)) == 2
+
+
+def test_a_first_request_that_is_too_large_is_not_sent_twice(site):
+    assert site.member.run("only BALLAST")["result"]["code"] == "context_overflow"
+    assert len(site.model.asked("only BALLAST")) == 1
