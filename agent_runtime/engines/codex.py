@@ -11,6 +11,7 @@ from codex_cli_bin import bundled_package_dir
 
 from agent_runtime.core.config import EngineConfig
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import codex_settings, codex_toolless, container
 from agent_runtime.engines.channel import Json
@@ -77,8 +78,9 @@ class Codex:
             chosen |= await codex_toolless.settings(sandbox, launch, home)
         CodexHome(launch.home).configure(chosen)
         # With no git on PATH, Codex cannot be made to run what a checkout's git config names.
+        # With no bwrap there, it uses its own without first trying it out, which takes 50 ms.
         env = {**environment, "HOME": home, "CODEX_HOME": home}
-        env["PATH"] = f"{program}/codex-resources"
+        env["PATH"] = f"{program}/codex-path"
         view = View(view.mounts, view.cwd, env, network=True)
         process = await sandbox.spawn(view, (f"{program}/bin/codex", *ARGUMENTS), piped=True)
         codex = cls(process, settings, sandbox, launch, login)
@@ -166,10 +168,13 @@ class Codex:
         return await self._turn.steer(text) if self._turn else False
 
     async def close(self) -> None:
+        sound = self.alive and bool(self._thread)
         await self._server.close()
         if not self._closed:  # By the second call, another process may be using the home.
             self._closed = True
-            self._home.drop_indexes()
+            # If it crashed or opened no thread, an index may be the cause.
+            home = self._home
+            await to_thread_uncancelled(home.compact_indexes if sound else home.drop_indexes)
         if self._renewals:  # Cancelled, one could use up the refresh token and lose the next.
             await asyncio.wait(self._renewals)
 

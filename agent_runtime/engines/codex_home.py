@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ while [ $# != 0 ] && [ "$1" != -- ]; do shift; done
 shift
 exec {enter} "$@"
 """
+_LARGEST_INDEX = 2**20
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,23 @@ class CodexHome:
         """A full disk can leave only a record's header, which Codex would resume as if complete."""
         return not all(map(_holds_a_prompt, self._records(thread)))
 
-    def drop_indexes(self) -> None:
-        """Deletes the SQLite indexes: 5 MB a conversation, which Codex rebuilds from records."""
-        for index in self.path.glob("*.sqlite*"):
-            index.unlink(missing_ok=True)
+    def compact_indexes(self) -> None:
+        """Shrinks Codex's SQLite indexes from 5 MB to a tenth. No Codex may be running here.
+
+        Codex can rebuild one from the records, but that takes most of a start. So only those that
+        are damaged or stay large are deleted.
+        """
+        for index in self.path.glob("*.sqlite"):
+            with contextlib.suppress(sqlite3.Error, OSError):
+                with contextlib.closing(sqlite3.connect(index, timeout=0)) as database:
+                    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                if index.stat().st_size <= _LARGEST_INDEX:
+                    continue
+            self.drop_indexes(index.stem)
+
+    def drop_indexes(self, name: str = "*") -> None:
+        for file in self.path.glob(f"{name}.sqlite*"):
+            file.unlink(missing_ok=True)
 
     def _records(self, thread: str) -> list[Path]:
         found = self.path.glob("sessions/*/*/*/*.jsonl")

@@ -197,7 +197,8 @@ def _setup_failed_before(conn: Connection, conversation_id: str) -> bool:
 
 async def judge(job: Job, scope: Scope, base: str, tree: str) -> Judgement:
     limits, secrets = job.config.limits, job.runtime.secrets
-    waived = await job.db.read(suspects.waivers, job.run.project)
+    changed = tree != await job.repository.tree_of(base)
+    waived = await job.db.read(suspects.waivers, job.run.project) if changed else {}
     return await guard.judge(job.repository, base, tree, scope, limits, secrets, waived)
 
 

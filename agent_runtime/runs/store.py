@@ -86,7 +86,13 @@ _SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
     runs.c.supersedes,
     runs.c.seq > select(_OWN.c.seq).where(_OWN.c.id == bindparam("run")).scalar_subquery(),
 )
+# Quotes inside a JSON string are escaped, so no summary can imitate the key.
+_SUPERSEDED = select(runs.c.id).where(
+    runs.c.conversation_id == bindparam("id"),
+    type_coerce(runs.c.result, LongText).contains('"outcome":"superseded"'),
+)
 _COUNT_QUEUED = select(func.count()).select_from(runs).filter_by(state="queued")
+_DELAYED = select(runs).where(runs.c.not_before.is_not(None)).filter_by(state="queued")
 _PROGRESS = ("progress", "queue_place", "not_before")
 UNFINISHED_IDS = select(runs.c.id).where(runs.c.state != "finished")
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"), runs.c.state == bindparam("was"))
@@ -143,6 +149,10 @@ def has_successor(conn: Connection, run: Run) -> bool:
     return conn.execute(_SUCCESSOR, {"id": run.conversation_id, "run": run.id}).first() is not None
 
 
+def any_superseded(conn: Connection, conversation_id: str) -> bool:
+    return conn.execute(_SUPERSEDED, {"id": conversation_id}).first() is not None
+
+
 def card_before(conn: Connection, run: Run) -> Run | None:
     """The conversation's earlier run whose change has a card, or is approved and has not landed."""
     earlier = takewhile(lambda each: each.id != run.id, unfinished(conn, run.conversation_id))
@@ -179,7 +189,7 @@ def with_ids(conn: Connection, run_ids: Collection[str]) -> list[Run]:
 
 
 def delayed(conn: Connection) -> list[Run]:
-    return find(conn, runs.c.not_before.is_not(None), state="queued")
+    return [Run.model_validate(row) for row in conn.execute(_DELAYED)]
 
 
 def count_queued(conn: Connection) -> int:

@@ -51,6 +51,7 @@ async def code(job: Job) -> Ending:
         await workdir.snapshot()
         if await _leaves_the_card(job):
             job.diff = None
+            job.update_report(changed_files=())  # A pause lists the card's files here.
             return scope_changes.scope_request(job) or Finish("succeeded")
         await scope_changes.inherit_proposals(job)
 

@@ -73,7 +73,7 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
 
 async def inherit_proposals(job: Job) -> None:
     """Copies a superseded run's proposals into the report: they are no longer in the checkout."""
-    if not job.conversation.files:
+    if not await job.db.read(runs.any_superseded, job.conversation.id):
         return
     for earlier in reversed((await job.db.read(runs.unlanded, job.run))[:-1]):
         report, known = earlier.report, job.report
