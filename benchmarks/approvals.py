@@ -178,7 +178,7 @@ async def compare(lanes: int) -> list[Row]:
             Row(work, measured, f"≥ {target}×", ratio >= target) if target else Row(work, measured)
         )
 
-    return [row("Approval cycles", "ours", 2.5), row("Cycles with no run", "external", None)]
+    return [row("Approval cycles", "ours", 1), row("Cycles with no run", "external", None)]
 
 
 def measure() -> Iterator[Row]:

@@ -25,12 +25,15 @@ from tests.support.waiting import eventually
 ROUNDS = 25
 _REPLY, _MENTION = "Reply in a thread", "New mention"
 _COLD, _COLD_ROUNDS = "New mention with no spare", 7
+_IDLE_ROUNDS, _IDLE_SECONDS, _TYPING_SECONDS = 15, 3, 2
+_TYPED = f"Reply after idle, typed for {_TYPING_SECONDS} s"
+_UNTYPED = "Reply after idle, with no typing"
 _COMPARED = (
-    (_REPLY, "bare warm turn", 1.5),
+    (_REPLY, "tuned warm turn", 1.5),
+    (_REPLY, "bare warm turn", None),
     (_REPLY, "`codex exec`", 0.5),
     (_MENTION, "`codex exec`", 0.8),
     (_COLD, "`codex exec`", None),
-    (_REPLY, "tuned warm turn", None),
     (_REPLY, "tuned `codex exec`", None),
     (_MENTION, "tuned `codex exec`", None),
 )
@@ -89,6 +92,47 @@ class BareCodex:
 
 
 def measure() -> Iterator[Row]:
+    headline, *others = _while_warm()
+    yield from (headline, *_after_idle(), *others)
+
+
+def _after_idle() -> Iterator[Row]:
+    """Before each reply, the thread's engine has stopped and its checkout has been released."""
+    samples, name = Samples(), "tuned `codex exec`"
+    with team(idle_engine_seconds=_IDLE_SECONDS) as ours:
+        site, discord = ours.site, ours.discord
+        baseline = BareCodex(site.folder / "exec-tuned", site.model.url, tuned=True)
+        baseline.exec("hello")
+        threads = {work: ours.mention("hello") for work in (_UNTYPED, _TYPED)}
+        for thread in threads.values():
+            ours.answer(thread, "scripted model")
+
+        def at_rest() -> bool:
+            states = (site.data / "runtime/checkouts").glob("*/state.json")
+            held = {json.loads(state.read_bytes())["key"] for state in states}
+            return not site.engines() and held.isdisjoint(conversations)
+
+        conversations = [each["id"] for each in site.admin.items("/v1/conversations")]
+        for number in range(_IDLE_ROUNDS):
+            asked, said = f"question {number}.", f"answer {number}."
+            site.model.on(asked, Say(said))
+            eventually(at_rest)
+            time.sleep(_SETTLE_SECONDS)
+            with samples.timed(name):
+                baseline.exec(asked)
+            for work, thread in threads.items():
+                time.sleep(_SETTLE_SECONDS)
+                if work == _TYPED:
+                    discord.start_typing(ours.person, thread)
+                    time.sleep(_TYPING_SECONDS)
+                with samples.timed(work):
+                    discord.say(ours.person, thread, asked)
+                    ours.answer(thread, said)
+    for work in (_TYPED, _UNTYPED):
+        yield at_most(f"{work} / {name}", samples.median(work), samples.median(name), 1.2)
+
+
+def _while_warm() -> Iterator[Row]:
     samples = Samples()
     with team() as ours, ExitStack() as stack:
         site, discord = ours.site, ours.discord

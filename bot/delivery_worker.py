@@ -58,6 +58,7 @@ class DeliveryWorker:
                 # New messages go first: their order matters, and edits must not delay them.
                 for delivery in sorted(taken, key=lambda each: bool(each.message_id)):
                     self._queue(delivery)
+                await asyncio.sleep(0)  # So that posting starts before the next poll is prepared.
         finally:
             await self._queues.close()
 

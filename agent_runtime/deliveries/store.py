@@ -137,15 +137,31 @@ def withdraw(conn: Connection, destination: str, slot: str) -> bool:
 
 
 async def take(db: Database, destination: str, wait: float | None = None) -> list[Delivery]:
-    """Leases the deliveries that are due, waiting up to `wait` seconds for one."""
+    """Leases the deliveries that are due, waiting up to `wait` seconds for one.
+
+    One that is queued during the wait is leased by the commit that queues it.
+    """
     deadline = None if wait is None else now() + timedelta(seconds=wait)
-    with db.signals.listen(topic(destination)) as listener:
+    over = False
+
+    def lease(conn: Connection) -> tuple[list[Delivery] | None, datetime | None]:
+        """Gives a list once. A commit can call this after `take` has returned: it leases none."""
+        nonlocal over
+        if over:
+            return None, None
+        taken, due = _lease(conn, destination)
+        over = bool(taken or (deadline and (deadline <= now() or db.signals.closed)))
+        return taken if over else None, due
+
+    name = topic(destination)
+    with db.signals.listen(name) as listener, db.before_commit(name, lease) as commits:
         while True:
-            taken, due = await db.transact(_lease, destination)
-            if taken or (deadline and (deadline <= now() or db.signals.closed)):
+            taken, due = await (db.transact(lease) if commits.outcomes.empty() else commits.next())
+            if taken is not None:
                 return taken
-            wake = min(filter(None, (due, deadline)), default=None)
-            await listener.notified((wake - now()).total_seconds() if wake else None)
+            if commits.outcomes.empty():
+                wake = min(filter(None, (due, deadline)), default=None)
+                await listener.notified((wake - now()).total_seconds() if wake else None)
 
 
 def release(conn: Connection, destination: str, ids: Sequence[str] | None = None) -> None:

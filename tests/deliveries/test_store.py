@@ -1,3 +1,5 @@
+import asyncio
+
 from agent_runtime.deliveries import store
 
 
@@ -18,6 +20,31 @@ async def test_a_burst_of_changes_is_one_send_of_the_latest(db):
     assert (delivery.payload, delivery.attempts) == ({"value": 4}, 1)
     await db.transact(store.acknowledge, delivery.id, delivery.revision, "77")
     assert await take(db) == []
+
+
+async def test_a_waiting_taker_gets_its_lease_in_the_commit_that_queues(db):
+    waiting = asyncio.create_task(store.take(db, "there"))
+    await asyncio.sleep(0)
+    await db.transact(lambda conn: None)
+
+    await enqueue(db, "now")
+
+    assert await take(db) == []
+    assert [(each.payload, each.attempts) for each in await waiting] == [({"value": "now"}, 1)]
+
+
+async def test_polls_that_end_among_commits_strand_no_lease(db):
+    async def write(lane):
+        for number in range(15):
+            await enqueue(db, number, f"{lane}:{number}")
+
+    writing, taken = asyncio.gather(*map(write, range(4))), []
+    while not writing.done():
+        taken += await store.take(db, "there", 0.001)
+    while rest := await take(db):
+        taken += rest
+
+    assert len({each.id for each in taken}) == len(taken) == 60
 
 
 async def test_a_change_during_a_send_follows_it_as_an_edit(db):
