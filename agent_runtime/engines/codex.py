@@ -78,7 +78,7 @@ class Codex:
             chosen |= await codex_toolless.settings(sandbox, launch, home)
         CodexHome(launch.home).configure(chosen)
         # With no git on PATH, Codex cannot be made to run what a checkout's git config names.
-        # With no bwrap there, it uses its own without first trying it out, which takes 50 ms.
+        # Nor is bubblewrap there: Codex would try it out at each start, and wait 50 ms for that.
         env = {**environment, "HOME": home, "CODEX_HOME": home}
         env["PATH"] = f"{program}/codex-path"
         view = View(view.mounts, view.cwd, env, network=True)

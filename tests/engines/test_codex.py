@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shutil
 from pathlib import Path
 
 import jsonschema
@@ -15,7 +16,7 @@ from agent_runtime.engines.channel import LINE_LIMIT
 from agent_runtime.engines.codex_rpc import AppServer
 from agent_runtime.engines.protocol import Prompt, Spent, ToolSpec
 from agent_runtime.policy.actions import Edit
-from tests.support.engines import descendants
+from tests.support.engines import KEY, descendants
 from tests.support.repos import write
 
 pytestmark = pytest.mark.parametrize("rig", ["codex"], indirect=True)
@@ -127,6 +128,35 @@ async def test_a_turn_keeps_no_second_history_and_rouses_no_watcher_of_the_home(
     assert f"{home.stat().st_ino:x}" not in watched
     (record,) = home.glob("sessions/**/*.jsonl")
     assert json.loads(record.read_text().partition("\n")[0])["payload"]["history_mode"] == "legacy"
+
+
+async def test_a_start_tries_out_no_bubblewrap_and_rebuilds_no_index(rig):
+    """Together they would more than double the time of a start."""
+    engine = await rig.open()
+    await rig.play(engine, Say("Hello."))
+    (codex,) = [process for process in descendants() if process.name() == "codex"]
+    path = f"/proc/{codex.pid}/root{codex.environ()['PATH']}"
+    assert (bool(shutil.which("rg", path=path)), shutil.which("bwrap", path=path)) == (True, None)
+    await engine.close()
+
+    kept = {index.name: index.read_bytes() for index in rig.launch.home.glob("*.sqlite*")}
+    assert [name for name in kept if name.startswith("state")]
+    assert sum(map(len, kept.values())) < 2**20
+    assert not [name for name in kept if KEY.encode() in kept[name]]
+    await rig.play(await rig.open(rig.thread), Say("Again."))
+    assert len(rig.last.prompts) == 2
+
+
+async def test_a_damaged_index_costs_no_session(rig):
+    engine = await rig.open()
+    await rig.play(engine, Say("Hello."))
+    await engine.close()
+    for index in rig.launch.home.glob("*.sqlite"):
+        index.write_bytes(index.read_bytes()[:5000])
+
+    await rig.play(await rig.open(rig.thread), Say("Again."))
+
+    assert len(rig.last.prompts) == 2
 
 
 async def test_a_mention_brings_in_no_skill_from_the_checkout(rig):

@@ -61,6 +61,19 @@ def test_a_stop_lets_a_turn_finish_and_keeps_new_requests_for_the_next_start(ins
     assert len(site.model.asked("slow")) == 1
 
 
+def test_a_paused_answer_beside_a_card_claims_none_of_its_files(site):
+    first = site.member.run(edits(site, "a change with a card"))
+    here = {"conversation_id": first["conversation_id"], "kind": None, "worker": None}
+    question = hanging(site, "why that?", **here)
+
+    site.stop()
+    plays(site, "why that?", Say("Because."))
+    site.start()
+
+    assert site.member.result(question)["changed_files"] == []
+    assert state_of(site, first) == "awaiting_approval"
+
+
 def test_a_second_signal_ends_the_wait(install):
     site = install(config={"limits": {"drain_seconds": 1000}})
     run = hanging(site, "endless", kind="chat")
