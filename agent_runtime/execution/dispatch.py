@@ -10,6 +10,7 @@ from functools import partial
 import structlog
 import tenacity
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
@@ -95,7 +96,8 @@ class Dispatcher:
             await _retry_write(partial(self._runtime.db.transact, notify, runs.QUEUE))
 
     async def _pause(self, affected: Callable[[Run], bool], seconds: float) -> None:
-        with suppress(Unavailable):  # So that a claim that is being committed gets its job first.
+        # So that a claim that is being committed gets its job first. No fault may hinder a stop.
+        with suppress(Unavailable, DBAPIError):
             await self._runtime.db.transact(notify, runs.QUEUE)
         deadline = time.monotonic() + seconds
         while jobs := {task: job for task, job in self._tasks.items() if affected(job.run)}:

@@ -102,7 +102,7 @@ def test_a_run_that_was_being_checked_needs_no_further_turn(install):
 def test_a_cut_second_try_is_sent_again_and_stays_the_last(install):
     site = install(project={"workers": {"wallet-api": {"checks": ["! grep 999 app.py"]}}})
     plays(site, "grep 999", Hang())
-    run = site.member.start(plays(site, "wrong", Write("app.py", "999\n"), describes("Fee")))
+    run = site.member.start(plays(site, "overcharge", Write("app.py", "999\n"), describes("Fee")))
     eventually(lambda: site.model.asked("grep 999"))
 
     site.stop()
