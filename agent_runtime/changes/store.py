@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Column, Connection, Index, Row, select
+from sqlalchemy import Column, Connection, Index, Row, bindparam, select
 
 from agent_runtime.changes import messages
 from agent_runtime.conversations.store import Conversation
@@ -53,6 +53,9 @@ revisions = table(
     Index("revisions_by_change", "change_id"),
     Index("revisions_by_run", "run_id"),
 )
+
+_UPDATE = changes.update().where(changes.c.id == bindparam("change"))
+_ADD_REVISION = revisions.insert()
 
 
 class ChangeRecord(Record):
@@ -102,13 +105,13 @@ def ensure(conn: Connection, conversation: Conversation) -> ChangeRecord:
 
 
 def update(conn: Connection, change_id: str, /, **fields: Any) -> None:
-    conn.execute(changes.update().filter_by(id=change_id), fields)
+    conn.execute(_UPDATE, {"change": change_id, **fields})
 
 
 def add_revision(conn: Connection, approval: Approval, details: LandDetails, repo: str) -> None:
     assert details.change_id
     row = {"change_id": details.change_id, "details": details, "repo": repo, **_of(approval)}
-    conn.execute(revisions.insert(), row)
+    conn.execute(_ADD_REVISION, row)
     update(conn, details.change_id, authors=details.authors)
 
 

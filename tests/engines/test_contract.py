@@ -279,6 +279,7 @@ async def test_a_question_that_does_not_block_holds_the_turn_until_it_is_answere
     )
     assert await engine.steer("meanwhile")
     await eventually(lambda: len(rig.host.activities("message")) == 2)
+    await engine._turn.input.idle.wait()
     assert not turn.done()
     rig.model.on("Answers to", Say("Teal."))
     answer.set()
