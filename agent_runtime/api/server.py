@@ -72,9 +72,11 @@ async def _obey(
 
     async def stop(seconds: float) -> None:
         log.info("stopping", runs_in_progress=len(runtime.jobs), seconds_at_most=seconds)
-        await service.drain(seconds)
-        server.should_exit = True
-        runtime.db.signals.close()
+        try:
+            await service.drain(seconds)
+        finally:
+            server.should_exit = True
+            runtime.db.signals.close()
 
     async with asyncio.TaskGroup() as tasks:
         while True:

@@ -95,7 +95,8 @@ class Container:
         self._refused.clear()
         process = await self.spawn((*reaper, "bash", "-c", command))
         try:
-            exit_code = await asyncio.wait_for(process.wait(), timeout)
+            async with asyncio.timeout(timeout):
+                exit_code = await process.wait()
         except TimeoutError:
             exit_code = None
             await self.close()

@@ -107,7 +107,8 @@ async def _direct(address: Address, own: bool) -> Streams:
         raise OwnAddress
     for ip in first:
         with contextlib.suppress(OSError):
-            return await asyncio.wait_for(asyncio.open_connection(ip, address.port), 5)
+            async with asyncio.timeout(5):
+                return await asyncio.open_connection(ip, address.port)
     return await asyncio.open_connection(last, address.port)
 
 

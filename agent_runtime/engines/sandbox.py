@@ -156,7 +156,8 @@ class Sandbox:
         exit_code = None
         async with await self.spawn(view, ("bash", "-c", command)) as process:
             with contextlib.suppress(TimeoutError):
-                exit_code = await asyncio.wait_for(process.wait(), timeout)
+                async with asyncio.timeout(timeout):
+                    exit_code = await process.wait()
         return Finished(exit_code, process.output, limits_hit=tuple(process.limits_hit))
 
     async def spawn(

@@ -1,5 +1,6 @@
 """Ways to break a guarantee on purpose. The launcher applies them, so the product has no hook."""
 
+import os
 import subprocess
 
 
@@ -106,7 +107,7 @@ def stop_without_pausing():
     from agent_runtime.execution.dispatch import Dispatcher
 
     async def drain(self, seconds):
-        pass
+        os._exit(0)
 
     Dispatcher.drain = drain
 

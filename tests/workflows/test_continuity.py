@@ -7,7 +7,7 @@ import pytest
 
 from agent_runtime.demo.model import Fail, Hang, Hold, Say, Tokens
 from tests.support.databases import plain_engine
-from tests.support.scripts import edits, plays, reply, runs, sessions
+from tests.support.scripts import edits, plays, reply, runs, sessions, state_of
 from tests.support.waiting import eventually
 
 SUMMARY = "Write a hand-off summary"
@@ -173,6 +173,7 @@ def test_a_receipt_is_signed_though_the_turn_ends_before_that_is_saved(site):
     site.stop()  # A cold engine leaves time to take the lock before the prompt goes in.
     site.start()
     run = site.member.start("hold the line", **same)
+    eventually(lambda: state_of(site, run) != "queued")
 
     with plain_engine(site.database_url).connect() as conn:
         sqlite = conn.dialect.name == "sqlite"

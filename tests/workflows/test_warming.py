@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 
+import psutil
 import pytest
 from sqlalchemy import MetaData
 
@@ -18,7 +19,7 @@ from tests.support.waiting import eventually
 
 
 def sandboxes(site):
-    return {process for process in site.engines() if process.ppid() == site.process.pid}
+    return set(site.engines()) & set(psutil.Process(site.process.pid).children())
 
 
 def ask_for_warm_up(caller, run):

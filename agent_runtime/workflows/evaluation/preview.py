@@ -158,7 +158,8 @@ def _relayed(role: str, preview: Preview, *command: str) -> tuple[str, ...]:
 async def _listens(server: Process, seconds: float) -> bool:
     assert server.stdout
     with suppress(TimeoutError):
-        return bool(await asyncio.wait_for(server.stdout.read(100), seconds))
+        async with asyncio.timeout(seconds):
+            return bool(await server.stdout.read(100))
     return False
 
 
