@@ -7,6 +7,7 @@ from functools import partial
 
 import discord
 
+from bot.cards.parts import lines
 from bot.client import Client
 from bot.file_warnings import file_warnings
 from bot.launch import destination, open_thread, upload
@@ -47,7 +48,8 @@ async def take(bot: Client, message: discord.Message) -> None:
             where, uploaded = await retrying(submit)
     except (Refusal, UserError) as error:
         if not _should_ignore(message, error):
-            await _say(message, explain(error, t), as_reply=True)
+            again = t("intake.send_again") if message.attachments else None
+            await _say(message, lines(explain(error, t), again), as_reply=True)
             if isinstance(message.channel, discord.Thread):
                 await move_cursor(bot.runtime, message.channel.id, message.id)
         return
@@ -118,7 +120,7 @@ def _as_context(quoted: discord.Message) -> str:
 
 def _should_ignore(message: discord.Message, error: Refusal | UserError) -> bool:
     """The bot sees every thread, and must not answer in those that are not its own."""
-    not_ours = isinstance(error, Refusal) and error.status == 404
+    not_ours = isinstance(error, Refusal) and error.is_unknown_place
     left = isinstance(error, UserError) and error.key == "intake.left"
     return (not_ours or left) and not mentions_bot(message)
 

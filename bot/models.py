@@ -844,6 +844,7 @@ class Run(Struct, kw_only=True):
     prompt: str
     requester: Person
     created_at: datetime
+    paused: bool
     parent_id: str | None = None
     worker: str | None = None
     state: str = "queued"

@@ -36,7 +36,7 @@ async def place_of(interaction: discord.Interaction) -> Place:
     try:
         found = await runtime.get(Whereabouts, f"/v1/discord/places/{interaction.channel_id}")
     except Refusal as refusal:
-        if refusal.status != 404 or not isinstance(channel, discord.Thread):
+        if not (refusal.is_unknown_place and isinstance(channel, discord.Thread)):
             raise
         found = await runtime.get(Whereabouts, f"/v1/discord/places/{channel.parent_id}")
     return Place(runtime, found.project, found.conversation)

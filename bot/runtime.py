@@ -30,6 +30,11 @@ class Refusal(Exception):
         super().__init__(detail)
         self.status, self.code, self.detail = status, code, detail
 
+    @property
+    def is_unknown_place(self) -> bool:
+        """Whether the channel or thread that was named is none of Simdeong's."""
+        return self.status == 404 and self.code != "project_gone"
+
 
 class Unreachable(Exception):
     """The runtime did not answer. A request that has an idempotency key can be repeated."""

@@ -3,7 +3,7 @@
 import typer
 
 from agent_runtime.cli.options import ConfigPath
-from agent_runtime.core.errors import Invalid, Unavailable
+from agent_runtime.core.errors import ConfigError, Invalid, Unavailable
 
 app = typer.Typer()
 
@@ -17,9 +17,12 @@ def reload(config: ConfigPath = None) -> None:
     from agent_runtime.cli.checks.projects import of_stranded
     from agent_runtime.core.config import load_config
     from agent_runtime.core.storage import Storage
-    from agent_runtime.execution.reloading import Reloaded
+    from agent_runtime.execution.reloading import Reloaded, refusal
 
-    storage = Storage(load_config(config).data_dir)
+    try:
+        storage = Storage(load_config(config).data_dir)
+    except ConfigError as error:
+        raise refusal(error) from None
     try:
         # Not the config's `listen`, which may be one of the edits.
         url, token = storage.address.read_text(), storage.bot_token.read_text().strip()
@@ -37,7 +40,8 @@ def reload(config: ConfigPath = None) -> None:
     if not answer.is_success:
         raise Invalid(answer.json()["detail"])
     done = Reloaded.model_validate_json(answer.content)
-    print(f"Now in force: {', '.join(done.changed)}" if done.changed else "Nothing new to apply.")
+    changed = ", ".join(done.changed)
+    print(f"Applied the changes to {changed}" if changed else "Nothing new to apply.")
     if done.needs_restart:
         print(f"Only after a restart: {', '.join(done.needs_restart)}")
     if done.stranded:

@@ -22,6 +22,8 @@ from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import LAND, REPLY, Run
 
+_FILES_FOLLOW = "(They attached files. End your turn now: you get them with the next message.)"
+
 
 def submit(
     conn: Connection,
@@ -40,13 +42,11 @@ def submit(
     # A command (it names a kind) can overtake a reply, and must not move the cursor past it.
     if (origin := request.discord) and origin.message_id and not (known and request.kind):
         cursors.advance(conn, origin.thread_id, origin.message_id)
-    plain_reply = known and request.discord and not request.kind and not files
-    if (
-        known
-        and plain_reply
-        and (asker := _answer_question(conn, runtime, actor, known, request.prompt))
-    ):
-        return asker
+    if known and request.discord and not request.kind:
+        # Files reach an agent only with a request, so such an answer is queued as one too.
+        answer = f"{request.prompt}\n{_FILES_FOLLOW}".strip() if files else request.prompt
+        if (asker := _answer_question(conn, runtime, actor, known, answer)) and not files:
+            return asker
 
     conversation = routing.conversation_for(conn, runtime, actor, request, project, known)
     plan = _plan(conn, runtime, conversation, request)
@@ -161,7 +161,7 @@ def _with_pasted_prompt(
 def _answer_question(
     conn: Connection, runtime: Runtime, actor: Actor, conversation: Conversation, text: str
 ) -> Run | None:
-    """If exactly one question is pending in the thread, answers it and returns its run."""
+    """If exactly one question is pending in the thread, answers all of it and returns its run."""
     asked = [
         (run, question)
         for member in conversations.family(conn, conversation.id)
@@ -169,10 +169,11 @@ def _answer_question(
         if run.state == "awaiting_input" and not run.parked
         for question in questions.pending(conn, run.id)
     ]
-    if sum(len(question.items) for _, question in asked) != 1:
+    if len(asked) != 1:
         return None
     ((run, question),) = asked
-    questions.answer(conn, question, run, [runtime.secrets.mask(text)], actor.person)
+    answers = [runtime.secrets.mask(text)] * len(question.items)
+    questions.answer(conn, question, run, answers, actor.person)
     lifecycle.refresh_state(conn, run)
     return run
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -13,7 +14,9 @@ from agent_runtime.core.config import Config
 from agent_runtime.execution import transcript
 from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import scope_for
+from agent_runtime.runs import questions
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.questions import NO_ANSWER, Question
 from agent_runtime.runs.run import Run
 
 DECISIONS = "## Recent decisions"
@@ -57,30 +60,40 @@ def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
     )
 
 
-async def run_in_progress(job: Job, prompt: str) -> str:
+async def run_in_progress(job: Job, told: str) -> str:
     """What a session that takes over within a run has missed: its request, and people's words.
 
-    A briefing tells only of earlier runs. `prompt` is the next that the session gets.
+    A briefing tells only of earlier runs. `told` is all else that its first prompt holds.
     """
     request = job.run.raw_prompt
-    parts = [] if request in prompt else [f"The request in progress:\n{request}"]
-    said = await asyncio.to_thread(_said_by_people, job.runtime.storage.transcript(job.run.id))
-    if said:
-        parts.append("\n".join(("People have added this to the request:", *said)))
+    parts = [] if request in told else [f"The request in progress:\n{request}"]
+    if (said := await said_by_people(job)) not in told:
+        parts.append(said)
     return "\n\n".join(parts)
 
 
-def _said_by_people(path: Path) -> list[str]:
+async def said_by_people(job: Job) -> str:
+    """The run's questions with their answers, and all that was steered into its turns."""
+    asked = await job.db.read(questions.of_run, job.run.id)
+    steered = await asyncio.to_thread(_steered, job.runtime.storage.transcript(job.run.id))
+    return "\n\n".join((*_exchanges(asked), *steered))
+
+
+def _exchanges(asked: Sequence[Question]) -> Iterator[str]:
+    for question in (each for each in asked if each.kind == "agent"):
+        for at, item in enumerate(question.items):
+            by, answers = question.answered_by, question.answers
+            answer = f"{by.name} answered: {answers[at]}" if by and answers else NO_ANSWER
+            yield f"You asked: {item.text}\n{answer}"
+
+
+def _steered(path: Path) -> list[str]:
     said = []
     for line in transcript.read(path).splitlines():
         with contextlib.suppress(ValueError):  # A crash can leave a broken line.
             match json.loads(line):
                 case {"type": "steer", "by": name, "text": text}:
-                    said.append(f"- {name}: {text}")
-                case {"type": "question", "questions": asked, "answers": answers}:
-                    said += (
-                        f"- Asked: {q}\n  Answer: {a}" for q, a in zip(asked, answers, strict=True)
-                    )
+                    said.append(f"{name} added to the request, while you worked: {text}")
     return said
 
 

@@ -195,8 +195,7 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
 
 async def _work(job: Job, step: Step) -> Ending:
     await job.runtime.engines.warm_ups.released(job.conversation.id)
-    if job.memo.paused:
-        await continuing.take_up(job)
+    await continuing.take_up(job)
     return await step.execute(job)
 
 

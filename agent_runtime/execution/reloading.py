@@ -32,14 +32,20 @@ def read_again(current: Config) -> tuple[Config, Reloaded]:
         if faults := sorted(set(_faults(written)) - set(_faults(current))):
             raise ConfigError("\n".join(faults))
     except ConfigError as error:
-        raise Invalid(f"The old config stays in force.\n{error}", code="bad_config") from None
+        raise refusal(error) from None
     usable = _with_fixed_values(written, current)
     return usable, Reloaded(
         changed=_differences(current, usable), needs_restart=_differences(usable, written)
     )
 
 
+def refusal(fault: ConfigError) -> Invalid:
+    return Invalid(f"The old config stays in force.\n{fault}", code="bad_config")
+
+
 def _faults(config: Config) -> Iterator[str]:
+    if not config.projects:
+        yield "It has no project. Is the file empty, or cut short?"
     yield from worker_faults(config)
     for engine in config.engines:
         try:

@@ -106,8 +106,9 @@ class SessionAgent(Agent):
     async def _send_once(self, prompt: Prompt, warning: str | None = None) -> str:
         job = self._job
         briefing = self._session.briefing if self._session.thread is None else None
-        missed = await run_in_progress(job, prompt.text) if briefing else None
-        parts = [briefing, *(note.text for note in self._unread), warning, missed, prompt.text]
+        news = [note.text for note in self._unread]
+        missed = await run_in_progress(job, "\n".join((*news, prompt.text))) if briefing else None
+        parts = [briefing, *news, warning, missed, prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
         job.engine = self._opened.engine
         handler = JobTurnHandler(

@@ -22,7 +22,6 @@ from agent_runtime.engines.protocol import (
     Spent,
     ToolResult,
 )
-from agent_runtime.execution.continuing import NO_ANSWER
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.job import Job, Tool
@@ -31,6 +30,7 @@ from agent_runtime.policy.actions import Action, Command, Edit
 from agent_runtime.runs import approvals, claiming, lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import CommandDetails, Details
+from agent_runtime.runs.questions import NO_ANSWER
 from agent_runtime.runs.run import Run
 
 _PROGRESS_PREFIXES = {

@@ -69,12 +69,14 @@ def visible_projects(config: Config, actor: Actor) -> list[str]:
 
 def require_visible(config: Config, actor: Actor, project: str, what: str) -> Project:
     """Raises NotFound for outsiders, as for a wrong id, so they cannot tell what exists."""
+    _explain_if_gone(config, actor, project)
     if project not in visible_projects(config, actor):
         raise NotFound(f"There is no such {what} in your projects.")
     return config.projects[project]
 
 
 def require_runner(config: Config, actor: Actor, project: str) -> Project:
+    _explain_if_gone(config, actor, project)
     if (found := config.projects.get(project)) is None:
         yours = ", ".join(visible_projects(config, actor)) or "none"
         raise NotFound(f"There is no project {project!r}. Yours: {yours}.", code="unknown_project")
@@ -84,6 +86,7 @@ def require_runner(config: Config, actor: Actor, project: str) -> Project:
 
 
 def require_approver(config: Config, actor: Actor, project: str) -> None:
+    _explain_if_gone(config, actor, project)
     found = config.projects.get(project)
     if found is None or not set(actor.roles) & set(approver_roles(config, found)):
         raise Forbidden("None of your roles may decide this.", code="not_an_approver")
@@ -97,3 +100,9 @@ def require_runner_or_approver(config: Config, actor: Actor, project: str) -> No
 def require_admin(config: Config, actor: Actor) -> None:
     if not can(config, actor, "admin", None):
         raise Forbidden("This takes a role that can `admin`.", code="not_an_admin")
+
+
+def _explain_if_gone(config: Config, actor: Actor, project: str) -> None:
+    """For people in Discord, who can see the thread or the card anyway."""
+    if project not in config.projects and actor.id.startswith("discord:"):
+        raise NotFound(f"The project {project} is not in the config.", code="project_gone")

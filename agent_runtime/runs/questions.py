@@ -18,6 +18,8 @@ from approval_store import Person
 Kind = Literal["worker", "agent"]
 State = Literal["pending", "answered", "closed"]
 
+NO_ANSWER = "Nobody answered. Go on with your best judgement, and say what you assumed."
+
 questions = table(
     "questions",
     Column("seq", Serial, primary_key=True),

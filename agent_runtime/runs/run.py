@@ -3,7 +3,14 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    computed_field,
+    model_serializer,
+)
 
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.conversations.store import Files, Place
@@ -60,6 +67,8 @@ class Memo(BaseModel):
     """A later prompt than the request, until the agent has answered it."""
     paused: Literal["in_turn", "between_turns"] | None = None
     """The run was paused in the middle of its step, and has not been taken up yet."""
+    earlier_try: str | None = None
+    """Why the run that this one resumes ended, until the agent has a note of it."""
     failed_tree: str | None = None
     """The tree that failed its evaluation, after which the agent gets one more try."""
     rounds: tuple[tuple[str, ...], ...] = ()
@@ -158,6 +167,12 @@ class Run(Record):
     memo: Memo = Field(default_factory=Memo, exclude=True)
     diff: Diff | None = Field(None, exclude=True)
     report: Report = Field(Report(), exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def paused(self) -> bool:
+        """It was stopped in the middle of its step, as for a restart, and goes on by itself."""
+        return bool(self.memo.paused) and self.state in ("queued", "awaiting_input")
 
     @property
     def actor(self) -> Actor:

@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy import Connection
 
 from agent_runtime.callbacks import receipts
-from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.requests import Plan
@@ -23,12 +22,11 @@ class KeptOptions(Options, extra="allow"):
 def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     """Queues the same request, at the step that has its kind's name."""
     assert run.result
-    note = f"An earlier try at the next request ended early: {run.result.summary}"
-    notes.leave(conn, run.conversation_id, f"{note}\nGo on from the files as they are.")
     plan = Plan(run.kind, run.kind, run.scope, KeptOptions.of(run))
     if run.kind == "code":
         scope = scope_for(runtime.config.projects[run.project], run.worker)
         plan = replace(plan, scope=scope, memo=_carried_memo(run))
+    plan.memo.earlier_try = run.result.summary or run.result.outcome
     return follow(conn, runtime, actor, run, plan, run.raw_prompt, attachments=run.attachments)
 
 

@@ -19,7 +19,7 @@ def left_by(run: Run) -> tuple[str, ...]:
 def for_agent(run: Run) -> str:
     assert run.result
     return (
-        f"Your last turn ended early: {run.result.summary}\n"
+        f"Your last turn ended early ({run.result.outcome}). "
         f"Its edits are kept, and may be half written: {_listed(left_by(run))}. "
         "Check them first. Finish or undo them, since they land with whatever you change next."
     )

@@ -31,7 +31,7 @@ def resume(
     if at_reset and not resets_at:
         raise Invalid("at_reset: this run did not end at a limit with a known reset time.")
     require_login(runtime, Choice(engine=engine))
-    if successor.state != "queued" or successor.memo.paused:
+    if successor.state != "queued" or successor.paused:
         return successor
     if engine and engine != conversations.get(conn, run.conversation_id).choice.engine:
         # No hand-off: an engine at its limit cannot write a summary, so the new one gets a recap.

@@ -114,7 +114,7 @@ def _heading(t: Strings, approval: Approval, details: Details, task: str | None,
 def _why_void(t: Strings, reason: VoidReason, rows: int) -> str:
     key = f"approval.void.{reason.code}"
     # The runtime's English text names the target or the paths. For these codes it adds nothing.
-    told = reason.code in ("superseded", "edited", "changes_requested", "cancelled")
+    told = reason.code in ("superseded", "edited", "changes_requested", "cancelled", "paused")
     facts = "" if told else quote(reason.text, 40 + 60 * rows, 2)
     return lines(t(key) if key in t else None, facts)
 

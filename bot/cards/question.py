@@ -35,6 +35,7 @@ def question_card(
         return lines(
             t(f"question.{question.kind}"),
             listed(t, list(zip(items, answers, strict=True)), entry, max(rows, 1)),
+            f"-# {t('question.or_reply')}" if pending and question.kind == "agent" else None,
             f"-# {t('question.closed')}" if question.state == "closed" else None,
             user and f"-# <@{user}>",
         )

@@ -29,6 +29,8 @@ def state_of(t: Strings, run: Run) -> str:
         return t(
             "status.starts", time=format_dt(run.not_before, "f"), relative=when(run.not_before)
         )
+    if run.paused and run.state == "queued":
+        return t("status.paused")
     if not (place := run.queue_place):
         return t(f"status.{run.state}")
     ending = "th" if place % 100 in (11, 12, 13) else _ORDINALS.get(place % 10, "th")

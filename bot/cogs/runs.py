@@ -103,9 +103,9 @@ class Runs(Feature):
         self, interaction: discord.Interaction, text: app_commands.Range[str, 1]
     ) -> None:
         place = await place_of(interaction)
-        running = [run for run in await _queue(place) if run.state == "running"]
-        if not running:
-            raise UserError("run.idle")
+        queue = await _queue(place)
+        if not (running := [run for run in queue if run.state == "running"]):
+            raise UserError("refusal.not_running" if queue else "run.idle")
         await place.runtime.post(f"/v1/runs/{running[-1].id}/steer", SteerRunBody(text=text))
         await reply(interaction, lines(strings(interaction)("run.steered"), quote(text, 900, 12)))
 

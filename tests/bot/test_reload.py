@@ -13,7 +13,7 @@ def test_an_admin_reloads_from_discord(team):
 
     site.configure({"limits": {"queue_length": 7}, "sandbox": "off"})
     assert reload(team.lee) == (
-        "✅ Now in force: `limits.queue_length`\n⚠️ Only after a restart: `sandbox`"
+        "✅ Applied the changes to `limits.queue_length`\n⚠️ Only after a restart: `sandbox`"
     )
     site.configure({"limits": {"queue_length": "@everyone"}})
     assert "The old config stays in force" in reload(team.lee)

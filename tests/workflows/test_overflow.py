@@ -75,7 +75,8 @@ def test_what_people_said_during_the_run_outlives_its_overflow(site):
 
     assert site.member.result(run)["summary"] == "Rounded."
     told = site.model.asked("The last session ran out")[-1].prompt
-    assert "- member: use cents\n- Asked: Which way?\n  Answer: Down" in told
+    assert "You asked: Which way?\nmember answered: Down" in told
+    assert "member added to the request, while you worked: use cents" in told
 
 
 @on_both_engines

@@ -87,6 +87,7 @@ def test_a_change_in_the_landing_queue_is_judged_by_the_new_rules(install):
     ("fault", "named"),
     [
         ({"limits": {"concurent_runs": 2}}, "concurent_runs"),
+        ({"projects": None}, "no project"),
         ({"secret_patterns": ["("]}, "secret pattern"),
         ({"engines": {"codex": {"api_key_env": "NOT_SET"}}}, "NOT_SET is not set"),
         ({"projects": {"b": {"repo": "x", "formerly": ["payments"]}}}, "formerly"),
@@ -116,7 +117,7 @@ def test_the_command_says_what_needs_a_restart(install):
     site.configure({"listen": f"127.0.0.1:{free_port()}", "projects": {"payments": project}})
 
     assert site.cli("reload").stdout.splitlines() == [
-        "Now in force: projects.payments.quorum",
+        "Applied the changes to projects.payments.quorum",
         "Only after a restart: listen, projects.payments.branch",
     ]
     assert site.member.items("/v1/projects")[0]["branch"] == "main"

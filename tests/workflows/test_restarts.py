@@ -215,3 +215,15 @@ def test_a_reply_after_a_stopped_turn_warns_the_agent_and_the_approvers(site):
     assert "may be half written: wallet-api/half.py, wallet-api/other.py" in told
     (finding,) = site.member.pending(run)["details"]["findings"]
     assert finding["message"].endswith("cut short: wallet-api/half.py.")
+
+
+def test_what_was_steered_into_a_cut_turn_is_sent_again(site):
+    run = hanging(site, "steered and cut")
+    site.lead.ok("POST", f"/v1/runs/{run['id']}/steer", {"text": "Leave the API alone."})
+
+    site.stop()
+    plays(site, "steered and cut", Say("Left it."))
+    site.start().member.result(run)
+
+    told = site.model.asked("steered and cut")[-1].prompt
+    assert "lead added to the request, while you worked: Leave the API alone." in told

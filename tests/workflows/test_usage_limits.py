@@ -44,6 +44,7 @@ def test_work_that_waits_for_a_reset_blocks_nothing_and_can_move_to_the_other_en
     assert waiting["state"] == "queued"
     assert waiting["not_before"] == run["result"]["usage_limit"]["resets_at"]
     assert reply(site, first, "meanwhile", kind="chat")["result"]["outcome"] == "succeeded"
+    assert "is not new" not in site.model.asked("meanwhile")[0].prompt
     plays(site, "switch", describes("Raise the fee"), Say("Done elsewhere."))
 
     moved = resume(site, run, engine="claude").json()
@@ -54,6 +55,7 @@ def test_work_that_waits_for_a_reset_blocks_nothing_and_can_move_to_the_other_en
     asked = site.model.asked("switch")[-1]
     assert asked.model.startswith("claude")
     assert "pineapple" in asked.prompt
+    assert "is not new" in asked.prompt
     assert site.model.asked("Review this change")[-1].model.startswith("claude")
     assert resume(site, run, engine="codex").json()["id"] == moved["id"]
     chosen = site.member.ok("GET", f"/v1/conversations/{run['conversation_id']}")["choice"]
