@@ -7,7 +7,7 @@ from agent_runtime.cli.terminal import Terminal
 
 RUN = {"id": "run_1", "conversation_id": "c", "project": "p", "worker": "w", "progress": []}
 RUN |= {"kind": "code", "prompt": "", "requester": {"id": "token:a", "name": "a"}}
-RUN |= {"created_at": "2030-01-01T00:00:00Z"}
+RUN |= {"created_at": "2030-01-01T00:00:00Z", "paused": False}
 ASKED = {"hosts": ["a.example"], "reason": "To add a library.", "worker": "w"}
 CHECK = {
     "command": "pytest",

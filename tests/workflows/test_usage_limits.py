@@ -52,10 +52,10 @@ def test_work_that_waits_for_a_reset_blocks_nothing_and_can_move_to_the_other_en
     assert (moved["id"], moved["not_before"]) == (waiting["id"], None)
     assert site.member.pending(moved)["details"]["summary"] == "Done elsewhere."
     assert "+FEE = 2" in site.member.get(f"/v1/runs/{moved['id']}/diff").text
-    asked = site.model.asked("switch")[-1]
+    asked = site.model.asked("is not new")[-1]
     assert asked.model.startswith("claude")
     assert "pineapple" in asked.prompt
-    assert "is not new" in asked.prompt
+    assert asked.prompt.endswith("switch")
     assert site.model.asked("Review this change")[-1].model.startswith("claude")
     assert resume(site, run, engine="codex").json()["id"] == moved["id"]
     chosen = site.member.ok("GET", f"/v1/conversations/{run['conversation_id']}")["choice"]
