@@ -4,12 +4,12 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import Column, Connection, Index, select
+from sqlalchemy import Column, Connection, Index, bindparam, select
 
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import Page, Window, each, page
-from agent_runtime.core.schema import Id, Instant, Record, Serial, Word, new_id, now, table
+from agent_runtime.core.schema import Id, Instant, Record, Serial, Word, now, table
 
 Cause = Literal["turn", "interrupted"]
 
@@ -28,6 +28,7 @@ snapshots = table(
 )
 
 _INSERT = snapshots.insert()
+_STORED = select(snapshots.c.seq).where(snapshots.c.id == bindparam("id"))
 _EARLIER = snapshots.alias()
 _CHANGED = snapshots.c.tree.is_distinct_from(
     select(_EARLIER.c.tree)
@@ -54,9 +55,19 @@ class Snapshot(Record):
         return Files(base=self.base, tree=self.tree, fork=self.fork)
 
 
-def add(conn: Connection, conversation_id: str, run_id: str, cause: Cause, files: Files) -> None:
+def add(
+    conn: Connection,
+    snapshot_id: str,
+    conversation_id: str,
+    run_id: str,
+    cause: Cause,
+    files: Files,
+) -> None:
+    """Adds a snapshot once, however often it is called with its id."""
+    if conn.execute(_STORED, {"id": snapshot_id}).first():
+        return
     row = {"conversation_id": conversation_id, "run_id": run_id, "cause": cause}
-    made = {"id": new_id("snp"), "created_at": now()}
+    made = {"id": snapshot_id, "created_at": now()}
     conn.execute(_INSERT, row | made | files.model_dump(include={"base", "tree", "fork"}))
 
 

@@ -234,7 +234,10 @@ class Job:
         return result
 
     def defer(self, write: Callable[[Connection], object]) -> None:
-        """Adds a write to the job's next save or its ending. The write must be idempotent."""
+        """Adds a write to the job's next save or its ending.
+
+        It must be idempotent: saves can overlap, and one that is cancelled still commits.
+        """
         self._deferred.append(write)
 
     async def save(self) -> None:

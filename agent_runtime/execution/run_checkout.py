@@ -1,7 +1,7 @@
 """A conversation's checkout while a run has it: brought up to date, mounted and snapshotted."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
@@ -15,6 +15,7 @@ from agent_runtime.conversations.snapshots import Cause
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.causes import cause_of_error
 from agent_runtime.core.errors import Invalid, SimdeongError
+from agent_runtime.core.schema import new_id
 from agent_runtime.core.view import WORKSPACE, View
 from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import SetupFailed
@@ -67,7 +68,7 @@ class RunCheckout:
             job.memo.edited = True
             job.defer(partial(lifecycle.supersede_card, newer=job.run))
         job.diff = Diff(base=self.files.base, tree=tree)
-        job.defer(partial(_save_snapshot, run=job.run, cause=cause, files=self.files))
+        job.defer(_saving_snapshot(job.run, cause, self.files))
         if cause == "interrupted":
             job.update_report(
                 changed_files=await changed_paths(job.runtime, job.repository, job.diff)
@@ -220,7 +221,7 @@ async def snapshot_after_crash(runtime: Runtime, repository: Repository, run: Ru
             if files != run.memo.files:
                 memo.edited = True
                 await runtime.db.transact(lifecycle.supersede_card, run)
-            await runtime.db.transact(_save_snapshot, run, "interrupted", files)
+            await runtime.db.transact(_saving_snapshot(run, "interrupted", files))
             diff = Diff(base=files.base, tree=files.tree)
             found = {"changed_files": await changed_paths(runtime, repository, diff)}
             report = run.report.model_copy(update=found)
@@ -229,9 +230,14 @@ async def snapshot_after_crash(runtime: Runtime, repository: Repository, run: Ru
         log.warning("no last snapshot", run_id=run.id, cause=str(error))
 
 
-def _save_snapshot(conn: Connection, run: Run, cause: Cause, files: Files) -> None:
-    snapshots.add(conn, run.conversation_id, run.id, cause, files)
-    conversations.update(conn, run.conversation_id, files=files)
+def _saving_snapshot(run: Run, cause: Cause, files: Files) -> Callable[[Connection], None]:
+    snapshot_id = new_id("snp")
+
+    def save(conn: Connection) -> None:
+        snapshots.add(conn, snapshot_id, run.conversation_id, run.id, cause, files)
+        conversations.update(conn, run.conversation_id, files=files)
+
+    return save
 
 
 async def _rebased_files(job: Job, head: str, *, merging: bool) -> Files:

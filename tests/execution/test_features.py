@@ -10,12 +10,14 @@ import httpx
 import pytest
 
 from agent_runtime.api.app import create_app
+from agent_runtime.conversations.store import Files
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import new_id
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.requests import Plan, RunKind
+from agent_runtime.execution.run_checkout import RunCheckout
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import running
 from agent_runtime.features.catalog import FEATURES
@@ -180,3 +182,17 @@ async def test_a_step_says_what_a_crash_means(tmp_path, rules, outcome, resumabl
         if resumable:
             again = (await api.post(f"/v1/runs/{run_id}/resume")).json()
             assert (await result(api, again["id"]))["summary"] == "2 words"
+
+
+async def test_saves_that_overlap_store_a_snapshot_once(tmp_path):
+    class Saving(Tally):
+        async def count(self, job):
+            untouched = SimpleNamespace(assume_tree=lambda tree: tree)
+            await RunCheckout(job, None, untouched, Files(base="b", tree="t")).snapshot()
+            await asyncio.gather(job.save(), job.save())
+            return Finish("succeeded", job.conversation.id)
+
+    async with serving(tmp_path, Saving()) as api:
+        conversation_id = (await result(api, await start(api, "save")))["summary"]
+        listed = await api.get(f"/v1/conversations/{conversation_id}/snapshots")
+        assert [each["tree"] for each in listed.json()["items"]] == ["t"]
