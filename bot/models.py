@@ -158,14 +158,6 @@ class WriteOptions(Struct, kw_only=True):
     preset: str | None
 
 
-class Problem(Struct, kw_only=True):
-    title: str
-    status: int
-    code: str
-    detail: str
-    type: str = "about:blank"
-
-
 class Approvers(Struct, kw_only=True):
     roles: list[str]
     users: list[str]
@@ -318,6 +310,13 @@ class ScheduleSummary(Struct, kw_only=True):
     next_at: datetime | None
     waits_for: str | None
     created_by: Person
+
+
+class Sentence(Struct, kw_only=True):
+    code: str
+    en: str
+    ko: str
+    fields: dict[str, str | int | float | list[str]] = field(default_factory=dict)
 
 
 class SinceLast(Struct, kw_only=True):
@@ -627,6 +626,15 @@ class Status(Struct, kw_only=True):
     stuck_deliveries: list[Stuck]
 
 
+class Problem(Struct, kw_only=True):
+    title: str
+    status: int
+    code: str
+    detail: str
+    type: str = "about:blank"
+    sentence: Sentence | None = None
+
+
 class Approval(Struct, kw_only=True):
     id: str
     project: str
@@ -768,6 +776,7 @@ class Result(Struct, kw_only=True):
     usage: Usage = field(default_factory=lambda: convert({}, type=Usage))
     usage_limit: UsageLimit | None = None
     code: str | None = None
+    sentence: Sentence | None = None
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False

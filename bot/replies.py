@@ -35,7 +35,8 @@ def explain(error: BaseException, t: Strings) -> str:
             return t(error.key, **error.fields)
         case Refusal():
             key = f"refusal.{error.code}"
-            return t(key if key in t else "refusal.error", detail=plain(error.detail, 600))
+            detail = plain(t.said(error.sentence, error.detail), 600)
+            return t(key if key in t else "refusal.error", detail=detail)
         case Unreachable():
             return t("error.unreachable")
         case discord.Forbidden():

@@ -11,7 +11,7 @@ import discord
 import httpx
 from msgspec import Struct, convert, json, to_builtins
 
-from bot.models import Problem
+from bot.models import Problem, Sentence
 
 T = TypeVar("T")
 
@@ -26,8 +26,11 @@ class Page(Struct):
 class Refusal(Exception):
     """An error response. `code` is stable; `detail` is the runtime's English message."""
 
-    def __init__(self, status: int, code: str, detail: str) -> None:
+    def __init__(
+        self, status: int, code: str, detail: str, sentence: Sentence | None = None
+    ) -> None:
         super().__init__(detail)
+        self.sentence = sentence
         self.status, self.code, self.detail = status, code, detail
 
     @property
@@ -163,7 +166,7 @@ def _is_over(response: httpx.Response, limit: int | None) -> bool:
 def _error(response: httpx.Response) -> Refusal | Unreachable:
     try:
         problem = json.decode(response.content, type=Problem)
-        return Refusal(response.status_code, problem.code, problem.detail)
+        return Refusal(response.status_code, problem.code, problem.detail, problem.sentence)
     except ValueError:
         # No problem document: this is a proxy's page, or a crash.
         if response.status_code in (502, 503, 504):

@@ -67,7 +67,11 @@ def document(app: FastAPI) -> Json:
     schemas = components["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     for model in (Problem, Event):
-        schemas[model.__name__] = model.model_json_schema(mode="serialization")
+        schema = model.model_json_schema(
+            mode="serialization", ref_template="#/components/schemas/{model}"
+        )
+        schema.pop("$defs", None)  # A run's result refers to the same records.
+        schemas[model.__name__] = schema
     models = list(_models(BaseModel))
     for schema in schemas.values():
         _describe(schema, models, texts)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
 from agent_runtime.core.errors import Invalid, SimdeongError, explain
+from agent_runtime.core.sentences import Sentence
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -30,10 +31,14 @@ class Problem(BaseModel):
     """A stable name for programs to test."""
     detail: str
     """What happened and what to do next, for people."""
+    sentence: Sentence | None = None
+    """The `detail` in each language. Errors that only programs can cause are in English alone."""
 
 
-def problem(status: int, code: str, detail: str, **extra: Any) -> JSONResponse:
-    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
+def problem(status: int, code: str, detail: Sentence | str, **extra: Any) -> JSONResponse:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=str(detail))
+    if isinstance(detail, Sentence):
+        body.sentence = detail
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     if seconds := extra.get("retry_after", _RETRY_AFTER.get(code)):
         headers["Retry-After"] = str(seconds)
@@ -41,7 +46,7 @@ def problem(status: int, code: str, detail: str, **extra: Any) -> JSONResponse:
 
 
 def refusal(request: Request, error: SimdeongError) -> JSONResponse:
-    detail = request.app.state.runtime.secrets.mask(str(error))
+    detail = request.app.state.runtime.masked(error.message)
     return problem(error.status, error.code, detail, **error.extra)
 
 

@@ -3,18 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agent_runtime.core.sentences import Sentence
+
 
 class SimdeongError(Exception):
     """The API answers it as a problem, the CLI prints it, and a run ends `failed` with it.
 
     `code` is a stable name that programs can test; `extra` joins the problem's fields.
+    A message that can reach Discord or the run page is a `Sentence`.
     """
 
     status = 500
     code = "error"
 
-    def __init__(self, message: str, *, code: str | None = None, **extra: Any) -> None:
-        super().__init__(message)
+    def __init__(self, message: Sentence | str, *, code: str | None = None, **extra: Any) -> None:
+        super().__init__(str(message))
+        self.message = message
         self.code = code or self.code
         self.extra = extra
 

@@ -179,9 +179,9 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
             raise
         return job.aborted
     except EngineCrashed as error:
-        return job.aborted or Finish("crashed", str(error), error.code)
+        return job.aborted or Finish("crashed", error.message, error.code)
     except SimdeongError as error:
-        return job.aborted or Finish("failed", str(error), error.code)
+        return job.aborted or Finish("failed", error.message, error.code)
     except OSError as error:
         log.exception("step failed")
         return job.aborted or disk_failure(error)

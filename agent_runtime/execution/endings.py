@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome
 from approval_store import Approval
@@ -13,8 +14,8 @@ from approval_store import Approval
 @dataclass(frozen=True)
 class Finish:
     outcome: Outcome
-    summary: str | None = None
-    """None keeps the summary in the run's report."""
+    summary: Sentence | str | None = None
+    """The runtime's sentence, or an agent's text. None keeps the summary in the run's report."""
     code: str | None = None
     also: Callable[[Connection], object] | None = None
     """Further writes, which commit together with the result."""

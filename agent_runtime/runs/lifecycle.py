@@ -9,6 +9,7 @@ import approval_store
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.signals import notify
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -26,16 +27,17 @@ def finish(
     conn: Connection,
     run: Run,
     outcome: Outcome,
-    summary: str | None = None,
+    summary: Sentence | str | None = None,
     code: str | None = None,
     step_can_resume: bool = False,
 ) -> Run:
     """Stores the run's result; nothing else does. If it already has one, nothing changes."""
     if run.state == "finished":
         return run
-    stop_asking(conn, run, VoidReason(code=code or outcome, text=summary or ""))
+    stop_asking(conn, run, VoidReason(code=code or outcome, text=str(summary or "")))
     result = Result(
-        **dict(run.report) | {"summary": run.report.summary if summary is None else summary},
+        **dict(run.report) | {"summary": run.report.summary if summary is None else str(summary)},
+        sentence=summary if isinstance(summary, Sentence) else None,
         outcome=outcome,
         code=code,
         resumable=outcome in _RESUMABLE and step_can_resume and code != "nothing_to_land",
@@ -92,11 +94,9 @@ def await_approval(
 
 def supersede(conn: Connection, run: Run) -> None:
     if (run.step, run.state) == (LAND, "queued"):
-        summary = "It was approved, but did not land: a newer message changed it first."
-        finish(conn, run, "superseded", summary, "after_approval")
+        finish(conn, run, "superseded", say("ending.superseded.after_approval"), "after_approval")
     else:
-        summary = "A newer message took over. Work goes on from the same files."
-        finish(conn, run, "superseded", summary)
+        finish(conn, run, "superseded", say("ending.superseded"))
 
 
 def supersede_card(conn: Connection, newer: Run) -> None:
@@ -142,8 +142,7 @@ def settled(approval: Approval, state: State) -> Conflict:
 def expire_approvals(conn: Connection, can_resume: Callable[[Run], bool]) -> None:
     for approval in approval_store.expire_due(conn, now()):
         if run := _announce(conn, approval):
-            summary = "Nobody decided in time. The files are kept."
-            finish(conn, run, "expired", summary, approval.kind, can_resume(run))
+            finish(conn, run, "expired", say("ending.expired"), approval.kind, can_resume(run))
 
 
 def _announce(conn: Connection, approval: Approval) -> Run | None:
@@ -162,5 +161,9 @@ def _follow_decision(conn: Connection, run: Run, approval: Approval) -> None:
         memo.approval = approval.id
         store.update(conn, run, state="queued", memo=memo)
     elif denial := approval.denial:
-        because = f": {denial.reason}" if denial.reason else "."
-        finish(conn, run, "denied", f"Denied by {denial.voter.name}{because}", approval.kind)
+        name, reason = denial.voter.name, denial.reason
+        if reason:
+            summary = say("ending.denied.because", name=name, reason=reason)
+        else:
+            summary = say("ending.denied", name=name)
+        finish(conn, run, "denied", summary, approval.kind)

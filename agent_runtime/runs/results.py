@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from agent_runtime.core.config import EngineName
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import Sentence
 
 Outcome = Literal[
     "succeeded",
@@ -198,6 +199,8 @@ class Result(Report):
     outcome: Outcome
     code: str | None = None
     """A stable name for the cause, where the outcome alone does not give it."""
+    sentence: Sentence | None = None
+    """The `summary` in each language, where those are the runtime's words and not an agent's."""
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False

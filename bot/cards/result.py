@@ -94,7 +94,7 @@ def result_card(
 
 
 def _headline(t: Strings, result: Result) -> str:
-    """The outcome in the reader's language. The runtime's own summary is not translated."""
+    """The outcome in the reader's language."""
     cause = f"result.{result.outcome}.{result.code}"
     if not result.commit:
         return t(cause if cause in t else f"result.{result.outcome}")
@@ -122,7 +122,9 @@ def _report(t: Strings, result: Result, diffs: Sequence[FileDiff], rows: int) ->
     )
     return lines(
         f"**{literal(result.title)}**" if commit and result.title else None,
-        None if repeats else quote(result.summary, 100 + 70 * rows, 2 + rows),
+        None
+        if repeats
+        else quote(t.said(result.sentence, result.summary), 100 + 70 * rows, 2 + rows),
         _facts(t, result, rows),
         None if commit else check_lines(t, result.checks, rows),
         None if commit else parts.review(t, result, rows),

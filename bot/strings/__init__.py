@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bot.models import Sentence
+
 LANGUAGES = ("en", "ko")
 
 
@@ -25,6 +27,12 @@ class Strings:
         if fields.get("count") == 1 and f"{key}.one" in self:
             key += ".one"
         return catalog()[key][self.language].format(**fields)
+
+    def said(self, sentence: Sentence | None, otherwise: str = "") -> str:
+        """The runtime's own words, unescaped. What an older release stored has no `sentence`."""
+        if sentence is None:
+            return otherwise
+        return sentence.ko if self.language == "ko" else sentence.en
 
     def __contains__(self, key: str) -> bool:
         return key in catalog()

@@ -1,0 +1,89 @@
+"""The runtime's own words for people, in English and Korean: one TOML file a subject, here."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from agent_runtime.core.schema import Record
+
+Language = Literal["en", "ko"]
+
+
+class Sentence(Record):
+    """Something that the runtime says, in each language. It is plain text, and not markup."""
+
+    code: str
+    """A name for what is said. A later release may word it differently."""
+    fields: dict[str, str | int | float | tuple[str, ...]] = {}
+    """The values in it, such as a path or a limit."""
+    en: str
+    ko: str
+
+    def __str__(self) -> str:
+        return self.en
+
+    def text(self, language: Language) -> str:
+        return self.ko if language == "ko" else self.en
+
+
+Value = str | int | float | Sentence | Sequence[str] | Sequence[Sentence]
+"""A field. Names are listed with commas, and sentences get a line each."""
+
+
+class Wording(NamedTuple):
+    en: str
+    ko: str
+
+
+def say(code: str, /, **fields: Value) -> Sentence:
+    """Words a code. With `count=1`, the code's `one` is used if it has one."""
+    singular = catalog().get(f"{code}.one") if fields.get("count") == 1 else None
+    wording = singular or catalog()[code]
+    english = {name: _worded(value, "en") for name, value in fields.items()}
+    korean = {name: _worded(value, "ko") for name, value in fields.items()}
+    return Sentence(
+        code=code,
+        fields={name: _data(value) for name, value in fields.items()},
+        en=wording.en.format_map(english),
+        ko=wording.ko.format_map(korean),
+    )
+
+
+def language_of(locale: str | None) -> Language:
+    return "ko" if (locale or "").startswith("ko") else "en"
+
+
+@cache
+def catalog() -> dict[str, Wording]:
+    entries: dict[str, Wording] = {}
+    for path in sorted(Path(__file__).parent.glob("*.toml")):
+        for code, texts in _entries(tomllib.loads(path.read_text("utf-8")), ()):
+            if code in entries or texts.keys() != set(Wording._fields):
+                raise ValueError(f"{path.name}: {code} must stand once, with `en` and `ko`")
+            entries[code] = Wording(**texts)
+    return entries
+
+
+def _entries(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str, dict[str, str]]]:
+    if texts := {name: value for name, value in table.items() if isinstance(value, str)}:
+        yield ".".join(path), texts
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _entries(value, (*path, name))
+
+
+def _worded(value: Value, language: Language) -> str | float:
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Sentence):
+        return value.text(language)
+    joint = "\n" if any(isinstance(each, Sentence) for each in value) else ", "
+    return joint.join(str(_worded(each, language)) for each in value)
+
+
+def _data(value: Value) -> str | float | tuple[str, ...]:
+    if isinstance(value, str | int | float):
+        return value
+    return value.en if isinstance(value, Sentence) else tuple(map(str, value))
