@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Formatter
 
 import agent_runtime
-from agent_runtime.core.sentences import catalog, say
+from agent_runtime.core.sentences import catalog, first_few, joined, say
 
 SOURCE = Path(agent_runtime.__file__).parent
 
@@ -19,7 +19,7 @@ def calls():
     """Each `say` in the source: where it is, the codes that it can name, and its fields."""
     for path in sorted(SOURCE.rglob("*.py")):
         source = path.read_text()
-        for node in ast.walk(ast.parse(source)) if "core.sentences import" in source else ():
+        for node in ast.walk(ast.parse(source)) if "say(" in source else ():
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "say":
                 where = f"{path.relative_to(SOURCE)}:{node.lineno}"
                 for pattern in patterns(node.args[0]):
@@ -64,3 +64,13 @@ def test_a_field_stays_text_and_a_sentence_in_a_sentence_follows_the_language():
     assert str(typed) == "Denied by {reason}: a.py, {b}.py"
     assert typed.fields == {"name": "{reason}", "reason": ("a.py", "{b}.py")}
     assert nested.ko == "민수 님이 거부했습니다: Ada 님이 거부했습니다."
+
+
+def test_joined_sentences_keep_both_languages_and_leave_out_what_is_empty():
+    paths = first_few(["a", "b", "c", "d"], 2)
+    whole = joined(say("ending.denied", name="Ada"), "", paths, None, "fatal: no", by="\n")
+
+    assert (whole.code, whole.fields) == ("ending.denied", {"name": "Ada"})
+    assert whole.en == "Denied by Ada.\na, b and 2 more\nfatal: no"
+    assert whole.ko == "Ada 님이 거부했습니다.\na, b 외 2개\nfatal: no"
+    assert first_few(["a", "b"], 2) == "a, b"

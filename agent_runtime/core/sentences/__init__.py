@@ -51,6 +51,20 @@ def say(code: str, /, **fields: Value) -> Sentence:
     )
 
 
+def joined(first: Sentence, *rest: Sentence | str | None, by: str = " ") -> Sentence:
+    """Adds further sentences, or a program's output. The code and fields are those of `first`."""
+    parts = [first, *filter(None, rest)]
+    english = by.join(str(_worded(part, "en")) for part in parts)
+    korean = by.join(str(_worded(part, "ko")) for part in parts)
+    return first.model_copy(update={"en": english, "ko": korean})
+
+
+def first_few(names: Sequence[str], most: int) -> Sentence | str:
+    """Lists the first names, and counts the others."""
+    shown = ", ".join(names[:most])
+    return say("list.and_more", names=shown, count=len(names) - most) if names[most:] else shown
+
+
 def language_of(locale: str | None) -> Language:
     return "ko" if (locale or "").startswith("ko") else "en"
 
