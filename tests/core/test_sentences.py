@@ -19,7 +19,8 @@ def calls():
     """Each `say` in the source: where it is, the codes that it can name, and its fields."""
     for path in sorted(SOURCE.rglob("*.py")):
         source = path.read_text()
-        for node in ast.walk(ast.parse(source)) if "say(" in source else ():
+        speaks = "core.sentences import" in source or path.parent.name == "sentences"
+        for node in ast.walk(ast.parse(source)) if speaks else ():
             if isinstance(node, ast.Call) and ast.unparse(node.func) == "say":
                 where = f"{path.relative_to(SOURCE)}:{node.lineno}"
                 for pattern in patterns(node.args[0]):
