@@ -13,6 +13,7 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 from agent_runtime.core.drivers import driver_for
 from agent_runtime.core.errors import Unavailable
 from agent_runtime.core.events import Reaction
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import Signals
 
 P = ParamSpec("P")
@@ -105,7 +106,9 @@ class Database:
         try:
             return await self._driver.run(work, writing=writing)
         except (OperationalError, InterfaceError) as error:
-            raise Unavailable(f"The database failed: {error.orig}", code="database") from error
+            raise Unavailable(
+                say("run_error.database", cause=str(error.orig)), code="database"
+            ) from error
 
     async def until(
         self, topic: str, query: Callable[[Connection], T | None], seconds: float | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agent_runtime.core.sentences import Sentence
+from agent_runtime.core.sentences import Sentence, say
 
 
 class SimdeongError(Exception):
@@ -28,11 +28,8 @@ class ConfigError(SimdeongError):
 
 
 class MissingExtra(ConfigError):
-    def __init__(self, what: str, extra: str) -> None:
-        super().__init__(
-            f"{what} needs Simdeong's `{extra}` extra. Run `make extras EXTRAS={extra}` in its "
-            f"checkout, or install it again with [{extra}] after its path or URL."
-        )
+    def __init__(self, what: Sentence | str, extra: str) -> None:
+        super().__init__(say("run_error.missing_extra", what=what, extra=extra))
 
 
 class Unauthenticated(SimdeongError):

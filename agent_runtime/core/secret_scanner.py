@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from agent_runtime.core.errors import Unavailable
 from agent_runtime.core.secret_rules import Match, is_strong, matches
+from agent_runtime.core.sentences import say
 
 if TYPE_CHECKING:
     import kingfisher_sdk
@@ -67,10 +68,7 @@ class Scanner:
                     answer = json.loads(process.stdout.readline())
                     return Scan(*([Match(*match) for match in part] for part in answer))
                 self._end()
-        raise Unavailable(
-            "The secret scanner stopped, so nothing can be cleared. "
-            f"Run `{sys.executable} -m {__name__}` to see why."
-        )
+        raise Unavailable(say("run_error.scanner_stopped", python=sys.executable, module=__name__))
 
     def stop(self) -> None:
         with self._lock:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from agent_runtime.core.sentences import Sentence, say
+
 FILE = Path("/etc/apparmor.d/simdeong")
 SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
@@ -42,13 +44,11 @@ def profile(bubblewrap: Path) -> str:
     return _HEADER + "".join(_PROFILE.format(name=n, path=path) for n, path in paths.items())
 
 
-def how_to_install() -> str:
+def how_to_install() -> Sentence:
     program = Path(sys.executable).with_name("simdeong")
     write = f"{shlex.quote(str(program)) if program.exists() else program.name} apparmor"
-    return (
-        "Install Simdeong's AppArmor profile, which lasts across reboots: "
-        f"`{write} | sudo tee {FILE} && sudo apparmor_parser -r {FILE}`."
-    )
+    command = f"{write} | sudo tee {FILE} && sudo apparmor_parser -r {FILE}"
+    return say("engine_error.sandbox.install_profile", command=command)
 
 
 def survives_reboot(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.process import Process
 from agent_runtime.engines.protocol import EngineCrashed
@@ -76,7 +77,7 @@ class Channel:
             async with asyncio.timeout(_ANSWER_SECONDS):  # 3.11's `wait_for` can lose a cancel.
                 return await self.until(answer)
         except TimeoutError:
-            raise EngineCrashed(f"{self._name} stopped answering.") from None
+            raise EngineCrashed(say("engine_error.silent", engine=self._name)) from None
         finally:
             del self._answers[request_id]
 
@@ -93,7 +94,8 @@ class Channel:
         await self.close()
         tail = shorten(self.process.output.strip(), 1000)
         code = await self.process.wait()
-        raise EngineCrashed(f"{self._name} stopped unexpectedly (exit code {code}). {tail}".strip())
+        crashed = say("engine_error.crashed", engine=self._name, status=code)
+        raise EngineCrashed(joined(crashed, tail))
 
     async def close(self) -> None:
         await self.process.kill()

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from agent_runtime.core.config import EngineConfig
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import claude_settings, container
 from agent_runtime.engines.claude_control import Control
@@ -122,7 +123,7 @@ class Claude:
         self._setup, self._cost = setup, 0.0
         try:
             if self._closed:
-                raise EngineCrashed("Claude Code was stopped.")
+                raise EngineCrashed(say("engine_error.stopped"))
             process.write_line(self._credential.secret)
             await control.initialize(setup.launch.instructions, setup.schema)
             self.model = (await control.call("get_settings", {}))["applied"]["model"]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.channel import Channel, Cut, Json
 from agent_runtime.engines.claude_settings import SERVER
 from agent_runtime.engines.claude_turn import ClaudeTurn
@@ -30,7 +31,14 @@ class Control(Channel):
             lambda id_: {"type": "control_request", "request_id": id_, "request": request}
         )
         if answer["subtype"] != "success":
-            raise EngineError(f"Claude Code refused {subtype}: {answer.get('error')}")
+            raise EngineError(
+                say(
+                    "engine_error.refused",
+                    engine="Claude Code",
+                    request=subtype,
+                    output=str(answer.get("error")),
+                )
+            )
         return answer.get("response") or {}
 
     def _route(self, message: Json) -> None:

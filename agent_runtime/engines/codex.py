@@ -11,6 +11,7 @@ from codex_cli_bin import bundled_package_dir
 
 from agent_runtime.core.config import EngineConfig
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import codex_settings, codex_toolless, container
@@ -119,7 +120,9 @@ class Codex:
             try:
                 await asyncio.to_thread(self._home.replace_tools, resume, tools)
             except OSError as error:
-                raise EngineError(f"The thread cannot be saved: {error.strerror}.") from error
+                raise EngineError(
+                    say("engine_error.thread_not_saved", cause=str(error.strerror))
+                ) from error
             with contextlib.suppress(Rejected):
                 again = {**params, "threadId": resume, "excludeTurns": True}
                 self._opened(await self._server.call("thread/resume", again))

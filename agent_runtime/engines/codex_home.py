@@ -7,6 +7,7 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.channel import MALFORMED, Json
 from agent_runtime.engines.codex_settings import assignments
 from agent_runtime.engines.protocol import EngineError
@@ -40,9 +41,7 @@ class CodexHome:
         """
         links = list(self.path.glob("tmp/arg0*/*/*-linux-sandbox"))
         if not links:
-            raise EngineError(
-                "This Codex starts its commands in a way that Simdeong does not know."
-            )
+            raise EngineError(say("engine_error.unknown_codex"))
         for link in links:
             link.unlink()
             link.write_text(_DIVERSION.format(codex=codex, enter=ENTER))

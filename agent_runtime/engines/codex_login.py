@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from codex_cli_bin import bundled_codex_path
 
 from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import codex_settings
 from agent_runtime.engines.channel import Json
@@ -20,10 +21,6 @@ from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer
 from agent_runtime.engines.protocol import EngineError
 from agent_runtime.engines.sandbox import Sandbox
 
-_REMEDY = (
-    "Set `api_key_env` under [engines.codex] and put the key in .env, or run "
-    "`simdeong login codex` for a subscription."
-)
 _renewing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -46,7 +43,9 @@ class CodexLogin:
             saved = json.loads((self._folder / "auth.json").read_bytes())["tokens"]
             return {"accessToken": saved["access_token"], "chatgptAccountId": saved["account_id"]}
         except (OSError, ValueError, LookupError, TypeError):
-            raise ConfigError(f"Codex is not logged in. {_REMEDY}") from None
+            raise ConfigError(
+                say("engine_error.codex_not_logged_in", remedy=say("engine_error.codex_login"))
+            ) from None
 
     async def renewed(self, stale: Json) -> Json:
         """Returns tokens newer than `stale`. Concurrent callers share one refresh."""
@@ -54,7 +53,9 @@ class CodexLogin:
             if self.tokens() == stale:
                 await self._refresh(stale)
             if (fresh := self.tokens()) == stale:
-                raise ConfigError(f"Codex's login has expired. {_REMEDY}")
+                raise ConfigError(
+                    say("engine_error.codex_login_expired", remedy=say("engine_error.codex_login"))
+                )
             return fresh
 
     async def _refresh(self, stale: Json) -> None:

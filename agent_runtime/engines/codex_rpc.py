@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.channel import Channel, Json
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.process import Process
@@ -38,7 +39,14 @@ class AppServer(Channel):
     async def call(self, method: str, params: Json) -> Json:
         answer = await self.request(lambda id_: {"id": id_, "method": method, "params": params})
         if error := answer.get("error"):
-            raise Rejected(f"Codex refused {method}: {shorten(error['message'], 1000)}")
+            raise Rejected(
+                say(
+                    "engine_error.refused",
+                    engine="Codex",
+                    request=method,
+                    output=shorten(error["message"], 1000),
+                )
+            )
         return answer.get("result") or {}
 
     def answer(self, request: Json, result: Json) -> None:

@@ -4,6 +4,7 @@ import json
 
 from codex_cli_bin import bundled_codex_path
 
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.channel import Json
 from agent_runtime.engines.codex_settings import QUIET
@@ -26,7 +27,7 @@ async def settings(sandbox: Sandbox, launch: Launch, home: str) -> Json:
     dump = ("/bin/sh", "-c", f'"$0" debug models --bundled >{_CATALOG}')
     async with await sandbox.spawn(view, (*dump, sandbox.visible(view, "/srv/codex"))) as process:
         if await process.wait():
-            raise EngineError(f"Codex did not list its models: {process.output[-500:]}")
+            raise EngineError(say("engine_error.no_models", output=process.output[-500:]))
     path = launch.home / _CATALOG
     models = [model | _NO_TOOLS for model in json.loads(path.read_bytes())["models"]]
     path.write_text(json.dumps({"models": models}))

@@ -5,6 +5,7 @@ import json
 import shlex
 from collections.abc import Callable, Sequence
 
+from agent_runtime.core.sentences import say
 from agent_runtime.engines import codex_errors
 from agent_runtime.engines.channel import MALFORMED, Cut, Json
 from agent_runtime.engines.codex_input import CodexInput
@@ -180,7 +181,7 @@ class CodexTurn(Turn):
         if error := turn.get("error"):
             self._failed(error)
         elif turn.get("status", "completed") != "completed":
-            self.end(EngineError(f"Codex ended the turn as {turn['status']}."))
+            self.end(EngineError(say("engine_error.turn_ended", status=turn["status"])))
         else:
             self._finished = True
             self._end_if_finished()

@@ -18,6 +18,7 @@ from typing import Self
 
 from agent_runtime.core import hosts
 from agent_runtime.core.hosts import Address
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import apparmor, filesystem
 from agent_runtime.engines.container_exec import PROGRAMS
@@ -142,10 +143,10 @@ class Container:
             self.pid, listeners = await _receive(ours, len(ports))
         if self.pid is None:
             await holder.kill()
-            why = holder.output.strip()
+            why = say("engine_error.sandbox.no_container", cause=holder.output.strip())
             if inside and apparmor.restricts() and not holder.limits_hit:
-                why += f"\n{apparmor.how_to_install()}"
-            raise SandboxError(f"No sandbox could start for commands: {why}")
+                why = joined(why, apparmor.how_to_install(), by="\n")
+            raise SandboxError(why)
         for listener in listeners[:-1]:
             await self._proxy.forward(listener)
         for listener in listeners[-1:]:

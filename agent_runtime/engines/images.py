@@ -4,6 +4,7 @@ import base64
 from pathlib import Path
 
 from agent_runtime.core.decoding import image_type
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.protocol import EngineError
 
 
@@ -12,7 +13,9 @@ def encode_image(path: Path) -> tuple[str, str]:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise EngineError(f"The image {path.name} cannot be read: {error.strerror}.") from error
+        raise EngineError(
+            say("engine_error.image_unreadable", name=path.name, cause=str(error.strerror))
+        ) from error
     if media_type := image_type(data):
         return media_type, base64.b64encode(data).decode()
-    raise EngineError(f"{path.name} is not a PNG, JPEG, GIF or WebP image.")
+    raise EngineError(say("engine_error.not_an_image", name=path.name))

@@ -6,6 +6,7 @@ from functools import partial
 
 from agent_runtime.core.config import Config, EngineName
 from agent_runtime.core.errors import ConfigError, MissingExtra
+from agent_runtime.core.sentences import say
 from agent_runtime.engines import claude_settings, host_certificates
 from agent_runtime.engines.claude import Claude
 from agent_runtime.engines.claude_settings import TOKEN_VARIABLE, Credential
@@ -25,7 +26,7 @@ async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engi
     try:  # The library takes a second to import, which the event loop should not wait for.
         await asyncio.to_thread(importlib.import_module, "mcp")
     except ImportError:
-        raise MissingExtra("An MCP server", "mcp") from None
+        raise MissingExtra(say("run_error.missing_extra.mcp"), "mcp") from None
     from agent_runtime.engines.mcp_client import McpConnection
     from agent_runtime.engines.mcp_tools import WithMcp
 
@@ -74,7 +75,9 @@ async def _start(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
             environment[KEY_VARIABLE] = config.secret(settings.api_key_env)
         return await Codex.start(settings, sandbox, launch, environment, _codex_login(config))
     except OSError as error:
-        raise EngineError(f"The engine's folder cannot be written: {error.strerror}.") from error
+        raise EngineError(
+            say("engine_error.folder_not_writable", cause=str(error.strerror))
+        ) from error
 
 
 def _codex_login(config: Config) -> CodexLogin | None:
@@ -92,10 +95,7 @@ def _claude_credential(config: Config) -> Credential:
         return Credential("none")  # It will not start without a key.
     if token := config.environment.get(TOKEN_VARIABLE):
         return Credential(token.strip(), subscription=True)
-    raise ConfigError(
-        "Claude Code is not logged in. Set `api_key_env` under [engines.claude] and put the key in "
-        f".env, or run `simdeong login claude` to save a subscription's {TOKEN_VARIABLE} there."
-    )
+    raise ConfigError(say("engine_error.claude_not_logged_in", variable=TOKEN_VARIABLE))
 
 
 def _proxies(config: Config) -> dict[str, str]:

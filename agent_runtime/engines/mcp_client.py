@@ -15,6 +15,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import TextContent, jsonrpc_message_adapter
 
 from agent_runtime.core.config import Config
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.channel import Cut, Json, messages
 from agent_runtime.engines.excerpt import shorten
@@ -52,7 +53,9 @@ class McpConnection:
         error = self._holding.exception() if self._holding.done() else TimeoutError("no answer")
         detail = self._process and shorten(self._process.output.strip(), 1000)
         cause = detail or _cause(error)
-        raise EngineError(f"The MCP server {self.name} did not start: {cause}", code="mcp_error")
+        raise EngineError(
+            say("engine_error.mcp_not_started", name=self.name, cause=cause), code="mcp_error"
+        )
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
         try:

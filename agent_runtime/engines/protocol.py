@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from agent_runtime.core.config import AgentChoice
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.core.view import View
 from agent_runtime.policy.actions import Action
 
@@ -33,7 +34,7 @@ class LimitReached(EngineError):
 
     code = "rate_limited"
 
-    def __init__(self, message: str, resets_at: datetime | None = None) -> None:
+    def __init__(self, message: Sentence, resets_at: datetime | None = None) -> None:
         super().__init__(message)
         self.resets_at = resets_at
 

@@ -24,6 +24,7 @@ from codex_cli_bin import bundled_package_dir
 from agent_runtime.core.config import Config, Limits
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import apparmor, cgroups, filesystem
@@ -132,12 +133,13 @@ class Sandbox:
         if not self.enabled:
             return
         if sys.platform != "linux":
-            raise SandboxError("The sandbox needs Linux. Run Simdeong in a Linux VM or WSL 2.")
+            raise SandboxError(say("engine_error.sandbox.needs_linux"))
         tried = await self.run(View((), cwd="/"), "true", timeout=30)
         if tried.exit_code != 0:
             raise SandboxError(
-                f"No sandbox can start here ({tried.output.strip()}). {_remedy()} To run agents "
-                'with no isolation at all, set `sandbox = "off"` in simdeong.toml.'
+                say(
+                    "engine_error.sandbox.impossible", output=tried.output.strip(), remedy=_remedy()
+                )
             )
 
     async def can_overlay(self, near: Path) -> bool:
@@ -274,7 +276,9 @@ class Sandbox:
                 await monitor.start()
         except OSError as error:
             await Process(child, first, signal.SIGKILL).kill()
-            raise SandboxError(f"The sandbox's limits could not be set: {error}") from error
+            raise SandboxError(
+                say("engine_error.sandbox.limits_not_set", cause=str(error))
+            ) from error
         return Process(child, first, signal.SIGKILL, monitor, is_sandbox=True)
 
     async def _unconfined(self, view: View, argv: Sequence[str], piped: bool) -> Process:
@@ -301,7 +305,13 @@ async def _started(argv: Sequence[str], start: Coroutine[Any, Any, Process]) -> 
             await (await asyncio.shield(starting)).kill()
         raise
     except (OSError, ValueError) as error:
-        raise SandboxError(f"{Path(argv[0]).name} could not be started: {error}") from error
+        raise SandboxError(
+            say(
+                "engine_error.sandbox.program_not_started",
+                program=Path(argv[0]).name,
+                cause=str(error),
+            )
+        ) from error
 
 
 async def _start(
@@ -346,18 +356,16 @@ def _moved(path: str, moves: Sequence[tuple[str | Path, str | Path]]) -> str:
     return path
 
 
-def _remedy() -> str:
+def _remedy() -> Sentence:
     if apparmor.restricts():
-        return f"AppArmor restricts user namespaces. {apparmor.how_to_install()}"
+        return say("engine_error.sandbox.apparmor", remedy=apparmor.how_to_install())
     if _kernel_setting("kernel/unprivileged_userns_clone") == "0":
-        return "User namespaces are off: run `sudo sysctl kernel.unprivileged_userns_clone=1`."
+        return say(
+            "engine_error.sandbox.namespaces_off", setting="kernel.unprivileged_userns_clone=1"
+        )
     if _kernel_setting("user/max_user_namespaces") == "0":
-        return "User namespaces are off: run `sudo sysctl user.max_user_namespaces=15000`."
-    return (
-        "It needs unprivileged user namespaces. A container must be started with `--security-opt "
-        "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
-        "systempaths=unconfined`."
-    )
+        return say("engine_error.sandbox.namespaces_off", setting="user.max_user_namespaces=15000")
+    return say("engine_error.sandbox.needs_namespaces")
 
 
 def _kernel_setting(name: str) -> str | None:

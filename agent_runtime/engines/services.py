@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agent_runtime.core.config.projects import Service
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.engines.container import Container
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.process import Process, descendants
@@ -29,12 +30,19 @@ async def start_services(container: Container) -> None:
             async with asyncio.timeout(service.start_seconds):
                 if await _comes_up(container, service, process, before):
                     continue
-            what = f"exited with {process.exit_code}."
+            what = say(
+                "engine_error.service.exited",
+                command=service.command,
+                status=str(process.exit_code),
+            )
         except TimeoutError:
-            sign = "its `ready` command kept failing" if service.ready else "it listens nowhere"
-            what = f"was not up after {service.start_seconds:g} seconds: {sign}."
-        output = shorten(process.output.strip(), 4000)
-        raise ServiceFailed(f"The service `{service.command}` {what}\n{output}".strip())
+            sign = "never_ready" if service.ready else "not_listening"
+            what = say(
+                f"engine_error.service.not_up.{sign}",
+                command=service.command,
+                seconds=service.start_seconds,
+            )
+        raise ServiceFailed(joined(what, shorten(process.output.strip(), 4000), by="\n"))
 
 
 async def _comes_up(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.protocol import (
     Activity,
@@ -26,11 +27,7 @@ from agent_runtime.policy.actions import Action, Command, Edit
 
 UNREADABLE = Permission(False, "The request is too large, or cannot be read. Take smaller steps.")
 
-_CAUSES = {
-    401: ("engine_login", "The model's provider did not accept the key or login"),
-    403: ("engine_login", "The model's provider refused access"),
-    404: ("model_error", "The model's provider does not know this model or address"),
-}
+_CAUSES = {401: "login", 403: "forbidden", 404: "unknown"}
 _HEARTBEAT_SECONDS = 1
 _FIRST_PAUSE_SECONDS = 2
 _RETRY_SECONDS = 60
@@ -40,25 +37,25 @@ def model_error(status: int | None, detail: str) -> EngineError:
     """`status` is the provider's HTTP status, if there was one."""
     if status == 429:
         return limit_error(detail)
-    code, cause = _CAUSES.get(status or 0, ("model_error", "The model failed"))
-    http = f" (HTTP {status})" if status else ""
-    return EngineError(f"{cause}{http}: {shorten(detail, 1000)}", code=code)
+    cause, http = _CAUSES.get(status or 0, "failed"), f" (HTTP {status})" if status else ""
+    return EngineError(
+        say(f"engine_error.model.{cause}", http=http, output=shorten(detail, 1000)),
+        code="engine_login" if status in (401, 403) else "model_error",
+    )
 
 
 def limit_error(detail: str, resets_at: float | None = None) -> LimitReached:
     """`resets_at` is a Unix time. One that has passed says nothing about this limit."""
-    known = resets_at and time.time() < resets_at < time.time() + 400 * 86_400
-    when = datetime.fromtimestamp(resets_at, UTC) if resets_at and known else None
-    until = f", and resets at {when:%Y-%m-%d %H:%M} UTC" if when else ""
-    cause = f"The model's rate or usage limit was reached{until}"
-    return LimitReached(f"{cause}: {shorten(detail, 1000)}", when)
+    output = shorten(detail, 1000)
+    if not (resets_at and time.time() < resets_at < time.time() + 400 * 86_400):
+        return LimitReached(say("engine_error.limit", output=output))
+    when = datetime.fromtimestamp(resets_at, UTC)
+    until = say("engine_error.limit.until", time=f"{when:%Y-%m-%d %H:%M}", output=output)
+    return LimitReached(until, when)
 
 
 def overflow_error() -> ContextOverflow:
-    return ContextOverflow(
-        "This is more than the model's context window holds. Send less text or fewer files, "
-        "or ask for a smaller step."
-    )
+    return ContextOverflow(say("engine_error.context_overflow"))
 
 
 def refusal(permission: Permission) -> str:

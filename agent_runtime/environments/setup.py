@@ -8,6 +8,7 @@ from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address, matching
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import Sentence, first_few, joined, say
 from agent_runtime.core.threads import to_thread_uncancelled
 from agent_runtime.core.view import Mount
 from agent_runtime.engines import filesystem
@@ -36,6 +37,10 @@ class Watcher:
 
 class SetupFailed(SimdeongError):
     code = "setup_failed"
+
+    def __init__(self, what: Sentence, output: str = "") -> None:
+        super().__init__(joined(what, output, by="\n"))
+        self.what, self.output = what, output
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Setup:
         done = replace(done, output=self.secrets.mask(tokens.masked(done.output, given.values())))
         watcher.finished(worker.setup, done)
         if done.exit_code != 0:
-            raise SetupFailed(f"{_what_happened(worker, done, trusted)}\n{done.output.strip()}")
+            raise SetupFailed(_what_happened(worker, done, trusted), done.output.strip())
         for folder in (checkout.path, home):
             await to_thread_uncancelled(files.make_readable, folder)
         purged = await to_thread_uncancelled(tokens.purge, checkout.path, given)
@@ -92,19 +97,18 @@ class Setup:
         return Made(await made.since(before, checkout), purged, granted)
 
 
-def _what_happened(worker: Worker, done: Finished, trusted: bool) -> str:
-    how = "ran out of time" if done.exit_code is None else f"exited with {done.exit_code}"
-    sentences = [f"The setup command {how}."]
+def _what_happened(worker: Worker, done: Finished, trusted: bool) -> Sentence:
+    if done.exit_code is None:
+        sentences = [say("run_error.setup.timed_out")]
+    else:
+        sentences = [say("run_error.setup.exited", status=done.exit_code)]
     if done.limits_hit:
-        sentences.append("It hit a limit of the sandbox.")
+        sentences.append(say("run_error.setup.hit_limit"))
     elif done.refused:
-        hosts = some_of([str(address) for address in done.refused])
-        sentences.append(f"It was refused {hosts}: allow that in the worker's `setup_hosts`.")
+        hosts = first_few([str(address) for address in done.refused], 5)
+        sentences.append(say("run_error.setup.hosts_refused", hosts=hosts))
     elif not (worker.network or worker.setup_network or worker.hosts or worker.setup_hosts):
-        sentences.append("If it downloads anything, set `setup_network = true`.")
+        sentences.append(say("run_error.setup.offline"))
     if worker.setup_secrets and not trusted:
-        sentences.append(
-            "It had no `setup_secrets`, since the change edits its inputs: a new private "
-            "dependency can be installed only once it is on the branch."
-        )
-    return " ".join(sentences)
+        sentences.append(say("run_error.setup.no_secrets"))
+    return joined(*sentences)

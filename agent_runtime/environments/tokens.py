@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import remove_tree
 
 _SHORTEST_ENCODED = 8
@@ -24,9 +25,7 @@ def purge(root: Path, tokens: Mapping[str, str]) -> list[str]:
         holders = [path for path in paths if _holds(path, spellings)]
         if len(holders) > _MOST_HOLDERS:
             raise ConfigError(
-                f"The value of {variable} is in {len(holders):,} of the files that setup left, so "
-                "they cannot be kept. If it is no secret, such as a user name, move it from "
-                "`setup_secrets` to the worker's `env`."
+                say("run_error.setup.secret_in_files", variable=variable, count=len(holders))
             )
         for path in holders:
             remove_tree(path)

@@ -13,9 +13,10 @@ from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Cause
 from agent_runtime.conversations.store import Files
-from agent_runtime.core.causes import cause_of_error
+from agent_runtime.core.causes import cause_of_output
 from agent_runtime.core.errors import Invalid, SimdeongError
 from agent_runtime.core.schema import new_id
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.core.view import WORKSPACE, View
 from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import SetupFailed
@@ -38,10 +39,6 @@ log = structlog.get_logger()
 _MARKER = re.compile(rb"(?m)^(<{7} yours|>{7} newer)\r?$")
 _RECENT_RUNS = 20
 _PATIENT_SECONDS = 5
-_WHAT_NEXT = (
-    "Nothing was changed. `simdeong doctor --run-checks` suggests a remedy. Or ask again here, and "
-    "the agent starts without its dependencies, so that it can mend the cause."
-)
 
 
 class RunCheckout:
@@ -149,8 +146,12 @@ async def _open(job: Job, scope: Scope, files: Files) -> RunCheckout:
     runtime, key = job.runtime, job.conversation.id
     if scope.cwd != "." and not await job.repository.is_folder(files.base, scope.cwd):
         raise Invalid(
-            f"{scope.worker}'s cwd, {scope.cwd}, is no folder on {job.project.branch}. "
-            "Correct it in simdeong.toml."
+            say(
+                "run_error.cwd_missing",
+                worker=str(scope.worker),
+                cwd=scope.cwd,
+                branch=job.project.branch,
+            )
         )
     checkout = await runtime.checkouts.open(job.repository, key, files.base, files.tree, scope)
     job.conversation = job.conversation.model_copy(update={"files": files})
@@ -177,9 +178,10 @@ async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
     try:
         await installed.enter_async_context(install())
     except SetupFailed as failure:
-        cause, clean = cause_of_error(str(failure)), await job.repository.tree_of(files.base)
+        cause = joined(failure.what, cause_of_output(failure.output), by="\n")
+        clean = await job.repository.tree_of(files.base)
         if files.tree == clean and not await job.db.read(_setup_failed_before, job.conversation.id):
-            raise SetupFailed(f"{cause}\n\n{_WHAT_NEXT}") from None
+            raise SetupFailed(joined(cause, say("run_error.setup.what_next"), by="\n\n")) from None
         edits = "" if files.tree == clean else " with your unlanded edits"
         note = f"Dependencies could not be installed{edits}. {cause}"
         await job.db.transact(notes.leave, job.conversation.id, note)

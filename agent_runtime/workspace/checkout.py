@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import Invalid, SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import remove_tree, write_atomically
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
@@ -160,7 +161,7 @@ class Checkout:
         names = {path.rstrip("/") for path in paths}
         for name in names:
             if {"", ".", ".."}.intersection(name.split("/")):
-                raise Invalid(f"{name!r} cannot be set aside: it is no path from the root.")
+                raise Invalid(say("git_error.cannot_set_aside", name=name))
         async with self._lock:
             await self._set_aside(names)
 
@@ -237,7 +238,9 @@ class Checkout:
                 await asyncio.to_thread(files.make_readable, self.path)
                 seen = await worktree.capture(state.shown)
             except OSError as error:
-                raise GitError(f"The checkout could not be saved: {str(error)[:300]}") from error
+                raise GitError(
+                    say("git_error.checkout_not_saved", cause=str(error)[:300])
+                ) from error
         return await self._reapply(state.start, await self._with_submodule_edits(seen), layout.tree)
 
     async def _with_submodule_edits(self, tree: str) -> str:
@@ -345,7 +348,7 @@ class Checkout:
         )
         for module in found.submodules:
             if not isolation.make_folder(self.path / module.path):
-                raise GitError(f"A file is in the way of {trees.printable(module.path)}.")
+                raise GitError(say("git_error.file_in_the_way", path=trees.printable(module.path)))
             checkout = self._submodule(module.path, module.repository)
             if checkout.state.repository != module.repository.root:  # Its address has changed.
                 await asyncio.to_thread(remove_tree, checkout.folder)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workspace.checkout import Checkout, State, kept_name
@@ -92,7 +93,9 @@ class Checkouts:
                 await self._show(checkout, key, base, tree, scope)
             except _BEYOND_REPAIR as error:
                 await self._discard(self._held.pop(key))
-                raise Unavailable(f"The checkout could not be prepared: {error}") from error
+                raise Unavailable(
+                    say("git_error.checkout_not_prepared", cause=str(error))
+                ) from error
             return checkout
 
     async def reopen(self, repository: Repository, key: str) -> Checkout | None:

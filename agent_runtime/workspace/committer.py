@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.workspace.git import IDENTITY, Git, GitError, with_settings
 from agent_runtime.workspace.repository import Repository
 
@@ -20,12 +21,6 @@ _FOR_CONFIG = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_")
 # Without DISPLAY, GPG_TTY and SSH_ASKPASS, a signing program has nowhere to prompt.
 _FOR_SIGNING = ("HOME", "PATH", "USER", "LOGNAME", "TMPDIR", "XDG_", "GNUPGHOME", "SSH_AUTH_SOCK")
 _BATCH_GPG = Path(__file__).with_name("batch_gpg.sh")
-_REMEDIES = {
-    "ssh": "Set user.signingKey to a key that has no passphrase, or that the agent at "
-    "SSH_AUTH_SOCK holds",
-    "openpgp": "Install gpg, and set user.signingKey to a key in this account's keyring that has "
-    "no passphrase, or that gpg-agent has unlocked",
-}
 
 
 @dataclass(frozen=True)
@@ -36,12 +31,10 @@ class Signing:
     key_path: Path | None
     """The file or folder that holds the key, if that is known."""
 
-    def failure(self, cause: str) -> ConfigError:
-        remedy = _REMEDIES.get(self.format, "Correct gpg.format and user.signingKey")
-        return ConfigError(
-            "The runtime's account has commit.gpgSign on, and the commit could not be signed: "
-            f"{cause}. {remedy}; or turn commit.gpgSign off. `simdeong doctor` tries a signature."
-        )
+    def failure(self, cause: Sentence | str) -> ConfigError:
+        kind = self.format if self.format in ("ssh", "openpgp") else "other"
+        remedy = say(f"git_error.signing.remedy.{kind}")
+        return ConfigError(say("git_error.signing.failed", cause=cause, remedy=remedy))
 
 
 @dataclass(frozen=True)
@@ -66,10 +59,7 @@ class Committer:
             git = repository.git.using(**_identity(environment, settings))
             author, _, _ = (await git.text("var", "GIT_AUTHOR_IDENT")).rsplit(" ", 2)
         except (GitError, ValueError) as error:
-            raise ConfigError(
-                f"The git config of the runtime's account cannot be used: {_one_line(error)}. "
-                "Correct it; `git config --list --show-origin` shows where each value comes from."
-            ) from None
+            raise ConfigError(say("git_error.config_unusable", cause=_one_line(error))) from None
         return cls(git, author, _signing(environment, settings) if signs else None)
 
     async def commit(self, tree: str, parent: str, message: str, at: datetime) -> str:
@@ -88,7 +78,7 @@ class Committer:
             raise self.signing.failure(_one_line(error)) from None
         headers, _, _ = (await git.run("cat-file", "commit", signed)).partition(b"\n\n")
         if b"\ngpgsig -----BEGIN " not in headers:
-            raise self.signing.failure("the signing program gave no signature")
+            raise self.signing.failure(say("git_error.signing.no_signature"))
         return signed
 
 

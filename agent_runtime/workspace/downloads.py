@@ -11,6 +11,7 @@ import structlog
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.workspace import lfs, submodules, trees
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.trees import Entry, printable
@@ -60,7 +61,7 @@ async def fetch(repository: Repository, base: str, tree: str) -> Downloads:
     for link in gitlinks:
         try:
             if (module := declared.get(link.path)) is None:
-                raise Unavailable(".gitmodules has no address for it.")
+                raise Unavailable(say("git_error.submodule_no_address"))
             if module.wanted:
                 await _add_submodule(found, repository, module, link)
         except SimdeongError as error:
@@ -136,5 +137,5 @@ async def _unless_just_failed(
         except SimdeongError as error:
             log.warning("download failed", cause=str(error))
             ended = time.monotonic()
-            failures[what] = ended + RETRY_SECONDS * max(1, (ended - began) / 5), str(error)
+            failures[what] = ended + RETRY_SECONDS * max(1, (ended - began) / 5), error.message
             raise

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from agent_runtime.core.errors import TooLarge
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.workspace.trees import EXECUTABLE, FILE, LINK, folders, printable
 
@@ -55,10 +56,7 @@ def opened(root: Path, name: str) -> Iterator[Opened | None]:
 def read(root: Path, name: str, limit: int) -> tuple[str, bytes] | None:
     with opened(root, name) as found:
         if found and found.size > limit:
-            raise TooLarge(
-                f"The changed files are too large to save, {printable(name)} ({found.size:,} bytes)"
-                " among them. Have them deleted, or add them to the project's `ignore`."
-            )
+            raise TooLarge(say("git_error.files_too_large", path=printable(name), size=found.size))
         return (found.mode, found.file.read(found.size)) if found else None
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import write_atomically
 
 NO_USER_CONFIG = {
@@ -88,7 +89,7 @@ class Git:
         """Returns stdout, up to `limit` bytes. Raises `GitError` if the command fails."""
         output = await self.attempt(*arguments, stdin=stdin, limit=limit)
         if output.status:
-            raise GitError(f"git {arguments[0]} failed: {output.stderr}")
+            raise GitError(say("git_error.failed", command=arguments[0], output=output.stderr))
         return output.stdout
 
     async def attempt(
@@ -107,7 +108,9 @@ class Git:
                     stdout, stderr = await process.communicate(data)
                 return Output(await process.wait(), stdout, _plain(stderr))
         except TimeoutError:
-            raise GitError(f"git {arguments[0]} did not end within {self.timeout:g} s.") from None
+            raise GitError(
+                say("git_error.timed_out", command=arguments[0], seconds=self.timeout)
+            ) from None
         finally:
             if process.returncode is None:
                 # On SIGTERM git removes its lock files.
@@ -134,8 +137,8 @@ class Git:
             )
         except FileNotFoundError as error:
             if error.filename == "git":
-                raise GitError("git is not installed, or not on PATH.") from None
-            raise GitError(f"{error.filename} is missing.") from None
+                raise GitError(say("git_error.not_installed")) from None
+            raise GitError(say("git_error.path_missing", path=str(error.filename))) from None
 
 
 def create(folder: Path, config: str, files: Mapping[str, str]) -> None:

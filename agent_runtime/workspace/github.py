@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from agent_runtime.core.config import Project
 from agent_runtime.core.errors import ConfigError, Conflict, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.workspace.repository import Repository
 
 _IN_URL = re.compile(r"(?:\w+://[^/]+/|[^/]+:)([\w.-]+/[\w.-]+?)(?:\.git)?/?")
@@ -25,14 +26,10 @@ class Pulls:
         github, in_url = project.github, _IN_URL.fullmatch(repository.source)
         name = github.repository or (in_url[1] if in_url else "")
         if not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
-            raise ConfigError(
-                'A pull request needs github.repository = "OWNER/NAME" in the project.'
-            )
+            raise ConfigError(say("git_error.github.no_repository"))
         token = repository.environment.get(github.token_env, "").strip()
         if not re.fullmatch(r"[!-~]+", token):
-            raise ConfigError(
-                f"A pull request needs a token in {github.token_env}. Put it in .env."
-            )
+            raise ConfigError(say("git_error.github.no_token", variable=github.token_env))
         return cls(github.api_url.rstrip("/"), name, github.token_env, token)
 
     async def find(self, branch: str) -> tuple[str, str] | None:
@@ -66,13 +63,18 @@ class Pulls:
             if response.is_success:
                 return response.json()
         except (httpx.HTTPError, ValueError) as error:
-            raise Unavailable(f"GitHub did not answer properly: {error!r}") from error
+            raise Unavailable(say("git_error.github.no_answer", cause=repr(error))) from error
         status = response.status_code
-        said = f"GitHub answered {status} for {self.name}: {response.text[:300]}"
+        said = say(
+            "git_error.github.answered",
+            status=status,
+            repository=self.name,
+            output=response.text[:300],
+        )
         if status >= 500 or status == 429 or "rate limit" in response.text:
             raise Unavailable(said)
         if status in (401, 403, 404):
             raise ConfigError(
-                f"{said}\nThe token in {self.token_env} must write pull requests there."
+                say("git_error.github.token_refused", cause=said, variable=self.token_env)
             )
         raise Conflict(said)

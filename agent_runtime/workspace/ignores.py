@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import bracex
 
 from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.sentences import say
 
 EVERYTHING = "."
 """A path for `literal` that matches every file."""
@@ -35,10 +36,7 @@ def of_globs(globs: Iterable[str]) -> bytes:
         try:
             choices = bracex.expand(glob, keep_escapes=True)
         except bracex.ExpansionLimitException:
-            raise ConfigError(
-                f"The glob {glob[:80]!r} in `ignore` or `reports` has too many choices. "
-                "Use a wildcard for them."
-            ) from None
+            raise ConfigError(say("git_error.glob_too_wide", glob=glob[:80])) from None
         for choice in map(os.fsencode, choices):
             rules += b"/%b\n" % re.sub(rb"[\r\n]", b"?", re.sub(rb" \Z", b"[ ]", choice))
         if "[" in glob:  # A name such as `app/[id].tsx` also stands for itself.

@@ -10,6 +10,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from agent_runtime.core.errors import Conflict
+from agent_runtime.core.sentences import say
 from agent_runtime.workspace.committer import Committer
 from agent_runtime.workspace.github import Pulls
 from agent_runtime.workspace.repository import Repository
@@ -73,7 +74,9 @@ async def moved_onto(repository: Repository, landing: Landing, parent: str) -> s
     """The tree of the change on `parent`, which is a commit or a tree."""
     tree = await repository.reapply(landing.base, landing.tree, parent)
     if tree == await repository.tree_of(parent):
-        raise Conflict(f"{repository.branch} already has this change.", code="nothing_to_land")
+        raise Conflict(
+            say("git_error.nothing_to_land", branch=repository.branch), code="nothing_to_land"
+        )
     return tree
 
 
@@ -95,5 +98,5 @@ async def earlier(
         commit, parent, *_ = found.split()
         return Landed(commit=commit, branch=branch, base=parent)
     if tip:
-        raise Conflict(f"The branch {branch} already holds other work. Rename or delete it.")
+        raise Conflict(say("git_error.branch_taken", branch=branch))
     return None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from agent_runtime.core.secrets import MASK, Finding, Secrets
+from agent_runtime.core.sentences import say
 from agent_runtime.workspace import trees
 from agent_runtime.workspace.git import Git, GitError
 from agent_runtime.workspace.trees import Edit, printable
@@ -102,7 +103,7 @@ def _join_hunks(patch: bytes, edits: list[Edit]) -> tuple[list[_Hunk], list[str]
     groups = itertools.groupby(sections, lambda section: section[: section.find(b"\n")])
     files = [list(group)[-1] for _, group in groups]
     if len(files) != len(edits):
-        raise GitError("The change could not be scanned for secrets: its patch is incomplete.")
+        raise GitError(say("git_error.patch_incomplete"))
     existing = {edit.old.oid for edit in edits}
     hunks, parts, scanned_line = [], [], 1
     for edit, section in zip(edits, files, strict=True):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from agent_runtime.core.errors import Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import remote, trees
@@ -130,10 +131,10 @@ class Store:
 
     async def _transfer(self, base: str, *arguments: str) -> None:
         if not self._source:
-            raise Unavailable("Run `git lfs pull` in the checkout.")
+            raise Unavailable(say("git_error.lfs.not_pulled"))
         git = Git(self._git.folder, self._variables)
         if not shutil.which("git-lfs", path=git.variables.get("PATH")):
-            raise Unavailable("Install git-lfs on the machine that runs Simdeong.")
+            raise Unavailable(say("git_error.lfs.not_installed"))
         settings = {
             "remote.origin.url": self._source,
             "lfs.transfer.maxretries": "2",
@@ -148,4 +149,4 @@ class Store:
             said = re.sub(
                 r"(?m)^(fetch: Fetching|Errors logged|Use `git lfs logs).*\n?", "", output.stderr
             )
-            raise Unavailable(f"git-lfs said: {said.strip()[-400:]}")
+            raise Unavailable(say("git_error.lfs.failed", output=said.strip()[-400:]))

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from agent_runtime.core.errors import Conflict
+from agent_runtime.core.sentences import first_few, say
 from agent_runtime.workspace import trees
 from agent_runtime.workspace.git import Git
 from agent_runtime.workspace.trees import ABSENT, EXECUTABLE, FILE, Entry
@@ -23,11 +24,8 @@ class MergeConflict(Conflict):
         other conflicting paths keep the newer base's version."""
         self.tree = tree
         self.paths = sorted(map(trees.printable, paths))
-        more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-        super().__init__(
-            f"The change conflicts with newer work in {', '.join(self.paths[:10])}{more}.",
-            paths=self.paths,
-        )
+        listed = first_few(self.paths, 10)
+        super().__init__(say("git_error.merge_conflict", paths=listed), paths=self.paths)
 
 
 async def reapply(git: Git, old_base: str, tree: str, new_base: str) -> str:

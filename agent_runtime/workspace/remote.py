@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from agent_runtime.core.config.projects import GitHub
 from agent_runtime.core.errors import Conflict, Invalid, Unavailable
+from agent_runtime.core.sentences import Sentence, joined, say
 from agent_runtime.workspace.git import Output, with_settings, without_credentials
 
 # What git, ssh and credential helpers need to find the operator's own set-up.
@@ -27,13 +28,10 @@ _ON_A_HOST = re.compile(
 )
 
 _REMEDIES = {
-    "currently checked out": (
-        "That branch is checked out there, and Simdeong never touches a working tree. "
-        'Use land = "branch", or point repo at a bare repository.'
-    ),
-    "protected branch": 'The branch is protected. Use land = "pull_request".',
-    "declined": "A hook or a rule of the repository refused it.",
-    "stale info": "The branch has moved meanwhile.",
+    "currently checked out": "checked_out",
+    "protected branch": "protected",
+    "declined": "declined",
+    "stale info": "moved",
 }
 # The line of `git push --porcelain` for a ref that git or the remote turned down.
 _REJECTED = re.compile(r"(?m)^!\t[^\t]*\t(\[(?:remote )?rejected\].*)")
@@ -53,13 +51,11 @@ _NO_ACCESS = re.compile(
 class PushRefused(Conflict):
     code = "push_refused"
 
-    def __init__(self, branch: str, said: str = "", *, remedy: str = "") -> None:
-        remedy = remedy or next(
-            (remedy for sign, remedy in _REMEDIES.items() if sign in said.lower()),
-            "Check that the repository is reachable and that the runtime may write to it.",
-        )
-        quote = f"\ngit said: {said[-600:]}" if said else ""
-        super().__init__(f"Could not push to {branch}. {remedy}{quote}")
+    def __init__(self, branch: str, said: str = "", *, remedy: Sentence | None = None) -> None:
+        cause = next((name for sign, name in _REMEDIES.items() if sign in said.lower()), "access")
+        remedy = remedy or say(f"git_error.push.remedy.{cause}")
+        refused = say("git_error.push.refused", branch=branch, remedy=remedy)
+        super().__init__(joined(refused, said and _git_said(said), by="\n"))
 
 
 def push_error(branch: str, output: Output) -> PushRefused | Unavailable:
@@ -71,8 +67,12 @@ def push_error(branch: str, output: Output) -> PushRefused | Unavailable:
     if refused:
         return PushRefused(branch, without_credentials(said))
     return Unavailable(
-        f"Could not push to {branch} for now. git said: {without_credentials(said)[-600:]}"
+        say("git_error.push.later", branch=branch, cause=_git_said(without_credentials(said)))
     )
+
+
+def _git_said(output: str) -> Sentence:
+    return say("git_error.said", output=output[-600:])
 
 
 def credentials(source: str, environment: Mapping[str, str], github: GitHub) -> dict[str, str]:
@@ -107,10 +107,7 @@ def resolved(address: str, source: str) -> str:
     on_a_host = _ON_A_HOST.fullmatch(found) and not found.lower().startswith("file:")
     if found.isprintable() and (on_a_host or (is_local(found) and is_local(source))):
         return found
-    raise Invalid(
-        f"The address {without_credentials(address)[:200]!r} is not used. "
-        "Give an https or ssh address, or one that is relative to the repository's own."
-    )
+    raise Invalid(say("git_error.address_not_used", address=without_credentials(address)[:200]))
 
 
 def local_folder(source: str) -> Path | None:

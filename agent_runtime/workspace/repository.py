@@ -17,6 +17,7 @@ from typing import Protocol, Self
 
 from agent_runtime.core.config.projects import GitHub, Project
 from agent_runtime.core.errors import ConfigError, Invalid, NotFound, Unavailable
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import lfs, merge, purge, remote, trees
@@ -64,7 +65,7 @@ class Repository:
         """Globs of untracked files that neither land nor block."""
         self.is_submodule = False
         self.downloading = asyncio.Lock()
-        self.failed_downloads: dict[object, tuple[float, str]] = {}
+        self.failed_downloads: dict[object, tuple[float, Sentence | str]] = {}
         """For each failed download, when it may be retried and why it failed."""
         self.borrowers: weakref.WeakSet[Borrower] = weakref.WeakSet()
         """The checkouts in which an agent may be reading the history."""
@@ -137,7 +138,7 @@ class Repository:
         if not (await self.git.attempt("rev-parse", "--verify", ref)).status:
             return self
         if not self.source:
-            raise Unavailable("It has not been fetched yet.")
+            raise Unavailable(say("git_error.not_fetched"))
         (folder / "shallow.lock").unlink(missing_ok=True)  # Left by a crash.
         try:
             await self._fetch_into(self.git, commit, options=["--depth=1"])
@@ -148,7 +149,13 @@ class Repository:
             specs = (f"+refs/{kind}/*:refs/source/{kind}/*" for kind in ("heads", "tags"))
             await self._fetch_into(self.git, *specs, options=["--prune", *whole])
         if (await self.git.attempt("update-ref", ref, f"{commit}^{{commit}}")).status:
-            raise NotFound(f"{without_credentials(self.source)} has no commit {commit[:12]}.")
+            raise NotFound(
+                say(
+                    "git_error.no_commit",
+                    source=without_credentials(self.source),
+                    commit=commit[:12],
+                )
+            )
         return self
 
     async def layout(self, commit: str) -> Layout:
@@ -186,7 +193,7 @@ class Repository:
     async def tree_of(self, commit: str) -> str:
         if found := await self._look_up(f"{commit}^{{tree}}"):
             return found[0]
-        raise NotFound(f"The repository has no commit or snapshot {commit}.")
+        raise NotFound(say("git_error.no_snapshot", commit=commit))
 
     async def read(self, commit: str, path: str, limit: int = 2**20) -> bytes | None:
         """A file's first `limit` bytes. Links are followed only within the commit."""
@@ -251,7 +258,7 @@ class Repository:
         if expected:
             # A lease alone would let git force the push.
             if (await self.git.attempt("merge-base", "--is-ancestor", expected, commit)).status:
-                remedy = f"{commit[:8]} does not build on {expected[:8]}, and no push is forced."
+                remedy = say("git_error.push.not_forced", commit=commit[:8], expected=expected[:8])
                 raise remote.PushRefused(branch, remedy=remedy)
             options.append(f"--force-with-lease={ref}:{expected}")
         chain = await self.git.text("rev-list", f"{expected}..{commit}") if expected else commit
@@ -261,7 +268,9 @@ class Repository:
         try:
             output = await git.attempt("push", *options, "--", self.source, f"{commit}:{ref}")
         except GitError as timeout:
-            raise Unavailable(f"Could not push to {branch} for now. {timeout}") from timeout
+            raise Unavailable(
+                say("git_error.push.later", branch=branch, cause=timeout.message)
+            ) from timeout
         if output.status:
             raise remote.push_error(branch, output)
 
@@ -284,7 +293,7 @@ class Repository:
 
     async def _fetch(self) -> str:
         if not re.fullmatch(r"[^\s~^:?*\[\\]+", self.branch):
-            raise ConfigError(f"{self.branch!r} is not a branch name. Check the project's branch.")
+            raise ConfigError(say("git_error.bad_branch", branch=self.branch))
         ref = f"refs/heads/{self.branch}"
         asked = ("ls-remote", "--heads", "--tags", "--", self.source, ref, "refs/tags/*")
         rows = re.findall(r"(?m)^(\w+)\t(.+)$", await self._remote(self.history, *asked))
@@ -348,10 +357,12 @@ class Repository:
             try:
                 await self.lfs.upload(parent, found.values())
             except (Invalid, Unavailable) as error:
-                cause = f"Its Git LFS files could not be uploaded, so nothing was pushed. {error}"
+                cause = say("git_error.lfs.not_uploaded", cause=error.message)
                 if isinstance(error, Invalid):
                     raise remote.PushRefused(branch, remedy=cause) from error
-                raise Unavailable(f"Could not push to {branch} for now. {cause}") from error
+                raise Unavailable(
+                    say("git_error.push.later", branch=branch, cause=cause)
+                ) from error
 
     async def _remote(self, git: Git, *arguments: str) -> str:
         output = await Git(git.folder, self._credentials).attempt(*arguments)
@@ -359,15 +370,10 @@ class Repository:
             return os.fsdecode(output.stdout)
         source = without_credentials(self.source)
         if "couldn't find remote ref" in output.stderr and not self.is_submodule:
-            raise ConfigError(
-                f"{source} has no branch {self.branch!r} with a commit on it. "
-                "Set the project's `branch` in simdeong.toml."
-            )
+            raise ConfigError(say("git_error.no_branch", source=source, branch=self.branch))
         if "does not appear to be a git repository" in output.stderr and not self.is_submodule:
-            raise ConfigError(
-                f"{source} is not a git repository. Check the project's `repo` in simdeong.toml."
-            )
-        raise Unavailable(f"Could not fetch from {source}. git said: {output.stderr}")
+            raise ConfigError(say("git_error.no_repository", source=source))
+        raise Unavailable(say("git_error.fetch_failed", source=source, output=output.stderr))
 
     async def _at(self, commit: str, path: str) -> tuple[str, str] | None:
         path = posixpath.normpath(path)

@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import write_atomically
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace import remote, trees
@@ -66,7 +67,7 @@ async def fetch(parent: Repository, module: Declared, commit: str) -> Repository
         return await parent.submodule(store, module.path, source).fetch_commit(commit)
     except SimdeongError as error:
         raise Unavailable(
-            f"{error}\nThe account that runs Simdeong must be able to fetch {commit[:12]} there."
+            say("git_error.submodule_not_fetched", cause=error.message, commit=commit[:12])
         ) from error
 
 

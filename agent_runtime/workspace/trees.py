@@ -9,6 +9,7 @@ from typing import IO, Literal, Self
 
 from pydantic import BaseModel
 
+from agent_runtime.core.sentences import say
 from agent_runtime.workspace.git import Git, GitError, quoted
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -155,7 +156,7 @@ async def sizes(git: Git, blobs: list[Entry]) -> list[int]:
         return []
     output = await git.text("cat-file", "--batch-check=%(objectsize)", stdin=_oids(blobs))
     if "missing" in output:
-        raise GitError("The repository has lost files of this change.")
+        raise GitError(say("git_error.files_lost"))
     return [int(line) for line in output.splitlines()]
 
 

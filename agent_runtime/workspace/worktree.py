@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_runtime.core.errors import TooLarge
+from agent_runtime.core.sentences import say
 from agent_runtime.workspace import attributes, files, ignores, lfs, trees
 from agent_runtime.workspace.git import Git, GitError
 from agent_runtime.workspace.layout import Layout
@@ -105,10 +106,7 @@ class Worktree:
             nested += closed
             untracked, closed = await self._untracked_within(nested), []
         if len(untracked) > MOST_FILES:
-            raise TooLarge(
-                f"{len(untracked):,} new files are too many to save. "
-                "Have them deleted, or add them to the project's `ignore`."
-            )
+            raise TooLarge(say("git_error.too_many_files", count=len(untracked)))
         for name in set(nested).intersection(self.submodules):
             if not any(new.startswith(f"{name}/") and not _is_stub(new) for new in untracked):
                 suspects.pop(name, None)  # It holds only ignored files, and so is not deleted.
@@ -202,7 +200,7 @@ async def _names(git: Git, *arguments: str) -> list[str]:
     # Git only warns about a folder that it cannot open, and continues without its files. Its
     # warnings about a checkout's attributes do not matter, since ours override them.
     if output.status or not all(map(_ABOUT_ATTRIBUTES.fullmatch, output.stderr.splitlines())):
-        raise GitError(f"Some files of the checkout cannot be read. git said: {output.stderr}")
+        raise GitError(say("git_error.files_unreadable", output=output.stderr))
     return os.fsdecode(output.stdout).split("\0")[:-1]
 
 

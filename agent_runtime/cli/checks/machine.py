@@ -67,7 +67,7 @@ def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
             message = (
                 "AppArmor's restriction of user namespaces is off, but may be on after a reboot."
             )
-            yield warning("sandbox", message, apparmor.how_to_install())
+            yield warning("sandbox", message, str(apparmor.how_to_install()))
 
 
 def loaded(path: Path) -> Config | None:

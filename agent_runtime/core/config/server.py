@@ -24,6 +24,7 @@ from agent_runtime.core.config.retention import Retention
 from agent_runtime.core.config.webhooks import Webhook
 from agent_runtime.core.config.writers import Artifacts, Writer
 from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.sentences import say
 
 Ability = Literal["run", "approve", "admin"]
 
@@ -121,7 +122,7 @@ class Config(Section):
     def secret(self, variable: str) -> str:
         if value := self._environment.get(variable):
             return value
-        raise ConfigError(f"{variable} is not set. Put it in .env, beside simdeong.toml.")
+        raise ConfigError(say("run_error.variable_not_set", variable=variable))
 
     def engine(self, name: EngineName) -> EngineConfig:
         return self.engines.get(name, EngineConfig())
