@@ -11,6 +11,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.changes.store import ChangeRecord, Revision
 from agent_runtime.core.errors import Invalid, NotFound
 from agent_runtime.core.pages import Page
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import MAX_PROMPT, Input
 from agent_runtime.http.access import Caller, Projects, TheRuntime, VisibleRun
 from agent_runtime.http.responses import responds_with
@@ -55,7 +56,7 @@ async def get_run_change(runtime: TheRuntime, run: VisibleRun) -> ChangeHistory:
 
     def history(conn: Connection) -> ChangeHistory:
         if (change := changes.of_run(conn, run.id)) is None:
-            raise NotFound("This run has put no change on a card.")
+            raise NotFound(say("refusal.no_card"))
         return ChangeHistory(**dict(change), revisions=changes.revisions_of(conn, change.id))
 
     return await runtime.db.read(history)
@@ -88,7 +89,7 @@ async def request_changes(
 ) -> Run:
     """Voids the card, and starts the worker's next turn."""
     if not text.strip():
-        raise Invalid("text: say what should change.", code="empty_prompt")
+        raise Invalid(say("refusal.empty_change_request"), code="empty_prompt")
     return await runtime.db.transact(decisions.request_changes, runtime, caller, approval.id, text)
 
 

@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agent_runtime.api import problems
 from agent_runtime.api.throttle import Throttle
 from agent_runtime.core.errors import Invalid, SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.http import bodies
 from agent_runtime.http.access import authenticate
@@ -40,7 +41,7 @@ class RequestMiddleware:
             self._throttle.count(caller)
         # An upload's `name` is cleaned instead, so that an odd name never loses a file.
         if b"%00" in scope["query_string"] and scope["path"] not in bodies.FILE_ROUTES:
-            raise Invalid("The query holds a NUL character.")
+            raise Invalid(say("refusal.nul_in_query"))
         if request.method == "GET":
             scope["query_string"] = _without_blanks(scope["query_string"])
         receive = await bodies.read_checked(request)

@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse
 
 from agent_runtime.core import events
 from agent_runtime.core.errors import Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.http.access import Projects, TheRuntime, authenticate
 
 router = APIRouter(tags=["operations"])
@@ -20,7 +21,7 @@ async def health() -> dict[str, str]:
 async def readiness(runtime: TheRuntime) -> dict[str, str]:
     """503 while the database does not answer, or the runtime is stopping."""
     if runtime.stopping:
-        raise Unavailable("The runtime is stopping.", code="stopping")
+        raise Unavailable(say("refusal.stopping"), code="stopping")
     await runtime.db.read(events.latest)
     return {"status": "ready"}
 

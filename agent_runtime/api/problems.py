@@ -10,8 +10,9 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 
-from agent_runtime.core.errors import Invalid, SimdeongError, explain
-from agent_runtime.core.sentences import Sentence
+from agent_runtime.core.errors import Invalid, SimdeongError
+from agent_runtime.core.faults import describe
+from agent_runtime.core.sentences import Sentence, say
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -60,7 +61,7 @@ def install(app: FastAPI) -> None:
         if isinstance(error.body, bytes):
             return refusal(request, Invalid("Send JSON, with `Content-Type: application/json`."))
         faults = [{**fault, "loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()]
-        return refusal(request, Invalid(explain(faults)))
+        return refusal(request, Invalid(describe(faults)))
 
     @app.exception_handler(HTTPException)
     async def plain(request: Request, error: HTTPException) -> JSONResponse:
@@ -74,8 +75,8 @@ def install(app: FastAPI) -> None:
     async def full(request: Request, error: OSError) -> JSONResponse:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise error
-        return problem(503, "disk", "The runtime's disk is full. Free some space, and try again.")
+        return problem(503, "disk", say("refusal.disk_full"))
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> JSONResponse:
-        return problem(500, "internal", "Simdeong itself failed. Its log has the details.")
+        return problem(500, "internal", say("refusal.internal"))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from agent_runtime.core.config import Limits
 from agent_runtime.core.errors import TooMany
+from agent_runtime.core.sentences import say
 
 
 class Throttle:
@@ -27,7 +28,7 @@ class Throttle:
         if left < 1:
             seconds = math.ceil((1 - left) * 60 / most)
             raise TooMany(
-                f"The limit is {most} requests a minute. Try again in {seconds} s.",
+                say("refusal.rate_limited", most=most, seconds=seconds),
                 code="rate_limited",
                 retry_after=seconds,
             )

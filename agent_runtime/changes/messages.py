@@ -11,6 +11,7 @@ from pydantic import Field
 from agent_runtime.core.config.projects import Commits
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import say
 from agent_runtime.runs.approval_details import ForgeEffect, LandDetails
 from agent_runtime.runs.run import Message
 from agent_runtime.workspace.trees import Change, Rename
@@ -55,12 +56,16 @@ async def checked(secrets: Secrets, title: str, description: str = "") -> Messag
     """The message as it would be committed. Raises if it is empty or holds a secret."""
     message = _cleaned(title, description)
     if not message.title:
-        raise Invalid("title: say what the change does.")
+        raise Invalid(say("refusal.empty_title"))
     for name, text in message:
         if hits := await asyncio.to_thread(secrets.find, text):
             raise Invalid(
-                f"{name}: line {hits[0].line} seems to hold a secret ({hits[0].rule}). "
-                "A commit message is public to all who read the repository, so leave it out.",
+                say(
+                    "refusal.secret_in_message",
+                    field=say(f"refusal.message_part.{name}"),
+                    line=hits[0].line,
+                    rule=hits[0].rule,
+                ),
                 code="secret_in_message",
             )
     return _cleaned(secrets.mask(message.title), secrets.mask(message.description))

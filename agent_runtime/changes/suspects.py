@@ -6,6 +6,7 @@ from sqlalchemy import Column, Connection, Index, select
 
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.schema import Id, Json, Record, Word, new_id, table
+from agent_runtime.core.sentences import say
 from agent_runtime.runs.approval_details import Waiver
 from agent_runtime.runs.results import SuspectedSecret
 from agent_runtime.runs.run import Run
@@ -45,7 +46,7 @@ def add(conn: Connection, run: Run, found: Sequence[Suspect]) -> list[StoredSusp
 
 def get(conn: Connection, suspect_id: str) -> StoredSuspect:
     if (row := conn.execute(select(suspects).filter_by(id=suspect_id)).first()) is None:
-        raise NotFound("There is no such suspected secret in your projects.")
+        raise NotFound(say("refusal.no_such.suspect"))
     return StoredSuspect.model_validate(row)
 
 

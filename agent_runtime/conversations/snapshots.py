@@ -10,6 +10,7 @@ from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Id, Instant, Record, Serial, Word, now, table
+from agent_runtime.core.sentences import say
 
 Cause = Literal["turn", "interrupted"]
 
@@ -73,7 +74,7 @@ def add(
 
 def get(conn: Connection, snapshot_id: str) -> Snapshot:
     if (row := conn.execute(select(snapshots).filter_by(id=snapshot_id)).first()) is None:
-        raise NotFound("There is no such snapshot in your projects.")
+        raise NotFound(say("refusal.no_such.snapshot"))
     return Snapshot.model_validate(row)
 
 

@@ -22,6 +22,7 @@ from agent_runtime.core.schema import (
     one_of,
     table,
 )
+from agent_runtime.core.sentences import say
 from approval_store import Person
 
 Mode = Annotated[str, one_of("conversation modes")]
@@ -161,7 +162,7 @@ def find(conn: Connection, conversation_id: str) -> Conversation | None:
 
 def get(conn: Connection, conversation_id: str) -> Conversation:
     if (conversation := find(conn, conversation_id)) is None:
-        raise NotFound("There is no such conversation in your projects.")
+        raise NotFound(say("refusal.no_such.conversation"))
     return conversation
 
 

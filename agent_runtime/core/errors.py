@@ -65,7 +65,7 @@ class Unavailable(SimdeongError):
 
 
 def explain(faults: Sequence[Mapping[str, Any]]) -> str:
-    """Formats Pydantic's first few errors, each after the name of its field."""
+    """Formats Pydantic's first few errors for a model. People get `faults.describe`."""
     return "; ".join(
         ": ".join(filter(None, (".".join(map(str, fault["loc"]))[:200], fault["msg"])))
         for fault in faults[:10]

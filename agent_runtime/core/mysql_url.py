@@ -13,7 +13,8 @@ from urllib.parse import parse_qsl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from sqlalchemy import URL, make_url
 
-from agent_runtime.core.errors import ConfigError, explain
+from agent_runtime.core.errors import ConfigError
+from agent_runtime.core.faults import describe
 
 _Path = Annotated[Path, AfterValidator(lambda path: path.absolute())]
 _Mode = Annotated[
@@ -78,7 +79,7 @@ def read(address: str) -> MysqlAddress:
         tls = _TlsOptions.model_validate(given)
         driver = _DriverOptions.model_validate({"port": url.port} | given)
     except ValidationError as error:
-        raise _wrong(f"has a wrong option, {explain(error.errors())}.") from None
+        raise _wrong(f"has a wrong option, {describe(error.errors())}") from None
     if not (url.database or driver.db or driver.read_default_file):
         raise _wrong("names no database. End it with /NAME, before any options.")
     # The tables are utf8mb4, so any other character set would garble them.

@@ -11,7 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from agent_runtime.core.config import AgentChoice, EngineName
 from agent_runtime.core.errors import SimdeongError, explain
+from agent_runtime.core.faults import describe
 from agent_runtime.core.markdown import unfenced
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import View
 from agent_runtime.engines.protocol import Launch, LimitReached, Prompt
@@ -47,18 +49,20 @@ class Agent:
         """Returns a reply parsed as `model`, after one retry at most. `check` lists more errors."""
         schema = strict_schema(model)
         prompt = Prompt(text, tuple(images), schema)
+        shown: Sentence | str
         for _ in range(2):
             reply = await self._send(prompt)
             try:
                 parsed = model.model_validate_json(unfenced(reply))
             except ValidationError as error:
-                faults = explain(error.errors())
+                faults, shown = explain(error.errors()), describe(error.errors())
             else:
                 if not (faults := "; ".join(check(parsed))):
                     return parsed
+                shown = faults
             repair = f"That answer cannot be used: {faults}\nGive the whole answer again, as JSON."
             prompt = Prompt(repair, output_schema=schema)
-        raise Unusable(f"The model's answer could not be used, even after a repair: {faults}")
+        raise Unusable(say("engine_error.unusable_answer", faults=shown))
 
     async def _send(self, prompt: Prompt) -> str:
         handler = JobTurnHandler(

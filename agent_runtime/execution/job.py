@@ -16,6 +16,7 @@ from agent_runtime.conversations.store import Conversation, Mode
 from agent_runtime.core.config import Config, Project, Worker
 from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.schema import new_id
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.protocol import Engine, Spent
 from agent_runtime.execution import file_paths, transcript
 from agent_runtime.execution.countdown import Countdown
@@ -90,7 +91,7 @@ class Job:
     @property
     def project(self) -> Project:
         if (project := self.config.projects.get(self.run.project)) is None:
-            raise ConfigError(f"The project {self.run.project} is no longer in the config.")
+            raise ConfigError(say("run_error.project_gone", project=self.run.project))
         return project
 
     @property
@@ -106,7 +107,7 @@ class Job:
     @property
     def worker(self) -> Worker:
         if (worker := self.project.workers.get(self.run.worker or "")) is None:
-            raise ConfigError(f"The worker {self.run.worker} is no longer in the config.")
+            raise ConfigError(say("run_error.worker_gone", worker=str(self.run.worker)))
         return worker
 
     def abort(self, ending: Finish | Pause) -> None:

@@ -6,6 +6,7 @@ from agent_runtime.core.config import Config, load_config
 from agent_runtime.core.errors import ConfigError, Invalid
 from agent_runtime.core.schema import Record
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.launch import check_login
 from agent_runtime.execution.renaming import Stranded
 from agent_runtime.policy.scopes import scope_for
@@ -40,7 +41,7 @@ def read_again(current: Config) -> tuple[Config, Reloaded]:
 
 
 def refusal(fault: ConfigError) -> Invalid:
-    return Invalid(f"The old config stays in force.\n{fault}", code="bad_config")
+    return Invalid(say("refusal.bad_config", faults=fault.message), code="bad_config")
 
 
 def _faults(config: Config) -> Iterator[str]:

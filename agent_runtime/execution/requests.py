@@ -12,6 +12,7 @@ from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import one_of
+from agent_runtime.core.sentences import say
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs.run import Kind, Memo, Options
 
@@ -106,5 +107,5 @@ class RunKind:
 
 def require_kind(kind: str | None, known: Collection[str]) -> None:
     if kind is not None and kind not in known:
-        *others, last = map(repr, known)
-        raise Invalid(f"kind: Input should be {', '.join(others)} or {last}")
+        choice = say("invalid.choice", choices=[repr(each) for each in known])
+        raise Invalid(say("invalid.field", field="kind", remedy=choice))

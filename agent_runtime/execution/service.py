@@ -13,6 +13,7 @@ import tenacity
 from agent_runtime.core import migrate
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import Storage, remove_tree, write_atomically
 from agent_runtime.execution import reloading, renaming
 from agent_runtime.execution.deadlines import keep_deadlines
@@ -57,12 +58,12 @@ class Service:
         runtime = self._runtime
         async with self._reloading:
             if runtime.stopping:
-                raise Unavailable("The runtime is stopping.", code="stopping")
+                raise Unavailable(say("refusal.stopping"), code="stopping")
             try:
                 config, done = await asyncio.to_thread(reloading.read_again, runtime.config)
             except Invalid as error:
                 log.error("config refused", cause=str(error))
-                raise Invalid(runtime.masked(str(error)), code=error.code) from None
+                raise Invalid(runtime.masked(error.message), code=error.code) from None
             await self._switch_to(config)
             log.info("config reloaded", changed=done.changed, needs_restart=done.needs_restart)
             stranded = await runtime.db.read(renaming.stranded, runtime.config)

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.types import Message, Receive
 
 from agent_runtime.core.errors import Invalid, TooLarge
+from agent_runtime.core.sentences import say
 
 MAX_DEPTH = 32
 
@@ -60,15 +61,13 @@ async def read_file(request: Request, limit: int, name: str) -> bytes:
     async for chunk in request.stream():
         data += chunk
         if len(data) > limit:
-            raise TooLarge(f"{name} is over {limit // 2**20} MiB.")
+            raise TooLarge(say("refusal.file_too_large", name=name, mebibytes=limit // 2**20))
     return bytes(data)
 
 
 def _require_fit(size: int, limits: BodyLimits) -> None:
     if size > limits.mebibytes * 2**20:
-        raise TooLarge(
-            f"The body is over {limits.mebibytes} MiB. Upload long text as an attachment."
-        )
+        raise TooLarge(say("refusal.body_too_large", mebibytes=limits.mebibytes))
 
 
 def _check_json(body: bytes, limits: BodyLimits) -> None:
@@ -77,7 +76,7 @@ def _check_json(body: bytes, limits: BodyLimits) -> None:
         below: list[tuple[str, Any]] = []
         for field, value in level:
             if "\0" in field or (isinstance(value, str) and "\0" in value):
-                raise Invalid(f"{field[:100]}: it holds a NUL character.", code="bad_json")
+                raise Invalid(say("refusal.nul_in_field", field=field[:100]), code="bad_json")
             if isinstance(value, float) and math.isinf(value):
                 raise Invalid(f"{field[:100]}: the number is too large.", code="bad_json")
             if isinstance(value, list | dict):

@@ -1,15 +1,30 @@
 """Who may see, run and approve. Roles are looked up anew for every request."""
 
 from collections.abc import Collection
+from typing import Literal
 
 from pydantic import Field
 
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.config.server import Ability
 from agent_runtime.core.errors import Forbidden, NotFound
+from agent_runtime.core.sentences import say
 from approval_store import Person
 
 BOT = "bot"
+
+Owned = Literal[
+    "approval",
+    "conversation",
+    "investigation",
+    "project",
+    "question",
+    "run",
+    "schedule",
+    "snapshot",
+    "suspect",
+]
+"""What belongs to a project, and can be asked for by its id."""
 
 
 class Actor(Person):
@@ -67,21 +82,23 @@ def visible_projects(config: Config, actor: Actor) -> list[str]:
     ]
 
 
-def require_visible(config: Config, actor: Actor, project: str, what: str) -> Project:
+def require_visible(config: Config, actor: Actor, project: str, what: Owned) -> Project:
     """Raises NotFound for outsiders, as for a wrong id, so they cannot tell what exists."""
     _explain_if_gone(config, actor, project)
     if project not in visible_projects(config, actor):
-        raise NotFound(f"There is no such {what} in your projects.")
+        raise NotFound(say(f"refusal.no_such.{what}"))
     return config.projects[project]
 
 
 def require_runner(config: Config, actor: Actor, project: str) -> Project:
     _explain_if_gone(config, actor, project)
     if (found := config.projects.get(project)) is None:
-        yours = ", ".join(visible_projects(config, actor)) or "none"
-        raise NotFound(f"There is no project {project!r}. Yours: {yours}.", code="unknown_project")
+        yours = visible_projects(config, actor) or say("refusal.none")
+        raise NotFound(
+            say("refusal.unknown_project", project=project, yours=yours), code="unknown_project"
+        )
     if not can(config, actor, "run", found.members):
-        raise Forbidden(f"None of your roles may start work in {project}.", code="not_a_member")
+        raise Forbidden(say("refusal.not_a_member", project=project), code="not_a_member")
     return found
 
 
@@ -89,7 +106,7 @@ def require_approver(config: Config, actor: Actor, project: str) -> None:
     _explain_if_gone(config, actor, project)
     found = config.projects.get(project)
     if found is None or not set(actor.roles) & set(approver_roles(config, found)):
-        raise Forbidden("None of your roles may decide this.", code="not_an_approver")
+        raise Forbidden(say("refusal.not_an_approver"), code="not_an_approver")
 
 
 def require_runner_or_approver(config: Config, actor: Actor, project: str) -> None:
@@ -99,10 +116,10 @@ def require_runner_or_approver(config: Config, actor: Actor, project: str) -> No
 
 def require_admin(config: Config, actor: Actor) -> None:
     if not can(config, actor, "admin", None):
-        raise Forbidden("This takes a role that can `admin`.", code="not_an_admin")
+        raise Forbidden(say("refusal.not_an_admin"), code="not_an_admin")
 
 
 def _explain_if_gone(config: Config, actor: Actor, project: str) -> None:
     """For people in Discord, who can see the thread or the card anyway."""
     if project not in config.projects and actor.id.startswith("discord:"):
-        raise NotFound(f"The project {project} is not in the config.", code="project_gone")
+        raise NotFound(say("refusal.project_gone", project=project), code="project_gone")

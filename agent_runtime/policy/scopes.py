@@ -12,6 +12,7 @@ from wcmatch import glob
 from agent_runtime.core.config import Project
 from agent_runtime.core.config.projects import Isolation
 from agent_runtime.core.errors import Invalid
+from agent_runtime.core.sentences import Sentence, say
 
 Access = Literal["write", "propose", "forbidden"]
 
@@ -67,7 +68,7 @@ class Scope(BaseModel):
     """The other workers' allowlists, to name a path's owner."""
 
     def granting(self, paths: Iterable[str]) -> Self:
-        extra = _entries("The requested path", paths)
+        extra = _entries(say("refusal.path.requested"), paths)
         return self.model_copy(update={"granted": tuple(dict.fromkeys((*self.granted, *extra)))})
 
     def judge(self, path: str) -> Ruling:
@@ -147,7 +148,7 @@ def scope_for(project: Project, worker: str | None) -> Scope:
         _known(project, handoff, label)
     cwd = posixpath.normpath(config.cwd)
     if cwd != "." and not _is_inside(cwd):
-        raise Invalid(f"{worker}'s cwd {config.cwd!r} must be a folder inside the repository.")
+        raise Invalid(say("refusal.path.cwd_outside", worker=worker, cwd=config.cwd))
     return Scope(
         worker=worker,
         cwd=cwd,
@@ -169,30 +170,29 @@ def fixed_part(entry: str) -> str:
 
 def _known(project: Project, worker: str, label: str) -> str:
     if worker not in project.workers:
-        names = ", ".join(project.workers) or "none"
-        raise Invalid(f"{label} {worker!r} is not one of this project's workers: {names}.")
+        names = list(project.workers) or say("refusal.none")
+        raise Invalid(say("refusal.path.unknown_worker", label=label, worker=worker, names=names))
     return worker
 
 
-def _entries(label: str, entries: Iterable[str]) -> tuple[str, ...]:
+def _entries(label: Sentence | str, entries: Iterable[str]) -> tuple[str, ...]:
     return tuple(_entry(label, entry) for entry in entries)
 
 
-def _entry(label: str, given: str) -> str:
+def _entry(label: Sentence | str, given: str) -> str:
     entry = given.removeprefix("./") + ("**" if given.endswith("/") else "")
     if not _is_inside(entry) or entry.startswith("~/"):
-        raise Invalid(
-            f"{label} {given!r} must stay inside the repository: "
-            "start at its root, and use no `..` or `.git`."
-        )
+        raise Invalid(say("refusal.path.outside", label=label, path=given))
     if entry.startswith("!"):
-        raise Invalid(f"{label} {given!r} is a negation. Use proposeOnly or protected instead.")
+        raise Invalid(say("refusal.path.negation", label=label, path=given))
     if len(entry) > 1024 or entry.count("*") > 12 or entry.count("{") > 4:
-        raise Invalid(f"{label} {given[:80]!r} is too complex. Split it into plainer entries.")
+        raise Invalid(say("refusal.path.too_complex", label=label, path=given[:80]))
     try:
         _compiled(entry)
     except Exception as error:  # wcmatch and its brace expander share no base error.
-        raise Invalid(f"{label} {given!r} is not a usable glob: {error}") from None
+        raise Invalid(
+            say("refusal.path.bad_glob", label=label, path=given, cause=str(error))
+        ) from None
     return entry
 
 

@@ -10,6 +10,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import count_by_project
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
 from agent_runtime.runs.events import (
@@ -63,7 +64,7 @@ def request(
 
 def get(conn: Connection, approval_id: str, *, locking: bool = False) -> Approval:
     if (approval := approval_store.get(conn, approval_id, locking=locking)) is None:
-        raise NotFound("There is no such approval in your projects.")
+        raise NotFound(say("refusal.no_such.approval"))
     return approval
 
 

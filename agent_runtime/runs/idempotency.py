@@ -7,6 +7,7 @@ from sqlalchemy import Column, Connection, bindparam, select
 
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import Id, Word, table
+from agent_runtime.core.sentences import say
 
 idempotency_keys = table(
     "idempotency_keys",
@@ -28,9 +29,7 @@ def once(conn: Connection, caller: str, key: str | None, body: str, make: Callab
         conn.execute(_INSERT, {**row, "subject": (subject := make())})
         return subject
     if first.fingerprint != row["fingerprint"]:
-        raise Conflict(
-            "This Idempotency-Key was already used for a different request.", code="key_reused"
-        )
+        raise Conflict(say("refusal.key_reused"), code="key_reused")
     return str(first.subject)
 
 

@@ -4,6 +4,7 @@ from sqlalchemy import Column, Connection, select
 
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.schema import Id, Json, LongText, Word, table
+from agent_runtime.core.sentences import say
 from agent_runtime.runs.results import Offer
 from agent_runtime.runs.run import Diff
 
@@ -30,7 +31,7 @@ def add(conn: Connection, offer: Offer, run_id: str, diff: Diff | None) -> None:
 
 def get(conn: Connection, offer_id: str) -> StoredOffer:
     if (row := conn.execute(select(offers).filter_by(id=offer_id)).first()) is None:
-        raise NotFound("There is no such offer in your projects.")
+        raise NotFound(say("refusal.no_such.offer"))
     return StoredOffer.model_validate(row)
 
 

@@ -11,6 +11,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Invalid, NotFound
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.run import DEADLINES, Run
 from approval_store import Person
@@ -98,7 +99,7 @@ def ask(conn: Connection, run: Run, kind: Kind, items: Sequence[Item]) -> Questi
 
 def get(conn: Connection, question_id: str) -> Question:
     if (row := conn.execute(select(questions).filter_by(id=question_id)).first()) is None:
-        raise NotFound("There is no such question in your projects.")
+        raise NotFound(say("refusal.no_such.question"))
     return Question.model_validate(row)
 
 
@@ -124,9 +125,9 @@ def answer(
     conn: Connection, question: Question, run: Run, answers: Sequence[str], by: Person
 ) -> Question:
     if question.state != "pending":
-        raise Conflict(f"This question is already {question.state}.", code="settled")
+        raise Conflict(say(f"refusal.question_settled.{question.state}"), code="settled")
     if len(answers) != len(question.items):
-        raise Invalid(f"answers: expected {len(question.items)}, one for each item.")
+        raise Invalid(say("refusal.answers_missing", count=len(question.items)))
     return _settle(conn, question, run, state="answered", answers=tuple(answers), answered_by=by)
 
 

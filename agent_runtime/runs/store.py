@@ -24,6 +24,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, NotFound
 from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
 from agent_runtime.runs.run import DEADLINES, LAND, UNFINISHED, Run
@@ -109,7 +110,7 @@ def add(conn: Connection, run: Run) -> None:
 
 def get(conn: Connection, run_id: str) -> Run:
     if (row := conn.execute(_BY_ID, {"id": run_id}).first()) is None:
-        raise NotFound("There is no such run in your projects.")
+        raise NotFound(say("refusal.no_such.run"))
     return Run.model_validate(row)
 
 
@@ -221,7 +222,7 @@ def unlanded(conn: Connection, run: Run) -> list[Run]:
 def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
     """Changes the run, provided that it is still in the state in which the caller saw it."""
     if not conn.execute(_UPDATE, {"run": run.id, "was": run.state, **changes}).rowcount:
-        raise Conflict(f"This run is no longer {run.state}.")
+        raise Conflict(say("refusal.run_moved_on", state=run.state))
     changed = run.model_copy(update=changes)
     if changed.state != run.state:
         _announce(conn, ON_ENTERING[changed.state](changed))

@@ -8,6 +8,7 @@ import approval_store
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Forbidden
 from agent_runtime.core.schema import Id, Json, Key, now, table
+from agent_runtime.core.sentences import say
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals
@@ -31,9 +32,7 @@ def admit(conn: Connection, config: Config, actor: Actor, approval: Approval) ->
     dropped = [vote for vote in approval.votes if vote not in standing]
     approval = approval_store.tighten(conn, approval, quorum(config, approval), dropped, now())
     if _is_among(conn, actor, approval.approvers):
-        raise Conflict(
-            "You have already approved this. It waits for someone else.", code="already_voted"
-        )
+        raise Conflict(say("refusal.already_voted"), code="already_voted")
     if actor.id.startswith("discord:"):
         key = {"approval_id": approval.id, "voter_id": actor.id}
         conn.execute(voter_roles.delete().filter_by(**key))
@@ -60,7 +59,7 @@ def counted(conn: Connection, config: Config, approval: Approval) -> list[Vote]:
 
 def require_second_person(conn: Connection, actor: Actor, authors: Collection[Person]) -> None:
     if _is_among(conn, actor, authors):
-        raise Forbidden("Someone else must approve what you asked for.", code="self_approval")
+        raise Forbidden(say("refusal.self_approval"), code="self_approval")
 
 
 def rules_now(config: Config, project: str) -> Rules:
@@ -74,11 +73,7 @@ def _require_eligible(conn: Connection, config: Config, actor: Actor, approval: 
     details = details_of(approval)
     then = details.rules if isinstance(details, LandDetails) else None
     if then and set(actor.roles).isdisjoint(then.approver_roles):
-        raise Forbidden(
-            "None of your roles could decide this when its card was made. "
-            "Stop the run and resume it, for a card under today's rules.",
-            code="not_an_approver",
-        )
+        raise Forbidden(say("refusal.not_an_approver_then"), code="not_an_approver")
     if not config.projects[approval.project].self_approval or (then and not then.self_approval):
         require_second_person(conn, actor, approvals.authors(approval))
 

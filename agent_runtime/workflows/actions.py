@@ -13,6 +13,7 @@ from agent_runtime.conversations.store import Conversation, Pin, PinsChanged
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound
 from agent_runtime.core.schema import new_id
+from agent_runtime.core.sentences import say
 from agent_runtime.execution import briefing, routing
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Finish
@@ -89,7 +90,7 @@ async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
     roles.require_runner(runtime.config, actor, run.project)
     job = runtime.jobs.get(run.id)
     if not (job and await job.steer(actor.person, text)):
-        raise Conflict("No turn is in progress. Send it as a reply instead.", code="not_running")
+        raise Conflict(say("refusal.not_running"), code="not_running")
 
 
 def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
@@ -98,7 +99,7 @@ def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     again = runtime.rules_for(run).resume
     without_worker = run.kind == "code" and run.worker is None
     if not (again and run.result and run.result.resumable) or without_worker:
-        raise Conflict("Only work that was cut short can be resumed.", code="not_resumable")
+        raise Conflict(say("refusal.not_resumable"), code="not_resumable")
     made = idempotency.once(conn, "resume", run.id, "", lambda: again(conn, runtime, actor, run).id)
     return runs.get(conn, made)
 
@@ -157,13 +158,13 @@ def fork(
     """A new conversation with the same files and pins, and a recap of what was said."""
     roles.require_runner(runtime.config, actor, source.project)
     if to and not actor.id.startswith("discord:"):
-        raise Forbidden("discord: only the bot's token may speak for Discord.")
+        raise Forbidden(say("refusal.not_the_bot"))
     if to and routing.project_of_channel(runtime.config, to.channel_id) != source.project:
-        raise Invalid("discord.channel_id: a fork stays in its project.")
+        raise Invalid(say("refusal.fork_leaves_project"))
     if to and (made := conversations.in_thread(conn, to.thread_id)):
         return made
     if source.mode not in ("lead", "chat", "code"):
-        raise Conflict(f"A {source.mode} conversation cannot be forked.", code="cannot_fork")
+        raise Conflict(say("refusal.cannot_fork", mode=source.mode), code="cannot_fork")
     copied = ("project", "mode", "worker", "title", "choice", "pins", "files")
     place = to and routing.place_of(runtime, to, source.title)
     made = conversations.create(
@@ -181,9 +182,7 @@ def pin(conn: Connection, runtime: Runtime, actor: Actor, conversation_id: str, 
     conversation = conversations.get(conn, conversation_id)
     roles.require_runner(runtime.config, actor, conversation.project)
     if len(conversation.pins) >= _MOST_PINS:
-        raise Conflict(
-            f"A conversation holds {_MOST_PINS} pins. Remove one first.", code="too_many_pins"
-        )
+        raise Conflict(say("refusal.too_many_pins", most=_MOST_PINS), code="too_many_pins")
     made = Pin(id=new_id("pin"), text=runtime.secrets.mask(text), by=actor.person)
     conversations.update(conn, conversation.id, pins=(*conversation.pins, made))
     _announce_pin_change(
@@ -198,7 +197,7 @@ def unpin(
     conversation = conversations.get(conn, conversation_id)
     roles.require_runner(runtime.config, actor, conversation.project)
     if (gone := next((each for each in conversation.pins if each.id == pin_id), None)) is None:
-        raise NotFound("This conversation has no such pin.")
+        raise NotFound(say("refusal.unknown_pin"))
     kept = [each for each in conversation.pins if each is not gone]
     conversations.update(conn, conversation.id, pins=kept)
     _announce_pin_change(conn, conversation, f"{actor.name} removed this pinned fact: {gone.text}")

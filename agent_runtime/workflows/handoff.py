@@ -10,6 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.errors import ConfigError, Conflict, Invalid
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
 from agent_runtime.engines.protocol import ContextOverflow, EngineError, Launch, LimitReached
@@ -81,7 +82,7 @@ def request(
     roles.require_runner(runtime.config, actor, conversation.project)
     session = sessions.live(conn, conversation.id)
     if session is None or session.thread is None or _under_way(conn, conversation.id):
-        raise Conflict("This session is new, or already handing off.", code="nothing_to_hand_off")
+        raise Conflict(say("refusal.nothing_to_hand_off"), code="nothing_to_hand_off")
     require_login(runtime, choice)
     plan = Plan("handoff", "handoff", None, HandoffOptions(**dict(choice)), Memo(asked=True))
     return enqueue(conn, runtime, actor, conversation, plan, "", by_runtime=True)
@@ -111,7 +112,7 @@ def require_login(runtime: Runtime, choice: Choice) -> None:
         if choice.engine:
             check_login(runtime.config, choice.engine)
     except ConfigError as error:
-        raise Invalid(f"engine: {error}") from None
+        raise Invalid(say("invalid.field", field="engine", remedy=error.message)) from None
 
 
 async def _summarize(job: Job, session: Session) -> str:
@@ -127,12 +128,12 @@ async def _summarize(job: Job, session: Session) -> str:
         opened = await runtime.engines.take(conversation.id, launch, session.thread)
         try:
             if opened.thread != session.thread:
-                raise EngineError("The engine could not resume the session to sum it up.")
+                raise EngineError(say("engine_error.summary_not_resumed"))
             summary = await Agent(job, opened, can_act=False).turn(_SUMMARY_PROMPT)
         finally:
             await opened.engine.close()
     if not summary.strip():
-        raise EngineError("The session wrote an empty summary.")
+        raise EngineError(say("engine_error.empty_summary"))
     return summary
 
 

@@ -7,6 +7,7 @@ from agent_runtime.conversations.store import Choice
 from agent_runtime.core.config import EngineName
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
@@ -29,7 +30,7 @@ def resume(
     limit = run.report.usage_limit
     resets_at = limit.resets_at if limit and at_reset else None
     if at_reset and not resets_at:
-        raise Invalid("at_reset: this run did not end at a limit with a known reset time.")
+        raise Invalid(say("refusal.no_reset_time"))
     require_login(runtime, Choice(engine=engine))
     if successor.state != "queued" or successor.paused:
         return successor

@@ -9,6 +9,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from agent_runtime.core.errors import Invalid
+from agent_runtime.core.sentences import say
 
 MOST_WORDS = 12
 
@@ -51,7 +52,7 @@ class Query:
         """Nothing is an operator: each word must be in the text as it is."""
         words = list(dict.fromkeys(map(_stem, fold(typed).split())))
         if not 0 < len(words) <= MOST_WORDS:
-            raise Invalid(f"q: give 1 to {MOST_WORDS} words to look for.")
+            raise Invalid(say("refusal.search_words", most=MOST_WORDS))
         needed = frozenset(term for word in words for term in _needed(word))
         return cls(needed, tuple(map(_pattern, words)))
 

@@ -11,6 +11,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.config.budgets import Budget
 from agent_runtime.core.errors import TooMany
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.features.usage import store
 from agent_runtime.features.usage.store import Spending
 from agent_runtime.policy.roles import Actor
@@ -87,16 +88,24 @@ def require_room(
             )
 
 
-def _refusal(standing: Standing, budget: Budget, now: datetime) -> str:
-    project, spent, limit = standing.project, standing.spent, standing.limit
-    whose = f"Your daily budget in {project}" if standing.person else f"{project}'s daily budget"
-    if standing.unit == "tokens":
-        amounts = f"{spent:,} of {limit:,} tokens"
+def _refusal(standing: Standing, budget: Budget, now: datetime) -> Sentence:
+    spent, limit = standing.spent, standing.limit
+    whose = say(
+        "refusal.budget.of_person" if standing.person else "refusal.budget.of_project",
+        project=standing.project,
+    )
+    if spent is None:
+        amounts = say("refusal.budget.usd_unknown", limit=limit)
     else:
-        amounts = f"{'an unknown part' if spent is None else f'${spent:,.2f}'} of ${limit:,.2f}"
+        amounts = say(
+            "refusal.budget.tokens" if standing.unit == "tokens" else "refusal.budget.usd",
+            spent=spent,
+            limit=limit,
+        )
     hours, minutes = divmod(int((standing.resets_at.timestamp() - now.timestamp()) // 60) + 1, 60)
-    wait = f"{hours} h {minutes} min" if hours else f"{minutes} min"
-    return (
-        f"{whose} is spent: {amounts}. It resets at midnight ({budget.timezone}), in {wait}. "
-        "Work that is under way goes on."
+    wait = say(
+        "refusal.budget.hours" if hours else "refusal.budget.minutes", hours=hours, minutes=minutes
+    )
+    return say(
+        "refusal.budget.spent", whose=whose, amounts=amounts, timezone=budget.timezone, wait=wait
     )

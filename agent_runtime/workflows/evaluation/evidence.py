@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import ConfigError, SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import covers, scope_for
 from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
@@ -20,7 +21,7 @@ from agent_runtime.workflows.evaluation.review import review
 async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
     """Evaluates `run`'s change. `job` is charged for the work, and may belong to another run."""
     if run.scope is None or (worker := job.project.workers.get(run.worker or "")) is None:
-        raise ConfigError(f"The worker {run.worker} is no longer in the config.")
+        raise ConfigError(say("run_error.worker_gone", worker=str(run.worker)))
     others = [name for name in await dependents(job, diff) if name != run.worker]
     if not (worker.checks or worker.preview or job.project.review or others):
         return Evaluation()

@@ -18,6 +18,7 @@ from pydantic import BaseModel, TypeAdapter
 from agent_runtime.core.config import Config
 from agent_runtime.core.config.preview import Preview
 from agent_runtime.core.errors import ConfigError, MissingExtra, SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.container import Container
 from agent_runtime.engines.process import Process
@@ -57,7 +58,7 @@ def names(preview: Preview | None) -> list[str]:
 def require_tools(config: Config) -> None:
     """Raises if this machine cannot run previews: no sandbox, browser or Playwright."""
     if config.sandbox == "off":
-        raise ConfigError('A preview needs the sandbox, and simdeong.toml has `sandbox = "off"`.')
+        raise ConfigError(say("run_error.preview.no_sandbox"))
     find_browser(config)
     _libraries()
 
@@ -66,7 +67,7 @@ def find_browser(config: Config) -> Path:
     wanted = (config.browser,) if config.browser else _BROWSERS
     if found := next(filter(None, map(shutil.which, wanted)), None):
         return Path(found).resolve()
-    raise ConfigError(f"No {wanted[0]} was found. Install it, or set `browser` in simdeong.toml.")
+    raise ConfigError(say("run_error.preview.no_browser", browser=wanted[0]))
 
 
 async def walk(job: Job, clean: CleanCheckout, preview: Preview) -> list[CheckResult]:
@@ -126,7 +127,13 @@ async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> l
             done = await sandbox.run(browsing, shlex.join(drive), timeout=seconds)
         hits = [*server.limits_hit, *done.limits_hit]
         if not (folder / "launched").exists():
-            raise ConfigError(f"{browser} could not be started.\n{done.output[-1500:]}")
+            raise ConfigError(
+                say(
+                    "run_error.preview.browser_failed",
+                    browser=str(browser),
+                    output=done.output[-1500:],
+                )
+            )
         if done.exit_code != 0:
             ending = "The browser did not get to the end of its flows."
             why = "\n".join((done.output, *server.limits_hit, ending))
@@ -137,7 +144,7 @@ async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> l
 def _libraries() -> Path:
     # Playwright is imported only in the browser's sandbox, so the runtime's process stays small.
     if not (spec := importlib.util.find_spec("playwright")) or not spec.origin:
-        raise MissingExtra("A web preview", "browser")
+        raise MissingExtra(say("run_error.missing_extra.preview"), "browser")
     return Path(spec.origin).parents[1]
 
 

@@ -10,6 +10,7 @@ from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
@@ -93,10 +94,7 @@ def request_changes(
     run, _ = _card(conn, approvals.get(conn, approval_id))
     project = roles.require_runner(runtime.config, actor, run.project)
     if isinstance(code_options(run), Revert):
-        raise Conflict(
-            "No agent made this revert. Deny it, and ask a worker for what you want instead.",
-            code="no_agent",
-        )
+        raise Conflict(say("refusal.no_agent"), code="no_agent")
     why = VoidReason(code="changes_requested", text=f"{actor.name} asked for changes.")
     approvals.void(conn, run, why, actor.person)
     approvals.record(conn, run, actor.person, "approval.changes_requested", approval_id)
@@ -108,7 +106,7 @@ def request_changes(
 
 def _card(conn: Connection, approval: Approval) -> tuple[Run, Revision]:
     if approval.kind != "land" or approval.run_id is None:
-        raise Conflict("This approval is not for a change.", code="not_a_change")
+        raise Conflict(say("refusal.not_a_change"), code="not_a_change")
     if approval.state != "pending":
         raise lifecycle.settled(approval, approval.state)
     return runs.get(conn, approval.run_id), changes.revision_for(conn, approval)

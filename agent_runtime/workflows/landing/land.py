@@ -10,6 +10,7 @@ from agent_runtime.changes.queue import Checked
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import ConfigError, Conflict, SimdeongError, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Step
 from agent_runtime.execution.job import Job
@@ -143,9 +144,7 @@ STEP = Step(
     # It starts no engine, so an approved change never waits behind other people's work.
     takes_slot=False,
     withdraw=queue.withdraw,
-    cancel_refusal=lambda: Conflict(
-        "This change is approved and landing. Revert it afterwards if need be.", code="landing"
-    ),
+    cancel_refusal=lambda: Conflict(say("refusal.landing"), code="landing"),
     # Safe to repeat: a second attempt finds the first one's push.
     after_crash="requeue",
     resume=returning.resume,

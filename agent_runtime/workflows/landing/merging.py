@@ -15,6 +15,7 @@ from agent_runtime.changes.queue import Checked, Entry
 from agent_runtime.changes.store import Revision
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import approvals
@@ -84,7 +85,9 @@ async def merge(job: Job, own: Approved) -> tuple[Landed, Checked | None]:
         except PushRefused:
             await job.db.transact(queue.update, ids, pushing=False)
             if await repository.head() != head:
-                raise Unavailable(f"{repository.branch} moved while the checks ran.") from None
+                raise Unavailable(
+                    say("git_error.moved_during_checks", branch=repository.branch)
+                ) from None
             if len(batch) == 1:
                 raise
             await job.db.transact(queue.split, ids)  # A hook may object to only one of them.

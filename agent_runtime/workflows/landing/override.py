@@ -6,6 +6,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.errors import Conflict
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
@@ -28,9 +29,7 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
     """Queues an override of a failed evaluation. A second call returns the same run."""
     roles.require_runner(runtime.config, actor, failed.project)
     if not (failed.result and failed.result.overridable):
-        raise Conflict(
-            "Only a change that failed its evaluation can be landed anyway.", code="not_overridable"
-        )
+        raise Conflict(say("refusal.not_overridable"), code="not_overridable")
 
     def start() -> str:
         run = requeue_diff(conn, runtime, actor, failed, overriding=True)
@@ -44,17 +43,14 @@ def reopen(conn: Connection, runtime: Runtime, actor: Actor, denied: Run) -> Run
     """Puts a denied change up again, as it was. A second call returns the same run."""
     roles.require_runner_or_approver(runtime.config, actor, denied.project)
     if not (denied.result and (denied.result.outcome, denied.result.code) == ("denied", "land")):
-        raise Conflict("Only a change that was denied can be put up again.", code="not_denied")
+        raise Conflict(say("refusal.not_denied"), code="not_denied")
 
     def start() -> str:
         files = conversations.get(conn, denied.conversation_id).files
         later = runs.finished_since(conn, denied.conversation_id, denied.created_at)
         moved_on = any(each.memo.edited and each.created_at > denied.created_at for each in later)
         if moved_on or any(r.kind == "code" for r in runs.unfinished(conn, denied.conversation_id)):
-            raise Conflict(
-                "Work has gone on since this denial. Reply in the thread, or roll back to it.",
-                code="moved_on",
-            )
+            raise Conflict(say("refusal.moved_on"), code="moved_on")
         if files:
             cleared = files.model_copy(update={"denied": False})
             conversations.update(conn, denied.conversation_id, files=cleared)

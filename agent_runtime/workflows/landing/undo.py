@@ -10,6 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import Conflict, NotFound
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
@@ -107,14 +108,9 @@ def find_change(conn: Connection, projects: list[str], name: str) -> Run:
     else:
         found = runs.with_commit(conn, projects, "", id=name)
     if not found:
-        raise NotFound(
-            "There is no such landed change in your projects. "
-            "Give its run's id, or at least 7 characters of its commit."
-        )
+        raise NotFound(say("refusal.revert.unknown"))
     if len({run.result.commit for run in found if run.result}) > 1:
-        raise Conflict(
-            f"Several landed commits start with {name}. Give more of it.", code="ambiguous_commit"
-        )
+        raise Conflict(say("refusal.revert.ambiguous", start=name), code="ambiguous_commit")
     return found[-1]
 
 
@@ -122,7 +118,7 @@ async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
     """Queues a revert. While one is unfinished, asking again returns that run."""
     project = roles.require_runner(runtime.config, actor, landed.project)
     if not (landed.result and (commit := landed.result.commit)):
-        raise Conflict("This run landed nothing, so there is nothing to revert.", code="not_landed")
+        raise Conflict(say("refusal.revert.not_landed"), code="not_landed")
     repository = runtime.repositories[landed.project]
     diff = await _revert_diff(repository, landed, commit)
     subject = await repository.git.text("log", "-1", "--format=%s", commit)
@@ -165,20 +161,27 @@ async def _revert_diff(repository: Repository, landed: Run, commit: str) -> Diff
     try:
         tree = await _without(repository, commit, head)
     except MergeConflict as conflict:
-        caveat = "" if reached else f" It may also never have reached {branch}."
-        raise Conflict(
-            f"Reverting {commit[:8]} conflicts with other work on {branch}, in "
-            f"{', '.join(conflict.paths[:10])}.{caveat} Ask a worker to undo it instead.",
-            code="revert_conflict",
-        ) from None
+        clash = say(
+            "refusal.revert.conflict", commit=commit[:8], branch=branch, paths=conflict.paths[:10]
+        )
+        caveat = None if reached else say("refusal.revert.maybe_not_reached", branch=branch)
+        advice = say("refusal.revert.ask_a_worker")
+        raise Conflict(joined(clash, caveat, advice), code="revert_conflict") from None
     if tree != await repository.tree_of(head):
         return Diff(base=head, tree=tree)
     if reached:
-        raise Conflict(f"{commit[:8]} is already undone on {branch}.", code="already_reverted")
+        raise Conflict(
+            say("refusal.revert.already_undone", commit=commit[:8], branch=branch),
+            code="already_reverted",
+        )
     url = landed.report.url
-    instead = f"close {url}" if url else f"delete the branch {landed.report.branch}"
+    instead = (
+        say("refusal.revert.close", url=url)
+        if url
+        else say("refusal.revert.delete_branch", branch=str(landed.report.branch))
+    )
     raise Conflict(
-        f"{commit[:8]} is not on {branch}, so there is nothing to revert. To drop it, {instead}.",
+        say("refusal.revert.not_on_branch", commit=commit[:8], branch=branch, instead=instead),
         code="not_on_branch",
     )
 

@@ -5,6 +5,7 @@ from sqlalchemy import Connection
 from agent_runtime.changes import suspects
 from agent_runtime.core.errors import Conflict, Forbidden
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
@@ -32,17 +33,15 @@ def waive(
 ) -> Waived:
     """The waiver holds for that value in that file, in the whole project."""
     found = suspects.get(conn, suspect_id)
-    project = roles.require_visible(runtime.config, actor, found.project, "suspected secret")
+    project = roles.require_visible(runtime.config, actor, found.project, "suspect")
     roles.require_approver(runtime.config, actor, found.project)
     blocked = runs.get(conn, found.run_id)
     if found.shown.own:
-        raise Forbidden(
-            "This is one of Simdeong's own secrets, which can never be waived. "
-            "Have it taken out, and replace it.",
-            code="own_secret",
-        )
+        raise Forbidden(say("refusal.own_secret"), code="own_secret")
     if found.waiver:
-        raise Conflict(f"{found.waiver.by.name} has already waived this.", code="already_waived")
+        raise Conflict(
+            say("refusal.already_waived", name=found.waiver.by.name), code="already_waived"
+        )
     if not project.self_approval:
         votes.require_second_person(conn, actor, authors.behind(conn, blocked))
     waiver = Waiver(**dict(found.shown), by=actor.person, reason=reason)
