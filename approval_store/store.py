@@ -40,6 +40,7 @@ _VOTES = select(votes).where(votes.c.approval_id == bindparam("id")).order_by(vo
 # A locking read sees the latest rows on MySQL, whenever the caller's snapshot was taken.
 _LOCKED_VOTES = _VOTES.with_for_update()
 _NEXT_EXPIRY = select(func.min(approvals.c.expires_at)).filter_by(state="pending")
+_NEXT_REMINDER = select(func.min(approvals.c.remind_at)).filter_by(state="pending")
 _SETTLE = approvals.update().where(
     approvals.c.id == bindparam("approval"), approvals.c.state == "pending"
 )
@@ -57,6 +58,7 @@ def create(
     expires_at: datetime,
     quorum: int = 1,
     binding: str | None = None,
+    remind_at: datetime | None = None,
 ) -> Approval:
     approval = Approval(
         id=f"apr_{secrets.token_hex(12)}",
@@ -71,7 +73,7 @@ def create(
         created_at=now,
         expires_at=expires_at,
     )
-    conn.execute(_OPEN, approval.model_dump(exclude={"votes"}))
+    conn.execute(_OPEN, approval.model_dump(exclude={"votes"}) | {"remind_at": remind_at})
     _audit(conn, approval, "requested", now, requester, kind=kind, binding=binding)
     return approval
 
@@ -176,6 +178,20 @@ def expire_due(conn: Connection, now: datetime, limit: int = 200) -> list[Approv
 
 def next_expiry(conn: Connection) -> datetime | None:
     due: datetime | None = conn.scalar(_NEXT_EXPIRY)
+    return due
+
+
+def take_reminders(conn: Connection, now: datetime, limit: int = 200) -> list[Approval]:
+    """The approvals whose reminder is due, and that can still be decided. Each is given once."""
+    due = find(conn, approvals.c.state == "pending", approvals.c.remind_at <= now, limit=limit)
+    if due:
+        taken = approvals.c.id.in_([approval.id for approval in due])
+        conn.execute(approvals.update().where(taken), {"remind_at": None})
+    return [approval for approval in due if approval.expires_at > now]
+
+
+def next_reminder(conn: Connection) -> datetime | None:
+    due: datetime | None = conn.scalar(_NEXT_REMINDER)
     return due
 
 

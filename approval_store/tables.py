@@ -21,11 +21,14 @@ approvals = Table(
     Column("expires_at", Instant, nullable=False),
     Column("settled_at", Instant),
     Column("void_reason", Json),
+    # NULL if it gets no reminder, or has had it.
+    Column("remind_at", Instant),
     Index("approvals_by_run", "run_id", "project"),
     Index("approvals_by_state", "state", "project"),
     Index("approvals_by_kind", "kind", "project"),
     Index("approvals_by_project", "project"),
     Index("approvals_by_expiry", "state", "expires_at"),
+    Index("approvals_by_reminder", "state", "remind_at"),
     **TABLE_OPTIONS,
 )
 

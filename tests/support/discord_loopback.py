@@ -20,7 +20,15 @@ from pathlib import Path
 from tests.support import launcher
 from tests.support.discord_rest import Interaction
 from tests.support.discord_server import Fault, Server
-from tests.support.discord_world import FORUM, PRIVATE_THREAD, PUBLIC_THREAD, TEXT, controls
+from tests.support.discord_world import (
+    FORUM,
+    PRIVATE_THREAD,
+    PUBLIC_THREAD,
+    REQUIRE_TAG,
+    TEXT,
+    VIEW_CHANNEL,
+    controls,
+)
 
 ROOT = Path(__file__).parents[2]
 _GUILD_MESSAGE_TYPING = 1 << 11
@@ -28,9 +36,9 @@ _OPTION_TYPES = {str: 3, int: 4, bool: 5, tuple: 11}
 
 
 class LoopbackDiscord(Server):
-    def add_role(self, name, role_id=None):
+    def add_role(self, name, role_id=None, permissions=0):
         with self.changed:
-            return self.world.add_role(name, role_id)
+            return self.world.add_role(name, role_id, permissions)
 
     def add_member(self, name, roles=(), *, bot=False):
         with self.changed:
@@ -45,12 +53,30 @@ class LoopbackDiscord(Server):
             kind = PRIVATE_THREAD if private else PUBLIC_THREAD
             return self.world.add_thread(channel, name, user, kind=kind)
 
-    def add_post(self, user, forum, title, text, *, mention=False):
+    def add_post(self, user, forum, title, text, *, mention=False, tags=()):
         """A forum post is a thread whose first message has the thread's id."""
         with self.changed:
-            post = self.world.add_thread(forum, title, user)
+            post = self.world.add_thread(forum, title, user, tags=tags)
             content = f"<@{self.world.bot}> {text}" if mention else text
             return self.world.post(post, user, {"content": content}, message_id=post)["id"]
+
+    def set_tags(self, forum, *names, moderated=(), required=True):
+        """Gives the id of each tag, by its name."""
+        with self.changed:
+            plain = {"emoji_id": None, "emoji_name": None}
+            tags = [
+                plain | {"id": self.world.new_id(), "name": name, "moderated": name in moderated}
+                for name in names
+            ]
+            self.world.change_channel(forum, available_tags=tags, flags=REQUIRE_TAG * required)
+        return {tag["name"]: tag["id"] for tag in tags}
+
+    def hide(self, channel, *users):
+        """Denies these people View Channel there, and nobody else."""
+        denial = {"type": 1, "allow": "0", "deny": str(VIEW_CHANNEL)}
+        with self.changed:
+            overwrites = [denial | {"id": user} for user in users]
+            self.world.change_channel(channel, permission_overwrites=overwrites)
 
     def archive(self, thread, *, locked=False):
         with self.changed:

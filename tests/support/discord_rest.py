@@ -103,6 +103,13 @@ def _reopen(discord, call, channel):
     return discord.world.channel(channel)
 
 
+@route("GET", "/channels/*/thread-members/*")
+def _thread_member(discord, call, thread, user):
+    if (thread, user) not in discord.world.thread_members:
+        raise Refused(404, 10007, "Unknown Member")
+    return {"id": thread, "user_id": user, "join_timestamp": "2026-01-01T00:00:00Z", "flags": 0}
+
+
 @route("POST", "/channels/*/typing")
 def _typing(discord, call, channel):
     discord.world.channel(channel)
@@ -152,7 +159,8 @@ def _thread(discord, call, channel):
     in_forum = world.channel(channel)["type"] == FORUM
     world.permit(channel, "send_messages" if in_forum else "create_public_threads")
     kind = PUBLIC_THREAD if in_forum else call.body["type"]
-    thread = world.add_thread(channel, call.body["name"], world.bot, kind=kind)
+    world.check_tags(channel, tags := [str(tag) for tag in call.body.get("applied_tags", ())])
+    thread = world.add_thread(channel, call.body["name"], world.bot, kind=kind, tags=tags)
     if not in_forum:
         return world.channel(thread)
     first = world.bot_sends(thread, call.body["message"], call.files, thread)

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 TEXT, PUBLIC_THREAD, PRIVATE_THREAD, FORUM = 0, 11, 12, 15
 EPHEMERAL = 64
+REQUIRE_TAG = 1 << 4
+VIEW_CHANNEL, READ_HISTORY, MANAGE_THREADS = 1 << 10, 1 << 16, 1 << 34
 NONCE_SECONDS = 120
 MAX_FILE_BYTES = 10 * 2**20
 
@@ -76,16 +78,19 @@ class World:
         """(channel id, permission) pairs. A thread inherits those of its channel."""
         self.pings = []
         """(message id, user or role id), for each mention that notified someone."""
-        self.add_role("@everyone", self.guild_id)
+        self.thread_members = set()
+        """(thread id, user id) pairs."""
+        self.add_role("@everyone", self.guild_id, VIEW_CHANNEL | READ_HISTORY)
         self.bot = self.add_member("Simdeong", bot=True)
 
     def new_id(self):
         self._last_id = max(self._last_id + 1, (int(time.time() * 1000) - _EPOCH_MS) << 22)
         return str(self._last_id)
 
-    def add_role(self, name, role_id=None):
+    def add_role(self, name, role_id=None, permissions=0):
         role_id = str(role_id or self.new_id())
-        self.roles[role_id] = {"id": role_id, "name": name, "permissions": "0", "position": 0}
+        self.roles[role_id] = {"id": role_id, "name": name, "position": 0}
+        self.roles[role_id]["permissions"] = str(permissions)
         return role_id
 
     def add_member(self, name, roles=(), *, bot=False):
@@ -109,21 +114,38 @@ class World:
         self.emit("THREAD_CREATE" if fields else "CHANNEL_CREATE", self.channels[channel_id])
         return channel_id
 
-    def add_thread(self, parent_id, name, owner, thread_id=None, kind=PUBLIC_THREAD):
+    def add_thread(self, parent_id, name, owner, thread_id=None, kind=PUBLIC_THREAD, tags=()):
         require(1 <= units(name) <= 100, "name")
         if thread_id in self.channels:
             raise Refused(400, 160004, "A thread has already been created for this message")
         state = {"archived": False, "locked": False, "auto_archive_duration": 1440}
-        return self.add_channel(
+        thread_id = self.add_channel(
             name,
             kind,
             thread_id,
+            applied_tags=list(tags),
             parent_id=parent_id,
             owner_id=owner,
             message_count=0,
             member_count=1,
             thread_metadata=state | {"archive_timestamp": _STARTED},
         )
+        self.thread_members.add((thread_id, owner))
+        return thread_id
+
+    def change_channel(self, channel_id, **fields):
+        self.channel(channel_id).update(fields)
+        self.emit("CHANNEL_UPDATE", self.channel(channel_id))
+
+    def check_tags(self, forum_id, tags):
+        """The bot lacks Manage Threads, so it may apply no moderated tag."""
+        forum = self.channel(forum_id)
+        offered = {tag["id"]: tag for tag in forum.get("available_tags", ())}
+        require(len(tags) <= 5 and set(tags) <= set(offered), "applied_tags")
+        if any(offered[tag]["moderated"] for tag in tags):
+            raise Refused(403, 50013, "Missing Permissions")
+        if forum.get("flags", 0) & REQUIRE_TAG and not tags:
+            raise Refused(400, 40067, "A tag is required to create a forum post in this channel")
 
     def change_thread(self, thread_id, **state):
         self.channel(thread_id)["thread_metadata"].update(state)

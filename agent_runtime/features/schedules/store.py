@@ -37,6 +37,7 @@ schedules = table(
     Column("waits_for", Id),
     Column("last_run_id", Id),
     Column("last_error", LongText),
+    Column("last_error_sentence", Json),
     Column("place", Json),
     Column("created_by", Json, nullable=False),
     Column("created_at", Instant, nullable=False),
