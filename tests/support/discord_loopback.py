@@ -116,6 +116,33 @@ class LoopbackDiscord(Server):
         """In a channel, the message's id is also that of the thread that the bot will open."""
         return self.say(user, channel, f"<@{self.world.bot}> {text}", **options)
 
+    def edit(self, message, text):
+        with self.changed:
+            self.world.announce(self.world.edit(message, {"content": text}), "MESSAGE_UPDATE")
+
+    def forward(self, user, channel, original):
+        """A forward has no content of its own, and its copy of the original has no author."""
+        kept = ("type", "content", "embeds", "attachments", "components", "flags", "timestamp")
+        copy = {key: original[key] for key in kept} | {"edited_timestamp": None}
+        origin = {"type": 1, "channel_id": original["channel_id"], "message_id": original["id"]}
+        fields = {"message_reference": origin, "message_snapshots": [{"message": copy}]}
+        return self._post_without_text(user, channel, flags=1 << 14, **fields)
+
+    def say_in_components(self, user, channel, components):
+        return self._post_without_text(user, channel, flags=1 << 15, components=components)
+
+    def _post_without_text(self, user, channel, **fields):
+        with self.changed:
+            message = self.world.draft(channel, user, {"content": "-"}) | {"content": ""} | fields
+            self.world.messages[channel][message["id"]] = message
+            self.world.channel(channel)["last_message_id"] = message["id"]
+            self.world.announce(message)
+        return message
+
+    def link(self, message):
+        path = f"{self.world.guild_id}/{message['channel_id']}/{message['id']}"
+        return f"https://discord.com/channels/{path}"
+
     def start_typing(self, user, channel):
         """Discord tells only a bot that has asked for the intent."""
         with self.changed:

@@ -111,7 +111,8 @@ class World:
             "last_message_id": None,
             **fields,
         }
-        self.emit("THREAD_CREATE" if fields else "CHANNEL_CREATE", self.channels[channel_id])
+        created = self.channels[channel_id] | {"newly_created": True}
+        self.emit("THREAD_CREATE" if fields else "CHANNEL_CREATE", created)
         return channel_id
 
     def add_thread(self, parent_id, name, owner, thread_id=None, kind=PUBLIC_THREAD, tags=()):
@@ -217,10 +218,10 @@ class World:
         self.announce(message)
         return message
 
-    def announce(self, message):
+    def announce(self, message, event="MESSAGE_CREATE"):
         """Only the gateway's copy of a message says who its author is in the server."""
         member = {k: v for k, v in self.members[message["author"]["id"]].items() if k != "user"}
-        self.emit("MESSAGE_CREATE", message | {"guild_id": self.guild_id, "member": member})
+        self.emit(event, message | {"guild_id": self.guild_id, "member": member})
 
     def draft(self, channel_id, author, body, files=(), message_id=None):
         message = {
