@@ -15,6 +15,12 @@ class Answers(Struct, kw_only=True):
     answers: list[str]
 
 
+class Applied(Struct, kw_only=True):
+    what: str
+    at: str | None = None
+    note: str = ""
+
+
 class Ballot(Struct, kw_only=True):
     decision: str
     reason: str | None = None
@@ -43,6 +49,12 @@ class CommandDetails(Struct, kw_only=True):
     reason: str
 
 
+class EvidenceCorrection(Struct, kw_only=True):
+    kind: str | UnsetType | None = UNSET
+    source: str | UnsetType | None = UNSET
+    captured_at: str | UnsetType | None = UNSET
+
+
 class ExternalDetails(Struct, kw_only=True):
     title: str
     details: str = ""
@@ -51,6 +63,10 @@ class ExternalDetails(Struct, kw_only=True):
 class Failure(Struct, kw_only=True):
     error: str
     permanent: bool = False
+
+
+class FixRequest(Struct, kw_only=True):
+    worker: str | None = None
 
 
 class HostDetails(Struct, kw_only=True):
@@ -205,20 +221,12 @@ class Drafted(Struct, kw_only=True):
     sha256: str
     by: Author
     at: datetime
+    id: str
     batch: str
+    kind: str | None = None
+    source: str | None = None
+    captured_at: datetime | None = None
     text: str | None = None
-
-
-class Entry(Struct, kw_only=True):
-    number: int
-    at: datetime
-    by: Author
-    action: str
-    state: str
-    hash: str
-    note: str = ""
-    marks: dict[str, str] = field(default_factory=dict)
-    documents: dict[str, Any] = field(default_factory=dict)
 
 
 class FileWarning(Struct, kw_only=True):
@@ -253,6 +261,20 @@ class Hit(Struct, kw_only=True):
     outcome: str | None = None
 
 
+class InvestigationsItem(Struct, kw_only=True):
+    name: str
+    media_type: str
+    size: int
+    sha256: str
+    by: Author
+    at: datetime
+    id: str
+    kind: str | None = None
+    source: str | None = None
+    captured_at: datetime | None = None
+    text: str | None = None
+
+
 class Listed(Struct, kw_only=True):
     id: str
     conversation_id: str
@@ -273,8 +295,11 @@ class Offer(Struct, kw_only=True):
 
 
 class Pasted(Struct, kw_only=True):
-    name: str
     text: str
+    kind: str | None = None
+    source: str | None = None
+    captured_at: str | None = None
+    name: str = ""
 
 
 class Person(Struct, kw_only=True):
@@ -358,6 +383,13 @@ class SuspectedSecret(Struct, kw_only=True):
     own: bool
 
 
+class UploadedEvidence(Struct, kw_only=True):
+    id: str
+    kind: str | None = None
+    source: str | None = None
+    captured_at: str | None = None
+
+
 class Waiver(Struct, kw_only=True):
     id: str
     path: str
@@ -382,6 +414,11 @@ class Choice(Struct, kw_only=True):
     effort: str | None = None
 
 
+class CodeFix(Struct, kw_only=True):
+    worker: str
+    task: str
+
+
 class Context(Struct, kw_only=True):
     conversation_id: str
     title: str
@@ -394,28 +431,6 @@ class FailedTest(Struct, kw_only=True):
     name: str
     message: str
     new: bool
-
-
-class InvestigationsCheck(Struct, kw_only=True):
-    action: str
-    purpose: str
-    tests: list[str]
-    priority: str
-    minutes: int
-    id: str
-    command: str | None = None
-    query: str | None = None
-
-
-class InvestigationsItem(Struct, kw_only=True):
-    name: str
-    media_type: str
-    size: int
-    sha256: str
-    by: Author
-    at: datetime
-    id: str
-    text: str | None = None
 
 
 class Observation(Struct, kw_only=True):
@@ -471,6 +486,12 @@ class Tally(Struct, kw_only=True):
     newly_failed: int
 
 
+class Translation(Struct, kw_only=True):
+    code: str
+    en: str
+    ko: str
+
+
 class VoidReason(Struct, kw_only=True):
     code: str
     text: str
@@ -489,6 +510,11 @@ class WorkerView(Struct, kw_only=True):
     engine: str
     checks: list[str]
     scope: Scope
+
+
+class CheckOutcome(Struct, kw_only=True):
+    if_seen: str
+    means: str
 
 
 class Proposal(Struct, kw_only=True):
@@ -535,13 +561,13 @@ class ForkConversationBody(Struct, kw_only=True):
 
 class Evidence(Struct, kw_only=True):
     evidence: list[Pasted] = field(default_factory=list)
-    attachments: list[str] = field(default_factory=list)
+    attachments: list[str | UploadedEvidence] = field(default_factory=list)
 
 
 class Intake(Struct, kw_only=True):
     symptom: str
     evidence: list[Pasted] = field(default_factory=list)
-    attachments: list[str] = field(default_factory=list)
+    attachments: list[str | UploadedEvidence] = field(default_factory=list)
     project: str | None = None
     discord: DiscordOrigin | None = None
 
@@ -658,16 +684,28 @@ class Denial(Struct, kw_only=True):
     paths: list[str]
 
 
+class Entry(Struct, kw_only=True):
+    number: int
+    at: datetime
+    by: Author
+    action: str
+    state: str
+    hash: str
+    sentence: Translation | None = None
+    commit: str | None = None
+    corrections: dict[str, Any] | None = None
+    run_id: str | None = None
+    applied_at: datetime | None = None
+    note: str = ""
+    marks: dict[str, str] = field(default_factory=dict)
+    documents: dict[str, Any] = field(default_factory=dict)
+
+
 class EvidenceBundle(Struct, kw_only=True):
     id: str
     by: Author
     at: datetime
     items: list[InvestigationsItem]
-
-
-class FollowUpRequest(Struct, kw_only=True):
-    id: str
-    checks: list[InvestigationsCheck]
 
 
 class PersonUsage(Struct, kw_only=True):
@@ -726,6 +764,8 @@ class Verdict(Struct, kw_only=True):
     id: str
     fix: list[str] = field(default_factory=list)
     rollback: Rollback | None = None
+    prevention: list[str] | None = None
+    code_fix: CodeFix | None = None
 
 
 class Weighed(Struct, kw_only=True):
@@ -752,6 +792,18 @@ class WithSessions(Struct, kw_only=True):
     place: Place | None = None
     choice: Choice = field(default_factory=lambda: convert({}, type=Choice))
     pins: list[Pin] = field(default_factory=list)
+
+
+class InvestigationsCheck(Struct, kw_only=True):
+    action: str
+    purpose: str
+    tests: list[str]
+    priority: str
+    minutes: int
+    id: str
+    command: str | None = None
+    query: str | None = None
+    outcomes: list[CheckOutcome] | None = None
 
 
 class Result(Struct, kw_only=True):
@@ -812,28 +864,6 @@ class LandDetails(Struct, kw_only=True):
     override: bool = False
 
 
-class Overview(Struct, kw_only=True):
-    id: str
-    project: str
-    conversation_id: str
-    title: str
-    state: str
-    updated_at: datetime
-    symptom: str
-    round: int
-    owner: Author
-    failure: str | None
-    report_run_id: str | None
-    hypotheses: list[Weighed]
-    requests: list[FollowUpRequest]
-    marks: dict[str, str]
-    verdicts: list[Verdict]
-    bundles: list[EvidenceBundle]
-    draft: list[Drafted]
-    audit: list[Entry]
-    run_id: str | None = None
-
-
 class UsageReport(Struct, kw_only=True):
     items: list[PersonUsage]
     budgets: list[Standing]
@@ -843,6 +873,11 @@ class UsageReport(Struct, kw_only=True):
 class Whereabouts(Struct, kw_only=True):
     project: ProjectView
     conversation: WithSessions | None
+
+
+class FollowUpRequest(Struct, kw_only=True):
+    id: str
+    checks: list[InvestigationsCheck]
 
 
 class Run(Struct, kw_only=True):
@@ -865,6 +900,34 @@ class Run(Struct, kw_only=True):
     not_before: datetime | None = None
     result: Result | None = None
     finished_at: datetime | None = None
+
+
+class Overview(Struct, kw_only=True):
+    id: str
+    project: str
+    conversation_id: str
+    title: str
+    state: str
+    updated_at: datetime
+    symptom: str
+    round: int
+    owner: Author
+    failure: str | None
+    next: Sentence
+    reads_source: bool
+    fix_run_id: str | None
+    applied: Entry | None
+    report_run_id: str | None
+    hypotheses: list[Weighed]
+    requests: list[FollowUpRequest]
+    marks: dict[str, str]
+    verdicts: list[Verdict]
+    bundles: list[EvidenceBundle]
+    evidence: list[InvestigationsItem]
+    kinds: dict[str, Sentence]
+    draft: list[Drafted]
+    audit: list[Entry]
+    run_id: str | None = None
 
 
 class RunPage(Struct, kw_only=True):

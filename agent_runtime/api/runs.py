@@ -42,8 +42,9 @@ async def create_run(
     runtime: TheRuntime, caller: Caller, request: RunRequest, idempotency_key: IdempotencyKey = None
 ) -> Run | Response:
     """Queues a run. With an `Idempotency-Key`, a repeat returns the same run."""
-    if await replies.to_draft(runtime, caller, request, idempotency_key):
+    if (routed := await replies.route(runtime, caller, request, idempotency_key)) is None:
         return Response(status_code=202)
+    request = routed
     if request.title is not None:
         await messages.checked(runtime.secrets, request.title)
     # A Discord message is one request, even if it is edited or its files are uploaded again.

@@ -5,6 +5,9 @@ from typing import Any
 
 import yaml
 
+from agent_runtime.core.errors import Invalid
+from agent_runtime.core.sentences import say
+
 _MAX_DEPTH = 12
 _MAX_NODES = 300_000
 
@@ -41,7 +44,7 @@ class Reader:
             self._measure(content)
             return yaml.load(content, Loader=yaml.CBaseLoader)
         except yaml.YAMLError as error:
-            raise ValueError(f"it is not valid YAML ({' '.join(str(error).split())})") from None
+            raise Invalid(say("yaml.invalid", cause=" ".join(str(error).split()))) from None
 
     def _measure(self, content: bytes) -> None:
         depth = 0
@@ -50,8 +53,8 @@ class Reader:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             self._nodes_left -= 1
             if isinstance(event, yaml.AliasEvent):
-                raise ValueError("it uses a YAML alias, which an export never has")
+                raise Invalid(say("yaml.alias"))
             if depth > _MAX_DEPTH:
-                raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")
+                raise Invalid(say("yaml.deep", levels=_MAX_DEPTH))
             if self._nodes_left < 0:
-                raise ValueError(f"the archive holds more than {_MAX_NODES:,} YAML values")
+                raise Invalid(say("yaml.large", values=_MAX_NODES))

@@ -27,6 +27,11 @@ def show(
         store.enqueue(conn, DISCORD, f"{kind}:{subject}", project=project, delay=delay, **content)
 
 
+def redraw(conn: Connection, kind: str, subject: str) -> None:
+    """Edits the message for this `kind` and `subject`. If there never was one, none is posted."""
+    store.revise(conn, DISCORD, f"{kind}:{subject}")
+
+
 def project_channel(config: Config, project: str) -> Place | None:
     channels = config.projects[project].channels if project in config.projects else ()
     return Place(channel_id=channels[0]) if channels else None

@@ -126,6 +126,13 @@ def enqueue(
         )
 
 
+def revise(conn: Connection, destination: str, slot: str) -> None:
+    """Has the delivery with this `slot` sent again as it is, if there is one."""
+    if row := conn.execute(_BY_SLOT, {"slot": f"{destination}:{slot}"}).first():
+        notify(conn, topic(destination))
+        _update(conn, row.id, revision=row.revision + 1, due_at=row.due_at or now())
+
+
 def withdraw(conn: Connection, destination: str, slot: str) -> bool:
     """Deletes a delivery that no sender has taken yet. Returns False if one has."""
     row = conn.execute(_BY_SLOT, {"slot": f"{destination}:{slot}"}).first()

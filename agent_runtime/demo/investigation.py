@@ -4,6 +4,8 @@ After `script(model)`, post `SYMPTOM` with the first of `BUNDLES` to `/v1/invest
 time it awaits evidence, post the next to its `/evidence`. The last one resolves it.
 """
 
+from typing import Any
+
 from agent_runtime.demo.model import Answer, Request, ScriptedModel
 from agent_runtime.demo.model_script import Json
 from agent_runtime.features.investigations.prompts import HYPOTHESIZE
@@ -14,6 +16,8 @@ BUNDLES: tuple[list[dict[str, str]], ...] = (
     [
         {
             "name": "settlement.log",
+            "kind": "log",
+            "source": "batch-1:/var/log/settlement.log",
             "text": "Mon 02:00:04 settlement started\n"
             "Mon 02:09:51 settlement finished\n"
             "Tue 02:00:03 settlement started\n"
@@ -22,15 +26,28 @@ BUNDLES: tuple[list[dict[str, str]], ...] = (
         }
     ],
     [
-        {"name": "locks.txt", "text": " waiting\n---------\n       0\n(1 row)\n"},
-        {"name": "volume.csv", "text": "day,payments\nSun,40112\nMon,41873\nTue,41209\n"},
+        {
+            "name": "locks.txt",
+            "kind": "query_result",
+            "text": " waiting\n---------\n       0\n(1 row)\n",
+        },
+        {
+            "name": "volume.csv",
+            "kind": "metric",
+            "text": "day,payments\nSun,40112\nMon,41873\nTue,41209\n",
+        },
     ],
     [
         {
             "name": "indexes.txt",
+            "kind": "query_result",
             "text": " ledger_pkey           | valid\n ledger_by_payment_id  | INVALID\n",
         },
-        {"name": "iostat.txt", "text": "Device   r_await  %util\nnvme0n1     0.31   22.4\n"},
+        {
+            "name": "iostat.txt",
+            "kind": "command_output",
+            "text": "Device   r_await  %util\nnvme0n1     0.31   22.4\n",
+        },
     ],
 )
 
@@ -56,9 +73,13 @@ def _hypothesis(statement: str, why: str, confidence: float, pro: str, contra: s
     }
 
 
-def _check(action: str, purpose: str, tests: str, priority: str, minutes: int, **how: str) -> Json:
+def _check(action: str, purpose: str, tests: str, priority: str, minutes: int, **more: Any) -> Json:
     asked = {"action": action, "purpose": purpose, "tests": [tests], "command": None, "query": None}
-    return {**asked, "priority": priority, "minutes": minutes, **how}
+    return {**asked, "priority": priority, "minutes": minutes, **more}
+
+
+def _outcomes(meanings: dict[str, str]) -> list[Json]:
+    return [{"if_seen": seen, "means": means} for seen, means in meanings.items()]
 
 
 def _assessment(hypothesis: str, status: str, confidence: float, reason: str) -> Json:
@@ -90,6 +111,7 @@ FIRST_ROUND: Json = {
             "high",
             2,
             query="SELECT count(*) AS waiting FROM pg_locks WHERE NOT granted",
+            outcomes=_outcomes({"More than 0": "Something blocks it", "0": "Locks are ruled out"}),
         ),
         _check(
             "Export the last days' payment counts from the dashboard.",
@@ -97,6 +119,7 @@ FIRST_ROUND: Json = {
             "h-002",
             "medium",
             5,
+            outcomes=_outcomes({"A jump on Tuesday": "The load grew", "Flat": "Load is ruled out"}),
         ),
     ],
 }
@@ -111,6 +134,8 @@ REFUTED: Json = {
     ],
     "fix": [],
     "rollback": None,
+    "prevention": [],
+    "code_fix": None,
     "checks": [],
 }
 
@@ -140,6 +165,9 @@ SECOND_ROUND: Json = {
             2,
             query="SELECT indexrelid::regclass, indisvalid FROM pg_index\n"
             "WHERE indrelid = 'ledger'::regclass",
+            outcomes=_outcomes(
+                {"One is invalid": "That is the cause", "All valid": "Look further"}
+            ),
         ),
         _check(
             "Measure the disk on the database host.",
@@ -148,6 +176,7 @@ SECOND_ROUND: Json = {
             "low",
             3,
             command="iostat -x 5 3",
+            outcomes=_outcomes({"Over 10 ms": "The disk is slow", "Under 1 ms": "It is healthy"}),
         ),
     ],
 }
@@ -171,5 +200,10 @@ CONFIRMED: Json = {
         ],
         "triggers": ["Payments take over 500 ms during the rebuild.", "Replicas lag by a minute."],
     },
+    "prevention": [
+        "Alert on any invalid index, after each migration and once a day.",
+        "Alert when the settlement takes more than 30 minutes.",
+    ],
+    "code_fix": None,
     "checks": [],
 }

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.types import Message, Receive
 
 from agent_runtime.core.errors import Invalid, TooLarge
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say
 
 MAX_DEPTH = 32
 
@@ -56,7 +56,7 @@ async def read_checked(request: Request) -> Receive:
     return receive
 
 
-async def read_file(request: Request, limit: int, name: str) -> bytes:
+async def read_file(request: Request, limit: int, name: Sentence | str) -> bytes:
     data = bytearray()
     async for chunk in request.stream():
         data += chunk

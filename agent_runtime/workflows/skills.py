@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from agent_runtime.core import yaml_files
-from agent_runtime.core.errors import NotFound
+from agent_runtime.core.errors import Invalid, NotFound
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.workflows.commit_files import CommitFiles, in_ancestors
@@ -65,7 +65,7 @@ def _fields(content: str) -> dict[str, str]:
     """Parses front matter, by lines if it is invalid YAML (often a colon in a description)."""
     if not (front := _FRONT_MATTER.match(content)):
         return {}
-    with suppress(ValueError):
+    with suppress(Invalid):
         if isinstance(loaded := yaml_files.Reader().load(front[1].encode()), dict):
             return {key: value.strip() for key, value in loaded.items() if isinstance(value, str)}
     return {key: value.strip().strip("\"'") for key, value in _FIELD.findall(front[1])}

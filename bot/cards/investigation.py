@@ -1,19 +1,24 @@
 """An investigation's cards, made for a phone: short lines, and a block for each command."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from discord import ButtonStyle, ui
+from msgspec import convert
 
-from bot.card import Card, Control, Upload, button, menu
+from bot.card import CARD_LIMIT, Card, Control, Upload, button, menu
+from bot.cards.evidence import CLOSED, name_of, submit_button
 from bot.cards.parts import discord_id, dotted, fitted, lines, listed, when, who
 from bot.models import (
     Assessment,
+    CodeFix,
     Entry,
     EvidenceBundle,
     FollowUpRequest,
     InvestigationsCheck,
     Overview,
+    Sentence,
     Verdict,
     Weighed,
 )
@@ -22,7 +27,6 @@ from bot.text.markup import code, fence, plain, quote, visible
 
 Document = TypeVar("Document", EvidenceBundle, Weighed, Verdict)
 
-_CLOSED = ("resolved", "escalated", "abandoned")
 _STATUSES = {"open": "❔", "confirmed": "✅", "refuted": "❌"}
 _MARKS = {"open": "⬜", "done": "✅", "impossible": "🚫"}
 _PRIORITIES = {"high": "🔴", "medium": "🟡", "low": "⚪"}
@@ -30,14 +34,17 @@ _EFFECTS = {"supports": "▲", "weakens": "▽", "refutes": "✕"}
 
 
 def entry_card(t: Strings, case: Overview, entry: Entry, files: Sequence[Upload]) -> Card:
-    """The card for one entry of the audit trail."""
-    action, by = entry.action, who(entry.by)
+    """The card for one entry of the audit trail. Only the newest has buttons and a next step."""
+    action, by, newest = entry.action, who(entry.by), is_newest(case, entry)
+    next_step = _next_step(t, case) if newest else None
+    controls = _actions(t, case) if newest else []
     match action:
         case "opened":
-            return Card(t("investigation.opened"), [_submit(t, case)])
+            access = "investigation.opened." + ("source" if case.reads_source else "blind")
+            return Card(t("investigation.opened", access=t(access)), controls)
         case "submitted":
             (bundle,) = _added(entry, case.bundles)
-            names = [f"{item.id} {code(item.name, 30)}" for item in bundle.items]
+            names = [f"{item.id} {name_of(item)}" for item in bundle.items]
             head = t("investigation.submitted", who=by)
             return Card(lines(head, listed(t, names, lambda name: f"-# {name}", 10)))
         case "hypothesized":
@@ -46,17 +53,27 @@ def entry_card(t: Strings, case: Overview, entry: Entry, files: Sequence[Upload]
             (verdict,) = _added(entry, case.verdicts)
             if verdict.outcome == "refuted":
                 return Card(_verdict(t, case, verdict))
-            again = [_reopen(t, case)] if verdict.outcome == "confirmed" else []
-            return _for_owner(case, _verdict(t, case, verdict), again, files)
+            controls = controls if verdict.outcome == "confirmed" else []
+            return _for_owner(case, _verdict(t, case, verdict), controls, files)
         case "turn_failed":
-            text = lines(t("investigation.turn_failed"), quote(entry.note, 600))
-            return _for_owner(case, text, [_retry(t, case)])
-        case "taken_over" | "imported":
-            return brief_card(t, case, t(f"investigation.{action}", who=by))
-    text = lines(t(f"investigation.{action}", who=by), quote(entry.note, 600))
-    if action == "escalated":
-        return Card(brief_card(t, case, text).text, _actions(t, case), files)
-    return Card(text, [_reopen(t, case)] if action == "abandoned" else [], files)
+            cause = t.said(
+                convert(entry.sentence, Sentence | None, from_attributes=True), entry.note
+            )
+            text = lines(t("investigation.turn_failed"), quote(cause, 600), next_step)
+            return _for_owner(case, text, controls)
+        case "fix_started":
+            return Card(t("investigation.fix_started", who=by), controls)
+    time = f"<t:{int((entry.applied_at or entry.at).timestamp())}:f>"
+    text = lines(t(f"investigation.{action}", who=by, time=time), quote(entry.note, 600))
+    if newest and action in ("taken_over", "imported", "escalated"):
+        return replace(brief_card(t, case, text), files=files)
+    if action == "reopened" and case.state != "intake":
+        controls = []  # The agent's cards follow.
+    return Card(lines(text, next_step), controls, files)
+
+
+def is_newest(case: Overview, entry: Entry) -> bool:
+    return all(later.action in ("marked", "corrected") for later in case.audit[entry.number :])
 
 
 def checklist_card(t: Strings, case: Overview, entry: Entry) -> Card:
@@ -69,6 +86,10 @@ def checklist_card(t: Strings, case: Overview, entry: Entry) -> Card:
             check.command and fence(_runnable(check.command), "sh"),
             check.query and fence(_runnable(check.query), "sql"),
             f"-# {dotted(plain(check.purpose, 300), tests, minutes)}",
+            *(
+                f"-# • {plain(each.if_seen, 150)} → {plain(each.means, 200)}"
+                for each in check.outcomes or ()
+            ),
         )
 
     checks = _request(case, entry).checks
@@ -81,7 +102,8 @@ def tracker_card(t: Strings, case: Overview, entry: Entry) -> Card:
     boxes = "  ".join(
         f"{_MARKS[marks.get(check.id, 'open')]}\u00a0{_number(check.id)}" for check in checks
     )
-    if any(later.state != "awaiting_evidence" for later in case.audit[entry.number :]):
+    since = case.audit[entry.number :]
+    if any(later.state != "awaiting_evidence" for later in since):
         return Card(boxes)
     menus = []
     for mark in ("done", "impossible", "open"):
@@ -92,19 +114,10 @@ def tracker_card(t: Strings, case: Overview, entry: Entry) -> Card:
         ]
         if options:
             menus.append(_multi_menu(t(f"investigation.mark.{mark}"), f"inv-{mark}", case, options))
-    return Card(lines(boxes, t("investigation.collect")), [*menus, *_actions(t, case)])
-
-
-def batch_card(t: Strings, case: Overview, batch: str, fate: str | None) -> Card:
-    """Confirms one message's evidence. Once that is sent or discarded, it says only so."""
-    pieces = [piece for piece in case.draft if piece.batch == batch]
-    if not pieces:
-        gone = t("investigation.discarded" if fate == "discarded" else "investigation.sent")
-        return Card(f"-# {gone}", edit_only=True)
-    names = ", ".join(code(piece.name, 30) for piece in pieces[:11])
-    kept = t("investigation.kept", names=names, total=len(case.draft))
-    discard = button(t("investigation.discard"), f"inv-discard:{case.id}:{batch}")
-    return Card(f"-# {kept}", [_submit(t, case), discard])
+    # Once it is used, Take over stands under the brief that it posts.
+    taken = any(later.action == "taken_over" for later in since)
+    controls = [*menus, *_actions(t, case), *([] if taken else [_take_over(t, case)])]
+    return Card(lines(boxes, t("investigation.collect")), controls)
 
 
 def brief_card(t: Strings, case: Overview, heading: str | None = None) -> Card:
@@ -113,8 +126,7 @@ def brief_card(t: Strings, case: Overview, heading: str | None = None) -> Card:
     ruled_out = [h for h in case.hypotheses if h.status == "refuted" and h not in suspects]
     asked = case.requests[-1].checks if case.state == "awaiting_evidence" else []
     waiting = [check for check in asked if case.marks.get(check.id, "open") == "open"]
-    state = "failed" if case.failure else case.state
-    items = sum(len(bundle.items) for bundle in case.bundles)
+    items, fix = len(case.evidence), _unstarted_fix(case)
     counts = t("investigation.counts", round=case.round, items=items, draft=len(case.draft))
 
     def body(rows: int) -> str:
@@ -129,12 +141,15 @@ def brief_card(t: Strings, case: Overview, heading: str | None = None) -> Card:
             *(_status(each, each, width) for each in suspects),
             listed(t, ruled_out[::-1], lambda each: _status(each, each, width), min(rows, 3)),
             plain(case.verdicts[-1].summary, 2 * width) if case.verdicts else None,
-            t(f"investigation.state.{state}"),
+            _code_fix(t, fix) if fix else None,
+            _next_step(t, case),
             listed(t, waiting, check_text, min(rows, 5)),
             f"-# {dotted(who(case.owner), counts, when(case.updated_at))}",
         )
 
-    return Card(fitted(body, 1400), _actions(t, case))
+    return Card(
+        fitted(body, CARD_LIMIT if fix else 1400), [*_actions(t, case), _take_over(t, case)]
+    )
 
 
 def _hypotheses(t: Strings, hypotheses: Sequence[Weighed]) -> str:
@@ -152,8 +167,8 @@ def _hypotheses(t: Strings, hypotheses: Sequence[Weighed]) -> str:
 
 def _verdict(t: Strings, case: Overview, verdict: Verdict) -> str:
     stated = {each.id: each for each in case.hypotheses}
-    names = {item.id: item.name for bundle in case.bundles for item in bundle.items}
-    cited = ", ".join(f"{each} {code(names[each], 30)}" for each in verdict.evidence[:10])
+    names = {item.id: name_of(item) for bundle in case.bundles for item in bundle.items}
+    cited = ", ".join(f"{each} {names[each]}" for each in verdict.evidence[:10])
     weighed = (
         lines(_status(stated[each.hypothesis], each, 200), f"-# {plain(each.reason, 300)}")
         for each in verdict.assessments
@@ -163,8 +178,12 @@ def _verdict(t: Strings, case: Overview, verdict: Verdict) -> str:
     if verdict.outcome == "confirmed" and (rollback := verdict.rollback):
         plan = {"fix": verdict.fix, "undo": rollback.steps, "triggers": rollback.triggers}
         parts += [
-            lines(t(f"investigation.{name}"), *map(_step, steps)) for name, steps in plan.items()
+            lines(t(f"investigation.{name}"), *map(_step, steps))
+            for name, steps in (plan | {"prevention": verdict.prevention or []}).items()
+            if steps
         ]
+        parts += [_code_fix(t, verdict.code_fix)] if verdict.code_fix else []
+        parts.append(t("investigation.after_verdict"))
     return "\n\n".join([*parts, f"-# {t('investigation.cited', items=cited)}"])
 
 
@@ -186,23 +205,46 @@ def _for_owner(
     return Card(lines(text, user and f"-# <@{user}>"), controls, files, [user] if user else [])
 
 
+def _next_step(t: Strings, case: Overview) -> str:
+    return f"➡️ {plain(t.said(case.next), 300)}"
+
+
+def _code_fix(t: Strings, fix: CodeFix) -> str:
+    """The whole task, which is what the button sends."""
+    return lines(
+        t("investigation.code_fix", worker=code(fix.worker, 64)), quote(fix.task, 600, 600)
+    )
+
+
+def _unstarted_fix(case: Overview) -> CodeFix | None:
+    is_open = case.state == "resolved" and not (case.fix_run_id or case.applied)
+    return case.verdicts[-1].code_fix if is_open else None
+
+
 def _actions(t: Strings, case: Overview) -> list[Control]:
-    take_over = button(t("investigation.take_over"), f"inv-take:{case.id}")
-    if case.state in _CLOSED:
-        return [_reopen(t, case), take_over]
-    return [_retry(t, case) if case.failure else _submit(t, case), take_over]
+    """What can be done now, the likeliest first."""
+
+    def offer(label: str, verb: str, style: ButtonStyle = ButtonStyle.secondary) -> Control:
+        return button(t(f"investigation.button.{label}"), f"inv-{verb}:{case.id}", style)
+
+    controls = []
+    if case.failure:
+        controls.append(offer("retry", "retry", ButtonStyle.primary))
+    elif case.state in ("intake", "awaiting_evidence"):
+        controls.append(submit_button(t, case))
+    if _unstarted_fix(case):
+        controls.append(offer("fix", "fix", ButtonStyle.primary))
+    if case.applied and case.applied.action == "fix_applied":
+        controls.append(offer("rolled_back", "rolledback"))
+    elif case.state == "resolved":
+        controls.append(offer("applied", "applied"))
+    if case.state in CLOSED:
+        controls.append(offer("reopen", "reopen"))
+    return controls
 
 
-def _submit(t: Strings, case: Overview) -> Control:
-    return button(t("investigation.submit"), f"inv-submit:{case.id}", ButtonStyle.primary)
-
-
-def _retry(t: Strings, case: Overview) -> Control:
-    return button(t("investigation.retry"), f"inv-retry:{case.id}", ButtonStyle.primary)
-
-
-def _reopen(t: Strings, case: Overview) -> Control:
-    return button(t("investigation.reopen"), f"inv-reopen:{case.id}")
+def _take_over(t: Strings, case: Overview) -> Control:
+    return button(t("investigation.button.take_over"), f"inv-take:{case.id}")
 
 
 def _multi_menu(

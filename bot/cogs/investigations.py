@@ -1,21 +1,26 @@
 """/investigate, the /investigation commands, and the buttons of an investigation's cards."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import discord
-from msgspec import Struct, convert, json
+from msgspec import UNSET, Struct, convert, json
 from msgspec.structs import replace
 
 from bot.card import MAX_FILE_BYTES, Card, Upload, modal, text_field
-from bot.cards.investigation import batch_card, brief_card, checklist_card, entry_card, tracker_card
+from bot.cards.evidence import CLOSED, Piece, batch_card, evidence_card, evidence_form, time_field
+from bot.cards.investigation import brief_card, checklist_card, entry_card, is_newest, tracker_card
 from bot.delivery import Delivery
-from bot.feature import Feature, command, filled, handles, renders
+from bot.feature import Feature, chosen, command, filled, handles, in_time_for_form, renders
 from bot.launch import announce, content_of, destination_of, upload
 from bot.models import (
+    Applied,
     Attachment,
     DiscordOrigin,
     Evidence,
+    EvidenceCorrection,
+    FixRequest,
     Intake,
     Investigation,
     InvestigationPayload,
@@ -24,10 +29,11 @@ from bot.models import (
     Reason,
 )
 from bot.places import place_of
-from bot.replies import UserError, reply, strings
+from bot.replies import UserError, is_private, redraw, reply, strings
 from bot.runtime import segment
 
 _ROUTE = "/v1/investigations"
+_WITH_REPORT = ("verified", "escalated", "abandoned", "fix_applied", "rollback_applied")
 
 
 class Investigations(Feature):
@@ -43,10 +49,12 @@ class Investigations(Feature):
             return checklist_card(t, case, entry)
         if payload.card == "tracker":
             return tracker_card(t, case, entry)
+        # A card that has lost its buttons is only edited, and an edit keeps its report.
+        edit_only = bool(delivery.message_id) and not is_newest(case, entry)
         files = []
-        if entry.state in ("resolved", "escalated", "abandoned"):
+        if entry.state in CLOSED and entry.action in _WITH_REPORT and not edit_only:
             files = [Upload("report.md", await self.bot.runtime.download(f"{path}/report"))]
-        return entry_card(t, case, entry, files)
+        return dataclasses.replace(entry_card(t, case, entry, files), edit_only=edit_only)
 
     @command("investigate", answer="public")
     async def investigate(
@@ -73,8 +81,13 @@ class Investigations(Feature):
 
     @command("investigation brief")
     async def brief(self, interaction: discord.Interaction) -> None:
-        case = await self.runtime(interaction).get(Overview, f"{_ROUTE}/{await _here(interaction)}")
+        case = await self._case(interaction, await _here(interaction))
         await reply(interaction, brief_card(strings(interaction), case))
+
+    @command("investigation evidence")
+    async def evidence(self, interaction: discord.Interaction) -> None:
+        case = await self._case(interaction, await _here(interaction))
+        await reply(interaction, evidence_card(strings(interaction), case))
 
     @command("investigation export")
     async def export(self, interaction: discord.Interaction) -> None:
@@ -111,7 +124,7 @@ class Investigations(Feature):
 
     @handles("inv-take")
     async def take_over_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        case = await self.runtime(interaction).get(Overview, f"{_ROUTE}/{segment(target)}")
+        case = await self._case(interaction, target)
         if case.owner.id == f"discord:{interaction.user.id}":
             await reply(interaction, brief_card(strings(interaction), case))
         else:
@@ -121,13 +134,65 @@ class Investigations(Feature):
     async def reopen_clicked(self, interaction: discord.Interaction, target: str) -> None:
         t = strings(interaction)
         why = text_field(t("investigation.why"), "reason", required=False)
-        form = modal(t("investigation.reopen"), f"inv-reason:{target}", [why])
+        form = modal(t("investigation.button.reopen"), f"inv-reason:{target}", [why])
         await interaction.response.send_modal(form)
 
     @handles("inv-reason")
     async def reason_given(self, interaction: discord.Interaction, target: str) -> None:
         reason = filled(interaction).get("reason", "")
         await self._act(interaction, target, "reopen", Reason(reason=reason))
+
+    @handles("inv-resume")
+    async def reopen_with_draft_clicked(
+        self, interaction: discord.Interaction, target: str
+    ) -> None:
+        await self._act(interaction, target, "reopen", Reason())
+
+    @handles("inv-fix")
+    async def fix_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        await self._act(interaction, target, "fix", FixRequest())
+
+    @handles("inv-applied", answer="modal")
+    async def applied_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        await _ask_when(interaction, target, "fix")
+
+    @handles("inv-rolledback", answer="modal")
+    async def rolled_back_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        await _ask_when(interaction, target, "rollback")
+
+    @handles("inv-recorded")
+    async def applied_given(self, interaction: discord.Interaction, target: str) -> None:
+        (investigation, _, what), given = target.partition(":"), filled(interaction)
+        body = Applied(what=what, at=given.get("time") or None, note=given.get("note", ""))
+        await self._act(interaction, investigation, "applied", body)
+
+    @handles("inv-edit", answer="modal")
+    async def edit_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        investigation, _, piece_id = target.partition(":")
+        async with in_time_for_form():
+            case = await self._case(interaction, investigation)
+        piece = _piece(case, piece_id or chosen(interaction))
+        await interaction.response.send_modal(evidence_form(strings(interaction), case, piece))
+
+    @handles("inv-edited")
+    async def edit_given(self, interaction: discord.Interaction, target: str) -> None:
+        (investigation, _, piece_id), given = target.partition(":"), filled(interaction)
+        body = EvidenceCorrection(
+            kind=given.get("kind") or UNSET,
+            source=given.get("source", ""),
+            captured_at=given.get("time") or UNSET,
+        )
+        path = f"{_ROUTE}/{segment(investigation)}/evidence/{segment(piece_id)}"
+        await self.runtime(interaction).request("PATCH", path, body)
+        if is_private(interaction):
+            case = await self._case(interaction, investigation)
+            await redraw(interaction, evidence_card(strings(interaction), case))
+
+    @handles("inv-page")
+    async def older_clicked(self, interaction: discord.Interaction, target: str) -> None:
+        investigation, _, page = target.partition(":")
+        case = await self._case(interaction, investigation)
+        await redraw(interaction, evidence_card(strings(interaction), case, int(page)))
 
     @handles("inv-discard")
     async def discard_clicked(self, interaction: discord.Interaction, target: str) -> None:
@@ -155,6 +220,29 @@ class Investigations(Feature):
         self, interaction: discord.Interaction, investigation: str, action: str, body: Struct
     ) -> None:
         await self.runtime(interaction).post(f"{_ROUTE}/{segment(investigation)}/{action}", body)
+        if is_private(interaction):  # A private brief, which no delivery brings up to date.
+            case = await self._case(interaction, investigation)
+            await redraw(interaction, brief_card(strings(interaction), case))
+
+    async def _case(self, interaction: discord.Interaction, investigation: str) -> Overview:
+        return await self.runtime(interaction).get(Overview, f"{_ROUTE}/{segment(investigation)}")
+
+
+async def _ask_when(interaction: discord.Interaction, investigation: str, what: str) -> None:
+    t = strings(interaction)
+    fields = [
+        time_field(t, t("investigation.form.when"), t("investigation.form.when.hint")),
+        text_field(t("investigation.form.note"), "note", required=False),
+    ]
+    form = modal(t(f"investigation.form.{what}"), f"inv-recorded:{investigation}:{what}", fields)
+    await interaction.response.send_modal(form)
+
+
+def _piece(case: Overview, piece_id: str) -> Piece:
+    pieces: list[Piece] = [*case.evidence, *case.draft]
+    if (piece := next((each for each in pieces if each.id == piece_id), None)) is None:
+        raise UserError("investigation.piece_gone")
+    return piece
 
 
 async def _destination(interaction: discord.Interaction, text: str) -> DiscordOrigin:

@@ -5,14 +5,16 @@ from datetime import UTC, datetime
 import pytest
 
 from agent_runtime.demo import investigation as demo
-from agent_runtime.demo.model import Fail
+from agent_runtime.demo.model import Fail, Say, Write
 from bot.cards.investigation import brief_card, checklist_card, tracker_card
 from bot.models import (
     Author,
+    CheckOutcome,
     Entry,
     FollowUpRequest,
     InvestigationsCheck,
     Overview,
+    Sentence,
     Verdict,
     Weighed,
 )
@@ -20,11 +22,16 @@ from bot.strings import Strings
 from bot.text.markup import length
 from bot.text.splitter import split
 from tests.support.discord_world import controls
-from tests.support.investigations import PNG
+from tests.support.investigations import PNG, confirm_at_once
+from tests.support.waiting import eventually
 
 
 def files_of(bundle):
     return [(each["name"], each["text"].encode("utf-16")) for each in bundle]
+
+
+def verbs(message):
+    return [each["custom_id"].partition(":")[0] for each in controls(message)]
 
 
 def thread_of(team, interaction, containing):
@@ -51,7 +58,10 @@ def test_two_people_take_an_investigation_to_its_report(team):
     discord.click(ada, kept, "inv-submit")
     tracker = discord.wait_for(thread, "Reply with what you found")
     assert "**H1 · 55%** Another job" in discord.wait_for(thread, "Hypotheses, round 1")["content"]
-    assert "```sql\nSELECT count(*)" in discord.wait_for(thread, "Please check")["content"]
+    checklist = discord.wait_for(thread, "Please check")["content"]
+    assert "```sql\nSELECT count(*)" in checklist
+    assert "0 → Locks are ruled out" in checklist
+    assert not controls(discord.wait_for(thread, "What have you seen"))
     assert "lunch" not in team.model.asked(demo.SYMPTOM)[0].prompt
 
     discord.click(ada, tracker, "inv-done", "chk-001")
@@ -60,6 +70,7 @@ def test_two_people_take_an_investigation_to_its_report(team):
     brief = discord.wait_for(thread, "has taken over")["content"]
     assert "Export the last days" in brief
     assert "Count waiting locks" not in brief
+    discord.wait(lambda: "inv-take" not in verbs(tracker))
 
     discord.say(lee, thread, files=files_of(demo.BUNDLES[1]))
     discord.click(lee, discord.wait_for(thread, "Kept `locks.txt`"), "inv-submit")
@@ -72,7 +83,7 @@ def test_two_people_take_an_investigation_to_its_report(team):
     (archive,) = discord.files(exported).items()
     cut = (archive[0], archive[1][:100])
     refused = discord.slash(ada, team.channel, "investigation import", file=cut, locale="ko")
-    assert "it is not a zip" in discord.answer_to(refused, "압축 파일")["content"]
+    assert "손상되었거나 잘렸습니다" in discord.answer_to(refused, "압축 파일")["content"]
     imported = discord.slash(ada, team.channel, "investigation import", file=archive)
     copy = thread_of(team, imported, "nightly settlement")
     assert "List the ledger's indexes" in discord.wait_for(copy, "Please check")["content"]
@@ -85,9 +96,10 @@ def test_two_people_take_an_investigation_to_its_report(team):
 
     discord.submit(ada, discord.click(ada, end, "inv-reopen"), "Slow again.")
     assert "> Slow again." in discord.wait_for(copy, "reopened")["content"]
+    discord.wait(lambda: not controls(end))
 
 
-def test_a_failed_turn_offers_a_retry_and_a_closed_thread_is_left_alone(team):
+def test_a_failed_turn_offers_a_retry_and_a_closed_thread_offers_to_reopen(team):
     discord, ada, symptom = team.discord, team.ada, "야간 정산이 화요일부터 느립니다"
     team.model.on(symptom, Fail(400))
     thread = thread_of(
@@ -95,18 +107,67 @@ def test_a_failed_turn_offers_a_retry_and_a_closed_thread_is_left_alone(team):
     )
     discord.click(ada, discord.wait_for(thread, "지금까지 확인한"), "inv-submit")
     failed = discord.wait_for(thread, "결과를 내지 못했습니다")
+    assert "> 모델 호출이 실패했습니다" in failed["content"]
+    assert "증거는 모두 보관되어 있습니다. 다시 시도" in failed["content"]
 
     demo.script(team.model, symptom)
     discord.click(ada, failed, "inv-retry")
     discord.wait_for(thread, "1차 가설")
+    assert not controls(failed)
     again = discord.slash(ada, thread, "investigate", symptom="Another one")
     assert "a thread of its own" in discord.answer_to(again, "thread")["content"]
 
     discord.slash(ada, thread, "investigation escalate", reason="DBA에게 넘깁니다")
-    assert "report.md" in discord.files(discord.wait_for(thread, "DBA에게 넘깁니다"))
-    thanks = discord.say(ada, thread, "감사합니다")
-    team.flush(thread)
-    assert team.replies_to(thanks) == discord.posted(thread, "📥") == []
+    escalated = discord.wait_for(thread, "DBA에게 넘깁니다")
+    assert "## ada 님이 이관함" in discord.files(escalated)["report.md"].decode()
+
+    late = discord.say(ada, thread, "대기 중인 락 0건")
+    offer = discord.wait_for(thread, "종료된 조사입니다")
+    assert "`대기 중인 락 0건` 보관 · 메모" in offer["content"]
+    form = discord.click(ada, offer, "inv-edit")
+    link = controls(form.modal)[1]["value"]
+    assert link.endswith(f"/{thread}/{late['id']}")
+    discord.submit(ada, form, "query_result", "db-1", "2026-03-03 18:30 +09:00")
+    discord.wait(lambda: "쿼리 결과 · db-1 · <t:1772530200:f>" in offer["content"])
+    team.model.on(symptom, Fail(400))
+    discord.click(ada, offer, "inv-resume")
+    discord.wait(lambda: not controls(offer) and not controls(escalated))
+    eventually(lambda: "대기 중인 락 0건" in team.model.asked(symptom)[-1].prompt)
+
+
+def test_a_fix_in_the_code_is_one_button_away_and_people_record_what_they_applied(team):
+    discord, ada, symptom = team.discord, team.ada, "Fees are off by one won"
+    task = "Round the fee half up, once."
+    confirm_at_once(team.model, symptom, code_fix={"worker": "wallet-api", "task": task})
+    thread = thread_of(
+        team, discord.slash(ada, team.channel, "investigate", symptom=symptom), "Fees"
+    )
+    discord.click(ada, discord.wait_for(thread, "What have you seen"), "inv-submit")
+    discord.wait_for(thread, "Reply with what you found")
+    discord.say(ada, thread, files=[("message.txt", b"fee(33) = 0\n")])
+    discord.click(ada, discord.wait_for(thread, "Kept `fee(33) = 0`"), "inv-submit")
+    verdict = discord.wait_for(thread, "Cause confirmed")
+    assert "**Prevention**\n- Alert on any" in verdict["content"]
+    assert f"> {task}" in verdict["content"]
+
+    team.model.on("Your next task", Write("half_up.py", "HALF = 1\n"), Say("Rounded."))
+    discord.click(ada, verdict, "inv-fix")
+    started = discord.wait_for(thread, "started a code run")
+    discord.wait_for(thread, "wallet-api/half_up.py")
+    assert (verbs(verdict), verbs(started)) == ([], ["inv-applied", "inv-reopen"])
+    team.model.on("Why half up?", Say("The contract says so."))
+    discord.say(ada, thread, "Why half up?")
+    discord.wait_for(thread, "The contract says so.")
+
+    discord.submit(ada, discord.click(ada, started, "inv-applied"), "", "Deployed as v42.")
+    applied = discord.wait_for(thread, "applied the fix")
+    assert (
+        b"| ada | fix applied | vdc-001 | Deployed as v42. |" in discord.files(applied)["report.md"]
+    )
+    discord.wait(lambda: not controls(started))
+    assert verbs(applied) == ["inv-rolledback", "inv-reopen"]
+    listed = discord.answer_to(discord.slash(ada, thread, "investigation evidence"))
+    assert "ev-002 `fee(33) = 0`" in listed["content"]
 
 
 @pytest.mark.parametrize("language", ["en", "ko"])
@@ -114,6 +175,7 @@ def test_the_largest_case_fits_and_no_command_is_cut(language):
     t, long = Strings(language), "@everyone *긴 말* " * 250
     command = "grep -e " + "x" * 1490
     check = demo.FIRST_ROUND["checks"][0] | {"action": long, "command": command}
+    check["outcomes"] = [CheckOutcome(if_seen=long, means=long)] * 4
     checks = [InvestigationsCheck(**check, id=f"chk-{n:03}") for n in range(1, 16)]
     suspect = {"statement": long, "reasoning": "", "confidence": 0.5, "observations": []}
     owner, at = Author(id="discord:1", name="ada"), datetime(2026, 3, 3, tzinfo=UTC)
@@ -142,6 +204,12 @@ def test_the_largest_case_fits_and_no_command_is_cut(language):
         marks={"chk-002": "impossible"},
         audit=[entry],
         failure=None,
+        next=Sentence(code="next", en="Submit.", ko="제출하세요."),
+        reads_source=False,
+        fix_run_id=None,
+        applied=None,
+        evidence=[],
+        kinds={},
         report_run_id=None,
         bundles=[],
         draft=[],

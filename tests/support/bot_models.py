@@ -19,7 +19,9 @@ SCHEMAS = """
     Parcel Preset Problem Reason Reloaded RequestChangesBody Resume RollCall RunPage RunRequest
     Schedule ScheduleRequest Status SteerRunBody Stop UsageReport Waived WaiverRequest Watched
     Whereabouts Wording WriteOptions *Details *Payload
+    Applied EvidenceCorrection FixRequest
 """.split()  # noqa: SIM905
+PATCHES = ("NewChoice", "EvidenceCorrection")
 
 
 def shape(schema, patch=False):
@@ -46,7 +48,7 @@ def shape(schema, patch=False):
 
 def source(openapi):
     schemas = openapi["components"]["schemas"]
-    shapes = {name: shape(each, patch=name == "NewChoice") for name, each in schemas.items()}
+    shapes = {name: shape(each, patch=name in PATCHES) for name, each in schemas.items()}
     # A time that someone typed is passed on as it is, for the runtime to read or refuse.
     del shapes["ScheduleRequest"]["properties"]["at"]["anyOf"][0]["format"]
     code = generate(

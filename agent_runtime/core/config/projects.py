@@ -110,6 +110,7 @@ class Project(Section):
     lead: AgentChoice | None = None
     default_worker: str | None = None
     auto_delegate: bool = True
+    investigations_read_source: bool = False
     protected: tuple[str, ...] = ()
     ignore: tuple[RootGlob, ...] = ()
     gate: GateConfig = GateConfig()

@@ -2,27 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import say
 from agent_runtime.features.investigations.case import Case
 from agent_runtime.features.investigations.documents import (
     Check,
+    CheckOutcome,
     Claim,
+    CodeFix,
     Conclusion,
     Document,
     Errand,
     FollowUpRequest,
     Hypothesis,
+    Prose,
     Verdict,
     numbered,
 )
 
 
+class AskedCheck(Errand):
+    outcomes: tuple[CheckOutcome, ...] = Field(min_length=2, max_length=4)
+
+
 class Hypotheses(Record):
     hypotheses: tuple[Claim, ...] = Field(min_length=2, max_length=4)
-    checks: tuple[Errand, ...] = Field(min_length=1, max_length=15)
+    checks: tuple[AskedCheck, ...] = Field(min_length=1, max_length=15)
 
     def documents(self, case: Case) -> list[Document]:
         hypotheses = [
@@ -33,10 +42,21 @@ class Hypotheses(Record):
 
 
 class Finding(Conclusion):
-    checks: tuple[Errand, ...] = Field((), max_length=15, description="Only if undecided.")
+    prevention: tuple[Prose, ...] = Field(
+        (), max_length=10, description="What keeps it from happening again, or finds it sooner."
+    )
+    code_fix: CodeFix | None = None
+    checks: tuple[AskedCheck, ...] = Field((), max_length=15, description="Only if undecided.")
+
+    @model_validator(mode="after")
+    def _plans_prevention(self) -> Self:
+        if self.outcome == "confirmed" and not self.prevention:
+            raise ValueError(say("investigation.rule.prevention"))
+        return self
 
     def documents(self, case: Case) -> list[Document]:
-        fields = self.model_dump(exclude={"checks"})
+        unwanted = () if self.outcome == "confirmed" else ("prevention", "code_fix")
+        fields = self.model_dump(exclude={"checks", *unwanted})
         fields["evidence"] = _ids("ev", self.evidence)
         for assessment in fields["assessments"]:
             (assessment["hypothesis"],) = _ids("h", [assessment["hypothesis"]])
@@ -45,7 +65,7 @@ class Finding(Conclusion):
         return [verdict, _request(case, self.checks)] if asks else [verdict]
 
 
-def _request(case: Case, errands: Sequence[Errand]) -> FollowUpRequest:
+def _request(case: Case, errands: Sequence[AskedCheck]) -> FollowUpRequest:
     earlier = case.every(FollowUpRequest)
     urgent_first = sorted(errands, key=lambda each: ("high", "medium", "low").index(each.priority))
     checks = tuple(

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,9 @@ from pydantic import BaseModel, ValidationError
 from agent_runtime.core import yaml_files
 from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.decoding import image_type
-from agent_runtime.core.errors import Invalid, SimdeongError, TooLarge, explain
+from agent_runtime.core.errors import Invalid, SimdeongError, TooLarge
+from agent_runtime.core.faults import describe
+from agent_runtime.core.sentences import Language, Sentence, say
 from agent_runtime.core.storage import Storage
 from agent_runtime.features.investigations import report, rules
 from agent_runtime.features.investigations.case import Case
@@ -29,14 +32,15 @@ from agent_runtime.features.investigations.documents import (
     hash_of,
     numbered,
 )
+from agent_runtime.features.investigations.unzipping import EXPORTED, STATE, damaged, foreign, unzip
 
 M = TypeVar("M", bound=BaseModel)
 P = TypeVar("P", bound=Piece)
 
 MAX_BYTES = 80 * 2**20
-_MAX_UNPACKED = 128 * 2**20
-_MAX_FILES = 4000
-_STATE, _DRAFT = "state.yaml", "draft.yaml"
+_DRAFT, _REPORT = "draft.yaml", "report.md"
+# An export's state is known by either, so that damage to one does not make it foreign.
+_OWN_ID, _OWN_FIELDS = re.compile("inv_[0-9a-f]{20}"), {"symptom", "owner", "marks", "audit"}
 _FOLDERS = {"evb": "bundles", "h": "hypotheses", "flr": "requests", "vdc": "verdicts"}
 
 
@@ -53,7 +57,13 @@ class Unpacked:
     """The evidence, by its hash."""
 
 
-def pack(storage: Storage, investigation_id: str, case: Case, draft: Sequence[Piece]) -> bytes:
+def pack(
+    storage: Storage,
+    investigation_id: str,
+    case: Case,
+    draft: Sequence[Piece],
+    language: Language = "en",
+) -> bytes:
     def with_texts(holder: EvidenceBundle | _Draft) -> BaseModel:
         items = [
             piece.model_copy(update={"text": storage.blob(piece.sha256).read_bytes().decode()})
@@ -63,7 +73,7 @@ def pack(storage: Storage, investigation_id: str, case: Case, draft: Sequence[Pi
         ]
         return holder.model_copy(update={"items": tuple(items)})
 
-    records: dict[str, BaseModel] = {_STATE: case.session(investigation_id)}
+    records: dict[str, BaseModel] = {STATE: case.session(investigation_id)}
     for each in case.documents:
         records[_path(each.id)] = with_texts(each) if isinstance(each, EvidenceBundle) else each
     if draft:
@@ -78,31 +88,30 @@ def pack(storage: Storage, investigation_id: str, case: Case, draft: Sequence[Pi
             archive.writestr(path, yaml_files.dump(named_first))
         for path, sha256 in images.items():
             archive.writestr(path, storage.blob(sha256).read_bytes(), zipfile.ZIP_STORED)
-        archive.writestr("report.md", report.render(case))
+        archive.writestr(_REPORT, report.render(case, language))
     return packed.getvalue()
 
 
 def unpack(data: bytes, gate: GateConfig) -> Unpacked:
     """Touches neither the disk nor the database, so a refusal changes nothing."""
     files = _Files(data)
-    session, case = files.record(_STATE, SessionState), Case()
-    if len(session.audit) > 2 * rules.MAX_ENTRIES:
-        raise TooLarge(f"The audit trail has more than {2 * rules.MAX_ENTRIES:,} entries.")
+    session, case = files.session(), Case()
+    if len(session.audit) > (most := 2 * rules.MAX_ENTRIES):
+        raise TooLarge(say("archive.too_many_entries", entries=most))
     for entry in session.audit:
         documents = [files.document(*named) for named in _in_order(entry)]
-        with _errors_in(f"{_STATE}, audit entry {len(case.audit) + 1}"):
+        with _errors_in(say("archive.entry", file=STATE, number=len(case.audit) + 1)):
             case = _replayed(case, entry, documents)
-    with _errors_in(_STATE):
+    with _errors_in(STATE):
         _require_numbering(case)
         for name, value in case.session(session.id):
             if getattr(session, name) != value:
-                raise ValueError(f"its {name} does not follow from its audit trail")
+                raise Invalid(say("archive.does_not_follow", field=name))
     if case.request:
         with _errors_in(_path(case.request.id)):
             _raise_first(rules.unsafe_checks(case.request, gate))
     draft = files.draft()
-    if not rules.has_room_for((*case.items, *draft)):
-        raise TooLarge(f"The archive holds too much. {rules.ROOM}")
+    rules.require_room_for((*case.items, *draft))
     return Unpacked(session.id, case, draft, files.contents)
 
 
@@ -110,13 +119,34 @@ class _Files:
     def __init__(self, data: bytes) -> None:
         self.contents: dict[str, bytes] = {}
         self._yaml = yaml_files.Reader()
-        self._files = _unzip(data)
+        self._files = unzip(data)
+
+    def session(self) -> SessionState:
+        """Other programs have a `state.yaml` too, so whose it is comes before what it lacks."""
+        try:
+            if not isinstance(fields := self._load(STATE), dict):
+                raise damaged(say("archive.in_file", file=STATE, cause=say("archive.empty")))
+        except Invalid:
+            if _REPORT in self._files or any(map(EXPORTED.fullmatch, self._files)):
+                raise
+            fields = {}
+        if not (_OWN_ID.match(str(fields.get("id"))) or fields.keys() >= _OWN_FIELDS):
+            raise foreign(say("archive.other_state"))
+        if re.fullmatch("[2-9]|[1-9][0-9]{1,3}", version := str(fields.get("format"))):
+            raise Invalid(say("archive.newer", format=version), code="newer_archive")
+        with _errors_in(STATE):
+            return SessionState.model_validate(fields)
 
     def record(self, path: str, model: type[M]) -> M:
+        found = self._load(path)
+        with _errors_in(path):
+            return model.model_validate(found)
+
+    def _load(self, path: str) -> Any:
         with _errors_in(path):
             if path not in self._files:
-                raise ValueError("it is missing")
-            return model.model_validate(self._yaml.load(self._files.pop(path)))
+                raise Invalid(say("archive.missing"))
+            return self._yaml.load(self._files.pop(path))
 
     def document(self, document_id: str, sha256: str) -> Document:
         path = _path(document_id)
@@ -126,7 +156,7 @@ class _Files:
                 items = tuple(map(self._take_content, document.items))
                 document = document.model_copy(update={"items": items})
             if hash_of(document) != sha256:
-                raise ValueError("it does not match its hash in the audit trail")
+                raise Invalid(say("archive.document_hash"))
         return document
 
     def draft(self) -> list[Piece]:
@@ -135,46 +165,17 @@ class _Files:
             return list(map(self._take_content, pieces))
 
     def _take_content(self, piece: P) -> P:
+        name = repr(piece.name)
         if piece.is_text:
             content = (piece.text or "").encode()
         elif (content := self._files.get(_image_path(piece), b"")) == b"":
-            raise ValueError(f"the screenshot {_image_path(piece)} is missing")
+            raise Invalid(say("archive.no_screenshot", file=_image_path(piece)))
         if (len(content), hashlib.sha256(content).hexdigest()) != (piece.size, piece.sha256):
-            raise ValueError(f"the evidence {piece.name!r} does not match its size and hash")
+            raise Invalid(say("archive.evidence_hash", name=name))
         if not piece.is_text and image_type(content) != piece.media_type:
-            raise ValueError(f"the evidence {piece.name!r} is no {piece.media_type}")
+            raise Invalid(say("archive.evidence_type", name=name, media_type=piece.media_type))
         self.contents[piece.sha256] = content
         return piece.model_copy(update={"text": None})
-
-
-def _unzip(data: bytes) -> dict[str, bytes]:
-    # zipfile allocates a record for every entry on opening, so count the entries first.
-    if data.count(b"PK\x01\x02") > _MAX_FILES:
-        raise TooLarge(f"The archive has more than {_MAX_FILES:,} files.")
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            entries = archive.infolist()
-            if sum(entry.file_size for entry in entries) > _MAX_UNPACKED:
-                raise TooLarge(f"The archive unpacks to more than {_MAX_UNPACKED // 2**20} MiB.")
-            files = {e.filename.replace("\\", "/"): _inflate(archive, e) for e in entries}
-    except SimdeongError:
-        raise
-    except Exception as error:  # zipfile passes on whatever its readers raise.
-        raise _refusal(f"it is not a zip, or it is damaged ({error!s:.200})") from None
-    if len(files) < len(entries):
-        raise _refusal("it holds two files of the same name")
-    # Someone who unpacks an export and zips it again often puts it in a folder.
-    state = min((p for p in files if p.rpartition("/")[2] == _STATE), key=len, default=_STATE)
-    root = state.removesuffix(_STATE)
-    return {path.removeprefix(root): each for path, each in files.items() if path.startswith(root)}
-
-
-def _inflate(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    """zipfile stops at an entry's declared size only for these methods, and with `read(size)`."""
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise _refusal("it is not compressed with Deflate. Zip it again with the usual settings")
-    with archive.open(entry) as file:
-        return file.read(entry.file_size)
 
 
 def _in_order(entry: Entry) -> list[tuple[str, str]]:
@@ -184,9 +185,9 @@ def _in_order(entry: Entry) -> list[tuple[str, str]]:
 
 
 def _replayed(case: Case, entry: Entry, documents: Sequence[Document]) -> Case:
-    after = case.then(entry.action, entry.by, entry.at, documents, entry.note, entry.marks)
+    after = case.then(entry.action, entry.by, entry.at, documents, entry.note, entry.marks, entry)
     if after.audit[-1] != entry:
-        raise ValueError("it does not match its hash")
+        raise Invalid(say("archive.entry_hash"))
     _raise_first(rules.faults(case, entry.action, documents))
     return after
 
@@ -198,27 +199,23 @@ def _require_numbering(case: Case) -> None:
     series["chk"] = [check for each in case.every(FollowUpRequest) for check in each.checks]
     for prefix, records in series.items():
         for number, record in enumerate(records, 1):
-            if record.id != numbered(prefix, number):
-                raise ValueError(f"{record.id} stands where {numbered(prefix, number)} should")
+            if record.id != (expected := numbered(prefix, number)):
+                raise Invalid(say("archive.numbering", found=record.id, expected=expected))
 
 
-def _raise_first(faults: Iterator[str]) -> None:
+def _raise_first(faults: Iterator[Sentence]) -> None:
     if fault := next(faults, None):
-        raise ValueError(fault)
+        raise Invalid(fault)
 
 
 @contextmanager
-def _errors_in(where: str) -> Iterator[None]:
+def _errors_in(file: Sentence | str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise _refusal(f"{where}: {explain(error.errors())}") from None
-    except (ValueError, SimdeongError) as error:
-        raise _refusal(f"{where}: {error}") from None
-
-
-def _refusal(cause: str) -> Invalid:
-    return Invalid(f"Cannot import this archive: {cause.rstrip('.')}.", code="damaged_archive")
+        raise damaged(say("archive.in_file", file=file, cause=describe(error.errors()))) from None
+    except SimdeongError as error:
+        raise damaged(say("archive.in_file", file=file, cause=error.message)) from None
 
 
 def _path(document_id: str) -> str:

@@ -1,4 +1,7 @@
-"""Queues Discord cards for each action. The bot fetches the investigation when it renders one."""
+"""Queues Discord cards for each action. The bot fetches the investigation when it renders one.
+
+Buttons stand on the newest card only, so each action also has the card before it drawn again.
+"""
 
 from sqlalchemy import Connection
 
@@ -7,29 +10,34 @@ from agent_runtime.core.schema import now
 from agent_runtime.deliveries import discord
 from agent_runtime.deliveries.payloads import Fate, InvestigationCard, InvestigationPayload
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.features.investigations import store
+from agent_runtime.features.investigations.case import CLOSED
 from agent_runtime.features.investigations.store import Investigation, InvestigationAdvanced
+
+_MINOR = ("marked", "corrected")
+_ASKING = ("hypothesized", "verified", "reopened", "imported")
 
 
 def post_investigation(conn: Connection, runtime: Runtime, event: InvestigationAdvanced) -> None:
-    investigation, case = event.investigation, event.case
-    entry = case.audit[-1]
-    if entry.action not in ("marked", "retried"):
+    investigation, (*earlier, entry) = event.investigation, event.case.audit
+    draft = store.draft(conn, investigation.id)
+    if entry.action not in (*_MINOR, "retried"):
         _show(conn, investigation, "move", entry.number)
+    if entry.action not in _MINOR and (major := [e for e in earlier if e.action not in _MINOR]):
+        _redraw(conn, investigation, "move", major[-1].number)
 
     # A checklist can span several messages, so its progress is on a short "tracker" card.
-    asking = [
-        each
-        for each in case.audit
-        if each.state == "awaiting_evidence"
-        and each.action in ("hypothesized", "verified", "reopened", "imported")
-    ]
-    if asking and asking[-1] is entry:
+    asked = [e for e in earlier if e.state == "awaiting_evidence" and e.action in _ASKING]
+    if asked and (earlier[-1].state == "awaiting_evidence"):
+        _redraw(conn, investigation, "tracker", asked[-1].number)
+    answered_at_once = entry.action == "reopened" and draft
+    if entry.state == "awaiting_evidence" and entry.action in _ASKING and not answered_at_once:
         _show(conn, investigation, "checklist", entry.number)
         _show(conn, investigation, "tracker", entry.number)
-    elif asking and entry.action in ("marked", "submitted", "escalated", "abandoned"):
-        since = case.audit[asking[-1].number :]
-        if all(each.action != "imported" for each in since):
-            _show(conn, investigation, "tracker", asking[-1].number)
+
+    if earlier and entry.state in CLOSED and earlier[-1].state not in CLOSED:
+        for batch in dict.fromkeys(each.batch for each in draft):
+            _redraw(conn, investigation, "batch", batch)  # Its Submit becomes Reopen.
 
 
 def show_batch(conn: Connection, investigation: Investigation, batch: str, fate: Fate) -> None:
@@ -51,3 +59,9 @@ def _show(
     if fate:
         payload["fate"] = fate
     discord.show(conn, conversation.place, conversation.project, "investigation", subject, payload)
+
+
+def _redraw(
+    conn: Connection, investigation: Investigation, card: InvestigationCard, about: int | str
+) -> None:
+    discord.redraw(conn, "investigation", f"{investigation.id}:{card}:{about}")

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from agent_runtime.core.errors import Conflict
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.features.investigations.documents import (
     Action,
     Assessment,
@@ -17,6 +18,7 @@ from agent_runtime.features.investigations.documents import (
     Hypothesis,
     Item,
     Mark,
+    Particulars,
     SessionState,
     State,
     Verdict,
@@ -43,7 +45,13 @@ _POSSIBLE_IN: dict[Action, tuple[State, ...]] = {
     "abandoned": (*OPEN, "escalated"),
     "reopened": CLOSED,
     "imported": (*OPEN, *CLOSED),
+    "corrected": (*OPEN, *CLOSED),
+    "fix_started": ("resolved",),
+    # People may reopen an investigation first, and roll its fix back afterwards.
+    "fix_applied": (*OPEN, *CLOSED),
+    "rollback_applied": (*OPEN, *CLOSED),
 }
+APPLYING: tuple[Action, ...] = ("fix_applied", "rollback_applied")
 _AFTER_BUNDLE: dict[State, State] = {"intake": "hypothesizing", "awaiting_evidence": "verifying"}
 _AFTER_VERDICT: dict[str, State] = {
     "confirmed": "resolved",
@@ -65,6 +73,7 @@ class Case:
         documents: Sequence[Document] = (),
         note: str = "",
         marks: Mapping[str, Mark] | None = None,
+        particulars: Particulars | None = None,
     ) -> "Case":
         """Returns the case with one more audit entry. Raises Conflict if its state forbids that."""
         entry = Entry(
@@ -77,24 +86,31 @@ class Case:
             marks=dict(marks or {}),
             documents={each.id: hash_of(each) for each in documents},
             hash="0" * 64,
+            **{name: getattr(particulars, name, None) for name in Particulars.model_fields},
         )
         before = self.audit[-1].hash if self.audit else ""
-        chained = digest([before, entry.model_dump(mode="json", exclude={"hash"})])
-        entry = entry.model_copy(update={"hash": chained})
+        fields = entry.model_dump(mode="json", exclude={"hash"}, exclude_none=True)
+        entry = entry.model_copy(update={"hash": digest([before, fields])})
         return Case((*self.audit, entry), (*self.documents, *documents))
 
     def require(self, action: Action) -> None:
         if not self.audit:
             if action != "opened":
-                raise Conflict("An investigation begins by being opened.")
-        elif self.state in CLOSED and self.state not in _POSSIBLE_IN[action]:
-            raise Conflict(
-                f"This investigation is {self.state}. Reopen it first.", code="investigation_closed"
-            )
+                raise Conflict(say("investigation.not_opened"))
         elif self.state not in _POSSIBLE_IN[action]:
+            state = say(f"investigation.state.{self.state}")
+            if self.state in CLOSED:
+                raise Conflict(
+                    say("investigation.closed", state=state), code="investigation_closed"
+                )
             raise Conflict(
-                f"That cannot be done while the investigation is in the state {self.state}.",
-                code="investigation_moved_on",
+                say("investigation.moved_on", state=state), code="investigation_moved_on"
+            )
+        elif action in APPLYING and self.confirmed is None:
+            raise Conflict(say("investigation.no_fix"), code="no_confirmed_fix")
+        elif action in APPLYING and (last := self.applied) and last.action == action:
+            raise Conflict(
+                say("investigation.already_recorded", name=last.by.name), code="already_recorded"
             )
 
     def _after(self, action: Action, documents: Sequence[Document]) -> State:
@@ -147,7 +163,41 @@ class Case:
 
     @property
     def items(self) -> list[Item]:
-        return [item for bundle in self.every(EvidenceBundle) for item in bundle.items]
+        """All the submitted evidence, as people have corrected it."""
+        latest = {name: new for e in self.audit for name, new in (e.corrections or {}).items()}
+        return [
+            item.model_copy(update=dict(latest[item.id])) if item.id in latest else item
+            for bundle in self.every(EvidenceBundle)
+            for item in bundle.items
+        ]
+
+    @property
+    def confirmed(self) -> Verdict | None:
+        """The latest verdict that confirmed a cause."""
+        return next((v for v in reversed(self.every(Verdict)) if v.outcome == "confirmed"), None)
+
+    def since(self, verdict: Verdict) -> Sequence[Entry]:
+        return self.audit[next(e.number for e in self.audit if verdict.id in e.documents) :]
+
+    @property
+    def applied(self) -> Entry | None:
+        """What people last recorded about the latest confirmed fix."""
+        later = self.since(verdict) if (verdict := self.confirmed) else ()
+        return next((each for each in reversed(later) if each.action in APPLYING), None)
+
+    @property
+    def fix_run_id(self) -> str | None:
+        """The code run for the latest confirmed fix. An import leaves its run behind."""
+        later = self.since(verdict) if (verdict := self.confirmed) else ()
+        last = self.latest("fix_started", "imported")
+        return last.run_id if last in later else None
+
+    @property
+    def next_step(self) -> Sentence:
+        stage: str = "failed" if self.failure is not None else self.state
+        if self.state == "resolved" and self.applied:
+            stage = self.applied.action
+        return say(f"investigation.next.{stage}")
 
     @property
     def current_hypotheses(self) -> list[Hypothesis]:

@@ -1,4 +1,7 @@
-"""What an investigation is made of. The published JSON Schemas are generated from these models."""
+"""What an investigation is made of. The published JSON Schemas are generated from these models.
+
+Stored hashes cover every field that is not None. So a field that is added must default to None.
+"""
 
 import hashlib
 import json
@@ -15,6 +18,7 @@ from pydantic import (
 )
 
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import say
 
 State = Literal[
     "intake",
@@ -38,11 +42,19 @@ Action = Literal[
     "abandoned",
     "reopened",
     "imported",
+    "corrected",
+    "fix_started",
+    "fix_applied",
+    "rollback_applied",
+]
+EvidenceKind = Literal[
+    "log", "query_result", "command_output", "metric", "config", "screenshot", "note", "file"
 ]
 Mark = Literal["open", "done", "impossible"]
 Standing = Literal["open", "confirmed", "refuted"]
 
 MAX_NOTE = 20_000
+MAX_SOURCE = 300
 
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 Command = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1500)]
@@ -53,7 +65,7 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 def _in_utc(instant: datetime) -> datetime:
     """Normalises to UTC, so that the hash does not depend on the zone that a file uses."""
     if not 1970 < instant.year < 9999:
-        raise ValueError("the year is out of range")
+        raise ValueError(say("investigation.rule.year"))
     return instant.astimezone(UTC)
 
 
@@ -83,7 +95,17 @@ class Author(Exact):
     name: str = Field(max_length=200)
 
 
-class Piece(Exact):
+class Provenance(Exact):
+    """What a piece of evidence is, and where and when it was taken. Each may be unknown."""
+
+    kind: EvidenceKind | None = None
+    source: str | None = Field(None, min_length=1, max_length=MAX_SOURCE)
+    """The system, host or screen that it is from, or the link to its Discord message."""
+    captured_at: Instant | None = None
+    """When it was taken, or else when its Discord message was sent."""
+
+
+class Piece(Provenance):
     """A text or a screenshot. Text is masked before it is measured and hashed."""
 
     name: str = Field(min_length=1, max_length=200)
@@ -92,6 +114,7 @@ class Piece(Exact):
     sha256: Sha256
     by: Author
     at: Instant
+    """When the runtime received it."""
     text: str | None = None
     """Only in an export, where a screenshot is the file `images/<sha256>.<type>` instead."""
 
@@ -131,7 +154,7 @@ class Claim(Record):
     @model_validator(mode="after")
     def _can_be_refuted(self) -> Self:
         if all(each.effect != "refutes" for each in self.observations):
-            raise ValueError("one of the observations must refute the hypothesis")
+            raise ValueError(say("investigation.rule.refutable"))
         return self
 
 
@@ -166,8 +189,15 @@ class Errand(Record):
     minutes: int = Field(ge=1, le=1440)
 
 
+class CheckOutcome(Record):
+    if_seen: Prose = Field(description="A result that the check can have.")
+    means: Prose = Field(description="What follows from it for the hypotheses.")
+
+
 class Check(Errand, Exact):
     id: str = _id("chk")
+    outcomes: tuple[CheckOutcome, ...] | None = Field(None, min_length=2, max_length=4)
+    """What each result would mean."""
 
 
 class FollowUpRequest(Exact):
@@ -191,6 +221,15 @@ class Rollback(Record):
     )
 
 
+class CodeFix(Record):
+    worker: str = Field(max_length=64, description="The worker that owns the files to change.")
+    task: str = Field(
+        min_length=1,
+        max_length=600,
+        description="The change, in a sentence or two, as one would ask a colleague for it.",
+    )
+
+
 class Conclusion(Record):
     outcome: Literal["confirmed", "refuted", "undecided"]
     summary: Prose = Field(description="The cause, if one is confirmed. Otherwise what is known.")
@@ -204,9 +243,11 @@ class Conclusion(Record):
         statuses = {each.status for each in self.assessments}
         implied = "undecided" if "open" in statuses else "refuted"
         if self.outcome != (implied := "confirmed" if "confirmed" in statuses else implied):
-            raise ValueError(f"the outcome is {self.outcome}, but the assessments say {implied}")
+            raise ValueError(
+                say("investigation.rule.outcome", outcome=self.outcome, implied=implied)
+            )
         if self.outcome == "confirmed" and not (self.fix and self.rollback):
-            raise ValueError("a confirmed cause needs a fix, and a rollback plan with triggers")
+            raise ValueError(say("investigation.rule.fix"))
         return self
 
 
@@ -224,6 +265,10 @@ class Verdict(Conclusion, Exact):
     )
 
     id: str = _id("vdc")
+    prevention: tuple[Prose, ...] | None = Field(None, min_length=1, max_length=10)
+    """For a confirmed cause: what keeps it from happening again, or finds it sooner."""
+    code_fix: CodeFix | None = None
+    """For a confirmed cause: the part of the fix that is a change to the project's code."""
 
 
 Document = EvidenceBundle | Hypothesis | FollowUpRequest | Verdict
@@ -239,7 +284,30 @@ def hash_of(document: Document) -> str:
     return digest(document.model_dump(mode="json", exclude_none=True))
 
 
-class Entry(Exact):
+class Translation(Exact):
+    """A sentence of the runtime's, as it was worded at the time."""
+
+    code: str = Field(max_length=200)
+    en: str = Field(max_length=4 * MAX_NOTE)
+    ko: str = Field(max_length=4 * MAX_NOTE)
+
+
+class Particulars(Exact):
+    """The fields of an audit entry that only some actions have."""
+
+    sentence: Translation | None = None
+    """`turn_failed`: the `note` in each language."""
+    commit: str | None = Field(None, pattern="^[0-9a-f]{40,64}$")
+    """`hypothesized`, `verified`: the commit of the project's source that the agent could read."""
+    corrections: dict[Annotated[str, _id("ev")], Provenance] | None = None
+    """`corrected`: what holds for each of these items from now on."""
+    run_id: str | None = Field(None, pattern="^run_[0-9a-f]{20}$")
+    """`fix_started`: the code run."""
+    applied_at: Instant | None = None
+    """`fix_applied`, `rollback_applied`: when that was done, if not as it was recorded."""
+
+
+class Entry(Particulars):
     """One line of the audit trail."""
 
     number: int

@@ -2,99 +2,177 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
-from agent_runtime.features.investigations.case import Case
+from agent_runtime.core.sentences import Language, Sentence, say
+from agent_runtime.features.investigations.case import APPLYING, Case
 from agent_runtime.features.investigations.documents import (
     Check,
+    Entry,
     FollowUpRequest,
     Hypothesis,
+    Provenance,
     Verdict,
 )
 
 _MARKUP = re.compile(r"(?P<code>(?<!`)`[^`|]+`(?!`))|[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)|^[#+=-]")
 
 
-def render(case: Case) -> str:
-    title = _text(case.symptom.partition("\n")[0][:100])
-    facts = f"**{case.state}** · rounds: {case.round} · owner: {_text(case.owner.name)}"
-    parts = [
-        f"# {title}",
-        facts,
-        "## Symptom",
-        _text(case.symptom),
-        *_conclusion(case),
-        *_history(case),
-    ]
-    return "\n\n".join(parts) + "\n"
+def render(case: Case, language: Language = "en") -> str:
+    return "\n\n".join(_Report(case, language).parts()) + "\n"
 
 
-def _conclusion(case: Case) -> Iterator[str]:
-    if case.state == "resolved":
-        verdict = case.every(Verdict)[-1]
-        assert verdict.rollback
-        yield from ("## Cause", _text(verdict.summary), f"Evidence: {', '.join(verdict.evidence)}")
-        yield from ("## Fix", _steps(verdict.fix))
-        yield from ("## Rollback plan", _steps(verdict.rollback.steps), "Roll back if:")
-        yield "\n".join(f"- {_text(trigger)}" for trigger in verdict.rollback.triggers)
-    elif case.state in ("escalated", "abandoned"):
-        entry = case.latest("escalated", "abandoned")
-        yield f"## {case.state.capitalize()} by {_text(entry.by.name)}"
-        yield _text(entry.note) or "No reason was given."
+@dataclass(frozen=True)
+class _Report:
+    case: Case
+    language: Language
 
+    def parts(self) -> Iterator[str]:
+        case = self.case
+        yield "# " + _text(case.symptom.partition("\n")[0][:100])
+        facts = self._said(
+            say("investigation.report.facts", rounds=case.round, owner=_text(case.owner.name))
+        )
+        yield f"**{self._said(say(f'investigation.state.{case.state}'))}** · {facts}"
+        yield self._said(case.next_step)
+        yield from (self._heading("symptom"), _text(case.symptom))
+        yield from self._conclusion()
+        yield from self._applied()
+        yield from self._history()
 
-def _history(case: Case) -> Iterator[str]:
-    assessed, marks = case.assessments, case.marks
-
-    def standing(each: Hypothesis) -> tuple[str, str, str]:
-        if (latest := assessed.get(each.id)) is None:
-            return "open", f"{each.confidence:.0%}", each.reasoning
-        return latest.status, f"{each.confidence:.0%} → {latest.confidence:.0%}", latest.reason
-
-    def asked(check: Check) -> str:
-        return " · ".join(filter(None, (check.action, check.command, check.query)))
-
-    checks = [check for request in case.every(FollowUpRequest) for check in request.checks]
-    yield from _table(
-        "Hypotheses",
-        ("Id", "Round", "Hypothesis", "Status", "Confidence", "Why"),
-        ((each.id, each.round, each.statement, *standing(each)) for each in case.every(Hypothesis)),
-    )
-    yield from _table(
-        "Verdicts",
-        ("Id", "Outcome", "Summary", "Evidence"),
-        ((v.id, v.outcome, v.summary, ", ".join(v.evidence)) for v in case.every(Verdict)),
-    )
-    yield from _table(
-        "Checks",
-        ("Id", "Check", "Tests", "Status"),
-        ((c.id, asked(c), ", ".join(c.tests), marks.get(c.id, "open")) for c in checks),
-    )
-    yield from _table(
-        "Evidence",
-        ("Id", "Name", "From", "When", "Bytes", "SHA-256"),
-        ((i.id, i.name, i.by.name, _when(i.at), i.size, i.sha256) for i in case.items),
-    )
-    yield from _table(
-        "Audit trail",
-        ("When", "Who", "What", "Note", "Hash"),
-        (
-            (
-                _when(entry.at),
-                entry.by.name,
-                " ".join([entry.action.replace("_", " "), *entry.documents, *entry.marks]),
-                entry.note if entry.action != "opened" else "",
-                entry.hash[:12],
+    def _conclusion(self) -> Iterator[str]:
+        case = self.case
+        if case.state == "resolved" and (verdict := case.confirmed) and verdict.rollback:
+            yield from (self._heading("cause"), _text(verdict.summary))
+            yield self._said(say("investigation.report.cited", items=verdict.evidence))
+            yield from (self._heading("fix"), _steps(verdict.fix))
+            if fix := verdict.code_fix:
+                yield self._said(
+                    say(
+                        "investigation.report.code_fix",
+                        worker=_text(fix.worker),
+                        task=_text(fix.task),
+                    )
+                )
+            yield from (self._heading("rollback"), _steps(verdict.rollback.steps))
+            yield self._said(say("investigation.report.triggers"))
+            yield "\n".join(f"- {_text(trigger)}" for trigger in verdict.rollback.triggers)
+            if verdict.prevention:
+                yield from (self._heading("prevention"), _steps(verdict.prevention))
+        elif case.state in ("escalated", "abandoned"):
+            entry = case.latest("escalated", "abandoned")
+            yield "## " + self._said(
+                say(f"investigation.by.{case.state}", name=_text(entry.by.name))
             )
-            for entry in case.audit
-        ),
-    )
+            yield _text(entry.note) or self._said(say("investigation.report.no_reason"))
+
+    def _applied(self) -> Iterator[str]:
+        rows, verdict = [], ""
+        for entry in self.case.audit:
+            if entry.action == "verified" and entry.state == "resolved":
+                (verdict,) = entry.documents
+            elif entry.action in (*APPLYING, "fix_started"):
+                when, what = (
+                    _when(entry.applied_at or entry.at),
+                    self._said(say(f"investigation.action.{entry.action}")),
+                )
+                rows.append((when, entry.by.name, what, verdict, entry.run_id or entry.note))
+        return self._table("applied", "when who what verdict note", rows)
+
+    def _history(self) -> Iterator[str]:
+        case, marks = self.case, self.case.marks
+        checks = [check for request in case.every(FollowUpRequest) for check in request.checks]
+        yield from self._table(
+            "hypotheses",
+            "id round hypothesis status confidence why",
+            ((h.id, h.round, h.statement, *self._standing(h)) for h in case.every(Hypothesis)),
+        )
+        yield from self._table(
+            "verdicts",
+            "id outcome summary evidence",
+            (
+                (
+                    v.id,
+                    self._said(say(f"investigation.status.{v.outcome}")),
+                    v.summary,
+                    ", ".join(v.evidence),
+                )
+                for v in case.every(Verdict)
+            ),
+        )
+        yield from self._table(
+            "checks",
+            "id check meaning tests status",
+            (
+                (*_asked(c), self._said(say(f"investigation.status.{marks.get(c.id, 'open')}")))
+                for c in checks
+            ),
+        )
+        yield from self._table(
+            "evidence",
+            "id name kind source captured from when bytes sha256",
+            (
+                (i.id, i.name, *self._provenance(i), i.by.name, _when(i.at), i.size, i.sha256)
+                for i in case.items
+            ),
+        )
+        yield from self._table("audit", "when who what note hash", map(self._entry, case.audit))
+
+    def _standing(self, hypothesis: Hypothesis) -> tuple[str, str, str]:
+        first = f"{hypothesis.confidence:.0%}"
+        if (latest := self.case.assessments.get(hypothesis.id)) is None:
+            return self._said(say("investigation.status.open")), first, hypothesis.reasoning
+        status = self._said(say(f"investigation.status.{latest.status}"))
+        return status, f"{first} → {latest.confidence:.0%}", latest.reason
+
+    def _provenance(self, of: Provenance) -> tuple[str, str, str]:
+        kind = self._said(say(f"investigation.kind.{of.kind}")) if of.kind else ""
+        return kind, of.source or "", _when(of.captured_at) if of.captured_at else ""
+
+    def _entry(self, entry: Entry) -> Sequence[str]:
+        corrections = entry.corrections or {}
+        what = [
+            self._said(say(f"investigation.action.{entry.action}")),
+            *entry.documents,
+            *entry.marks,
+            *corrections,
+        ]
+        said = entry.sentence.ko if entry.sentence and self.language == "ko" else entry.note
+        notes = (
+            said if entry.action != "opened" else None,
+            entry.commit
+            and self._said(say("investigation.report.commit", commit=entry.commit[:12])),
+            entry.run_id,
+            *(fact for each in corrections.values() for fact in self._provenance(each)),
+        )
+        is_person = entry.by.id not in ("agent", "runtime")
+        who = entry.by.name if is_person else self._said(say(f"investigation.author.{entry.by.id}"))
+        return _when(entry.at), who, " ".join(what), _dotted(notes), entry.hash[:12]
+
+    def _table(self, title: str, columns: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
+        if body := [[_text(str(cell)) for cell in row] for row in rows]:
+            heads = [self._said(say(f"investigation.column.{name}")) for name in columns.split()]
+            yield self._heading(title)
+            yield "\n".join(
+                f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *body)
+            )
+
+    def _heading(self, name: str) -> str:
+        return "## " + self._said(say(f"investigation.heading.{name}"))
+
+    def _said(self, sentence: Sentence) -> str:
+        return sentence.text(self.language)
 
 
-def _table(title: str, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    if body := [[_text(str(cell)) for cell in row] for row in rows]:
-        yield f"## {title}"
-        yield "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *body))
+def _asked(check: Check) -> tuple[str, str, str, str]:
+    meanings = (f"{each.if_seen} → {each.means}" for each in check.outcomes or ())
+    how = _dotted((check.action, check.command, check.query))
+    return check.id, how, _dotted(meanings), ", ".join(check.tests)
+
+
+def _dotted(parts: Iterable[str | None]) -> str:
+    return " · ".join(filter(None, parts))
 
 
 def _steps(steps: Sequence[str]) -> str:

@@ -4,23 +4,38 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from agent_runtime.core.errors import Invalid, NotFound, explain
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.errors import Conflict, Invalid, explain
 from agent_runtime.core.pages import Page, each, page
-from agent_runtime.execution.requests import DiscordOrigin, Input, Label
+from agent_runtime.core.sentences import Language, say
+from agent_runtime.execution.requests import DiscordOrigin, Label
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.investigations import (
     actions,
     archive,
+    drafts,
     evidence,
+    fixes,
     overview,
     report,
     store,
+    turn_runs,
 )
-from agent_runtime.features.investigations.documents import MAX_NOTE, Mark, Piece, State
-from agent_runtime.features.investigations.evidence import Pasted
+from agent_runtime.features.investigations.bodies import (
+    Applied,
+    Evidence,
+    EvidenceCorrection,
+    FixRequest,
+    Intake,
+    Marks,
+    Reason,
+    Stated,
+)
+from agent_runtime.features.investigations.case import CLOSED
+from agent_runtime.features.investigations.documents import State
 from agent_runtime.features.investigations.overview import Overview
 from agent_runtime.features.investigations.store import Investigation
 from agent_runtime.http.access import (
@@ -38,33 +53,16 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import idempotency
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.run import Run
 from agent_runtime.workflows.actions import cancel
 
 router = APIRouter(prefix="/investigations", tags=["investigations"])
 
 _ZIP = {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}
 
-Note = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NOTE)]
-
-
-class Evidence(Input):
-    evidence: tuple[Pasted, ...] = Field((), max_length=100)
-    attachments: tuple[Label, ...] = Field((), max_length=100, description="Ids of uploads.")
-
-
-class Intake(Evidence):
-    project: Label | None = None
-    symptom: Note = Field(min_length=1)
-    discord: DiscordOrigin | None = None
-
-
-class Marks(Input):
-    marks: dict[Label, Mark] = Field(min_length=1, max_length=15)
-    note: Note = ""
-
-
-class Reason(Input):
-    reason: Note = ""
+ReportLanguage = Annotated[
+    Language | None, Query(description="Of the report. The default is its thread's, or English.")
+]
 
 
 async def _visible(runtime: TheRuntime, caller: Caller, investigation_id: str) -> Investigation:
@@ -91,9 +89,19 @@ async def _once(
 
     def done(conn: Connection) -> Overview:
         who = f"investigation {caller.id}"
-        return overview.load(conn, idempotency.once(conn, who, key, body, lambda: work(conn)))
+        made = idempotency.once(conn, who, key, body, lambda: work(conn))
+        return overview.load(conn, runtime.config, made)
 
     return await runtime.db.transact(done)
+
+
+def _fingerprint(sent: Evidence) -> str:
+    """Stored fingerprints must still match, so a `Stated` field counts only if it is given."""
+    unset = {
+        index: Stated.model_fields.keys() - each.model_fields_set
+        for index, each in enumerate(sent.evidence)
+    }
+    return sent.model_dump_json(exclude={"evidence": unset})
 
 
 @router.post("", status_code=201)
@@ -102,13 +110,15 @@ async def begin(
 ) -> Overview:
     """With evidence, the agent starts at once. Without any, it waits in `intake`."""
     project = actions.project_for(runtime, caller, intake.project, intake.discord)
-    pieces = await evidence.gather(runtime, caller, intake.evidence, intake.attachments)
+    pieces = await evidence.gather(
+        runtime, caller, intake.evidence, intake.attachments, intake.discord
+    )
     symptom = await runtime.secrets.scrub(intake.symptom)
 
     def work(conn: Connection) -> str:
         return actions.begin(conn, runtime, caller, project, intake.discord, symptom, pieces).id
 
-    return await _once(runtime, caller, idempotency_key, intake.model_dump_json(), work)
+    return await _once(runtime, caller, idempotency_key, _fingerprint(intake), work)
 
 
 @router.post("/import", status_code=201, openapi_extra={"requestBody": _ZIP})
@@ -120,13 +130,13 @@ async def import_archive(
     discord: Annotated[str | None, Query(description="Only the bot sends this.")] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Overview:
-    """The body is an export. A damaged or oversized one is refused, and changes nothing."""
+    """The body is an export. A foreign, damaged or oversized one changes nothing."""
     try:
         origin = DiscordOrigin.model_validate_json(discord) if discord else None
     except ValidationError as error:
         raise Invalid(f"discord: {explain(error.errors())}") from None
     name = actions.project_for(runtime, caller, project, origin)
-    data = await read_file(request, archive.MAX_BYTES, "The archive")
+    data = await read_file(request, archive.MAX_BYTES, say("archive.name"))
     gate = runtime.config.projects[name].gate
     unpacked = await asyncio.to_thread(archive.unpack, data, gate)
     for content in unpacked.contents.values():
@@ -157,11 +167,11 @@ async def get_investigation(runtime: TheRuntime, found: Visible, wait: Wait = 0)
     """With `wait`, blocks while the agent is working."""
 
     def at_rest(conn: Connection) -> Overview | None:
-        seen = overview.load(conn, found.id)
+        seen = overview.load(conn, runtime.config, found.id)
         return None if seen.agent_at_work else seen
 
     rested = await runtime.db.until(store.topic(found.id), at_rest, min(wait, LONGEST_WAIT))
-    return rested or await runtime.db.read(overview.load, found.id)
+    return rested or await runtime.db.read(overview.load, runtime.config, found.id)
 
 
 @router.post("/{investigation_id}/evidence")
@@ -172,21 +182,43 @@ async def submit_evidence(
     sent: Evidence,
     idempotency_key: IdempotencyKey = None,
 ) -> Overview:
-    """Submits this evidence and the draft as one bundle. `{}` submits the draft alone."""
+    """Submits this evidence and the draft as one bundle. `{}` submits the draft alone.
+
+    A closed investigation answers 409, but keeps the evidence in its draft until it is reopened.
+    """
     pieces = await evidence.gather(runtime, caller, sent.evidence, sent.attachments)
 
     def work(conn: Connection) -> str:
-        actions.submit(conn, runtime, caller, found, pieces)
+        if pieces and store.get(conn, id=found.id).state in CLOSED:
+            drafts.add_once(conn, found, pieces)
+        else:
+            actions.submit(conn, runtime, caller, found, pieces)
         return found.id
 
-    return await _once(runtime, caller, idempotency_key, found.id + sent.model_dump_json(), work)
+    after = await _once(runtime, caller, idempotency_key, found.id + _fingerprint(sent), work)
+    # A repeat of a request that was submitted in time finds its evidence outside the draft.
+    if after.state in CLOSED and {p.sha256 for p in pieces} & {p.sha256 for p in after.draft}:
+        raise Conflict(
+            say("investigation.closed.kept", state=say(f"investigation.state.{after.state}")),
+            code="investigation_closed",
+            reopen=f"/v1/investigations/{found.id}/reopen",
+        )
+    return after
+
+
+@router.patch("/{investigation_id}/evidence/{item_id}")
+async def correct_evidence(
+    runtime: TheRuntime, caller: Caller, found: Writable, item_id: str, sent: EvidenceCorrection
+) -> Overview:
+    """For an item, or a piece of the draft. A field that is left out stays, and null clears it."""
+    changes = await evidence.masked_fields(runtime, sent)
+    await runtime.db.transact(actions.correct, runtime, caller, found, item_id, changes)
+    return await runtime.db.read(overview.load, runtime.config, found.id)
 
 
 @router.get("/{investigation_id}/evidence/{item_id}", **responds_with("application/octet-stream"))
 async def get_evidence(runtime: TheRuntime, found: Visible, item_id: str) -> Response:
-    case = await runtime.db.read(store.load, found.id)
-    if (item := next((item for item in case.items if item.id == item_id), None)) is None:
-        raise NotFound("This investigation has no such evidence.")
+    item = actions.item_of(await runtime.db.read(store.load, found.id), item_id)
     content = await asyncio.to_thread(runtime.storage.blob(item.sha256).read_bytes)
     if item.is_text:
         content = (await asyncio.to_thread(runtime.secrets.mask, content.decode())).encode()
@@ -196,7 +228,7 @@ async def get_evidence(runtime: TheRuntime, found: Visible, item_id: str) -> Res
 
 @router.delete("/{investigation_id}/draft/{batch}", status_code=204)
 async def discard_from_draft(runtime: TheRuntime, found: Writable, batch: str) -> None:
-    await runtime.db.transact(actions.discard, found, batch)
+    await runtime.db.transact(drafts.discard, found, batch)
 
 
 @router.post("/{investigation_id}/checks")
@@ -205,7 +237,7 @@ async def mark_checks(
 ) -> Overview:
     await runtime.secrets.learn(sent.note)
     await runtime.db.transact(actions.mark, runtime, caller, found, sent.marks, sent.note)
-    return await runtime.db.read(overview.load, found.id)
+    return await runtime.db.read(overview.load, runtime.config, found.id)
 
 
 def _add_action(path: str, action: actions.SimpleAction, description: str) -> None:
@@ -233,21 +265,60 @@ _add_action("retry", "retried", "Retries a turn that failed.")
 _add_action("take-over", "taken_over", "Makes the caller the owner.")
 _add_action("escalate", "escalated", "Hands it to people, and stops a turn in progress.")
 _add_action("abandon", "abandoned", "Closes it unsolved, and stops a turn in progress.")
-_add_action("reopen", "reopened", "Resumes where it stopped. A resolved one gets new hypotheses.")
+_add_action(
+    "reopen", "reopened", "Submits the draft, and goes on. A resolved one gets new hypotheses."
+)
+
+
+@router.post("/{investigation_id}/fix", status_code=201)
+async def start_fix(
+    runtime: TheRuntime, caller: Caller, found: Writable, sent: FixRequest | None = None
+) -> Run:
+    """Starts a code run for the confirmed verdict's `code_fix`. A repeat returns the same run."""
+    worker = sent.worker if sent else None
+    return await runtime.db.transact(fixes.start, runtime, caller, found, worker)
+
+
+@router.post("/{investigation_id}/applied")
+async def record_applied(
+    runtime: TheRuntime,
+    caller: Caller,
+    found: Writable,
+    sent: Applied,
+    idempotency_key: IdempotencyKey = None,
+) -> Overview:
+    """Records that people applied the latest confirmed fix, or its rollback."""
+    await runtime.secrets.learn(sent.note)
+
+    def work(conn: Connection) -> str:
+        fixes.record_applied(conn, runtime, caller, found, sent)
+        return found.id
+
+    return await _once(runtime, caller, idempotency_key, found.id + sent.model_dump_json(), work)
 
 
 @router.get("/{investigation_id}/report", **responds_with("text/markdown"))
-async def get_report(runtime: TheRuntime, found: Visible) -> Response:
+async def get_report(
+    runtime: TheRuntime, found: Visible, language: ReportLanguage = None
+) -> Response:
     case = await runtime.db.read(store.load, found.id)
-    return Response(report.render(case), media_type="text/markdown")
+    text = report.render(case, language or await _language(runtime, found))
+    return Response(text, media_type="text/markdown")
 
 
 @router.get("/{investigation_id}/export", **responds_with("application/zip"))
-async def export(runtime: TheRuntime, found: Visible) -> Response:
+async def export(runtime: TheRuntime, found: Visible, language: ReportLanguage = None) -> Response:
     case, drafted = await runtime.db.read(
         lambda conn: (store.load(conn, found.id), store.draft(conn, found.id))
     )
-    draft = [Piece(**piece.model_dump(exclude={"batch"})) for piece in drafted]
-    data = await asyncio.to_thread(archive.pack, runtime.storage, found.id, case, draft)
+    draft, language = (
+        [each.piece() for each in drafted],
+        language or await _language(runtime, found),
+    )
+    data = await asyncio.to_thread(archive.pack, runtime.storage, found.id, case, draft, language)
     headers = {"Content-Disposition": f'attachment; filename="{found.id}.zip"'}
     return Response(data, media_type="application/zip", headers=headers)
+
+
+async def _language(runtime: Runtime, found: Investigation) -> Language:
+    return turn_runs.language_in(await runtime.db.read(conversations.get, found.conversation_id))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Column, Connection, Index, Integer, UniqueConstraint, select
@@ -11,6 +12,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.schema import Id, Instant, Json, Key, Record, Serial, Word, now, table
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.features.investigations.case import Case
 from agent_runtime.features.investigations.documents import KINDS, Document, Entry, Piece, State
@@ -61,8 +63,13 @@ class Investigation(Record):
 
 
 class Drafted(Piece):
+    id: str
+    """Names it until it is submitted."""
     batch: str
     """Shared by the pieces of one message, which are discarded together."""
+
+    def piece(self) -> Piece:
+        return Piece(**self.model_dump(exclude={"id", "batch"}))
 
 
 @dataclass
@@ -96,7 +103,7 @@ def find(conn: Connection, **equal: str) -> Investigation | None:
 
 def get(conn: Connection, /, **equal: str) -> Investigation:
     if (found := find(conn, **equal)) is None:
-        raise NotFound("There is no such investigation in your projects.")
+        raise NotFound(say("investigation.unknown"))
     return found
 
 
@@ -132,8 +139,22 @@ def append(conn: Connection, investigation: Investigation, case: Case, count: in
 
 
 def draft(conn: Connection, investigation_id: str) -> list[Drafted]:
+    return list(_draft_by_row(conn, investigation_id).values())
+
+
+def replace_drafted(conn: Connection, investigation_id: str, drafted: Drafted) -> None:
+    for seq, each in _draft_by_row(conn, investigation_id).items():
+        if each.id == drafted.id:
+            conn.execute(drafts.update().filter_by(seq=seq), {"piece": drafted.piece()})
+
+
+def _draft_by_row(conn: Connection, investigation_id: str) -> dict[int, Drafted]:
     query = select(drafts).filter_by(investigation_id=investigation_id).order_by(drafts.c.seq)
-    return [Drafted(batch=row.batch, **row.piece) for row in conn.execute(query)]
+    return {
+        row.seq: Drafted(id=f"{batch}-{number}", batch=batch, **row.piece)
+        for batch, rows in groupby(conn.execute(query), lambda row: row.batch)
+        for number, row in enumerate(rows, 1)
+    }
 
 
 def add_to_draft(

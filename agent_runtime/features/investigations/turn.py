@@ -1,7 +1,8 @@
 """One turn of the agent, as a run. Its answer counts only if no evidence arrived meanwhile."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 
 from pydantic import ValidationError
@@ -9,12 +10,14 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.errors import explain
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import WORKSPACE, Mount, View
-from agent_runtime.execution.agents import fresh_agent, scratch
+from agent_runtime.execution.agents import Agent, fresh_agent, scratch
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.investigations import actions, prompts, rules, store
+from agent_runtime.features.investigations import prompts, rules, store, turn_runs
 from agent_runtime.features.investigations.answers import Finding, Hypotheses
 from agent_runtime.features.investigations.case import THINKING, Case
 from agent_runtime.features.investigations.documents import (
@@ -25,59 +28,87 @@ from agent_runtime.features.investigations.documents import (
     EvidenceBundle,
     FollowUpRequest,
     Hypothesis,
+    Particulars,
+    Translation,
     Verdict,
 )
+from agent_runtime.features.investigations.turn_runs import TurnOptions, reads_source
+from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.chat import configured_agent
 
 _AGENT = Author(id="agent", name="agent")
 _RUNTIME = Author(id="runtime", name="runtime")
-_SUPERSEDED = Finish("superseded", "The investigation moved on during this turn.")
 
 
 async def take_turn(job: Job) -> Ending:
-    own_id = actions.TurnOptions.of(job.run).investigation_id
+    own_id = TurnOptions.of(job.run).investigation_id
     seen = await job.db.read(store.load, own_id)
     if seen.state not in THINKING:
-        return _SUPERSEDED
-    documents = await _ask(job, seen)
-    if (case := await job.transact(partial(_record, job.runtime, seen, documents))) is None:
-        return _SUPERSEDED
+        return _superseded()
+    async with _investigator(job) as (agent, commit):
+        documents = await _ask(job, agent, seen)
+    if (case := await job.transact(partial(_record, job.runtime, seen, documents, commit))) is None:
+        return _superseded()
     if case.state == "resolved":
-        storage = job.runtime.storage
-        job.update_report(
-            artifacts=await asyncio.to_thread(actions.deliver_report, storage, own_id, case)
-        )
+        deliver = partial(turn_runs.deliver_report, job.runtime.storage, own_id, case)
+        job.update_report(artifacts=await asyncio.to_thread(deliver, job.conversation))
     if isinstance(documents[0], Verdict):
         return Finish("succeeded", documents[0].summary)
     stated = (f"- {each.statement}" for each in documents if isinstance(each, Hypothesis))
     return Finish("succeeded", "\n".join(stated))
 
 
-async def _ask(job: Job, case: Case) -> list[Document]:
-    runtime = job.runtime
-    text = await asyncio.to_thread(prompts.prompt, runtime.storage, runtime.secrets, case)
-    images = [runtime.storage.blob(item.sha256) for item in prompts.screenshots(case)]
+def _superseded() -> Finish:
+    return Finish("superseded", say("investigation.ending.superseded"))
+
+
+@asynccontextmanager
+async def _investigator(job: Job) -> AsyncIterator[tuple[Agent, str | None]]:
+    """The agent, and the commit that it can read. It gets no worker's hosts, services or mounts."""
     choice = job.conversation.choice.over(configured_agent(job.config, job.project, None))
-    without_mcp = choice.model_copy(update={"mcp": ()})
-    async with (
-        scratch(job) as empty,
-        fresh_agent(
-            job, without_mcp, View((Mount(empty, WORKSPACE),)), prompts.INSTRUCTIONS, can_act=False
-        ) as agent,
-    ):
-        check = partial(_faults, job, case)
-        answer: Hypotheses | Finding
-        if case.state == "hypothesizing":
-            answer = await agent.answer(text, Hypotheses, images, check)
-        else:
-            answer = await agent.answer(text, Finding, images, check)
+    choice = choice.model_copy(update={"mcp": ()})
+    if reads_source(job.config, job.run.project):
+        async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
+            view, text = workdir.view(writable=False), prompts.instructions(job.project.branch)
+            async with fresh_agent(job, choice, view, text) as agent:
+                yield agent, workdir.files.base
+    else:
+        async with scratch(job) as empty:
+            view, text = View((Mount(empty, WORKSPACE),)), prompts.instructions(None)
+            async with fresh_agent(job, choice, view, text, can_act=False) as agent:
+                yield agent, None
+
+
+async def _ask(job: Job, agent: Agent, case: Case) -> list[Document]:
+    storage, secrets = job.runtime.storage, job.runtime.secrets
+    text = await asyncio.to_thread(prompts.prompt, storage, secrets, case, job.project.workers)
+    images = [storage.blob(item.sha256) for item in prompts.screenshots(case)]
+    check = partial(_faults, job, case)
+    answer: Hypotheses | Finding
+    if case.state == "hypothesizing":
+        answer = await agent.answer(text, Hypotheses, images, check)
+    else:
+        answer = await agent.answer(text, Finding, images, check)
+    if job.has_acted:  # Unlike evidence, the source was not masked before the agent read it.
+        await secrets.learn("\n".join(_texts(answer.model_dump())))
     return _documents(job, case, answer)
 
 
+def _texts(data: object) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | tuple):
+        for part in data.values() if isinstance(data, dict) else data:
+            yield from _texts(part)
+
+
 def _documents(job: Job, case: Case, answer: Hypotheses | Finding) -> list[Document]:
-    return answer.model_validate(job.runtime.masked(answer.model_dump())).documents(case)
+    shown = job.runtime.masked(
+        (job.with_root_paths(answer) if job.has_acted else answer).model_dump()
+    )
+    return answer.model_validate(shown).documents(case)
 
 
 def _faults(job: Job, case: Case, answer: Hypotheses | Finding) -> list[str]:
@@ -88,7 +119,10 @@ def _faults(job: Job, case: Case, answer: Hypotheses | Finding) -> list[str]:
     faults = list(rules.faults(case, _action(case), documents))
     if isinstance(request := documents[-1], FollowUpRequest):
         faults += rules.unsafe_checks(request, job.project.gate)
-    return faults
+    fix = documents[0].code_fix if isinstance(documents[0], Verdict) else None
+    if fix and fix.worker not in job.project.workers:
+        faults.append(say("investigation.rule.worker", worker=repr(fix.worker)))
+    return list(map(str, faults))
 
 
 def _action(case: Case) -> Action:
@@ -96,7 +130,12 @@ def _action(case: Case) -> Action:
 
 
 def _record(
-    runtime: Runtime, seen: Case, documents: Sequence[Document], conn: Connection, run: Run
+    runtime: Runtime,
+    seen: Case,
+    documents: Sequence[Document],
+    commit: str | None,
+    conn: Connection,
+    run: Run,
 ) -> Case | None:
     """Saves the answer. Returns None if people closed the case or added evidence meanwhile."""
     investigation = store.get(conn, conversation_id=run.conversation_id)
@@ -105,10 +144,12 @@ def _record(
         return None
     current = case.every(EvidenceBundle) == seen.every(EvidenceBundle)
     if current:
-        case = case.then(_action(case), _AGENT, now(), documents)
+        case = case.then(
+            _action(case), _AGENT, now(), documents, particulars=Particulars(commit=commit)
+        )
         store.append(conn, investigation, case)
     if case.state in THINKING:
-        actions.start_turn(conn, runtime, run.actor, investigation, by_runtime=True)
+        turn_runs.start_turn(conn, runtime, run.actor, investigation, by_runtime=True)
     return case if current else None
 
 
@@ -120,5 +161,9 @@ def record_failed_turn(conn: Connection, runtime: Runtime, event: RunFinished) -
     investigation = store.get(conn, conversation_id=run.conversation_id)
     if investigation.run_id == run.id and investigation.state in THINKING:
         cause = event.result.summary[:MAX_NOTE] or event.result.outcome
-        case = store.load(conn, investigation.id).then("turn_failed", _RUNTIME, now(), note=cause)
+        said = event.result.sentence
+        both = said and Translation(code=said.code, en=cause, ko=said.ko[:MAX_NOTE])
+        case = store.load(conn, investigation.id).then(
+            "turn_failed", _RUNTIME, now(), note=cause, particulars=Particulars(sentence=both)
+        )
         store.append(conn, investigation, case)

@@ -1,3 +1,4 @@
+import gzip
 import io
 import random
 import zipfile
@@ -9,7 +10,8 @@ from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.errors import Invalid, TooLarge
 from agent_runtime.demo import investigation as demo
 from agent_runtime.features.investigations import archive
-from tests.support.investigations import PNG, answered, opened, submitted, verifying
+from agent_runtime.features.investigations.documents import Particulars, Provenance, Translation
+from tests.support.investigations import PNG, WHEN, WHO, answered, opened, submitted, verifying
 
 ID = "inv_" + "0" * 20
 
@@ -82,7 +84,8 @@ def test_files_may_be_saved_again_and_zipped_in_a_folder(case, files, resave):
         ("hypotheses/h-001.yaml", b"refutes", b"weakens", "must refute"),
         ("state.yaml", b"chk-001: done", b"chk-001: open", "entry 4: it does not match"),
         ("state.yaml", b"\nstate: resolved", b"\nstate: intake", "state does not follow"),
-        ("state.yaml", b"format: 1", b"format: 2", "format"),
+        ("state.yaml", b"format: 1", b"format: 2", "A newer Simdeong"),
+        ("state.yaml", b"id: inv_", b"id: in_", "state.yaml: id"),
         ("state.yaml", b"format: 1", b"a: &a [1]\nb: *a", "alias"),
         ("state.yaml", b"format: 1", b"a: " + b"[" * 50 + b"]" * 50, "nested"),
         ("state.yaml", b"format: 1", b"a: [" + b"1," * 400_000 + b"]", "YAML values"),
@@ -94,6 +97,48 @@ def test_a_changed_file_is_refused_with_the_cause(files, name, old, new, cause):
     assert old in files[name]
     with pytest.raises(Invalid, match=cause):
         unpack(files | {name: files[name].replace(old, new)})
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"%PDF-1.7 see state.yaml",
+        gzip.compress(b"state.yaml"),
+        zipped({}),
+        zipped({"app.log": b"cannot read state.yaml"}, zipfile.ZIP_STORED),
+        zipped({"app.log": b"slow"}, zipfile.ZIP_BZIP2),
+        zipped({"app.log": b"slow" * 99})[:60],
+        zipped(dict.fromkeys(map(str, range(4001)), b"")),
+        zipped({"helm/state.yaml": b"format: 2\nreleases: []"}),
+        zipped({"state.yaml": b"a: &a [1]\nb: *a"}),
+        zipped({"state.yaml": b"- one\n- two"}),
+        zipped({"state.yaml": b"id: ses-1\nformat: 3", "bundles/evb-001.yaml": b"id: evb-001"}),
+    ],
+    ids=len,
+)
+def test_what_simdeong_did_not_export_is_foreign_and_neither_damaged_nor_newer(data):
+    with pytest.raises(Invalid) as refused:
+        archive.unpack(data, GateConfig())
+    assert refused.value.code == "foreign_archive"
+
+
+def test_what_people_added_after_the_verdict_comes_back_and_is_covered_by_the_hashes(storage, case):
+    added = {
+        "corrected": Particulars(corrections={"ev-001": Provenance(kind="log", captured_at=WHEN)}),
+        "fix_started": Particulars(run_id="run_" + "0" * 20),
+        "fix_applied": Particulars(applied_at=WHEN.replace(hour=1)),
+        "reopened": None,
+        "turn_failed": Particulars(sentence=Translation(code="late", en="30", ko="30초")),
+    }
+    for action, particulars in added.items():
+        case = case.then(action, WHO, WHEN, particulars=particulars)
+    files = exported(storage, case)
+
+    assert unpack(files).case == case
+    for old, new in [(b"kind: log", b"kind: note"), (b"T01:30", b"T02:30")]:
+        with pytest.raises(Invalid, match="does not match its hash"):
+            unpack(files | {"state.yaml": files["state.yaml"].replace(old, new)})
 
 
 def test_every_file_but_the_report_is_needed(files):
@@ -117,7 +162,7 @@ def test_oversized_archives_are_refused(files):
     with pytest.raises(TooLarge, match="unpacks to more"):
         unpack(files | {"zeros": bytes(129 * 2**20)})
     with pytest.raises(TooLarge, match="4,000 files"):
-        unpack(dict.fromkeys(map(str, range(4001)), b""))
+        unpack(files | dict.fromkeys(map(str, range(4001)), b""))
     with pytest.raises(Invalid, match="Deflate"):
         archive.unpack(zipped(files, zipfile.ZIP_BZIP2), GateConfig())
 

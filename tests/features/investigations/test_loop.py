@@ -1,7 +1,6 @@
 """The evidence loop, through the API."""
 
 import io
-import itertools
 import json
 import threading
 import zipfile
@@ -17,47 +16,13 @@ from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Fail, Hang, Hold, Run
 from agent_runtime.features.investigations.prompts import VERIFY
 from tests.support.databases import plain_engine
-from tests.support.investigations import PNG
+from tests.support.investigations import PNG, ROUTE, Inquiry, upload
 from tests.support.repos import fake_secret
 from tests.support.waiting import eventually
 
 SITE = {"project": {"repo": "nowhere.git"}, "config": {"secret_patterns": [r"\d{6}-[1-4]\d{6}"]}}
-ROUTE = "/v1/investigations"
 REPAIR = "That answer cannot be used"
 SCHEMAS = Path(__file__).parents[3] / "docs" / "schemas"
-
-_numbers = itertools.count()
-
-
-class Inquiry:
-    """An investigation with a symptom of its own. Without steps, it follows the demo's script."""
-
-    def __init__(self, site, *steps, **fields):
-        self.site, self.symptom = site, f"정산이 느립니다 ({next(_numbers)})"
-        site.model.on(self.symptom, *steps) if steps else demo.script(site.model, self.symptom)
-        body = {"project": "payments", "symptom": self.symptom, "evidence": demo.BUNDLES[0]}
-        self.created = site.member.ok("POST", ROUTE, body | fields)
-        self.path = f"{ROUTE}/{self.created['id']}"
-
-    def wait(self):
-        return self.site.member.ok("GET", self.path, wait=100)
-
-    def move(self, move, **body):
-        return self.site.member.ok("POST", f"{self.path}/{move}", body)
-
-    def refusal(self, move, **body):
-        return self.site.member.post(f"{self.path}/{move}", json=body).json()["code"]
-
-    def answer(self, evidence):
-        self.move("evidence", evidence=evidence)
-        return self.wait()
-
-    def prompts(self):
-        return self.site.model.asked(self.symptom)
-
-
-def upload(client, name, data):
-    return client.post("/v1/attachments", params={"name": name}, content=data).json()["id"]
 
 
 @pytest.mark.both_databases
@@ -81,7 +46,8 @@ def test_two_rounds_find_the_cause_without_a_repository(site):
     assert end["report_run_id"] == end["run_id"]
     report = site.member.get(f"/v1/runs/{end['run_id']}/artifacts/report.md")
     assert "## Rollback plan\n\n1.  Cancel the REINDEX." in report.text
-    assert inquiry.refusal("evidence", evidence=demo.BUNDLES[0]) == "investigation_closed"
+    assert "## Prevention\n\n1.  Alert on any invalid index" in report.text
+    assert inquiry.refusal("fix") == "no_code_fix"
 
     export = zipfile.ZipFile(io.BytesIO(site.member.get(f"{inquiry.path}/export").content))
     for start, schema, count in [
@@ -290,6 +256,64 @@ def test_replies_wait_in_the_draft_and_start_no_agent(site):
 
     assert (inquiry.wait()["state"], inquiry.wait()["draft"]) == ("intake", [second])
     assert site.member.items("/v1/runs", conversation_id=reply["conversation_id"]) == []
+
+
+@pytest.mark.both_databases
+def test_evidence_says_what_it_is_and_people_correct_that(site):
+    stated = {"kind": "log", "source": "db-1", "captured_at": "2026-03-03T18:30:00+09:00"}
+    shot = {"id": upload(site.member, "a.png", PNG), "source": "https://me:s3cr3tpassw0rd@grafana/"}
+    pasted = [{"text": "Captured on 2020-01-01 from the log of db-9"}, {"text": "x", **stated}]
+    inquiry = Inquiry(site, evidence=pasted, attachments=[shot])
+
+    def facts(items):
+        return [[each[name] for name in ("name", *stated)] for each in items]
+
+    before = inquiry.wait()
+    assert facts(before["evidence"]) == [
+        ["Captured on 2020-01-01 from the…", "note", None, None],
+        ["x", "log", "db-1", "2026-03-03T09:30:00Z"],
+        ["a.png", "screenshot", "https://me:[masked]@grafana/", None],
+    ]
+    assert (
+        "kind='log' source='db-1' captured_at='2026-03-03T09:30:00Z'" in inquiry.prompts()[0].prompt
+    )
+
+    item = f"{inquiry.path}/evidence/ev-002"
+    for bad in ("2026-03-03 18:30", "9999-12-31T23:59:00-09:00", "2999-01-01T00:00Z", 5):
+        assert site.member.patch(item, json={"captured_at": bad}).status_code == 422
+    assert site.outsider.patch(item, json={"source": "db-2"}).status_code == 404
+    after = site.lead.ok("PATCH", item, {"source": "db-2", "captured_at": None})
+    assert facts(after["evidence"])[1] == ["x", "log", "db-2", None]
+    assert after["bundles"] == before["bundles"]
+    assert (after["audit"][-1]["action"], after["audit"][-1]["by"]["name"]) == ("corrected", "lead")
+    inquiry.answer(demo.BUNDLES[1])
+    assert "source='db-2'>" in inquiry.prompts()[-1].prompt
+
+
+@pytest.mark.both_databases
+def test_evidence_for_a_closed_one_is_kept_and_reopening_takes_it_in(site):
+    inquiry = Inquiry(site, evidence=[])
+    inquiry.move("abandon")
+    late = {"evidence": [{"text": "It is back since 04:00."}]}
+    for _ in range(2):
+        refused = site.member.post(f"{inquiry.path}/evidence", json=late).json()
+    reply = {"conversation_id": inquiry.created["conversation_id"], "prompt": "Same here"}
+    for _ in range(2):
+        assert site.lead.post("/v1/runs", json=reply).status_code == 202
+    last = inquiry.wait()["draft"][-1]
+    site.lead.ok("PATCH", f"{inquiry.path}/evidence/{last['id']}", {"source": "Busan"})
+    assert (refused["code"], inquiry.prompts()) == ("investigation_closed", [])
+
+    site.member.ok("POST", refused["reopen"])
+
+    after = inquiry.wait()
+    assert (after["state"], after["draft"]) == ("awaiting_evidence", [])
+    assert [(each["name"], each["source"]) for each in after["evidence"]] == [
+        ("It is back since 04:00.", None),
+        ("Same here", None),
+        ("Same here (2)", "Busan"),
+    ]
+    assert len(inquiry.prompts()) == 1
 
 
 @pytest.mark.both_databases

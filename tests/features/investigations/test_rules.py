@@ -1,6 +1,9 @@
 """What the runtime holds a model's answer to."""
 
+import re
+from itertools import pairwise
 from pathlib import Path
+from typing import get_args
 
 import jsonschema
 import pytest
@@ -9,10 +12,18 @@ from pydantic import ValidationError
 
 from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import catalog
 from agent_runtime.demo.investigation import CONFIRMED, FIRST_ROUND
 from agent_runtime.features.investigations import prompts, rules, schemas
 from agent_runtime.features.investigations.answers import Finding, Hypotheses
-from agent_runtime.features.investigations.documents import Hypothesis, Verdict
+from agent_runtime.features.investigations.documents import (
+    Action,
+    EvidenceKind,
+    Hypothesis,
+    Mark,
+    State,
+    Verdict,
+)
 from agent_runtime.features.investigations.report import render
 from tests.support.investigations import WHEN, WHO, answered, opened, submitted, verifying
 
@@ -29,7 +40,7 @@ def faults_of(model, answer, case, action):
     faults = list(rules.faults(case, action, documents))
     if model is Hypotheses:
         faults += rules.unsafe_checks(documents[-1], GateConfig(ask=["kubectl get secret"]))
-    return "; ".join(faults)
+    return "; ".join(map(str, faults))
 
 
 @pytest.mark.parametrize(
@@ -43,6 +54,7 @@ def faults_of(model, answer, case, action):
         ({"checks": []}, "at least 1"),
         ({"checks": [CHECK] * 16}, "at most 15"),
         ({"checks": [CHECK | {"purpose": " "}]}, "purpose"),
+        ({"checks": [CHECK | {"outcomes": CHECK["outcomes"][:1]}]}, "outcomes"),
         ({"checks": [CHECK | {"tests": ["h-003"]}]}, "tests 'h-003'"),
         ({"checks": [CHECK | {"command": "rm -rf /var/log"}]}, "gate does not allow"),
         ({"checks": [CHECK | {"command": "kubectl get secret db"}]}, "gate does not allow"),
@@ -77,6 +89,7 @@ def test_harmless_spellings_pass(change):
         ({"evidence": ["ev-001", "ev-099"]}, "no item 'ev-099'"),
         ({"fix": []}, "needs a fix"),
         ({"rollback": None}, "rollback plan"),
+        ({"prevention": []}, "prevention plan"),
         ({"rollback": {"steps": ["Undo it."], "triggers": []}}, "triggers"),
         ({"outcome": "refuted"}, "assessments say confirmed"),
         ({"assessments": CONFIRMED["assessments"][:1]}, "each of h-003, h-004"),
@@ -89,7 +102,7 @@ def test_verdicts_that_break_a_rule_are_refused(storage, change, fault):
 
 def test_a_resolved_case_reopens_for_new_hypotheses(storage):
     case = answered(verifying(storage), CONFIRMED).then("reopened", WHO, WHEN, note="Still slow.")
-    told = prompts.prompt(storage, Secrets(), case)
+    told = prompts.prompt(storage, Secrets(), case, {})
     assert case.state == "hypothesizing"
     assert "Still slow." in told
     assert "their ids will be h-005" in told
@@ -100,7 +113,7 @@ def test_a_long_log_keeps_its_ends_and_its_errors_and_leaves_short_texts_whole(s
     log = f"first line\n{filler}ORA-01555 error: snapshot too old\n{filler}last line"
     case = submitted(opened(), storage, log.encode(), b"x" * 50_000)
 
-    told = prompts.prompt(storage, Secrets(), case)
+    told = prompts.prompt(storage, Secrets(), case, {})
 
     assert len(told.encode()) < prompts.TEXT_BYTES + 2000
     for kept in ("first line", "ORA-01555", "last line", "(Cut: ", "x" * 50_000):
@@ -118,6 +131,20 @@ def test_the_report_gives_a_fix_exactly_as_it_must_be_typed(storage):
     code = [token.content for token in MarkdownIt().parse(text) if token.type == "fence"]
     assert fix[0] in text
     assert code == [fix[1] + "\n"]
+
+
+def test_the_report_has_words_for_every_value_in_both_languages():
+    values = {"state": State, "action": Action, "kind": EvidenceKind, "status": Mark}
+    codes = {f"investigation.{name}.{each}" for name, of in values.items() for each in get_args(of)}
+    assert codes - catalog().keys() == set()
+
+
+def test_a_korean_report_has_no_english_heading(storage):
+    case = answered(verifying(storage), CONFIRMED).then("fix_applied", WHO, WHEN)
+    lines = render(case, "ko").splitlines()
+    heads = [line for line, below in pairwise(lines) if line[:2] == "##" or below[:4] == "| --"]
+    assert {"## 재발 방지", "## 조치 이력"} <= set(heads)
+    assert re.findall("[A-Za-z]+", " ".join(heads)) == ["SHA"]
 
 
 def test_the_published_schemas_are_those_of_the_models():
