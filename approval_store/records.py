@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 Kind = Literal["command", "scope", "land", "external", "host"]
 State = Literal["pending", "approved", "denied", "expired", "voided"]
 Decision = Literal["approve", "deny"]
+Language = Literal["en", "ko"]
 
 
 class Record(BaseModel):
@@ -24,10 +25,32 @@ class Vote(Record):
     at: datetime
 
 
+class Sentence(Record):
+    """Something that the runtime says, in each language. It is plain text, and not markup."""
+
+    code: str
+    """A name for what is said. A later release may word it differently."""
+    fields: dict[str, str | int | float | tuple[str, ...]] = {}
+    """The values in it, such as a path or a limit."""
+    en: str
+    ko: str
+
+    def __str__(self) -> str:
+        return self.en
+
+    def __hash__(self) -> int:
+        return hash((self.code, self.en))
+
+    def text(self, language: Language) -> str:
+        return self.ko if language == "ko" else self.en
+
+
 class VoidReason(Record):
     code: str
     """A stable name for the cause, such as `superseded` or `target_changed`."""
     text: str
+    sentence: Sentence | None = None
+    """The `text` in each language. It may go on to say what happens next."""
 
 
 class Approval(Record):

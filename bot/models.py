@@ -42,13 +42,6 @@ class SteerRunBody(Struct, kw_only=True):
     text: str
 
 
-class CommandDetails(Struct, kw_only=True):
-    command: str
-    cwd: str
-    rule: str
-    reason: str
-
-
 class EvidenceCorrection(Struct, kw_only=True):
     kind: str | UnsetType | None = UNSET
     source: str | UnsetType | None = UNSET
@@ -234,13 +227,6 @@ class FileWarning(Struct, kw_only=True):
     file: str
     detail: str
     message: str
-
-
-class Finding(Struct, kw_only=True):
-    severity: str
-    message: str
-    file: str | None = None
-    line: int | None = None
 
 
 class ForgeEffect(Struct, kw_only=True):
@@ -495,6 +481,7 @@ class Translation(Struct, kw_only=True):
 class VoidReason(Struct, kw_only=True):
     code: str
     text: str
+    sentence: Sentence | None = None
 
 
 class Vote(Struct, kw_only=True):
@@ -540,6 +527,7 @@ class UsageLimit(Struct, kw_only=True):
 class Violation(Struct, kw_only=True):
     path: str
     reason: str
+    sentence: Sentence | None = None
     rule: str | None = None
     owner: str | None = None
 
@@ -557,6 +545,14 @@ class Attachment(Struct, kw_only=True):
 
 class ForkConversationBody(Struct, kw_only=True):
     discord: DiscordOrigin | None = None
+
+
+class CommandDetails(Struct, kw_only=True):
+    command: str
+    cwd: str
+    rule: str
+    reason: str
+    sentence: Sentence | None = None
 
 
 class Evidence(Struct, kw_only=True):
@@ -708,6 +704,14 @@ class EvidenceBundle(Struct, kw_only=True):
     items: list[InvestigationsItem]
 
 
+class Finding(Struct, kw_only=True):
+    severity: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    sentence: Sentence | None = None
+
+
 class PersonUsage(Struct, kw_only=True):
     project: str
     person: Person
@@ -753,6 +757,7 @@ class RunsCheck(Struct, kw_only=True):
     tests: Tally | None = None
     failures: list[FailedTest] = field(default_factory=list)
     cause: str = ""
+    sentence: Sentence | None = None
     worker: str | None = None
 
 
@@ -809,6 +814,7 @@ class InvestigationsCheck(Struct, kw_only=True):
 class Result(Struct, kw_only=True):
     outcome: str
     summary: str = ""
+    sentence: Sentence | None = None
     changed_files: list[str] = field(default_factory=list)
     title: str | None = None
     commit: str | None = None
@@ -822,13 +828,13 @@ class Result(Struct, kw_only=True):
     checks: list[RunsCheck] = field(default_factory=list)
     verdict: str | None = None
     review: str | None = None
+    review_sentence: Sentence | None = None
     findings: list[Finding] = field(default_factory=list)
     evidence: list[Artifact] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     usage: Usage = field(default_factory=lambda: convert({}, type=Usage))
     usage_limit: UsageLimit | None = None
     code: str | None = None
-    sentence: Sentence | None = None
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False
@@ -845,6 +851,7 @@ class LandDetails(Struct, kw_only=True):
     checks: list[RunsCheck] = field(default_factory=list)
     verdict: str | None = None
     review: str | None = None
+    review_sentence: Sentence | None = None
     findings: list[Finding] = field(default_factory=list)
     evidence: list[Artifact] = field(default_factory=list)
     change_id: str | None = None
@@ -853,6 +860,7 @@ class LandDetails(Struct, kw_only=True):
     effects: list[ForgeEffect] = field(default_factory=list)
     co_authors: list[str] = field(default_factory=list)
     sign_off: bool = False
+    sentence: Sentence | None = None
     authors: list[Person] = field(default_factory=list)
     renames: list[Rename] = field(default_factory=list)
     since_last: SinceLast | None = None
@@ -889,6 +897,8 @@ class Run(Struct, kw_only=True):
     requester: Person
     created_at: datetime
     paused: bool
+    prompt_sentence: Sentence | None
+    progress_sentences: list[Sentence]
     parent_id: str | None = None
     worker: str | None = None
     state: str = "queued"

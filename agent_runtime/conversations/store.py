@@ -22,7 +22,7 @@ from agent_runtime.core.schema import (
     one_of,
     table,
 )
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say
 from approval_store import Person
 
 Mode = Annotated[str, one_of("conversation modes")]
@@ -197,4 +197,8 @@ def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:
 
 def announce(conn: Connection, conversation: Conversation, code: str, **fields: Any) -> None:
     """Posts a one-line notice in the thread. The bot has the text for each `code`."""
+    """A field that is a sentence is given in English, and whole in `sentences`."""
+    if worded := {name: each for name, each in fields.items() if isinstance(each, Sentence)}:
+        fields |= {name: each.en for name, each in worded.items()}
+        fields["sentences"] = {name: each.model_dump(mode="json") for name, each in worded.items()}
     events.append(conn, NoticePosted(conversation, {"code": code, **fields}))

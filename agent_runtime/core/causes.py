@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, takewhile
 
-LIMIT_PREFIX = "The sandbox's limit: "
-
 _MOST_LINES, _ASSERTION_LINES, _LAST_LINES, _LINE_LENGTH = 10, 4, 4, 300
 
 # pytest writes the escape character as `#x1B` in its reports.
@@ -21,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _RUNTIME_PREFIXES = (
     "Simdeong refused the connection to ",
     "Stopped at its limit of ",
-    LIMIT_PREFIX,
+    "The sandbox's limit: ",
     "The preview never answered ",
     "The browser did not get to the end ",
 )

@@ -32,6 +32,9 @@ class Spans:
     def overlaps(self, start: int, end: int) -> bool:
         return bool(self._within(start, end))
 
+    def values(self, text: str) -> list[str]:
+        return [text[start:end] for start, end in zip(self._starts, self._ends, strict=True)]
+
     def mask(self, text: str, start: int = 0, end: int | None = None) -> str:
         """`text[start:end]`, with a mask for each span that reaches into it."""
         end, parts = len(text) if end is None else end, []

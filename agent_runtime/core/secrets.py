@@ -13,6 +13,7 @@ from agent_runtime.core import secret_scanner
 from agent_runtime.core.errors import ConfigError
 from agent_runtime.core.masking import MASK, Spans, occurrences
 from agent_runtime.core.secret_rules import Match, is_strong, matches
+from agent_runtime.core.sentences import Sentence
 
 __all__ = ["MASK", "Finding", "Hit", "Secrets"]
 
@@ -66,6 +67,35 @@ class Secrets:
     def mask(self, text: str) -> str:
         """Hides known values, common kinds of secret, and whatever `find` has lately found."""
         return self._hidden(text, matches(text, self._patterns), self._found).mask(text)
+
+    def mask_words(self, words: Sentence | str) -> Sentence | str:
+        """Whatever is masked in a sentence's English is also masked in its Korean and its fields.
+
+        A rule may need the English words around a secret, or miss one that a particle follows.
+        """
+        if isinstance(words, str):
+            return self.mask(words)
+        spans = self._hidden(words.en, matches(words.en, self._patterns), self._found)
+        hidden = spans.values(words.en)
+        texts = [
+            text
+            for value in words.fields.values()
+            for text in (value if isinstance(value, tuple) else [str(value)])
+        ]
+        # A team's pattern can match a field together with the words beside it.
+        hidden += [t for t in texts if len(t) >= _SHORTEST and any(t in each for each in hidden)]
+
+        def mask(text: str) -> str:
+            found = matches(text, self._patterns)
+            return self._hidden(text, found, (*self._found, *hidden)).mask(text)
+
+        fields = dict(words.fields)
+        for name, value in fields.items():
+            if isinstance(value, tuple):
+                fields[name] = tuple(map(mask, value))
+            elif (masked := mask(str(value))) != str(value):
+                fields[name] = masked
+        return Sentence(code=words.code, fields=fields, en=spans.mask(words.en), ko=mask(words.ko))
 
     def mask_own(self, text: str) -> str:
         """Masks only the runtime's own secrets, but not one that is a short, plain word."""

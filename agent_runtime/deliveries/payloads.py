@@ -12,7 +12,10 @@ Fate = Literal["kept", "sent", "discarded"]
 
 
 class NoticePayload(TypedDict):
-    """The `payload` of a `notice`. Each `code` adds fields of its own."""
+    """The `payload` of a `notice`. Each `code` adds fields of its own.
+
+    Those that are the runtime's words are also in `sentences`, by name, in each language.
+    """
 
     code: str
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from agent_runtime.core.markdown import unfenced
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.channel import Cut, Json
 from agent_runtime.engines.claude_settings import SERVER
 from agent_runtime.engines.images import encode_image
@@ -177,7 +178,9 @@ class ClaudeTurn(Turn):
             case "status":
                 self.end_silent_work("compaction")
             case "compact_boundary":
-                self.observe(Activity("notice", "Claude Code compacted its context."))
+                self.observe(
+                    Activity.of("notice", say("transcript.compacted", engine="Claude Code"))
+                )
 
     def _retrying(self, retry: Json) -> None:
         self.end_silent_work("thinking")  # A broken stream's block is never closed.
@@ -187,7 +190,8 @@ class ClaudeTurn(Turn):
             self.end(model_error(status, retry["error"]))
         else:
             pause = retry["retry_delay_ms"] / 1000
-            self.retrying(status, f"retry {attempt} of {retry['max_retries']} in {pause:.0f} s")
+            how = say("progress.retry", attempt=attempt, most=retry["max_retries"], seconds=pause)
+            self.retrying(status, how)
 
     def _stream(self, event: Json) -> None:
         match event["type"]:

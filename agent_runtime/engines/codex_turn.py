@@ -124,7 +124,9 @@ class CodexTurn(Turn):
             case "reasoning" | "contextCompaction":
                 self.begin_silent_work(item["type"])
             case "sleep":
-                self.observe(Activity("wait", f"Pausing for {item['durationMs'] / 1000:g} s"))
+                self.observe(
+                    Activity.of("wait", say("progress.pausing", seconds=item["durationMs"] / 1000))
+                )
                 self.begin_silent_work(item["id"])
             case "fileChange":
                 # The request for approval that follows names no path.
@@ -156,7 +158,7 @@ class CodexTurn(Turn):
                 self.observe(Activity("edit", "\n".join(map(self.path, _paths(item)))))
             case "contextCompaction":
                 self.compacted = True
-                self.observe(Activity("notice", "Codex compacted its context."))
+                self.observe(Activity.of("notice", say("transcript.compacted", engine="Codex")))
 
     def _spent(self, usage: Json) -> None:
         last = usage["last"]
@@ -241,7 +243,7 @@ class CodexTurn(Turn):
             reason = developer_message(self._thread, refusal(permission))
             await self._server.call("thread/inject_items", reason)
         except Rejected as error:
-            self.observe(Activity("notice", str(error)))
+            self.observe(Activity.of("notice", error.message))
         return "decline"
 
     def _action(self, request: Json) -> Action | None:

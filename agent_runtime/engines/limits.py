@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from agent_runtime.core.causes import LIMIT_PREFIX
 from agent_runtime.core.config import Limits
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.cgroups import Cgroup, Cgroups
 from agent_runtime.engines.container_exec import COMMAND_OOM_SCORE
 from agent_runtime.engines.sandbox_processes import Member, members, root_of
@@ -96,9 +96,11 @@ class Monitor:
         """For a failed command, which may have cleaned up unseen. This is only ever shown."""
         found = []
         if _NO_SPACE.search(output):
-            found.append(self._full("/tmp, ~ or /dev/shm", "may have been"))
+            found.append(say("output.limit.maybe_full", mb=self._limits.sandbox_scratch_mb).en)
         if not self.cgroup and _NO_PROCESS.search(output):
-            found.append(self._too_many("may have"))
+            found.append(
+                say("output.limit.maybe_processes", most=self._limits.sandbox_processes).en
+            )
         return found
 
     async def _watch(self) -> None:
@@ -166,22 +168,13 @@ class Monitor:
         self._hits[text] = time.monotonic()
 
     def _out_of_memory(self) -> str:
-        return (
-            f"{LIMIT_PREFIX}it needed more than {self._limits.sandbox_memory_mb} MB of memory, so "
-            "a process was killed. Use less at once, or raise `limits.sandbox_memory_mb`."
-        )
+        return say("output.limit.memory", mb=self._limits.sandbox_memory_mb).en
 
-    def _too_many(self, verb: str = "has") -> str:
-        return (
-            f"{LIMIT_PREFIX}it {verb} started more than {self._limits.sandbox_processes} processes "
-            "and threads. Run fewer at once, or raise `limits.sandbox_processes`."
-        )
+    def _too_many(self) -> str:
+        return say("output.limit.processes", most=self._limits.sandbox_processes).en
 
-    def _full(self, folder: str, verb: str = "is") -> str:
-        return (
-            f"{LIMIT_PREFIX}{folder} {verb} full, at {self._limits.sandbox_scratch_mb} MB. Keep "
-            "less there, or raise `limits.sandbox_scratch_mb`."
-        )
+    def _full(self, folder: str) -> str:
+        return say("output.limit.full", folder=folder, mb=self._limits.sandbox_scratch_mb).en
 
 
 def _memory_used(running: Sequence[Member], files: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from agent_runtime.core.config import AgentChoice
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.core.sentences import Sentence
+from agent_runtime.core.sentences import Sentence, sentence_of
 from agent_runtime.core.view import View
 from agent_runtime.policy.actions import Action
 
@@ -111,6 +111,12 @@ class Activity:
     ]
     text: str
     exit_code: int | None = None
+    sentence: Sentence | None = None
+    """The `text` in each language, if it is the runtime's."""
+
+    @classmethod
+    def of(cls, kind: Literal["notice", "host", "wait"], words: Sentence | str) -> "Activity":
+        return cls(kind, str(words), sentence=sentence_of(words))
 
 
 @dataclass(frozen=True)

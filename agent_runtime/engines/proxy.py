@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from agent_runtime.core import hosts
 from agent_runtime.core.hosts import Address
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.outbound import Outbound, OwnAddress, Streams
 
 _MOST_CONNECTIONS = 200
@@ -125,7 +126,7 @@ class Proxy:
 
 
 def refusal(address: Address) -> str:
-    return f"Simdeong refused the connection to {address}."
+    return say("output.refused", address=str(address)).en
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.engines.protocol import (
     Activity,
@@ -106,11 +106,11 @@ class Turn:
         """Makes the engine go on from a request that the provider turned away."""
         raise NotImplementedError
 
-    def retrying(self, status: int | None, how: str) -> None:
+    def retrying(self, status: int | None, how: Sentence | str) -> None:
         """Reports a wait. `status` is the provider's HTTP status, if there was one."""
         self._failing_since = self._failing_since or time.monotonic()
         http = f" (HTTP {status})" if status else ""
-        self.observe(Activity("wait", f"Waiting for the model's provider{http}: {how}"))
+        self.observe(Activity.of("wait", say("progress.provider", http=http, how=how)))
 
     def model_answered(self) -> None:
         self._failing_since = None
@@ -122,7 +122,7 @@ class Turn:
             self.end(error)
             return
         pause = max(_FIRST_PAUSE_SECONDS, failing)  # So each pause doubles the time waited.
-        self.retrying(status, f"next try in {pause:.0f} s")
+        self.retrying(status, say("progress.next_try", seconds=pause))
         self.serve(self._retry(pause))
 
     def path(self, path: str) -> str:

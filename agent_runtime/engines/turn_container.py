@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agent_runtime.core.hosts import Address
+from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.core.storage import remove_tree, write_atomically
 from agent_runtime.engines import filesystem
 from agent_runtime.engines.container import Container
@@ -99,7 +100,7 @@ class TurnContainer:
             await start_services(self._container)
         except ServiceFailed as failure:
             # The turn continues, since the agent may be able to fix the service.
-            self._handler.observe(Activity("notice", str(failure)))
+            self._handler.observe(Activity.of("notice", failure.message))
             self._notices.add(str(failure))
         self._services_files = self._listed(filesystem.HOME) - before
 
@@ -111,7 +112,7 @@ class TurnContainer:
     def _refused(self, address: Address) -> None:
         if address not in self._reported:
             self._reported.add(address)
-            self._handler.observe(Activity("host", refusal(address)))
+            self._handler.observe(Activity.of("host", recognized(refusal(address), "output")))
         may_ask = any(tool.name == "request_host" for tool in self._launch.tools)
         hint = " If the task needs it, call request_host." if may_ask else ""
         self._notices.add(refusal(address) + hint)
@@ -129,7 +130,7 @@ class TurnContainer:
             self._notices.add(text)
             if text not in self._limits_hit:
                 self._limits_hit.add(text)
-                self._handler.observe(Activity("notice", text))
+                self._handler.observe(Activity.of("notice", recognized(text, "output")))
 
 
 def _inner_pid(pid: int) -> str:

@@ -19,7 +19,6 @@ from agent_runtime.environments import made, tokens
 from agent_runtime.environments.views import setup_view
 from agent_runtime.workspace import files
 from agent_runtime.workspace.checkout import Checkout
-from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.trees import printable
 
 
@@ -30,7 +29,7 @@ class Watcher:
     traffic: Traffic = field(default_factory=Traffic)
     waiting: Callable[[str], object] = lambda command: None
     finished: Callable[[str, Finished], object] = lambda command, done: None
-    notice: Callable[[str], object] = lambda text: None
+    notice: Callable[[Sentence], object] = lambda text: None
     reached: Callable[[Address], object] | None = None
     """Called with each host that `setup` connects to."""
 
@@ -91,8 +90,8 @@ class Setup:
         if gone := purged + [
             f"~/{name}" for name in await to_thread_uncancelled(tokens.purge, home, given)
         ]:
-            listed = tokens.masked(some_of([printable(name) for name in gone]), given.values())
-            watcher.notice(f"Not kept, since setup wrote a token there: {listed}")
+            shown = [tokens.masked(printable(name), given.values()) for name in gone]
+            watcher.notice(say("transcript.token_not_kept", paths=first_few(shown, 5)))
         granted = sorted({str(each) for each in reached if not matching(view.hosts, each)})
         return Made(await made.since(before, checkout), purged, granted)
 

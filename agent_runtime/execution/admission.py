@@ -12,6 +12,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import Invalid, TooMany
 from agent_runtime.core.schema import new_id, now
+from agent_runtime.core.sentences import Sentence, sentence_of
 from agent_runtime.deliveries import cursors
 from agent_runtime.execution import routing
 from agent_runtime.execution.requests import MAX_PROMPT, Callback, Plan, RunRequest
@@ -71,7 +72,7 @@ def enqueue(
     actor: Actor,
     conversation: Conversation,
     plan: Plan,
-    prompt: str,
+    prompt: Sentence | str,
     *,
     by_runtime: bool = False,
     **fields: Any,
@@ -85,7 +86,7 @@ def enqueue(
         for guard in runtime.guards:
             guard(conn, runtime.config, actor, conversation.project)
         _admit_to_queue(conn, runtime, conversation, plan)
-    shown = runtime.secrets.mask(prompt)
+    shown = runtime.secrets.mask_words(prompt)
     run = Run(
         id=new_id("run"),
         conversation_id=conversation.id,
@@ -93,8 +94,8 @@ def enqueue(
         kind=plan.kind,
         worker=plan.scope.worker if plan.scope else None,
         state="awaiting_input" if plan.choose_worker else "queued",
-        prompt=shown,
-        unmasked_prompt=None if shown == prompt else prompt,
+        prompt=str(shown),
+        unmasked_prompt=None if str(shown) == str(prompt) else str(prompt),
         options=plan.options.stored(),
         requester=actor.person,
         roles=actor.roles,
@@ -102,7 +103,7 @@ def enqueue(
         place=conversation.place,
         step=plan.step,
         supersedes=not by_runtime and plan.kind != "chat",
-        memo=plan.memo,
+        memo=plan.memo.model_copy(update={"prompt_sentence": sentence_of(shown)}),
         created_at=now(),
         **fields,
     )

@@ -1,6 +1,7 @@
 """Tells the agent of a run that takes up earlier work what has happened, as its step starts."""
 
 from agent_runtime.conversations import notes
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.briefing import said_by_people
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import questions
@@ -23,7 +24,7 @@ async def take_up(job: Job) -> None:
     if memo.earlier_try:
         told.append(_SENT_AGAIN.format(cause=memo.earlier_try))
     if memo.paused:
-        job.log("notice", text="The run was paused, and goes on.")
+        job.log("notice", text=say("transcript.goes_on"))
         asked = await job.db.read(questions.of_run, job.run.id)
         answered_by = (q.answered_by for q in asked if q.answered_by and q.kind == "agent")
         memo.steered_by = tuple(dict.fromkeys((*memo.steered_by, *answered_by)))

@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import SimdeongError, Unavailable
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.engines.protocol import EngineCrashed
 from agent_runtime.execution import continuing, run_checkout
@@ -29,10 +30,8 @@ from agent_runtime.runs.slots import Slots
 
 log = structlog.get_logger()
 
-_STOPPED = Finish(
-    "crashed", "The runtime stopped during this run. Its files are kept.", "runtime_stopped"
-)
-_UNSAVED = Finish("failed", "Simdeong could not save this run's result.", "internal")
+_STOPPED = Finish("crashed", say("ending.runtime_stopped"), "runtime_stopped")
+_UNSAVED = Finish("failed", say("ending.unsaved"), "internal")
 # Both count from the moment at which steps are due to be paused.
 _PUSH_SECONDS = 15
 _GIVE_UP_SECONDS = 25
@@ -171,7 +170,7 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
             if job.aborted:
                 return job.aborted
             if (step := steps.get(job.run.step)) is None:
-                return Finish("failed", f"No feature has the step {job.run.step!r}.", "internal")
+                return Finish("failed", say("ending.no_step", step=job.run.step), "internal")
             job.work = asyncio.ensure_future(_work(job, step))
             return await job.work
     except asyncio.CancelledError:
@@ -187,7 +186,7 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
         return job.aborted or disk_failure(error)
     except Exception as error:
         log.exception("step failed")
-        fault = f"Simdeong itself failed ({type(error).__name__}). Its log has the details."
+        fault = say("ending.internal", error=type(error).__name__)
         return job.aborted or Finish("failed", fault, "internal")
     finally:
         progress.cancel()

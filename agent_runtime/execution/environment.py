@@ -3,6 +3,7 @@
 from functools import cache
 
 from agent_runtime.core.hosts import Address
+from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.engines.proxy import Traffic, refusal
 from agent_runtime.engines.sandbox import Finished
 from agent_runtime.environments.setup import Watcher
@@ -12,7 +13,7 @@ from agent_runtime.execution.job import Job
 def traffic(job: Job) -> Traffic:
     @cache  # Logs each address once, since package managers retry.
     def refused(address: Address) -> None:
-        job.log("host", text=refusal(address))
+        job.log("host", text=recognized(refusal(address), "output"))
 
     return Traffic(lambda: job.memo.hosts, refused)
 

@@ -13,10 +13,11 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations.store import Conversation, Mode
+from agent_runtime.core.causes import clip
 from agent_runtime.core.config import Config, Project, Worker
 from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.schema import new_id
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, edited, say, sentence_of
 from agent_runtime.engines.protocol import Engine, Spent
 from agent_runtime.execution import file_paths, transcript
 from agent_runtime.execution.countdown import Countdown
@@ -32,7 +33,7 @@ from approval_store import Person
 
 T = TypeVar("T")
 
-_AGENT_WRITTEN = frozenset({"summary", "proposals", "review", "findings"})
+_AGENT_WRITTEN = frozenset({"summary", "sentence", "proposals", "review", "findings"})
 """The fields of a report whose text comes from an agent."""
 _PROGRESS_LINES = 5
 _PROGRESS_WIDTH = 200
@@ -73,13 +74,14 @@ class Job:
         """How many questions and approvals the step is waiting for."""
 
         seconds = self.config.limits.run_seconds
-        overdue = Finish("timed_out", f"The run was stopped at its limit of {seconds:g} seconds.")
+        overdue = Finish("timed_out", say("ending.timed_out", seconds=seconds))
         self.clock = Countdown(seconds, lambda: self.abort(overdue))
         self._deferred: list[Callable[[Connection], object]] = []
         self._unpriced: Counter[str | None] = Counter()
         self.has_acted = False
-        self._unshown: list[str] = []
-        self._progress = run.progress
+        self._unshown: list[Sentence | str] = []
+        worded = {each.en: each for each in run.progress_sentences}
+        self._progress = tuple(worded.get(line, line) for line in run.progress)
         self._progressed = asyncio.Event()
         self._started = time.monotonic() - run.report.usage.seconds
 
@@ -141,6 +143,7 @@ class Job:
         return file_paths.rewritten(value, self.runtime.storage.checkouts)
 
     def log(self, type: str, **fields: Any) -> None:
+        """Adds an entry to the transcript. Its `text` may be a sentence."""
         path = self.runtime.storage.transcript(self.run.id)
         try:
             transcript.append(path, type, **self.runtime.masked(fields))
@@ -148,9 +151,9 @@ class Job:
             self.abort(disk_failure(error))
         self.db.signals.wake([transcript.topic(self.run.id)])
 
-    def show(self, line: str) -> None:
+    def show(self, line: Sentence | str) -> None:
         """Adds a line to the live status."""
-        self._unshown.append(self.with_root_paths(line[:_SCANNED_WIDTH]))
+        self._unshown.append(self.with_root_paths(edited(line, lambda text: text[:_SCANNED_WIDTH])))
         self._progressed.set()
 
     def clear_progress(self) -> None:
@@ -167,14 +170,11 @@ class Job:
         secrets = self.runtime.secrets
         if self.has_acted:
             with suppress(Unavailable, OSError):  # Common secrets are masked without the scanner.
-                await secrets.learn("\n".join((*lines, self.report.summary)))
+                await secrets.learn("\n".join((*map(str, lines), self.report.summary)))
             self.report = self.runtime.masked(self.report)
         del self._unshown[:count]  # Only now, in case the scan was cancelled.
-        masked = (" ".join(secrets.mask(line).split()) for line in (*self._progress, *lines))
-        self._progress = tuple(
-            line if len(line) <= _PROGRESS_WIDTH else line[: _PROGRESS_WIDTH - 1] + "…"
-            for line in masked
-        )[-_PROGRESS_LINES:]
+        shown = (*self._progress, *lines)[-_PROGRESS_LINES:]
+        self._progress = tuple(edited(secrets.mask_words(line), _one_line) for line in shown)
 
     def spend(self, spent: Spent, model: str | None) -> None:
         before = self.report.usage
@@ -211,11 +211,12 @@ class Job:
         """Saves the job's state, and calls `work` with the run in the same transaction."""
         seconds = round(time.monotonic() - self._started, 3)
         self.update_report(usage=self.report.usage.model_copy(update={"seconds": seconds}))
+        worded = tuple(filter(None, map(sentence_of, self._progress)))
         state = {
             "report": self.report,
             "diff": self.diff,
-            "memo": self.memo.model_copy(),
-            "progress": self._progress,
+            "memo": self.memo.model_copy(update={"progress_sentences": worded}),
+            "progress": tuple(map(str, self._progress)),
         }
 
         deferred = list(self._deferred)
@@ -256,6 +257,9 @@ class Job:
             pause = later
 
 
+def _one_line(text: str) -> str:
+    return clip(" ".join(text.split()), _PROGRESS_WIDTH)
+
+
 def disk_failure(error: OSError) -> Finish:
-    cause = f"The runtime could not use its disk: {error.strerror or error}."
-    return Finish("failed", f"{cause} Check the data directory's space and rights.", "disk")
+    return Finish("failed", say("ending.disk", cause=error.strerror or str(error)), "disk")

@@ -78,7 +78,7 @@ class RunCheckout:
         files, read = self.files, self.job.repository.read
         judgement = await judge(self.job, self.scope, files.base, files.tree)
         unresolved = [
-            Violation(path=path, reason="it still holds conflict markers", rule="conflict")
+            Violation(path=path, sentence=say("guard.markers"), rule="conflict")
             for path in files.conflicts
             if _MARKER.search(await read(files.tree, path) or b"")
         ]
@@ -102,7 +102,7 @@ async def run_checkout(
     job: Job, scope: Scope, *, writable: bool, proposal: Diff | None = None
 ) -> AsyncIterator[RunCheckout]:
     """Opens the conversation's checkout. A `writable` one is snapshotted if the step raises."""
-    slow = partial(job.show, "Waiting for the project's repository to answer")
+    slow = partial(job.show, say("progress.repository"))
     with Countdown(_PATIENT_SECONDS, slow).running():
         head = await job.repository.head()
     files = await _rebased_files(job, head, merging=writable)
@@ -159,7 +159,7 @@ async def _open(job: Job, scope: Scope, files: Files) -> RunCheckout:
         await runtime.engines.evict(key)
         runtime.prepare_spare_checkout(job.run.project)
         if checkout.warning:
-            await job.db.transact(_leave_once, key, checkout.warning)
+            await job.db.transact(_leave_once, key, str(checkout.warning))
     return RunCheckout(job, scope, checkout, files)
 
 

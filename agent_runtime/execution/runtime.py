@@ -16,6 +16,7 @@ from agent_runtime.core.database import Database
 from agent_runtime.core.errors import Conflict, SimdeongError
 from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
@@ -143,8 +144,8 @@ class Runtime:
     def masked(self, value: Any) -> Any:
         """A copy of a record, or of plain data, with the secrets in its strings masked."""
         match value:
-            case str():
-                return self.secrets.mask(value)
+            case str() | Sentence():
+                return self.secrets.mask_words(value)
             case Artifact():
                 return value
             case BaseModel():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import Sentence, say
 
 MAX_BYTES = 32 * 2**20
 
@@ -19,7 +20,7 @@ def append(path: Path, type: str, **fields: Any) -> None:
             return
         line = _line(type, fields)
         if size + len(line) > MAX_BYTES:
-            line += _line("notice", {"text": "The transcript is full. Later steps are left out."})
+            line += _line("notice", {"text": say("transcript.full")})
         file.write(line)
 
 
@@ -36,4 +37,8 @@ def read(path: Path, offset: int = 0) -> bytes:
 
 def _line(type: str, fields: dict[str, Any]) -> bytes:
     entry = {"at": now().isoformat(), "type": type, **fields}
+    if isinstance(text := fields.get("text"), Sentence):
+        entry |= {"text": text.en, "sentence": text}
+    if sentence := entry.pop("sentence", None):
+        entry["sentence"] = sentence.model_dump(mode="json")
     return json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n"

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.errors import SimdeongError, explain
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import Sentence, joined, say, together
 from agent_runtime.engines.protocol import (
     Accepted,
     Activity,
@@ -66,7 +67,7 @@ class JobTurnHandler:
         """Whether the turn ended while its question or approval was still pending."""
         self.context: Spent | None = None
         seconds = job.config.limits.stall_seconds
-        stalled = Finish("stalled", f"The engine gave no sign of life for {seconds:g} seconds.")
+        stalled = Finish("stalled", say("ending.stalled", seconds=seconds))
         self.stall = Countdown(seconds, lambda: job.abort(stalled))
 
     @property
@@ -85,9 +86,9 @@ class JobTurnHandler:
                 if kind in ("command", "edit", "tool"):
                     self._job.begin_acting()
                 code = {} if exit_code is None else {"exit_code": exit_code}
-                self._job.log(kind, text=text, **code)
+                self._job.log(kind, text=text, sentence=event.sentence, **code)
                 if kind in _PROGRESS_PREFIXES and (self._attended or kind != "message"):
-                    self._job.show(_PROGRESS_PREFIXES[kind] + text)
+                    self._job.show(together([_PROGRESS_PREFIXES[kind], event.sentence or text], ""))
 
     async def permit(self, action: Action) -> Permission:
         if not self._can_act:
@@ -98,15 +99,21 @@ class JobTurnHandler:
             return Permission(True)
         cwd = action.cwd if isinstance(action, Command) else ""
         details = CommandDetails(
-            command=_describe(action), cwd=cwd, rule=ruling.rule, reason=ruling.reason
+            command=_describe(action),
+            cwd=cwd,
+            rule=ruling.rule,
+            reason=ruling.reason,
+            sentence=ruling.sentence,
         )
         if ruling.decision == "ask" and self._attended:
-            needed = f"It needs approval under the rule {ruling.rule}"
-            permission = await self.ask_approval(details, needed)
+            refusal = await self.ask_approval(details, say("gate.needs.rule", rule=ruling.rule))
+            reason = str(refusal or "")
         else:
-            permission = Permission(False, f"Denied by the rule {ruling.rule}. {ruling.reason}")
-        self._job.log("gate", **dict(details), granted=permission.granted, text=permission.reason)
-        return permission
+            denied = say("gate.denied", rule=ruling.rule)
+            refusal, reason = joined(denied, ruling.sentence), f"{denied} {ruling.reason}"
+        asked = details.model_dump(exclude={"sentence"})
+        self._job.log("gate", **asked, granted=not refusal, text=reason, sentence=refusal)
+        return Permission(not refusal, reason)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if not self._can_act or (tool := self._tools.get(name)) is None:
@@ -166,8 +173,8 @@ class JobTurnHandler:
             finally:
                 self._job.open_waits -= 1
 
-    async def ask_approval(self, details: Details, needed: str) -> Permission:
-        """Blocks the turn until people decide. The reason for a refusal starts with `needed`."""
+    async def ask_approval(self, details: Details, needed: Sentence) -> Sentence | None:
+        """Blocks the turn until people decide. Returns None, or a refusal opening with `needed`."""
         job = self._job
         await job.runtime.secrets.learn(
             "\n".join(map(str, details.model_dump(mode="json").values()))
@@ -181,11 +188,11 @@ class JobTurnHandler:
             approval = await job.db.until(topic, lambda conn: approvals.settled(conn, asked.id))
         assert approval
         if approval.state == "approved":
-            return Permission(True)
+            return None
         if denial := approval.denial:
-            why = f" Their reason: {denial.reason}" if denial.reason else ""
-            return Permission(False, f"{needed}, and {denial.voter.name} denied it.{why}")
-        return Permission(False, f"{needed}. Nobody answered in time, so it is denied.")
+            why = denial.reason and say("gate.refused.reason", reason=denial.reason)
+            return joined(say("gate.refused.by", needed=needed, name=denial.voter.name), why)
+        return say("gate.refused.unanswered", needed=needed)
 
 
 def _describe(action: Action) -> str:

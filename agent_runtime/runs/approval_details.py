@@ -4,6 +4,7 @@ from typing import ClassVar, Literal, get_args
 
 from agent_runtime.core.config.projects import LandMode
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.runs.results import Evaluation, Offer, SuspectedSecret
 from agent_runtime.workspace.trees import Change, Rename
 from approval_store import Approval, Kind, Person
@@ -64,6 +65,8 @@ class LandDetails(Evaluation):
     sign_off: bool = False
     summary: str
     """The agent's last reply. It is no part of the commit."""
+    sentence: Sentence | None = None
+    """The `summary` in each language, if some of it is the runtime's words."""
     authors: tuple[Person, ...] = ()
     """Everyone whose words or click led to the files."""
     files: tuple[Change, ...]
@@ -103,6 +106,8 @@ class CommandDetails(Record):
     cwd: str
     rule: str
     reason: str
+    sentence: Sentence | None = None
+    """The `reason` in each language, without the advice that is meant for the agent."""
 
 
 class HostDetails(Record):

@@ -10,7 +10,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.pages import count_by_project
 from agent_runtime.core.schema import now
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say, sentence_of, together
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
 from agent_runtime.runs.events import (
@@ -112,6 +112,11 @@ def record(
 def audit_trail(conn: Connection, run_id: str) -> list[AuditEntry]:
     rows = conn.execute(select(audit).filter_by(run_id=run_id).order_by(audit.c.seq))
     return [AuditEntry.model_validate(row) for row in rows]
+
+
+def void_reason(code: str, why: Sentence | str, then: Sentence | None = None) -> VoidReason:
+    """`then` tells those who find the closed card what happens next."""
+    return VoidReason(code=code, text=str(why), sentence=sentence_of(together([why, then], " ")))
 
 
 def void(conn: Connection, run: Run, why: VoidReason | None, by: Person | None = None) -> None:

@@ -15,12 +15,11 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, store, votes
 from agent_runtime.runs.approval_details import Details
-from agent_runtime.runs.results import Outcome, Result
+from agent_runtime.runs.results import Outcome, Result, summarized
 from agent_runtime.runs.run import LAND, Run
 from approval_store import Approval, Decision, State, VoidReason
 
 _RESUMABLE = ("failed", "timed_out", "stalled", "crashed", "cancelled", "expired")
-_ASKS_AGAIN = VoidReason(code="paused", text="The run was paused. It asks again when it goes on.")
 
 
 def finish(
@@ -34,10 +33,9 @@ def finish(
     """Stores the run's result; nothing else does. If it already has one, nothing changes."""
     if run.state == "finished":
         return run
-    stop_asking(conn, run, VoidReason(code=code or outcome, text=str(summary or "")))
+    stop_asking(conn, run, approvals.void_reason(code or outcome, summary or ""))
     result = Result(
-        **dict(run.report) | {"summary": run.report.summary if summary is None else str(summary)},
-        sentence=summary if isinstance(summary, Sentence) else None,
+        **dict(run.report) | ({} if summary is None else summarized(summary)),
         outcome=outcome,
         code=code,
         resumable=outcome in _RESUMABLE and step_can_resume and code != "nothing_to_land",
@@ -50,7 +48,7 @@ def finish(
 
 def pause(conn: Connection, run: Run, *, in_turn: bool) -> None:
     """Lets go of a run in the middle of its step. It is queued again, once no question is open."""
-    approvals.void(conn, run, _ASKS_AGAIN)
+    approvals.void(conn, run, approvals.void_reason("paused", say("void.paused")))
     memo = run.memo.model_copy()
     memo.paused = "in_turn" if in_turn else memo.paused or "between_turns"
     state = "awaiting_input" if questions.pending(conn, run.id) else "queued"

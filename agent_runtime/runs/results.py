@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from agent_runtime.core.config import EngineName
 from agent_runtime.core.schema import Record
-from agent_runtime.core.sentences import Sentence
+from agent_runtime.core.sentences import Sentence, sentence_of
 
 Outcome = Literal[
     "succeeded",
@@ -29,8 +29,16 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 class Violation(Record):
     path: str
     reason: str
+    sentence: Sentence | None = None
+    """The `reason` in each language."""
     rule: str | None = None
     owner: str | None = None
+
+    @classmethod
+    def of(
+        cls, path: str, reason: Sentence, rule: str | None = None, owner: str | None = None
+    ) -> Self:
+        return cls(path=path, reason=reason.en, sentence=reason, rule=rule, owner=owner)
 
 
 class SuspectedSecret(Record):
@@ -89,15 +97,29 @@ class Check(Record):
     """Up to 20 failed tests, the new ones first."""
     cause: str = ""
     """Why the check did not pass, where `failures` does not explain it."""
+    sentence: Sentence | None = None
+    """The `cause` in each language, if some of it is the runtime's words."""
     worker: str | None = None
     """Set if the check is another worker's than the one that made the change."""
 
 
-class Finding(Record):
+Severity = Literal["blocker", "warning", "note"]
+
+
+class Remark(Record):
     file: str | None = None
     line: int | None = None
-    severity: Literal["blocker", "warning", "note"]
+    severity: Severity
     message: str
+
+
+class Finding(Remark):
+    sentence: Sentence | None = None
+    """The `message` in each language, if it is the runtime's and not a reviewer's."""
+
+    @classmethod
+    def of(cls, severity: Severity, message: Sentence | str) -> Self:
+        return cls(severity=severity, message=str(message), sentence=sentence_of(message))
 
 
 class Artifact(Record):
@@ -114,6 +136,8 @@ class Evaluation(Record):
     checks: tuple[Check, ...] = ()
     verdict: Verdict | None = None
     review: str | None = None
+    review_sentence: Sentence | None = None
+    """The `review` in each language, if the runtime says there why there is none."""
     findings: tuple[Finding, ...] = ()
     evidence: tuple[Artifact, ...] = ()
 
@@ -142,6 +166,8 @@ class Report(Record):
     """What a run has found so far. It is saved as it grows, so a run that ends early keeps it."""
 
     summary: str = ""
+    sentence: Sentence | None = None
+    """The `summary` in each language, if some of it is the runtime's words and not an agent's."""
     changed_files: tuple[str, ...] = ()
     title: str | None = None
     commit: str | None = None
@@ -155,18 +181,26 @@ class Report(Record):
     checks: tuple[Check, ...] = ()
     verdict: Verdict | None = None
     review: str | None = None
+    review_sentence: Sentence | None = None
+    """The `review` in each language, if the runtime says there why there is none."""
     findings: tuple[Finding, ...] = ()
     evidence: tuple[Artifact, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     usage: Usage = Usage()
     usage_limit: UsageLimit | None = None
 
+    @property
+    def words(self) -> Sentence | str:
+        """The summary, in each language if it has them."""
+        return self.sentence or self.summary
+
 
 @with_config(ConfigDict(extra="forbid", defer_build=True))
 class ReportUpdate(TypedDict, total=False):
     """The fields of `Report`, as keyword arguments that mypy can check."""
 
-    summary: str
+    summary: Sentence | str
+    """It sets `sentence` too."""
     changed_files: Sequence[str]
     title: str | None
     commit: str | None
@@ -180,6 +214,7 @@ class ReportUpdate(TypedDict, total=False):
     checks: Sequence[Check]
     verdict: Verdict | None
     review: str | None
+    review_sentence: Sentence | None
     findings: Sequence[Finding]
     evidence: Sequence[Artifact]
     artifacts: Sequence[Artifact]
@@ -192,15 +227,19 @@ _UPDATE = TypeAdapter(ReportUpdate)
 
 def checked_update(fields: ReportUpdate) -> dict[str, Any]:
     """Raises for an unknown field or a wrong value, which would make the stored run unreadable."""
-    return dict(_UPDATE.validate_python(fields))
+    found: dict[str, Any] = dict(_UPDATE.validate_python(fields))
+    return found | summarized(found["summary"]) if "summary" in found else found
+
+
+def summarized(words: Sentence | str) -> dict[str, Any]:
+    """The two fields in which a report keeps its summary."""
+    return {"summary": str(words), "sentence": sentence_of(words)}
 
 
 class Result(Report):
     outcome: Outcome
     code: str | None = None
     """A stable name for the cause, where the outcome alone does not give it."""
-    sentence: Sentence | None = None
-    """The `summary` in each language, where those are the runtime's words and not an agent's."""
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False

@@ -15,6 +15,7 @@ from pydantic import (
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.conversations.store import Files, Place
 from agent_runtime.core.schema import Record, one_of
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs.results import Report, Result
@@ -109,6 +110,8 @@ class Memo(BaseModel):
     """The run id in the pushed commit, so that a resumed run does not push a second commit."""
     keeps_approval: bool = False
     """A passing fault ended the landing, so that Resume needs no new votes."""
+    prompt_sentence: Sentence | None = None
+    progress_sentences: tuple[Sentence, ...] = ()
 
     def note_proposal_applied(self) -> None:
         """Call once the conversation's files hold the proposal, so that it is not applied again."""
@@ -174,6 +177,18 @@ class Run(Record):
         """It was stopped in the middle of its step, as for a restart, and goes on by itself."""
         return bool(self.memo.paused) and self.state in ("queued", "awaiting_input")
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def prompt_sentence(self) -> Sentence | None:
+        """The `prompt` in each language, if the runtime wrote it, as for a rollback."""
+        return self.memo.prompt_sentence
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def progress_sentences(self) -> tuple[Sentence, ...]:
+        """The runtime's own lines in `progress`. Each one's `en` is such a line."""
+        return tuple(each for each in self.memo.progress_sentences if each.en in self.progress)
+
     @property
     def actor(self) -> Actor:
         return Actor(id=self.requester.id, name=self.requester.name, roles=self.roles)
@@ -182,6 +197,11 @@ class Run(Record):
     def raw_prompt(self) -> str:
         """The prompt with secrets unmasked. Only the agent may see it."""
         return self.unmasked_prompt or self.prompt
+
+    @property
+    def request(self) -> Sentence | str:
+        """What to queue to ask the same again."""
+        return self.unmasked_prompt or self.prompt_sentence or self.prompt
 
     @property
     def parked(self) -> bool:

@@ -141,8 +141,11 @@ def with_commit(conn: Connection, projects: list[str], prefix: str, **equal: obj
 
 
 def _has_commit(prefix: str) -> ColumnElement[bool]:
-    # Quotes inside a JSON string are escaped, so no summary can imitate the key.
-    return type_coerce(runs.c.result, LongText).contains(f'"commit":"{prefix}', autoescape=True)
+    # Quotes inside a JSON string are escaped, so no summary can imitate the key. A sentence can
+    # have a field of that name, but none that is null.
+    result = type_coerce(runs.c.result, LongText)
+    named = result.contains(f'"commit":"{prefix}', autoescape=True)
+    return named & ~result.contains('"commit":null')
 
 
 def has_successor(conn: Connection, run: Run) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi import Request, Response
 
+from agent_runtime.core.sentences import Language, Sentence
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.web import text
 
@@ -32,13 +33,17 @@ PRIVATE = {
 
 @dataclass(frozen=True)
 class Translator:
-    language: str
+    language: Language
 
     def __call__(self, key: str, otherwise: str | None = None, **fields: object) -> str:
         """`otherwise` is the fallback for a key that comes from data, and may be untranslated."""
         if otherwise is not None and key not in strings():
             return otherwise
         return strings()[key][self.language].format(**fields)
+
+    def said(self, sentence: Sentence | Mapping[str, Any] | None, otherwise: str) -> str:
+        """The runtime's own words. A transcript has them as JSON, and an old run not at all."""
+        return Sentence.model_validate(sentence).text(self.language) if sentence else otherwise
 
 
 def translator_for(request: Request) -> Translator:

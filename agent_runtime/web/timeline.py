@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.core import events
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.runs import approvals
 from agent_runtime.runs.approval_details import CommandDetails, HostDetails, details_of
 from approval_store import Approval, AuditEntry
@@ -24,6 +25,8 @@ class Moment(Record):
     subject: str | None = None
     """The command, the hosts or the tree that an approval is for, or the place of a waiver."""
     reason: str | None = None
+    sentence: Sentence | None = None
+    """The `reason` in each language, if it is the runtime's."""
 
 
 def of_run(conn: Connection, run_id: str) -> list[Moment]:
@@ -40,7 +43,7 @@ def of_run(conn: Connection, run_id: str) -> list[Moment]:
 
 def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
     approval, subject = asked.get(entry.subject), None
-    reason = entry.details.get("reason")
+    reason, sentence = entry.details.get("reason"), None
     if approval and entry.action == "approval.requested":
         match details_of(approval):
             case CommandDetails() as details:
@@ -50,7 +53,7 @@ def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
             case _:
                 subject = (approval.binding or "")[:12]
     elif approval and approval.void_reason and entry.action == "approval.voided":
-        reason = approval.void_reason.text
+        reason, sentence = approval.void_reason.text, approval.void_reason.sentence
     elif entry.action == "secret.waived":
         subject = f"{entry.details['path']}:{entry.details['line']}"
     decision = entry.details.get("decision")
@@ -61,4 +64,5 @@ def _audited(entry: AuditEntry, asked: Mapping[str, Approval]) -> Moment:
         about=approval.kind if approval else None,
         subject=subject,
         reason=reason,
+        sentence=sentence,
     )

@@ -6,6 +6,7 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
+from agent_runtime.core.sentences import edited, say
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
@@ -17,13 +18,15 @@ from agent_runtime.workflows.chat import read_only
 _FACTS = {"outcome", "changed_files", "commit", "branch", "url", "violations", "proposals"}
 _FACTS |= {"verdict", "findings", "artifacts"}
 _SUMMARY = 8000
-_RESUME = "Tell the people here, briefly, what the result above means for their request."
 
 
 def describe(run: Run) -> str:
     """A result as text for an agent. The runtime's facts are kept apart from the run's summary."""
     assert run.result
-    facts = run.result.model_dump_json(include=_FACTS, exclude_defaults=True)
+    english = {"__all__": {"sentence"}}
+    facts = run.result.model_dump_json(
+        include=_FACTS, exclude={"violations": english, "findings": english}, exclude_defaults=True
+    )
     checks = "".join(f"\nCheck `{each.command}`: {each.status}" for each in run.result.checks)
     return (
         f"Result of {run.id}, a {run.kind} run"
@@ -43,8 +46,10 @@ def deliver_callback(conn: Connection, runtime: Runtime, event: RunFinished) -> 
     if not _ensure_turn(conn, runtime, receipt) and (
         target.place is None or target.place != run.place
     ):
-        fields = {"outcome": event.result.outcome, "summary": event.result.summary[:1500]}
-        conversations.announce(conn, target, "callback", run_id=run.id, **fields)
+        summary = edited(event.result.words, lambda text: text[:1500])
+        outcome = say(f"outcome.{event.result.outcome}")
+        fields = {"run_id": run.id, "outcome": outcome, "summary": summary}
+        conversations.announce(conn, target, "callback", **fields)
 
 
 def retry_callbacks(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
@@ -73,7 +78,16 @@ def _ensure_turn(conn: Connection, runtime: Runtime, receipt: Receipt) -> bool:
         leading = target.mode == "lead" and run.parent_id is not None
         plan = read_only(runtime.config, target, leading=leading)
         origin = {"parent_id": run.parent_id or run.id}
-        enqueue(conn, runtime, run.actor, target, plan, _RESUME, by_runtime=True, **origin)
+        enqueue(
+            conn,
+            runtime,
+            run.actor,
+            target,
+            plan,
+            say("request.callback"),
+            by_runtime=True,
+            **origin,
+        )
     return True
 
 

@@ -158,7 +158,7 @@ def hand_off_full_session(
         _set_status(conn, run.conversation_id, "active")
         if run.result and run.result.outcome != "succeeded" and run.memo.asked:
             conversation = conversations.get(conn, run.conversation_id)
-            conversations.announce(conn, conversation, "handoff_failed", cause=run.result.summary)
+            conversations.announce(conn, conversation, "handoff_failed", cause=run.result.words)
         return
     session = sessions.live(conn, run.conversation_id)
     full = session and session.usage_ratio >= runtime.config.limits.handoff_ratio

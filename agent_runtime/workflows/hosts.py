@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from agent_runtime.core import hosts
 from agent_runtime.core.config.projects import Host
 from agent_runtime.core.errors import Forbidden, Invalid, TooMany
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.outbound import is_own_name
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.turn_handler import current_turn
@@ -37,11 +38,13 @@ async def _request_host(job: Job, asked: MoreHosts) -> str:
     job.memo.host_requests += 1
     reason = job.with_root_paths(asked.reason)
     details = HostDetails(hosts=tuple(wanted), reason=reason, worker=job.run.worker)
-    permission = await current_turn.get().ask_approval(details, "It needs approval")
+    refusal = await current_turn.get().ask_approval(details, say("gate.needs.approval"))
     names = ", ".join(wanted)
-    job.log("host", text=f"Allowed {names}." if permission.granted else f"Not allowed: {names}.")
-    if not permission.granted:
-        raise Forbidden(f"{permission.reason} Go on without it, or say what is missing.")
+    job.log(
+        "host", text=say("gate.hosts.refused" if refusal else "gate.hosts.allowed", hosts=wanted)
+    )
+    if refusal:
+        raise Forbidden(f"{refusal} Go on without it, or say what is missing.")
     job.memo.hosts += tuple(wanted)
     await job.save()
     return f"Approved: in this run, commands can reach {names}. Run yours again."

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.callbacks import receipts
 from agent_runtime.conversations import store as conversations
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
@@ -27,7 +28,7 @@ def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run
         scope = scope_for(runtime.config.projects[run.project], run.worker)
         plan = replace(plan, scope=scope, memo=_carried_memo(run))
     plan.memo.earlier_try = run.result.summary or run.result.outcome
-    return follow(conn, runtime, actor, run, plan, run.raw_prompt, attachments=run.attachments)
+    return follow(conn, runtime, actor, run, plan, run.request, attachments=run.attachments)
 
 
 def follow(
@@ -36,7 +37,7 @@ def follow(
     actor: Actor,
     ended: Run,
     plan: Plan,
-    prompt: str,
+    prompt: Sentence | str,
     **fields: Any,
 ) -> Run:
     """Queues a run that takes another's place, with its parent and its callback."""

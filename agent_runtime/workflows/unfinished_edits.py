@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from agent_runtime.core.sentences import first_few, say
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Finding
@@ -20,7 +21,7 @@ def for_agent(run: Run) -> str:
     assert run.result
     return (
         f"Your last turn ended early ({run.result.outcome}). "
-        f"Its edits are kept, and may be half written: {_listed(left_by(run))}. "
+        f"Its edits are kept, and may be half written: {first_few(left_by(run), _LISTED)}. "
         "Check them first. Finish or undo them, since they land with whatever you change next."
     )
 
@@ -35,8 +36,8 @@ async def warn_people(job: Job) -> None:
         edited = {each.path for each in await job.repository.changes(run.diff.tree, job.diff.tree)}
         untouched |= dict.fromkeys(path for path in left_by(run) if path not in edited)
     if paths := tuple(path for path in untouched if path in job.report.changed_files):
-        what = f"These may be half written, by a run that was cut short: {_listed(paths)}."
-        findings = (*job.report.findings, Finding(severity="warning", message=what))
+        what = say("evaluation.half_written", paths=first_few(paths, _LISTED))
+        findings = (*job.report.findings, Finding.of("warning", what))
         job.update_report(findings=tuple(dict.fromkeys(findings)))
 
 
@@ -44,8 +45,3 @@ def _stopped_runs(conn: Connection, run: Run) -> list[Run]:
     """Not one whose request was sent again, as Resume does: that run has finished its work."""
     latest = {each.prompt: each for each in runs.unlanded(conn, run)}
     return [each for each in latest.values() if each.diff and left_by(each)]
-
-
-def _listed(paths: tuple[str, ...]) -> str:
-    more = len(paths) - _LISTED
-    return ", ".join(paths[:_LISTED]) + f" and {more} more" * (more > 0)

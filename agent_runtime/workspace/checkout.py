@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import Invalid, SimdeongError
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.storage import remove_tree, write_atomically
 from agent_runtime.core.view import Mount
 from agent_runtime.policy.scopes import Scope
@@ -95,7 +95,7 @@ class Checkout:
         return cls(folder, repository, state)
 
     @property
-    def warning(self) -> str:
+    def warning(self) -> Sentence | str:
         """What could not be fetched and why, for people and the agent. Empty if nothing."""
         return downloads.explain(self.state.missing)
 

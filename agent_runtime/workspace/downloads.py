@@ -11,7 +11,7 @@ import structlog
 from pydantic import BaseModel
 
 from agent_runtime.core.errors import SimdeongError, Unavailable
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, first_few, joined, say, together
 from agent_runtime.workspace import lfs, submodules, trees
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.trees import Entry, printable
@@ -27,7 +27,8 @@ T = TypeVar("T")
 
 class Missing(BaseModel, frozen=True):
     path: str
-    reason: str
+    reason: Sentence | str
+    """Text in a checkout that an earlier release made."""
 
 
 @dataclass(frozen=True)
@@ -65,24 +66,18 @@ async def fetch(repository: Repository, base: str, tree: str) -> Downloads:
             if module.wanted:
                 await _add_submodule(found, repository, module, link)
         except SimdeongError as error:
-            reason = f"the submodule is empty. {error}"
+            reason = say("download.submodule", cause=error.message)
             found.missing.append(Missing(path=printable(link.path), reason=reason))
     return found
 
 
-def explain(missing: Iterable[Missing]) -> str:
+def explain(missing: Iterable[Missing]) -> Sentence | str:
     """A warning for people and for the agent. Empty if nothing is missing."""
-    paths: dict[str, list[str]] = {}
+    paths: dict[Sentence | str, list[str]] = {}
     for each in missing:
         paths.setdefault(each.reason, []).append(each.path)
-    lines = [f"{some_of(names)}: {reason}" for reason, names in paths.items()]
-    opening = "Some files could not be fetched. A later run tries again."
-    return "\n".join((opening, *lines[:_NAMED])) if lines else ""
-
-
-def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-    return ", ".join(names[:_NAMED]) + more
+    lines = [together([first_few(names, _NAMED), why], ": ") for why, names in paths.items()]
+    return joined(say("download.missing"), *lines[:_NAMED], by="\n") if lines else ""
 
 
 async def _add_submodule(
@@ -108,12 +103,12 @@ async def _large_files(repository: Repository, base: str, tree: str) -> list[Mis
     def absent() -> dict[str, lfs.Pointer]:
         return {path: pointer for path, pointer in wanted.items() if not store.find(pointer)}
 
-    reason = "only the Git LFS pointer is here."
+    reason = say("download.pointer")
     if needed := frozenset((await asyncio.to_thread(absent)).values()):
         try:
             await _unless_just_failed(repository, needed, partial(store.fetch, base, needed))
         except SimdeongError as error:
-            reason += f" {error}"
+            reason = joined(reason, error.message)
     if await repository.in_history(base):
         changed = await trees.edits(repository.git, await repository.tree_of(base), tree)
         ours = {edit.path for edit in changed}

@@ -2,30 +2,35 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from pydantic import BaseModel
 
 from agent_runtime.core.config import Limits
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import Sentence, first_few, joined, say, together
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.workspace import downloads, leaks, lfs, links, submodules, trees
+from agent_runtime.workspace import leaks, lfs, links, submodules, trees
 from agent_runtime.workspace.leaks import Leak, Suspect
 from agent_runtime.workspace.repository import Repository
 from agent_runtime.workspace.trees import ABSENT, LINK, SUBMODULE, Change, Edit, Entry, printable
 
 __all__ = ["Judgement", "Proposal", "Suspect", "Violation", "judge"]
 
-_HITS_A_FILE = 5
+_NAMED = 5
 
 
 class Violation(BaseModel, frozen=True):
     path: str
-    reason: str
+    sentence: Sentence
     rule: str
     """A `Ruling.rule`, or `symlink`, `overlap`, `submodule`, `lfs`, `secret` or `limit`."""
     owner: str | None = None
+
+    @property
+    def reason(self) -> str:
+        return self.sentence.en
 
 
 class Proposal(BaseModel, frozen=True):
@@ -63,7 +68,7 @@ async def judge(
     if not edits:
         return Judgement(tree=base)
     if len(edits) > limits.change_files:
-        excess = f"{len(edits):,} files changed; limits.change_files is {limits.change_files:,}"
+        excess = say("guard.too_many_files", files=len(edits), limit=limits.change_files)
         return Judgement(tree=base, violations=[_limit(_busiest_folder(edits), excess)])
 
     has_links = any(edit.new.mode == LINK for edit in edits)
@@ -110,11 +115,9 @@ def _forbidden(path: str, scope: Scope) -> Violation | None:
     ruling = scope.judge(path)
     if ruling.access != "forbidden":
         return None
-    reason = {
-        "repository": "git keeps this name for itself",
-        "protected": "protected: only an entry that names it can reach it",
-    }.get(ruling.rule.partition(":")[0], "outside the writeAllowlist")
-    return Violation(path=printable(path), reason=reason, rule=ruling.rule, owner=ruling.owner)
+    setting = ruling.rule.partition(":")[0]
+    reason = say(f"guard.forbidden.{setting}")
+    return Violation(path=printable(path), sentence=reason, rule=ruling.rule, owner=ruling.owner)
 
 
 def _submodule_edits(repository: Repository, edits: list[Edit]) -> tuple[list[Violation], set[str]]:
@@ -126,11 +129,10 @@ def _submodule_edits(repository: Repository, edits: list[Edit]) -> tuple[list[Vi
         edited = submodules.edited(repository, edit.new)
         names = edited.paths if edited else [printable(p[len(edit.path) + 1 :]) for p in added]
         if names:
-            reason = (
-                f"a submodule's files are for reading; undo the change to "
-                f"{downloads.some_of(names)}, and make it in that repository"
+            reason = say("guard.submodule", paths=first_few(names, _NAMED))
+            violations.append(
+                Violation(path=printable(edit.path), sentence=reason, rule="submodule")
             )
-            violations.append(Violation(path=printable(edit.path), reason=reason, rule="submodule"))
             covered |= {edit.path, *added}
     return violations, covered
 
@@ -141,15 +143,15 @@ def _stray_link(edit: Edit, scope: Scope, targets: Mapping[str, str]) -> Violati
         return None
     path, way = printable(edit.path), links.follow(edit.path, targets)
     if way is None:
-        reason = "a link that leaves the repository, or never ends"
-        return Violation(path=path, reason=reason, rule="symlink")
+        reason = say("guard.link.leaves")
+        return Violation(path=path, sentence=reason, rule="symlink")
     enough = ("write", scope.judge(edit.path).access)
     for stop in way:
         ruling = scope.judge(stop)
         # `wallet/**` does not match the folder `wallet`, though all that is in it is writable.
         if ruling.access not in enough and scope.judge(f"{stop}/**").access not in enough:
-            reason = f"a link to {printable(stop) or 'the root'}, which this run cannot write"
-            return Violation(path=path, reason=reason, rule="symlink", owner=ruling.owner)
+            reason = say("guard.link.unwritable", target=printable(stop) or say("guard.link.root"))
+            return Violation(path=path, sentence=reason, rule="symlink", owner=ruling.owner)
     return None
 
 
@@ -165,8 +167,8 @@ def _take_overlaps(group: list[Edit], edits: list[Edit]) -> list[Violation]:
         if edit.new.mode != ABSENT and (edit.path in folders or trees.folders([edit.path]) & others)
     }
     group[:] = [edit for edit in group if edit.path not in overlaps]
-    reason = "takes the place of a file or folder that this run cannot delete"
-    return [Violation(path=printable(p), reason=reason, rule="overlap") for p in sorted(overlaps)]
+    reason = say("guard.overlap")
+    return [Violation(path=printable(p), sentence=reason, rule="overlap") for p in sorted(overlaps)]
 
 
 async def _contents(
@@ -196,16 +198,16 @@ async def _contents(
     if not large:
         return [], await leaks.find(git, base, tree, edits, secrets)
 
-    reason = "a Git LFS pointer whose content cannot be read, and so cannot be judged"
+    reason = say("guard.lfs")
     try:
         await store.fetch(base, [found[edit.path] for edit in large])
     except SimdeongError as error:
-        reason += f". {error}"
+        reason = joined(reason, error.message, by=". ")
     olds = await lfs.pointers(git, [edit.old for edit in large if edit.old.has_content])
     olds = {path: old for path, old in olds.items() if old.size <= limits.change_bytes}
     base, _ = await _with_content(repository, base, olds)
     tree, absent = await _with_content(repository, tree, {e.path: found[e.path] for e in large})
-    unread = [Violation(path=printable(path), reason=reason, rule="lfs") for path in absent]
+    unread = [Violation(path=printable(path), sentence=reason, rule="lfs") for path in absent]
     return unread, await leaks.find(git, base, tree, await trees.edits(git, base, tree), secrets)
 
 
@@ -226,32 +228,35 @@ async def _with_content(
 def _too_large(blobs: list[Entry], sizes: list[int], limits: Limits) -> list[Violation]:
     if sum(sizes) <= limits.change_bytes:
         return []
-    excess = f"the changed files hold {sum(sizes):,} bytes, this one {max(sizes):,}"
-    largest = blobs[sizes.index(max(sizes))].path
-    return [_limit(largest, f"{excess}; limits.change_bytes is {limits.change_bytes:,}")]
+    largest = blobs[sizes.index(size := max(sizes))].path
+    excess = say("guard.too_large", total=sum(sizes), size=size, limit=limits.change_bytes)
+    return [_limit(largest, excess)]
 
 
 def _secrets(blocking: list[Leak]) -> list[Violation]:
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[Sentence]] = {}
     named = set()
     for suspect, masked in blocking:
         if (suspect.path, suspect.line) in named:
             continue
         named.add((suspect.path, suspect.line))
-        found.setdefault(suspect.path, []).append(f"line {suspect.line} ({suspect.rule}: {masked})")
+        hit = say("guard.secret.hit", line=suspect.line, rule=suspect.rule, masked=masked)
+        found.setdefault(suspect.path, []).append(hit)
     return [
-        Violation(
-            path=path,
-            reason=f"a secret on {', '.join(hits[:_HITS_A_FILE])}"
-            + (f" and {len(hits) - _HITS_A_FILE} more" if hits[_HITS_A_FILE:] else ""),
-            rule="secret",
-        )
+        Violation(path=path, sentence=secrets_on(hits), rule="secret")
         for path, hits in found.items()
     ]
 
 
-def _limit(path: str, reason: str) -> Violation:
-    return Violation(path=printable(path), reason=reason, rule="limit")
+def secrets_on(hits: Sequence[Sentence]) -> Sentence:
+    shown = together(hits[:_NAMED], ", ")
+    if more := len(hits[_NAMED:]):
+        shown = say("list.and_more", names=shown, count=more)
+    return say("guard.secret.found", hits=shown)
+
+
+def _limit(path: str, reason: Sentence) -> Violation:
+    return Violation(path=printable(path), sentence=reason, rule="limit")
 
 
 def _busiest_folder(edits: list[Edit]) -> str:

@@ -112,11 +112,7 @@ def _heading(t: Strings, approval: Approval, details: Details, task: str | None,
 
 
 def _why_void(t: Strings, reason: VoidReason, rows: int) -> str:
-    key = f"approval.void.{reason.code}"
-    # The runtime's English text names the target or the paths. For these codes it adds nothing.
-    told = reason.code in ("superseded", "edited", "changes_requested", "cancelled", "paused")
-    facts = "" if told else quote(reason.text, 40 + 60 * rows, 2)
-    return lines(t(key) if key in t else None, facts)
+    return quote(t.said(reason.sentence, reason.text), 100 + 60 * rows, 2)
 
 
 def _request(
@@ -125,16 +121,16 @@ def _request(
     """The facts about a request, and the text that has to be shown exactly."""
     if isinstance(details, ExternalDetails):
         return "", lines(details.title, details.details and f"\n{details.details}")
-    reason = quote(details.reason, 200, 2)
     if isinstance(details, CommandDetails):
         cwd = details.cwd and t("approval.cwd", cwd=code(details.cwd))
         rule = details.rule and t("approval.rule", rule=code(details.rule, 50))
-        why = f"approval.why.{details.rule}"
-        return lines(t(why) if why in t else reason, dotted(cwd, rule)), details.command
+        why = plain(t.said(details.sentence, details.reason), 200)
+        return lines(why and f"⚠️ {why}", dotted(cwd, rule)), details.command
     if isinstance(details, ScopeDetails):
         meaning, asked = t("approval.scope"), details.paths
     else:
         meaning, asked = t("approval.host"), details.hosts
+    reason = quote(details.reason, 200, 2)
     return lines(meaning, reason), "\n".join(each.replace("\n", "⟨U+000A⟩") for each in asked)
 
 

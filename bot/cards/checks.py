@@ -43,7 +43,7 @@ def _why(t: Strings, check: RunsCheck, rows: int) -> str:
     if not rows:
         return ""
     width = 100 + 10 * rows
-    cause = check.cause.splitlines()
+    cause = t.said(check.sentence, check.cause).splitlines()
     # The last line can be the runtime's own, such as that only exit codes were compared.
     shown = _start(cause[:-1], max(rows, 2), width) + _start(cause[-1:], 1, width)
     # Beside a new failure, the old ones are only counted.

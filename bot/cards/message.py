@@ -32,7 +32,7 @@ def message_lines(t: Strings, details: LandDetails, rows: int) -> str:
 
 
 def agent_reply(t: Strings, details: LandDetails, rows: int) -> str | None:
-    if not (rows and (reply := _reply(details))):
+    if not (rows and (reply := _reply(t, details))):
         return None
     limit, count = 60 + 20 * rows, 1 + rows // 3
     _, cut = excerpt("\n".join(filter(str.strip, reply.splitlines())), limit, count)
@@ -41,7 +41,7 @@ def agent_reply(t: Strings, details: LandDetails, rows: int) -> str | None:
 
 def full_text(t: Strings, details: LandDetails) -> str:
     """All the words that a card may have cut."""
-    description, reply = _description(details), _reply(details)
+    description, reply = _description(details), _reply(t, details)
     authors = ", ".join(map(who, details.authors))
     return lines(
         f"### {t('land.message')}",
@@ -103,8 +103,8 @@ def _description(details: LandDetails) -> str:
     return (details.description if details.change_id else details.summary).strip("\n")
 
 
-def _reply(details: LandDetails) -> str:
-    return details.summary.strip() if details.change_id else ""
+def _reply(t: Strings, details: LandDetails) -> str:
+    return t.said(details.sentence, details.summary).strip() if details.change_id else ""
 
 
 def _shown(description: str) -> str:

@@ -62,14 +62,19 @@ def when(instant: datetime) -> str:
     return f"<t:{int(instant.timestamp())}:R>"
 
 
-def delegated(run: Run | None) -> str | None:
+def request_of(t: Strings, run: Run) -> str:
+    """What the run was asked, unescaped. The runtime words its own requests in each language."""
+    return t.said(run.prompt_sentence, run.prompt)
+
+
+def delegated(t: Strings, run: Run | None) -> str | None:
     """Child runs share their parent's thread, so each message says whose task it is about."""
     if not run or not run.parent_id or run.kind == "chat" or "overrides" in run.options:
         return None
     owner = run.worker or (
         convert(run.options, WriteOptions).topic if run.kind == "write" else None
     )
-    return f"-# ↳ {dotted(owner and code(owner, 40), plain(run.prompt, 60))}"
+    return f"-# ↳ {dotted(owner and code(owner, 40), plain(request_of(t, run), 60))}"
 
 
 def amount(number: float) -> str:
@@ -90,9 +95,10 @@ def review(t: Strings, report: Result | LandDetails, rows: int) -> str:
     def line(finding: Finding) -> str:
         spot = ":".join(str(part) for part in (finding.file, finding.line) if part)
         parts = (_SEVERITIES[finding.severity], spot and code(spot, 50))
-        return " ".join([">", *filter(None, parts), plain(finding.message, 140)])
+        message = plain(t.said(finding.sentence, finding.message), 140)
+        return " ".join([">", *filter(None, parts), message])
 
-    verdict = report.verdict
+    verdict, opinion = report.verdict, t.said(report.review_sentence, report.review or "")
     reviewed = report.review or report.findings
     failing = any(check.status == "newly_failing" for check in report.checks)
     obvious = not reviewed and (verdict == "pass" or failing)
@@ -101,5 +107,5 @@ def review(t: Strings, report: Result | LandDetails, rows: int) -> str:
         t(f"card.verdict.{verdict}") if verdict and not obvious else None,
         listed(t, findings, line, min(rows, 4)),
         # The text of a passing review adds nothing.
-        quote(report.review or "", 25 * rows, 2) if verdict != "pass" and rows > 1 else None,
+        quote(opinion, 25 * rows, 2) if verdict != "pass" and rows > 1 else None,
     )

@@ -51,9 +51,9 @@ def result_card(
         buttons = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
         said = _headline(t, result)
         return Card(lines(said if result.code else f"-# {said}", offered), buttons)
-    files, summary = list(outputs.files), result.summary
+    files, summary = list(outputs.files), t.said(result.sentence, result.summary)
     is_answer = result.outcome == "succeeded" and not result.commit
-    task = parts.delegated(run)
+    task = parts.delegated(t, run)
     if is_answer:
         if len(summary) > _LONGEST_ANSWER:
             files.insert(0, Upload("answer.md", summary.encode(errors="replace")))
@@ -143,8 +143,7 @@ def _failed_change(t: Strings, paths: Sequence[str], diffs: Sequence[FileDiff], 
 def _facts(t: Strings, result: Result, rows: int) -> str:
     def violation(found: Violation) -> str:
         rule = found.rule or ""
-        known = f"result.violation.{rule.partition(':')[0]}"
-        reason = t(known) if known in t else plain(found.reason, 160)
+        reason = plain(t.said(found.sentence, found.reason), 160)
         source = dotted(
             rule and t("result.rule", rule=code(rule, 50)),
             found.owner and t("result.owner", owner=code(found.owner, 40)),

@@ -12,12 +12,13 @@ _ORDINALS = {1: "st", 2: "nd", 3: "rd"}
 
 
 def status_card(t: Strings, run: Run, link: str | None) -> Card:
-    task = delegated(run)
+    task = delegated(t, run)
     worker = code(run.worker) if run.worker else None
     if run.state == "finished":
         return Card(f"-# {dotted(t('status.finished'), worker)}", edit_only=True)
     progress = run.progress if run.state == "running" else []
-    steps = "\n".join(one_line(step, 120) for step in progress[-5:])
+    worded = {each.en: each for each in run.progress_sentences}
+    steps = "\n".join(one_line(t.said(worded.get(step), step), 120) for step in progress[-5:])
     state = dotted(state_of(t, run), None if task else worker)
     text = lines(state, task, steps and fence(steps))
     stop = button(t("status.withdraw" if run.queue_place else "status.stop"), f"stop:{run.id}")

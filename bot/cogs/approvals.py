@@ -24,7 +24,8 @@ class Approvals(Feature):
     @renders("approval")
     async def render(self, delivery: Delivery) -> Card:
         assert delivery.approval
-        t, approval, task = delivery.strings, delivery.approval, delegated(delivery.run)
+        t, approval = delivery.strings, delivery.approval
+        task = delegated(t, delivery.run)
         runtime, is_edit = self.bot.runtime, bool(delivery.message_id)
         card = await _card(runtime, t, approval, delivery.approvers, delivery.link, task, is_edit)
         # A card that someone deleted comes back only while it still needs a decision.

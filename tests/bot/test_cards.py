@@ -4,6 +4,7 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
+from agent_runtime.core.sentences import say
 from agent_runtime.runs.approval_details import (
     ExternalDetails,
     HostDetails,
@@ -54,7 +55,7 @@ HUGE = {
 def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
     vote = Vote(voter=Person(id="token:x", name=FORGED), decision="approve", reason=FORGED, at=NOW)
     record = approval(HUGE[kind], votes=[vote] * 9, quorum=10)
-    task = delegated(a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
+    task = delegated(Strings("en"), a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
     approvers = Approvers(roles=[str(10**18 + n) for n in range(40)], users=[])
     card = approval_card(Strings(language), record, approvers, None, PATCH, task=task)
     assert length(card.text) <= CARD_LIMIT
@@ -139,9 +140,12 @@ def test_a_request_for_hosts_shows_each_one_and_the_risk(language, risk):
     )
 
 
-@pytest.mark.parametrize(("rule", "shown"), [("git-force-push", "강제 푸시"), ("own", "> Risky.")])
-def test_a_default_rule_is_explained_in_the_readers_language(rule, shown):
-    record = approval(command("git push -f", rule=rule, reason="Risky."))
+@pytest.mark.parametrize(
+    ("sentence", "shown"),
+    [(say("gate.rule.git-force-push"), "강제 푸시"), (None, "Risky.")],
+)
+def test_a_rule_is_explained_in_the_readers_language_unless_an_old_release_asked(sentence, shown):
+    record = approval(command("git push -f", rule="own", reason="Risky.", sentence=sentence))
     assert shown in approval_card(Strings("ko"), record, None).text
 
 
@@ -210,7 +214,8 @@ def test_a_failure_has_a_headline_in_the_readers_language_above_its_cause(code):
 
 
 def test_a_violation_is_told_once_and_in_the_readers_language():
-    violation = Violation(path="kms/a.py", reason="outside", rule="writeAllowlist")
+    why = say("guard.forbidden.writeAllowlist")
+    violation = Violation(path="kms/a.py", reason=why.en, sentence=why, rule="writeAllowlist")
     run = finished(outcome="blocked", summary="- kms/a.py: outside", violations=[violation])
     text = result_card(Strings("ko"), run, None, Outputs()).text
     assert (text.count("kms/a.py"), "outside" in text, "범위 밖" in text) == (1, False, True)
@@ -229,7 +234,7 @@ def test_a_delegated_run_names_its_task_on_one_line():
 def test_a_delegated_document_is_named_by_its_topic():
     options = {"topic": "notes", "paths": ["a.md"], "preset": None}
     child = a_run(kind="write", worker=None, parent_id="run_0", prompt="Sum up", options=options)
-    assert delegated(child) == "-# ↳ `notes` · Sum up"
+    assert delegated(Strings("en"), child) == "-# ↳ `notes` · Sum up"
 
 
 def test_a_very_long_answer_is_attached():

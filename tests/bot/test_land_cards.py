@@ -3,6 +3,7 @@
 import pytest
 from msgspec import convert
 
+from agent_runtime.core.sentences import say
 from agent_runtime.runs.approval_details import Denial, ForgeEffect, SinceLast, Waiver
 from agent_runtime.runs.results import SuspectedSecret
 from agent_runtime.workspace.trees import Change, Rename
@@ -86,7 +87,7 @@ def test_the_largest_of_everything_still_shows_what_must_be_seen(language, state
     record = approval(details, state=state, votes=[vote] * 9, quorum=10, void_reason=why)
     record.run_id = "run_1"
     approvers = models.Approvers(roles=[str(10**18 + n) for n in range(40)], users=[])
-    task = delegated(a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
+    task = delegated(Strings("en"), a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
 
     card = approval_card(Strings(language), record, approvers, "https://a.example", PATCH, (), task)
 
@@ -153,14 +154,15 @@ def test_a_file_s_mode_is_named_on_the_card_and_in_the_list(header, mode, label)
 
 def test_a_settled_card_keeps_its_warning_and_a_void_one_says_why():
     assert "did not pass" in text_of(land(override=True), state="approved").partition("\n")[0]
-    why = VoidReason(code="scope_narrowed", text="wallet may no longer change a.py.")
-    record = approval(land(), state="voided", void_reason=why)
-    text = approval_card(Strings("ko"), record, None).text
-    assert "수정 범위에서 빠졌습니다.\n> wallet may no longer change a.py." in text
-    edited = approval(
-        land(), state="voided", void_reason=VoidReason(code="edited", text="Lee did.")
-    )
-    assert "Lee did." not in approval_card(Strings("ko"), edited, None).text
+    said = say("landing.outdated.scope", worker="wallet", paths=["a.py"])
+    why = VoidReason(code="scope_narrowed", text=said.en, sentence=said)
+    text = approval_card(
+        Strings("ko"), approval(land(), state="voided", void_reason=why), None
+    ).text
+    assert "> wallet의 수정 범위에서 빠진 파일이 있어 반영하지 않았습니다: a.py." in text
+    older = VoidReason(code="edited", text="Lee did.")
+    record = approval(land(), state="voided", void_reason=older)
+    assert "> Lee did." in approval_card(Strings("ko"), record, None).text
 
 
 def test_a_card_names_its_authors_and_another_worker_s_check():

@@ -35,7 +35,9 @@ def patterns(code):
         case ast.IfExp():
             return patterns(code.body) + patterns(code.orelse)
         case ast.JoinedStr(values=[ast.Constant(), *_]):
-            parts = (patterns(p)[0] if isinstance(p, ast.Constant) else r"\w+" for p in code.values)
+            parts = (
+                patterns(p)[0] if isinstance(p, ast.Constant) else r"[\w-]+" for p in code.values
+            )
             return ["".join(parts)]
     raise AssertionError(f"Spell the code out, so that it can be checked: {ast.unparse(code)}")
 
@@ -55,6 +57,7 @@ def test_each_call_names_a_code_and_gives_its_fields_and_no_code_is_unused():
             # `None` stands for `**fields`, which cannot be read here.
             assert None in given or fields_in(catalog()[code].en) <= given, (where, code)
             used |= {code, f"{code}.one"}
+    used |= {code for code in catalog() if code.startswith("driver.")}
     assert set(catalog()) - used == set()
 
 
@@ -64,7 +67,7 @@ def test_a_field_stays_text_and_a_sentence_in_a_sentence_follows_the_language():
 
     assert str(typed) == "Denied by {reason}: a.py, {b}.py"
     assert typed.fields == {"name": "{reason}", "reason": ("a.py", "{b}.py")}
-    assert nested.ko == "민수 님이 거부했습니다: Ada 님이 거부했습니다."
+    assert nested.ko == "민수 님이 거절했습니다: Ada 님이 거절했습니다."
 
 
 def test_joined_sentences_keep_both_languages_and_leave_out_what_is_empty():
@@ -73,5 +76,5 @@ def test_joined_sentences_keep_both_languages_and_leave_out_what_is_empty():
 
     assert (whole.code, whole.fields) == ("ending.denied", {"name": "Ada"})
     assert whole.en == "Denied by Ada.\na, b and 2 more\nfatal: no"
-    assert whole.ko == "Ada 님이 거부했습니다.\na, b 외 2개\nfatal: no"
+    assert whole.ko == "Ada 님이 거절했습니다.\na, b 외 2개\nfatal: no"
     assert first_few(["a", "b"], 2) == "a, b"

@@ -40,7 +40,7 @@ async def test_content_is_there_and_no_change_whatever_its_size(opened, server, 
     for name in (MODEL, "raw.bin"):
         os.utime(checkout.path / name, (1, 1))
     assert await changed(checkout) == {}
-    assert git(checkout.path, "status", "-s") + checkout.warning == ""
+    assert git(checkout.path, "status", "-s") + str(checkout.warning) == ""
 
 
 async def test_the_agents_git_stashes_and_restores_content(opened, server):
@@ -114,8 +114,8 @@ async def test_a_missing_object_is_named_and_comes_later(
     pointer = Pointer.to(b"late").blob
     origin.commit({NEW: pointer})
     checkout = await opened()
-    assert f"{NEW}: only the Git LFS pointer is here" in checkout.warning
-    assert "No such object" in checkout.warning
+    assert f"{NEW}: only the Git LFS pointer is here" in str(checkout.warning)
+    assert "No such object" in str(checkout.warning)
     assert [(checkout.path / name).read_bytes() for name in (MODEL, NEW)] == [CONTENT, pointer]
     (checkout.path / NEW).rename(checkout.path / "wallet-api/moved.bin")
     assert (await judged(checkout)).violations == []
@@ -148,7 +148,7 @@ async def test_a_mounted_file_is_restored_in_place(opened, server, origin):
 async def test_without_git_lfs_the_run_goes_on_and_says_so(opened, server, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     checkout = await opened()
-    assert "Install git-lfs" in checkout.warning
+    assert "Install git-lfs" in str(checkout.warning)
     assert await changed(checkout) == {}
 
 

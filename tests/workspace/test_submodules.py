@@ -34,7 +34,7 @@ async def test_its_files_are_there_and_building_is_no_change(opened, origin, lib
     write(checkout.path / LIB, made)
     await checkout.set_aside([f"{LIB}/inner/made"])
     assert await changed(checkout) == {}
-    assert git(checkout.path, "status", "-s") + checkout.warning == ""
+    assert git(checkout.path, "status", "-s") + str(checkout.warning) == ""
 
     pin(origin, LIB, "../lib/origin.git", lib.commit({"lib.py": "two\n"}))
     await opened()
@@ -91,7 +91,9 @@ async def test_an_unreachable_one_is_named_and_comes_later(opened, lib, judged, 
     monkeypatch.setattr(downloads, "RETRY_SECONDS", 0)
     away = lib.path.rename(lib.path.with_name("away"))
     checkout = await opened()
-    assert f"{LIB}: the submodule is empty. Could not fetch from {lib.path}" in checkout.warning
+    assert f"{LIB}: the submodule is empty. Could not fetch from {lib.path}" in str(
+        checkout.warning
+    )
     write(checkout.path, {f"{LIB}/build/a.o": "x"})
     assert await changed(checkout) == {}
     write(checkout.path, {f"{LIB}/mine.py": "x"})

@@ -18,6 +18,7 @@ from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.hosts import Address
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import Sentence, first_few
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
@@ -28,7 +29,6 @@ from agent_runtime.workflows.evaluation.checks import run_check
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.explanation import cause_of_check
 from agent_runtime.workspace.checkouts import Checkouts, copy_key
-from agent_runtime.workspace.downloads import some_of
 from agent_runtime.workspace.repository import Repository
 
 # The first pattern that matches the output picks the remedy. `{key}` is the worker's config key.
@@ -103,7 +103,7 @@ class _WorkerCheck:
         found: list[Finding] = []
         key = copy_key()
 
-        def notice(text: str) -> None:
+        def notice(text: Sentence) -> None:
             remedy = "Have setup read the token from its variable, and write it nowhere."
             found.append(warning("setup", f"{self._name}: {text}", remedy))
 
@@ -136,7 +136,7 @@ class _WorkerCheck:
         worker, name = self._worker, self._name
         started = time.monotonic()
         if edited := await copy.set_up():
-            message = f"{name}: setup changes {some_of(edited)}. Agents will not see that."
+            message = f"{name}: setup changes {first_few(edited, 5)}. Agents will not see that."
             yield warning(
                 "setup", message, "Commit the result, or have setup keep to its lockfile."
             )
@@ -157,7 +157,9 @@ class _WorkerCheck:
             message = f"{name}: no check wrote a file that `reports` names."
             yield warning("checks", message, f"Correct {self._key}.reports. It starts at the root.")
         if changed := list(dict.fromkeys(changed)):
-            message = f"{name}: the checks change {some_of(changed)}, and so will an agent's run."
+            message = (
+                f"{name}: the checks change {first_few(changed, 5)}, and so will an agent's run."
+            )
             remedy = f"Add new files to .gitignore, or to projects.{self._project}.ignore."
             yield warning("checks", message, remedy)
 
@@ -186,7 +188,7 @@ class _WorkerCheck:
     def _of_check(self, result: CheckResult, seconds: float) -> Finding:
         about = f"{self._name}: `{result.command}`"
         if result.failed or result.skipped:
-            cause = cause_of_check(result, self._environments.setup.secrets.mask)
+            cause = cause_of_check(result, self._environments.setup.secrets.mask_words)
             return failed(
                 "checks", f"{about} fails.\n{cause}", self._remedy(result.output, "checks")
             )

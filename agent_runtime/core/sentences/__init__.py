@@ -1,32 +1,14 @@
 """The runtime's own words for people, in English and Korean: one TOML file a subject, here."""
 
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from agent_runtime.core.schema import Record
-
-Language = Literal["en", "ko"]
-
-
-class Sentence(Record):
-    """Something that the runtime says, in each language. It is plain text, and not markup."""
-
-    code: str
-    """A name for what is said. A later release may word it differently."""
-    fields: dict[str, str | int | float | tuple[str, ...]] = {}
-    """The values in it, such as a path or a limit."""
-    en: str
-    ko: str
-
-    def __str__(self) -> str:
-        return self.en
-
-    def text(self, language: Language) -> str:
-        return self.ko if language == "ko" else self.en
-
+# A voided approval stores a sentence, and its store imports nothing from the runtime.
+from approval_store.records import Language as Language
+from approval_store.records import Sentence as Sentence
 
 Value = str | int | float | Sentence | Sequence[str] | Sequence[Sentence]
 """A field. Names are listed with commas, and sentences get a line each."""
@@ -57,6 +39,30 @@ def joined(first: Sentence, *rest: Sentence | str | None, by: str = " ") -> Sent
     english = by.join(str(_worded(part, "en")) for part in parts)
     korean = by.join(str(_worded(part, "ko")) for part in parts)
     return first.model_copy(update={"en": english, "ko": korean})
+
+
+def together(parts: Sequence[Sentence | str | None], by: str) -> Sentence | str:
+    """Like `joined`, where any part may be anybody's. With no sentence among them, it is text."""
+    kept = [part for part in parts if part]
+    english, korean = by.join(map(str, kept)), by.join(text_in("ko", part) for part in kept)
+    first = next((part for part in kept if isinstance(part, Sentence)), None)
+    return first.model_copy(update={"en": english, "ko": korean}) if first else english
+
+
+def edited(words: Sentence | str, edit: Callable[[str], str]) -> Sentence | str:
+    """Applies a function on text, such as one that shortens it, to each language."""
+    if isinstance(words, str):
+        return edit(words)
+    return words.model_copy(update={"en": edit(words.en), "ko": edit(words.ko)})
+
+
+def text_in(language: Language, words: Sentence | str) -> str:
+    return words if isinstance(words, str) else words.text(language)
+
+
+def sentence_of(words: Sentence | str | None) -> Sentence | None:
+    """For a record's `sentence`, which is null beside an agent's or a program's words."""
+    return words if isinstance(words, Sentence) else None
 
 
 def first_few(names: Sequence[str], most: int) -> Sentence | str:

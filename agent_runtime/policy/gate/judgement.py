@@ -6,6 +6,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from agent_runtime.core.config.gate import Decision, DefaultRule, GateConfig
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.policy.actions import Action, Command, Edit, McpCall
 from agent_runtime.policy.gate import aws, git, patterns, removal
@@ -14,8 +15,6 @@ from agent_runtime.policy.gate.ruling import Ruling, by_rule, strictest
 from agent_runtime.policy.gate.shell import trace
 from agent_runtime.policy.gate.words import shown
 from agent_runtime.policy.gate.writes import Write, reaches, writes
-
-_SAYS: dict[Decision, str] = {"allow": "allows", "ask": "wants approval for", "deny": "forbids"}
 
 
 def judge(action: Action, config: GateConfig, now: datetime) -> Ruling:
@@ -55,7 +54,7 @@ def _default_rules(call: Call) -> Iterable[DefaultRule]:
 
 
 def _by_project(decision: Decision, pattern: str) -> Ruling:
-    return Ruling(decision, f"project-{decision}", f"This project {_SAYS[decision]} `{pattern}`.")
+    return Ruling(decision, f"project-{decision}", say(f"gate.project.{decision}", pattern=pattern))
 
 
 def _restricted(call: Call, config: GateConfig) -> Iterator[Ruling]:
@@ -65,7 +64,7 @@ def _restricted(call: Call, config: GateConfig) -> Iterator[Ruling]:
             if match := patterns.matches(pattern, call):
                 yield _by_project(decision, pattern)
             elif match is None:
-                yield by_rule("dynamic", config, f"It may be `{pattern}`.")
+                yield by_rule("dynamic", config, say("gate.may_be", pattern=pattern))
 
 
 def _freeze(call: Call, config: GateConfig, now: datetime) -> Iterator[Ruling]:
@@ -74,18 +73,25 @@ def _freeze(call: Call, config: GateConfig, now: datetime) -> Iterator[Ruling]:
             continue
         for window in config.freeze:
             if window.covers(now):
-                detail = f"`{pattern}` is frozen from {window.start} to {window.end}"
+                detail = say(
+                    "gate.frozen",
+                    pattern=pattern,
+                    start=str(window.start),
+                    end=str(window.end),
+                    zone=str(window.timezone),
+                )
                 rule: DefaultRule = "deploy-freeze" if match else "dynamic"
-                yield by_rule(rule, config, f"{detail} ({window.timezone}).")
+                yield by_rule(rule, config, detail)
 
 
 def _production(written: Iterable[Write], config: GateConfig) -> Iterator[Ruling]:
     for write in written:
         for pattern in config.production_paths:
             if match := reaches(write, pattern):
-                yield by_rule("production-path", config, f"{shown(write.path)} reaches {pattern}.")
+                detail = say("gate.reaches", path=shown(write.path), pattern=pattern)
+                yield by_rule("production-path", config, detail)
             elif match is None:
-                yield by_rule("dynamic", config, f"It may write to {pattern}.")
+                yield by_rule("dynamic", config, say("gate.may_write", pattern=pattern))
 
 
 def _mcp(call: McpCall, config: GateConfig) -> Iterator[Ruling]:
@@ -94,5 +100,5 @@ def _mcp(call: McpCall, config: GateConfig) -> Iterator[Ruling]:
         if fnmatchcase(call.server, server):
             globs = (name for name in tools if fnmatchcase(call.tool, name))
             for name in [call.tool] if call.tool in tools else globs:
-                reason = f"This project {_SAYS[tools[name]]} `{name}` on the MCP server {server}."
+                reason = say(f"gate.mcp.{tools[name]}", tool=name, server=server)
                 yield Ruling(tools[name], "mcp", reason)

@@ -4,25 +4,29 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from agent_runtime.core.config.gate import Decision, DefaultRule, GateConfig
+from agent_runtime.core.sentences import Sentence, joined, say
 
 STRICTNESS: tuple[Decision, ...] = ("allow", "ask", "deny")
 
-_DEFAULTS: dict[DefaultRule, tuple[Decision, str]] = {
-    "rm-recursive-force": (
-        "deny",
-        "This removes a whole tree by force. Name the files, or use `rm -r` without `-f`.",
-    ),
-    "rm-root": ("deny", "This removes the root, a system folder or a home. Name what should go."),
-    "git-force-push": ("ask", "A forced push can overwrite commits on the remote."),
-    "git-delete-remote": ("ask", "This push deletes branches or tags on the remote."),
-    "git-discard": ("ask", "This git command discards work that may exist nowhere else."),
-    "aws-delete": ("ask", "This deletes or terminates AWS resources."),
-    "aws-iam": ("deny", "This changes AWS identities or permissions."),
-    "aws-security-group": ("deny", "This changes an AWS security group."),
-    "production-path": ("deny", "This writes to a production path."),
-    "deploy-freeze": ("deny", "This deploys during a freeze window."),
-    "dynamic": ("ask", "What this does is known only when it runs. Spell the command out."),
-    "unparsed": ("ask", "The gate could not read this. Use shorter, simpler commands."),
+_DEFAULTS: dict[DefaultRule, Decision] = {
+    "rm-recursive-force": "deny",
+    "rm-root": "deny",
+    "git-force-push": "ask",
+    "git-delete-remote": "ask",
+    "git-discard": "ask",
+    "aws-delete": "ask",
+    "aws-iam": "deny",
+    "aws-security-group": "deny",
+    "production-path": "deny",
+    "deploy-freeze": "deny",
+    "dynamic": "ask",
+    "unparsed": "ask",
+}
+_ADVICE: dict[str, str] = {
+    "rm-recursive-force": "Name the files, or use `rm -r` without `-f`.",
+    "rm-root": "Name what should go.",
+    "dynamic": "Spell the command out.",
+    "unparsed": "Use shorter, simpler commands.",
 }
 
 
@@ -30,15 +34,25 @@ _DEFAULTS: dict[DefaultRule, tuple[Decision, str]] = {
 class Ruling:
     decision: Decision
     rule: str
-    reason: str
+    why: Sentence
+    detail: Sentence | None = None
+
+    @property
+    def sentence(self) -> Sentence:
+        """For people."""
+        return joined(self.why, self.detail)
+
+    @property
+    def reason(self) -> str:
+        """For the agent, with advice on what to do instead."""
+        return joined(self.why, _ADVICE.get(self.rule), self.detail).en
 
 
-ALLOWED = Ruling("allow", "default", "No rule stands against it.")
+ALLOWED = Ruling("allow", "default", say("gate.no_rule"))
 
 
-def by_rule(rule: DefaultRule, config: GateConfig, detail: str = "") -> Ruling:
-    decision, reason = _DEFAULTS[rule]
-    return Ruling(config.rules.get(rule, decision), rule, f"{reason} {detail}".strip())
+def by_rule(rule: DefaultRule, config: GateConfig, detail: Sentence | None = None) -> Ruling:
+    return Ruling(config.rules.get(rule, _DEFAULTS[rule]), rule, say(f"gate.rule.{rule}"), detail)
 
 
 def strictest(rulings: Iterable[Ruling]) -> Ruling:

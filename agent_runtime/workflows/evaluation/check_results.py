@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.runs.results import Finding
 from agent_runtime.workflows.evaluation.junit import Case
 from agent_runtime.workflows.evaluation.reports import Reported
@@ -26,8 +27,8 @@ class CheckResult:
     screenshot: bytes | None = field(default=None, repr=False)
     reported: Reported | None = field(default=None, repr=False)
     """None if it wrote no test report."""
-    is_error: bool = False
-    """Whether `output` is an error's text, with a first line that says what happened."""
+    error: Sentence | str | None = None
+    """Set if `output` is an error's text, with a first line that says what happened."""
 
     @property
     def failed(self) -> bool:
@@ -39,7 +40,7 @@ class CheckResult:
         return self.reported.failures if self.reported else []
 
     @property
-    def faults(self) -> list[str]:
+    def faults(self) -> list[Sentence]:
         return list(self.reported.faults) if self.reported else []
 
     @property
@@ -47,8 +48,13 @@ class CheckResult:
         return {each.message for each in self.findings if each.severity == "blocker"}
 
 
-def skipped(command: str, why: str) -> CheckResult:
-    return CheckResult(command, None, why, started=False, skipped=True, is_error=True)
+def skipped(command: str, why: Sentence | str) -> CheckResult:
+    return CheckResult(command, None, str(why), started=False, skipped=True, error=why)
+
+
+def not_started(command: str, why: Sentence | str) -> CheckResult:
+    """The change may be the cause, so this is compared with the base."""
+    return CheckResult(command, None, str(why), started=False, error=why)
 
 
 def status(result: CheckResult, on_base: CheckResult | None) -> Status:

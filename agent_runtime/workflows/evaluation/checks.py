@@ -7,9 +7,10 @@ from pathlib import Path
 
 from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.sandbox import Finished, SandboxError
 from agent_runtime.execution.job import Job
-from agent_runtime.workflows.evaluation.check_results import CheckResult, skipped
+from agent_runtime.workflows.evaluation.check_results import CheckResult, not_started, skipped
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.reports import Watch
 
@@ -29,7 +30,8 @@ async def run_checks(job: Job, clean: CleanCheckout, worker: Worker) -> list[Che
         result = await run_check(
             command, clean.run, clean.places(), worker.reports, seconds=seconds
         )
-        job.log("check", command=command, text=result.output, exit_code=result.exit_code)
+        text = result.error or result.output
+        job.log("check", command=command, text=text, exit_code=result.exit_code)
         results.append(result)
     return results
 
@@ -47,13 +49,12 @@ async def run_check(
     try:
         done = await run(command)
     except SandboxError as error:
-        return skipped(command, str(error))
+        return skipped(command, error.message)
     except SimdeongError as error:
-        # The change may be why a service does not start, so this is compared with the base.
-        return CheckResult(command, None, str(error), started=False, is_error=True)
+        return not_started(command, error.message)
     output = done.output
     if done.exit_code is None:
-        output += f"\nStopped at its limit of {seconds:g} seconds."
+        output += "\n" + say("output.timed_out", seconds=f"{seconds:g}").en
     reported = await asyncio.to_thread(watch.written)
     started = reported is not None or done.exit_code not in _NO_PROGRAM
     return CheckResult(command, done.exit_code, output, started=started, reported=reported)

@@ -15,7 +15,7 @@ from agent_runtime.workflows.evaluation.check_results import CheckResult, skippe
 from agent_runtime.workflows.evaluation.checks import run_checks
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout, clean_checkout
 from agent_runtime.workflows.evaluation.explanation import explain
-from agent_runtime.workflows.evaluation.review import review
+from agent_runtime.workflows.evaluation.review import NoReview, review
 
 
 async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
@@ -31,8 +31,8 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
         results, own, findings = await _compare(job, worker, run.scope.cwd, diff, clean)
         checks = [*own, *theirs]
         if hosts := ", ".join(clean.granted_hosts):
-            advice = f"Add {hosts} to `setup_hosts`, or later runs cannot install this."
-            findings.append(Finding(severity="warning", message=advice))
+            advice = say("evaluation.add_hosts", hosts=hosts)
+            findings.append(Finding.of("warning", advice))
         shots = await preview.keep_screenshots(job, results)
         opinion = None
         if job.project.review:
@@ -44,7 +44,8 @@ async def gather(job: Job, run: Run, diff: Diff) -> Evaluation:
         checks=tuple(checks),
         verdict=verdict_of(checks, opinion.verdict if opinion else None),
         review=opinion.summary if opinion else None,
-        findings=(*findings, *(opinion.findings if opinion else ())),
+        review_sentence=opinion.sentence if isinstance(opinion, NoReview) else None,
+        findings=(*findings, *map(Finding.model_validate, opinion.findings if opinion else ())),
         evidence=tuple(shots),
     )
     masked: Evaluation = job.runtime.masked(found)
@@ -95,7 +96,7 @@ async def _compare(
     checks, findings = [], []
     for result in results:
         before = on_base.get(result.command)
-        mask = job.runtime.secrets.mask
+        mask = job.runtime.secrets.mask_words
         checks.append(await asyncio.to_thread(explain, result, before, mask, worker.reports))
         findings += _findings(result, before)
     return results, checks, findings
@@ -107,8 +108,11 @@ async def _run_all(job: Job, worker: Worker, clean: CleanCheckout) -> list[Check
     try:
         await clean.set_up()
     except SimdeongError as error:
-        failure = CheckResult(worker.setup or "", None, str(error), is_error=True)
-        return [failure, *(skipped(name, "The setup failed.") for name in commands(worker))]
+        failure = CheckResult(worker.setup or "", None, str(error), error=error.message)
+        return [
+            failure,
+            *(skipped(name, say("evaluation.setup_failed")) for name in commands(worker)),
+        ]
     checks = await run_checks(job, clean, worker)
     # On a shared loopback, these services would also answer the base's checks.
     await clean.stop_services()
@@ -125,7 +129,7 @@ async def _run_on_base(
     if failed.isdisjoint(preview.names(worker.preview)):
         last = max((n for n, each in enumerate(worker.checks) if each in failed), default=0)
         worker = worker.model_copy(update={"checks": worker.checks[: last + 1], "preview": None})
-    job.show("Trying the same without the change")
+    job.show(say("progress.on_base"))
     unchanged = Diff(base=base, tree=await job.repository.tree_of(base))
     async with clean_checkout(job, worker, cwd, unchanged) as clean:
         return {result.command: result for result in await _run_all(job, worker, clean)}

@@ -3,16 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from textwrap import indent
 
 from agent_runtime.core import causes
+from agent_runtime.core.sentences import Sentence, edited, say, sentence_of, together
+from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.runs.results import Check, FailedTest, Tally
 from agent_runtime.workflows.evaluation.check_results import CheckResult, split_failures, status
 from agent_runtime.workflows.evaluation.junit import Case
 
-Mask = Callable[[str], str]
+Mask = Callable[[Sentence | str], Sentence | str]
 
 _OUTPUT_BYTES, _MOST_FAILURES, _MESSAGE_LINES, _MOST_FAULTS = 6000, 20, 5, 3
 # Failure messages that say nothing, so the reason must come from the trace.
@@ -32,6 +35,7 @@ def explain(
     cause = [] if check_status == "passed" else list(_cause(result, output, mask))
     if on_base and on_base.failed and result.failed and not new:
         cause += _against_the_base(result, on_base, check_status == "already_failing", reports)
+    why = together(cause, "\n")
     return Check(
         command=result.command,
         exit_code=result.exit_code,
@@ -39,7 +43,8 @@ def explain(
         output=shorten(output, _OUTPUT_BYTES),
         tests=_tally(result, len(new)),
         failures=tuple(_failed(case, is_new, mask) for case, is_new in ranked[:_MOST_FAILURES]),
-        cause="\n".join(filter(None, cause)),
+        cause=str(why),
+        sentence=sentence_of(why),
     )
 
 
@@ -75,7 +80,11 @@ def _failures(check: Check, most: int, *, compared: bool) -> Iterator[str]:
 
 def _cleaned(text: str, mask: Mask) -> str:
     """Strips colour codes, which could split a secret, and masks. Truncate only after this."""
-    return _CHECKOUT.sub("", mask(causes.readable(text)))
+    return str(_cleaned_words(text, mask))
+
+
+def _cleaned_words(words: Sentence | str, mask: Mask) -> Sentence | str:
+    return edited(mask(edited(words, causes.readable)), partial(_CHECKOUT.sub, ""))
 
 
 def _tally(result: CheckResult, newly_failed: int) -> Tally | None:
@@ -105,45 +114,48 @@ def _failed(case: Case, new: bool, mask: Mask) -> FailedTest:
     )
 
 
-def _cause(result: CheckResult, output: str, mask: Mask) -> Iterator[str]:
-    if result.is_error:
-        yield causes.cause_of_error(output)
+def _cause(result: CheckResult, output: str, mask: Mask) -> Iterator[Sentence | str]:
+    if result.error is not None:
+        yield edited(_cleaned_words(result.error, mask), causes.cause_of_error)
     elif result.failures or result.exit_code == 0:
-        yield from causes.runtime_lines(output)
+        yield from (recognized(line, "output") for line in causes.runtime_lines(output))
         if result.failures and result.exit_code == 0:
-            yield "It exited with 0, but its report has failed tests."
+            yield say("evaluation.cause.hidden_failures")
     # A flow's problems are findings already.
     elif not result.problems:
-        yield causes.cause_of_output(output) or f"It exited with {result.exit_code}, and no output."
+        lines = recognized(causes.cause_of_output(output), "output")
+        yield lines or say("evaluation.cause.no_output", exit_code=str(result.exit_code))
         if not result.started and result.exit_code is not None:
-            yield "A program is missing or cannot be run. Install it in `setup`, or on the host."
-    yield from (causes.clip(_cleaned(fault, mask)) for fault in result.faults[:_MOST_FAULTS])
+            yield say("evaluation.cause.no_program")
+    for fault in result.faults[:_MOST_FAULTS]:
+        yield edited(_cleaned_words(fault, mask), causes.clip)
 
 
 def _against_the_base(
     result: CheckResult, on_base: CheckResult, excused: bool, reports: Sequence[str]
-) -> Iterator[str]:
+) -> Iterator[Sentence]:
     """Explains the status of a check that also fails on the base, with no newly failed test."""
-    if not result.started or result.is_error or result.problems:
+    if not result.started or result.error is not None or result.problems:
         return
     if not excused:
         if on_base.reported and not result.reported:
-            yield "It wrote no test report. Without this change, it writes one."
+            yield say("evaluation.base.no_report")
         elif result.exit_code != on_base.exit_code:
-            yield f"It {_ending(result)}. Without this change, it {_ending(on_base)}."
+            yield say(
+                "evaluation.base.ends_otherwise", now=_ending(result), before=_ending(on_base)
+            )
         elif on_base.failures and not result.failures:
-            yield "No test failed, so the base's failed tests do not explain this."
+            yield say("evaluation.base.no_failed_test")
     elif not (result.reported and on_base.reported):
-        why = "It wrote no file that `reports` names" if reports else "`reports` is not set"
-        yield f"{why}, so only exit codes were compared. A new failure could be hidden."
+        yield say("evaluation.base.no_file" if reports else "evaluation.base.no_reports")
     else:
         ran = {case.key for case in result.reported.cases if case.outcome != "skipped"}
         passed = {case.key for case in on_base.reported.cases if case.outcome == "passed"}
         if gone := len(passed - ran):
-            yield f"Of the tests that pass without this change, {gone} did not run."
+            yield say("evaluation.base.did_not_run", count=gone)
 
 
-def _ending(result: CheckResult) -> str:
+def _ending(result: CheckResult) -> Sentence:
     if result.exit_code is None:
-        return "ran out of time" if result.started else "could not start"
-    return f"exited with {result.exit_code}"
+        return say("evaluation.end.timed_out" if result.started else "evaluation.end.not_started")
+    return say("evaluation.end.exited", exit_code=result.exit_code)

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
+from agent_runtime.core.sentences import Sentence, say
+
 _MOST_ELEMENTS, _DEEPEST, _NAME_LENGTH = 500_000, 50, 1000
 # XML forbids these, but some runners copy them from a test's output all the same.
 _FORBIDDEN = re.compile(rb"\x1b\[[0-9;]*m|[\x01-\x08\x0b\x0c\x0e-\x1f]")
@@ -41,7 +43,7 @@ class Case:
 class Parsed:
     cases: list[Case]
     """If there is a `fault`, only the cases that were read before it."""
-    fault: str | None = None
+    fault: Sentence | None = None
 
 
 def parse(data: bytes) -> Parsed | None:
@@ -55,11 +57,11 @@ def parse(data: bytes) -> Parsed | None:
     except _OtherKind:
         return None
     except _Excessive:
-        return Parsed(reader.cases, "has too many elements, or nests them too deeply")
+        return Parsed(reader.cases, say("evaluation.report.too_deep"))
     except DefusedXmlException:
-        return Parsed(reader.cases, "has a DTD, which is not read")
+        return Parsed(reader.cases, say("evaluation.report.dtd"))
     except (ParseError, LookupError, ValueError) as error:
-        return Parsed(reader.cases, f"is cut off or is not XML ({str(error)[:100]})")
+        return Parsed(reader.cases, say("evaluation.report.not_xml", error=str(error)[:100]))
     return Parsed(reader.cases)
 
 

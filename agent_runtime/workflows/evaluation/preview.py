@@ -19,6 +19,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.config.preview import Preview
 from agent_runtime.core.errors import ConfigError, MissingExtra, SimdeongError
 from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.container import Container
 from agent_runtime.engines.process import Process
@@ -28,7 +29,7 @@ from agent_runtime.engines.services import ServiceFailed, start_services
 from agent_runtime.execution.agents import scratch
 from agent_runtime.execution.job import Job
 from agent_runtime.runs.results import Artifact, Finding
-from agent_runtime.workflows.evaluation.check_results import CheckResult, skipped
+from agent_runtime.workflows.evaluation.check_results import CheckResult, not_started, skipped
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
@@ -74,14 +75,13 @@ async def walk(job: Job, clean: CleanCheckout, preview: Preview) -> list[CheckRe
     job.show(f"$ {preview.command}")
     try:
         results = await _serve_and_walk(job, clean, preview)
-    except ServiceFailed as error:  # The change may be the cause, so compare with the base.
-        results = [
-            CheckResult(n, None, str(error), started=False, is_error=True) for n in names(preview)
-        ]
+    except ServiceFailed as error:
+        results = [not_started(name, error.message) for name in names(preview)]
     except SimdeongError as error:
-        results = [skipped(name, str(error)) for name in names(preview)]
+        results = [skipped(name, error.message) for name in names(preview)]
     for result in results:
-        job.log("check", command=result.command, text=result.output, exit_code=result.exit_code)
+        text = result.error or result.output
+        job.log("check", command=result.command, text=text, exit_code=result.exit_code)
     return results
 
 
@@ -118,9 +118,9 @@ async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> l
             server = await container.spawn(serve, piped=True)
             if not await _listens(server, preview.start_seconds):
                 await container.close()
-                why = f"{server.output}\nThe preview never answered on port {preview.port}."
+                why = f"{server.output}\n{say('output.no_preview', port=preview.port)}"
                 return [CheckResult(name, None, why, started=False) for name in names(preview)]
-            job.show("Walking through the preview")
+            job.show(say("progress.preview"))
             (folder / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
             drive = _relayed("reach", preview, PYTHON[0], _DRIVER.target, str(browser), _RESULTS)
             seconds = job.config.limits.check_seconds
@@ -135,7 +135,7 @@ async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> l
                 )
             )
         if done.exit_code != 0:
-            ending = "The browser did not get to the end of its flows."
+            ending = say("output.flows_cut").en
             why = "\n".join((done.output, *server.limits_hit, ending))
             return [CheckResult(name, done.exit_code, why) for name in names(preview)]
         return _read_results(preview, folder, hits)
@@ -174,11 +174,11 @@ def _read_results(preview: Preview, folder: Path, limits_hit: list[str]) -> list
     walks = TypeAdapter(list[_Walk]).validate_json(_read(folder / "walks.json") or b"")
     results = []
     for index, (name, walked) in enumerate(zip(names(preview), walks, strict=True)):
-        refused = [f"The browser reaches only the preview, not {url}" for url in walked.refused]
+        refused = [say("output.not_the_preview", url=url).en for url in walked.refused]
         notes = [*refused, *dict.fromkeys(limits_hit)]
         findings = (
-            *(Finding(severity="blocker", message=text) for text in walked.problems),
-            *(Finding(severity="note", message=text) for text in notes),
+            *(Finding.of("blocker", recognized(text, "driver")) for text in walked.problems),
+            *(Finding.of("note", recognized(text, "output")) for text in notes),
         )
         output, image = "\n".join(notes + walked.problems), _read(folder / f"{index}.png")
         code = 1 if walked.problems else 0

@@ -12,6 +12,7 @@ from pathlib import Path
 from wcmatch import glob
 
 from agent_runtime.core.errors import TooLarge
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.workflows.evaluation import junit
 from agent_runtime.workflows.evaluation.junit import Case
 from agent_runtime.workspace import files
@@ -26,7 +27,7 @@ class Reported:
     """What all of one check's reports say."""
 
     cases: Sequence[Case] = ()
-    faults: Sequence[str] = ()
+    faults: Sequence[Sentence] = ()
     """A sentence for each report that could not be read to its end."""
 
     @property
@@ -56,11 +57,11 @@ class Watch:
     def written(self) -> Reported | None:
         """None if the check wrote no report."""
         cases: list[Case] = []
-        faults: list[str] = []
+        faults: list[Sentence] = []
         room, found = _MOST_BYTES, False
         for number, file in enumerate(sorted(set(self._files()) - self._before)):
             if number >= _MOST_FILES or len(cases) > _MOST_CASES:
-                return Reported(cases, [*faults, "There are too many reports or tests to read."])
+                return Reported(cases, [*faults, say("evaluation.report.too_many")])
             parsed, size = _read(file, room)
             room -= size
             # A wide glob also matches the logs and pages that lie beside the reports.
@@ -68,7 +69,8 @@ class Watch:
                 found = True
                 cases += parsed.cases
                 if parsed.fault:
-                    faults.append(f"The report {printable(file.name)} {parsed.fault}.")
+                    name = printable(file.name)
+                    faults.append(say("evaluation.report.fault", name=name, fault=parsed.fault))
         return Reported(cases, faults) if found else None
 
     def _files(self) -> Iterator[_File]:
@@ -126,9 +128,10 @@ def _read(file: _File, room: int) -> tuple[junit.Parsed | None, int]:
     try:
         content = files.read(file.place, file.inside, room) if file.regular else None
     except TooLarge:
-        return junit.Parsed([], f"is past the {_MOST_BYTES // 10**6} MB read for one check"), 0
+        return junit.Parsed([], say("evaluation.report.too_large", mb=_MOST_BYTES // 10**6)), 0
     except OSError as error:
-        return junit.Parsed([], f"cannot be read ({error.strerror or 'it moved'})"), 0
+        why = error.strerror or say("evaluation.report.moved")
+        return junit.Parsed([], say("evaluation.report.unreadable", why=why)), 0
     if content is None or content[0] == LINK:
-        return junit.Parsed([], "is a link or a pipe, and was not read"), 0
+        return junit.Parsed([], say("evaluation.report.not_a_file")), 0
     return junit.parse(content[1]), len(content[1])

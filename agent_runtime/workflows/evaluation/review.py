@@ -14,13 +14,14 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Choice
 from agent_runtime.core.config import AgentChoice, EngineName, Worker
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import Sentence, edited, say
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.excerpt import shorten
 from agent_runtime.execution import briefing, transcript
 from agent_runtime.execution.agents import fresh_agent
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.results import Check, Finding, Verdict
+from agent_runtime.runs.results import Check, Remark, Verdict
 from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.explanation import describe_check
@@ -50,7 +51,12 @@ Be brief, and write in the language of the request."""
 class Review(BaseModel):
     verdict: Verdict
     summary: str = Field(max_length=4000, description="One or two sentences.")
-    findings: list[Finding] = Field([], max_length=50)
+    findings: list[Remark] = Field([], max_length=50)
+
+
+class NoReview(Review):
+    sentence: Sentence
+    """The `summary`, which says why the reviewer gave none."""
 
 
 async def review(
@@ -62,7 +68,7 @@ async def review(
     images: Sequence[Path],
 ) -> Review:
     """`run` is the one that made the change."""
-    job.show("Reviewing the change")
+    job.show(say("progress.review"))
     changed = [change.path for change in await job.repository.changes(diff.base, diff.tree)]
     sections = [await _requests(job, run), await _change(job, diff, changed), *map(_check, checks)]
     prompt = job.runtime.secrets.mask("\n\n".join(["Review this change.", *sections]))
@@ -75,7 +81,8 @@ async def review(
             )
     except SimdeongError as error:
         job.update_report(usage_limit=None)  # The run itself goes on.
-        return Review(verdict="inconclusive", summary=f"No review: {str(error)[:1000]}")
+        why = say("evaluation.no_review", cause=edited(error.message, lambda text: text[:1000]))
+        return NoReview(verdict="inconclusive", summary=why.en, sentence=why)
 
 
 def _reviewer(

@@ -10,6 +10,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.changes.store import Revision
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.run_checkout import judge
@@ -71,8 +72,9 @@ class Approved:
             assert scope
             judgement = await judge(job, scope, parent, tree)
             if blocked := refusal(job if job.run.id == self.run.id else None, judgement):
-                cause = f"{job.project.branch} has moved" if moved else "The config has changed"
-                again = f"{cause}, and the change was judged again. {blocked.summary}"
+                why = "moved" if moved else "config"
+                cause = say(f"landing.judged_again.{why}", branch=job.project.branch)
+                again = joined(cause, blocked.summary)
                 raise Refused(Finish("blocked", again))
 
 
@@ -84,5 +86,5 @@ def _records(conn: Connection, run_id: str) -> tuple[Run, Approval, Revision]:
     revision = changes.revision_for(conn, approval)
     approved = Diff(base=revision.base, tree=revision.tree)
     if run.diff != approved or approval.binding != revision.tree:
-        raise Refused(Finish("failed", "The approval is not for this tree, so nothing landed."))
+        raise Refused(Finish("failed", say("landing.other_tree")))
     return run, approval, revision

@@ -10,6 +10,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.changes.store import ChangeRecord, Revision
 from agent_runtime.conversations import notes
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import lifecycle, votes
@@ -43,6 +44,7 @@ async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
         co_authors=messages.co_authors(project.commits, people),
         sign_off=project.commits.sign_off,
         summary=job.report.summary,
+        sentence=job.report.sentence,
         authors=people,
         files=masked(judgement.changes),
         renames=masked(renames),
@@ -122,7 +124,7 @@ def refusal(job: Job | None, judgement: Judgement) -> Finish | None:
     The paths and the violations go into the job's report, if there is a job.
     """
     refused = [Violation.model_validate(each) for each in judgement.violations] + [
-        Violation(path=path, reason="It is propose-only.", owner=proposal.owner)
+        Violation.of(path, say("guard.propose_only"), owner=proposal.owner)
         for proposal in judgement.proposals
         for path in proposal.paths
     ]
@@ -130,5 +132,5 @@ def refusal(job: Job | None, judgement: Judgement) -> Finish | None:
         job.update_report(
             changed_files=[change.path for change in judgement.changes], violations=refused
         )
-    paths = ", ".join(each.path for each in refused[:20])
-    return Finish("blocked", f"The diff guard blocked this change: {paths}.") if refused else None
+    paths = [each.path for each in refused[:20]]
+    return Finish("blocked", say("landing.blocked", paths=paths)) if refused else None

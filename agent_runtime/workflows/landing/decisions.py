@@ -24,7 +24,7 @@ from agent_runtime.workflows.landing import rules
 from agent_runtime.workflows.options import Revert, code_options
 from agent_runtime.workflows.resuming import follow
 from agent_runtime.workspace.git import without_credentials
-from approval_store import Approval, Decision, VoidReason
+from approval_store import Approval, Decision
 
 
 async def decide(
@@ -64,7 +64,9 @@ def _reword(
     conn: Connection, runtime: Runtime, actor: Actor, approval_id: str, message: Message
 ) -> Approval:
     run, old = _card(conn, earlier := approvals.get(conn, approval_id))
-    why = VoidReason(code="edited", text=f"{actor.name} edited its title or description.")
+    why = approvals.void_reason(
+        "edited", say("landing.void.edited", name=actor.name), say("landing.void.vote_again")
+    )
     approvals.void(conn, run, why, actor.person)
     details = LandDetails.model_validate(
         dict(old)
@@ -95,7 +97,11 @@ def request_changes(
     project = roles.require_runner(runtime.config, actor, run.project)
     if isinstance(code_options(run), Revert):
         raise Conflict(say("refusal.no_agent"), code="no_agent")
-    why = VoidReason(code="changes_requested", text=f"{actor.name} asked for changes.")
+    why = approvals.void_reason(
+        "changes_requested",
+        say("landing.void.changes_requested", name=actor.name),
+        say("landing.void.returns"),
+    )
     approvals.void(conn, run, why, actor.person)
     approvals.record(conn, run, actor.person, "approval.changes_requested", approval_id)
     note = f"{actor.name} reviewed your change, which has not landed, and asks for what follows."

@@ -10,7 +10,7 @@ from agent_runtime.changes.queue import Checked
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import ConfigError, Conflict, SimdeongError, Unavailable
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, joined, say, together
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Step
 from agent_runtime.execution.job import Job
@@ -45,21 +45,21 @@ async def land(job: Job) -> Ending:
             # A push may have arrived unseen, and the resumed run must look for it.
             job.memo.keeps_approval, job.memo.pushed_as = True, job.memo.pushed_as or job.run.id
         if job.report.commit and job.project.land == "pull_request":
-            return Finish(
-                "failed",
-                f"The commit is on {job.report.branch}, but no pull request was opened. "
-                f"Resume to try again, or open one yourself.\n{error}",
-                "no_pull_request",
-            )
+            pushed = say("landing.no_pull_request", branch=job.report.branch or "")
+            return Finish("failed", joined(pushed, _words_of(error), by="\n"), "no_pull_request")
         if passing and isinstance(error, SimdeongError):
-            stands = "The approval stands: Resume lands the change with no new votes."
-            return Finish("failed", f"{stands}\n{error}", error.code)
+            stands = say("landing.approval_stands")
+            return Finish("failed", joined(stands, error.message, by="\n"), error.code)
         raise
 
 
 def _show_failure(state: tenacity.RetryCallState) -> None:
     assert state.outcome
-    state.args[0].show(f"↻ {state.outcome.exception()}")
+    state.args[0].show(together(["↻", _words_of(state.outcome.exception())], " "))
+
+
+def _words_of(error: BaseException | None) -> Sentence | str:
+    return error.message if isinstance(error, SimdeongError) else str(error)
 
 
 # Retries through an outage or a full disk. The push may have succeeded, which a retry finds out.
@@ -95,27 +95,23 @@ async def _land(job: Job) -> Ending:
         url = await landing.open_pull_request(pulls, approved.landing, revision.branch)
         job.update_report(url=url)
     # First, since a card shows only the start of a summary.
-    return Finish("succeeded", f"{caveat}\n\n{job.report.summary}".strip())
+    return Finish("succeeded", together([caveat, job.report.words], "\n\n"))
 
 
 async def _report_evidence(
     job: Job, approved: Approved, landed: Landed, checked: Checked | None
-) -> str:
+) -> Sentence | None:
     """Leaves no verdict in the report but one for the pushed tree. Returns what to say of that."""
     revision = approved.revision
     if checked and checked.checks:
         checks = as_seen_by(revision.worker, checked.checks)
         reviewer = revision.verdict if revision.review else None
         job.update_report(checks=checks, verdict=verdict_of(checks, reviewer))
-        together = f"It was checked in a batch of {checked.changes} changes, which landed together."
-        return together if checked.changes > 1 else ""
+        return say("landing.in_batch", count=checked.changes) if checked.changes > 1 else None
     if revision.verdict is None or await job.repository.tree_of(landed.commit) == revision.tree:
-        return ""
+        return None
     job.update_report(checks=(), verdict=None)
-    return (
-        f"This change was checked on {revision.base[:8]}. "
-        f"The checks were not run again on {landed.base[:8]}, where it landed."
-    )
+    return say("landing.not_checked_again", checked=revision.base[:8], landed=landed.base[:8])
 
 
 async def _advance_files(job: Job, approved: Approved, landed: Landed, fork: str | None) -> None:

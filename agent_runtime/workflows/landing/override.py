@@ -89,11 +89,11 @@ def requeue_diff(
         memo.authors += (actor.person,)
     options = Override(overrides=ended.id) if overriding else KeptOptions.of(ended)
     parent_id = ended.id if overriding else ended.parent_id
-    said = ended.report.model_dump(include={"summary", "proposals", "offers"})
+    said = ended.report.model_dump(include={"summary", "sentence", "proposals", "offers"})
     kept = {"diff": ended.diff, "report": Report(**said, **evidence), "parent_id": parent_id}
     plan = Plan("code", "override", scope, options, memo)
     # An approver need not have the right to start work.
-    return follow(conn, runtime, actor, ended, plan, ended.raw_prompt, by_runtime=reopened, **kept)
+    return follow(conn, runtime, actor, ended, plan, ended.request, by_runtime=reopened, **kept)
 
 
 async def override(job: Job) -> Ending:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import notes
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import Sentence, joined, say
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan
@@ -26,10 +27,7 @@ from agent_runtime.workflows.options import Revert, Rollback, code_options
 from agent_runtime.workflows.resuming import KeptOptions, follow
 from agent_runtime.workspace.repository import MergeConflict
 
-_TASKS = {
-    "conflict": "Resolve the conflict with the newer work on {branch}.",
-    "checks_failed": "Make the change pass its checks on the newer {branch}.",
-}
+_MENDABLE = ("conflict", "checks_failed")
 _NOTE = (
     "Your change was approved, but could not land. {cause}\n"
     "Your checkout now has the newer work, with your edits on top. Keep the intent of both. "
@@ -38,33 +36,29 @@ _NOTE = (
 
 
 async def after_conflict(job: Job, conflict: MergeConflict) -> Finish:
-    reason = f"It conflicts with newer work on {job.project.branch}."
-    clashes = [Violation(path=path, reason=reason, rule="conflict") for path in conflict.paths]
+    reason = say("guard.conflict", branch=job.project.branch)
+    clashes = [Violation.of(path, reason, "conflict") for path in conflict.paths]
     job.update_report(violations=clashes, checks=(), verdict=None)
-    paths = ", ".join(conflict.paths[:20])
-    cause = f"{job.project.branch} has moved, and the change now conflicts in {paths}."
-    return await _hand_back(job, "conflict", cause, cause)
+    cause = say("landing.conflict", branch=job.project.branch, paths=conflict.paths[:20])
+    return await _hand_back(job, "conflict", cause, cause.en)
 
 
 async def after_failed_checks(job: Job, checks: Sequence[Check]) -> Finish:
     checks = as_seen_by(job.run.worker, checks)
     job.update_report(checks=checks, verdict=verdict_of(checks, None))
     branch = job.project.branch
-    if failing := ", ".join(c.command for c in checks if c.status == "newly_failing"):
-        cause = f"On today's {branch}, the change fails these checks: {failing}."
+    if failing := [c.command for c in checks if c.status == "newly_failing"]:
+        cause = say("landing.checks_failed", branch=branch, checks=failing)
         output = feedback.failures(Evaluation(checks=tuple(checks)), job.scope)
         return await _hand_back(job, "checks_failed", cause, f"{cause}\n\n{output}\n")
     job.memo.keeps_approval = True
-    missing = ", ".join(check.command for check in checks if check.status == "not_run")
+    missing = [check.command for check in checks if check.status == "not_run"]
     return Finish(
-        "failed",
-        f"These checks could not run, so {branch} did not move: {missing}. "
-        "The approval stands: once they can run, Resume lands the change.",
-        "not_checked",
+        "failed", say("landing.not_checked", branch=branch, checks=missing), "not_checked"
     )
 
 
-async def _hand_back(job: Job, code: str, cause: str, for_agent: str) -> Finish:
+async def _hand_back(job: Job, code: str, cause: Sentence, for_agent: str) -> Finish:
     def start(conn: Connection, run: Run) -> str | None:
         notes.leave(conn, run.conversation_id, _NOTE.format(cause=for_agent))
         # A reply that already waits gets the note instead.
@@ -75,24 +69,24 @@ async def _hand_back(job: Job, code: str, cause: str, for_agent: str) -> Finish:
         return None
 
     if not _has_agent(job.run):
-        return Finish("failed", f"{cause} Nothing landed. Ask a worker to do it instead.", code)
+        return Finish("failed", joined(cause, say("landing.back.no_agent")), code)
     job.update_report(successor=await job.transact(start))
     if job.report.successor:
-        onward = f"It goes back to {job.run.worker}, and will return on a new card."
+        onward = say("landing.back.to_worker", worker=job.run.worker or "")
     else:
-        onward = "The work is kept: a reply, or Resume, has the worker mend it."
-    return Finish("failed", f"{cause} Nothing landed. {onward}", code)
+        onward = say("landing.back.kept")
+    return Finish("failed", joined(cause, onward), code)
 
 
 def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     assert run.result
-    if (code := run.result.code or "") in _TASKS and _has_agent(run):
+    if (code := run.result.code or "") in _MENDABLE and _has_agent(run):
         return _ask_worker(conn, runtime, actor, run, code)
     if run.memo.keeps_approval and approvals.get(conn, run.memo.approval or "").expires_at > now():
         memo = run.memo.model_copy(update={"keeps_approval": False, "edited": False})
         plan = Plan("code", LAND, run.scope, KeptOptions.of(run), memo)
         report = run.report.model_copy(update={"usage": Usage()})
-        return follow(conn, runtime, actor, run, plan, run.raw_prompt, diff=run.diff, report=report)
+        return follow(conn, runtime, actor, run, plan, run.request, diff=run.diff, report=report)
     return requeue_diff(conn, runtime, actor, run)
 
 
@@ -105,4 +99,6 @@ def _ask_worker(conn: Connection, runtime: Runtime, actor: Actor, run: Run, code
     project = runtime.config.projects[run.project]
     memo = Memo(title=run.memo.title, message=run.memo.message, hosts=run.memo.hosts)
     plan = Plan("code", "code", renewed_scope(project, run), memo=memo)
-    return follow(conn, runtime, actor, run, plan, _TASKS[code].format(branch=project.branch))
+    return follow(
+        conn, runtime, actor, run, plan, say(f"request.mend.{code}", branch=project.branch)
+    )

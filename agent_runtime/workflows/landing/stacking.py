@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Files
+from agent_runtime.core.sentences import say, together
 from agent_runtime.execution.job import Job
 from agent_runtime.workspace import stacks
 from agent_runtime.workspace.repository import MergeConflict
@@ -29,11 +30,10 @@ async def leave_deleted_branches(job: Job) -> None:
     stack = await _remaining(job, files)
     below, reasons = stack.top, []
     if stack.deleted:
-        reasons.append(f"people deleted {', '.join(stack.deleted)}")
+        reasons.append(say("landing.stack.deleted", branches=stack.deleted))
     if stack.outdated:
         reasons.append(
-            f"building on {', '.join(stack.outdated)} would bring back work that was reverted, "
-            f"changed or purged on {job.project.branch}"
+            say("landing.stack.outdated", below=stack.outdated, branch=job.project.branch)
         )
     if not reasons:
         return
@@ -44,7 +44,8 @@ async def leave_deleted_branches(job: Job) -> None:
             tree = await job.repository.reapply(files.base, files.tree, below)
             await job.repository.keep(job.conversation.id, below, tree)
             moved, start = files.model_copy(update={"base": below, "tree": tree}), below[:8]
-    notice = f"This goes on from {start}, since {', and '.join(reasons)}."
+    why = say("landing.stack.both", one=reasons[0], other=reasons[1]) if reasons[1:] else reasons[0]
+    notice = say("landing.stack.left", start=start, why=why)
 
     def leave(conn: Connection) -> None:
         conversations.update(conn, job.conversation.id, files=moved)
@@ -53,7 +54,7 @@ async def leave_deleted_branches(job: Job) -> None:
 
     await job.db.transact(leave)
     job.conversation = job.conversation.model_copy(update={"files": moved})
-    job.update_report(summary=f"{job.report.summary}\n\n{notice}".strip())
+    job.update_report(summary=together([job.report.words, notice], "\n\n"))
 
 
 async def _remaining(job: Job, files: Files) -> stacks.Stack:

@@ -10,7 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import Conflict, NotFound
-from agent_runtime.core.sentences import joined, say
+from agent_runtime.core.sentences import Sentence, edited, joined, say, together
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
@@ -41,7 +41,7 @@ def request_rollback(conn: Connection, runtime: Runtime, actor: Actor, snapshot:
     plan = Plan(
         "code", "rollback", renewed_scope(project, source), Rollback(restores=snapshot.id), memo
     )
-    prompt = f"Roll the files back to how they were after this request: {_subject(source)}"
+    prompt = say("request.rollback", request=_subject(source))
     conversation = conversations.get(conn, snapshot.conversation_id)
     run = enqueue(conn, runtime, actor, conversation, plan, prompt)
     approvals.record(conn, run, actor.person, "run.rollback", snapshot.id)
@@ -67,7 +67,7 @@ async def rollback(job: Job) -> Ending:
     await job.db.transact(restore)
     job.conversation = job.conversation.model_copy(update={"files": files})
     if conflict:
-        return Finish("succeeded", f"The files are restored. {conflict} Reply to have it resolved.")
+        return Finish("succeeded", say("undo.restored.conflict", conflict=conflict.message))
 
     async with run_checkout(job, job.scope, writable=False) as workdir:
         await workdir.snapshot()
@@ -77,11 +77,11 @@ async def rollback(job: Job) -> Ending:
         job.diff = workdir.diff_of(judgement)
         await scope_changes.split_off_proposals(workdir, judgement)
     if not judgement.changes:
-        return Finish("succeeded", "The files are restored. They hold nothing to land.")
+        return Finish("succeeded", say("undo.restored.nothing"))
     source = await job.db.read(runs.get, snapshot.run_id)
     job.memo.title = None
     job.memo.message = source.memo.message if source.diff == job.diff else None
-    job.update_report(summary=f"The files are as they were after: {_subject(source)}")
+    job.update_report(summary=say("undo.restored.after", request=_subject(source)))
     return await _evaluate_and_ask(job, judgement)
 
 
@@ -137,7 +137,7 @@ async def request_revert(runtime: Runtime, actor: Actor, landed: Run) -> Run:
         own = {"parent_id": source.parent_id or source.id, "mode": "code", "worker": landed.worker}
         shared = {"project": source.project, "title": title, "place": source.place}
         child = conversations.create(conn, actor.person, **own, **shared)
-        prompt = f"{title} (commit {commit})"
+        prompt = say("request.revert", title=title, hash=commit)
         run = enqueue(conn, runtime, actor, child, plan, prompt, diff=diff, parent_id=landed.id)
         approvals.record(conn, run, actor.person, "run.revert", landed.id)
         return run
@@ -149,7 +149,7 @@ async def revert(job: Job) -> Ending:
     assert job.diff
     landed = await job.db.read(runs.get, Revert.of(job.run).reverts)
     await job.repository.keep(job.conversation.id, job.diff.base, job.diff.tree)
-    job.update_report(summary=f"This reverts commit {landed.report.commit}.")
+    job.update_report(summary=say("undo.reverts", hash=landed.report.commit or ""))
     judgement = await judge(job, job.scope, job.diff.base, job.diff.tree)
     return refusal(job, judgement) or await _evaluate_and_ask(job, judgement)
 
@@ -195,13 +195,13 @@ async def _evaluate_and_ask(job: Job, judgement: Judgement) -> Ending:
     assert job.diff
     job.update_report(changed_files=[change.path for change in judgement.changes])
     if await evaluate(job, job.diff):
-        summary = f"{job.report.summary} The change did not pass its evaluation. Its diff is kept."
+        summary = together([job.report.words, say("undo.failed")], " ")
         return Finish("failed", summary, "evaluation_failed")
     return await ask_to_land(job, judgement)
 
 
-def _subject(run: Run) -> str:
-    return " ".join(run.prompt[:200].split())
+def _subject(run: Run) -> Sentence | str:
+    return edited(run.prompt_sentence or run.prompt, lambda text: " ".join(text[:200].split()))
 
 
 def tell_agent_of_revert(conn: Connection, runtime: Runtime, event: RunFinished) -> None:

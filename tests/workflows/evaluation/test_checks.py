@@ -258,7 +258,7 @@ def test_a_failed_review_goes_back_with_its_findings(site):
     ]
 
     assert "wallet-api/app.py:1: Too high" in site.model.asked(FAILED)[-1].prompt
-    assert (result["outcome"], result["findings"]) == ("failed", [finding])
+    assert (result["outcome"], result["findings"]) == ("failed", [finding | {"sentence": None}])
 
 
 @pytest.mark.real_engines

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import edited
 from agent_runtime.engines.sandbox import Finished, SandboxError
 from agent_runtime.runs.results import Check
 from agent_runtime.workflows.evaluation import reports
@@ -25,7 +26,7 @@ def suite(*tests):
 
 
 def mask(text):
-    return text.replace("hunter2" * 50, "***")
+    return edited(text, lambda each: each.replace("hunter2" * 50, "***"))
 
 
 @pytest.fixture
@@ -160,7 +161,7 @@ async def test_no_link_is_followed_and_no_pipe_waited_on(check, tmp_path):
 
     trial = await check(0, write, places={"": root}, globs=["**/*.xml", "folder/private.xml"])
     assert trial.failures == []
-    assert trial.faults == [
+    assert [each.en for each in trial.faults] == [
         f"The report {name}.xml is a link or a pipe, and was not read." for name in ("link", "pipe")
     ]
 
