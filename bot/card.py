@@ -39,6 +39,8 @@ class Card:
     ping_roles: Sequence[str] = ()
     # Only updates an existing message. If there is none, nothing is sent.
     edit_only: bool = False
+    # Sends it to this thread, in place of the one that its delivery names.
+    thread_id: int | None = None
 
     def view(self) -> ui.View:
         view = ui.View(timeout=None)

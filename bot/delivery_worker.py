@@ -11,6 +11,7 @@ import discord
 from msgspec import Struct, convert
 
 from bot.channel_queues import ChannelQueues
+from bot.client import Client
 from bot.delivery import Delivery
 from bot.feature import Renderer
 from bot.models import Acknowledgement, Failure
@@ -31,7 +32,7 @@ class _Unreadable(Struct):
 class DeliveryWorker:
     def __init__(
         self,
-        client: discord.Client,
+        client: Client,
         runtime: Runtime,
         threads: Threads,
         renderers: Mapping[str, Renderer],

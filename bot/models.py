@@ -735,6 +735,7 @@ class ProjectView(Struct, kw_only=True):
     channels: list[str]
     default_worker: str | None
     workers: list[WorkerView]
+    forum_tag: str | None = None
 
 
 class Question(Struct, kw_only=True):

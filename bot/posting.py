@@ -8,7 +8,9 @@ from typing import Any
 import discord
 
 from bot.card import Card
+from bot.client import Client
 from bot.delivery import Delivery
+from bot.forum_tags import tags_for
 from bot.text.splitter import MESSAGE_LIMIT, split
 from bot.threads import Code, Threads, is_final, thread_name
 
@@ -20,7 +22,7 @@ _CLOCK_SKEW = timedelta(minutes=5)
 
 @dataclass(frozen=True)
 class Posting:
-    client: discord.Client
+    client: Client
     threads: Threads
     delivery: Delivery
     card: Card
@@ -30,13 +32,17 @@ class Posting:
         known = self.delivery.message_id
         if known and (await self._edit_anywhere(known) or self.card.edit_only):
             return known
-        if self.delivery.thread_id:
-            return await self._send_to_thread(self.delivery.thread_id)
+        if self._thread_id:
+            return await self._send_to_thread(self._thread_id)
         return await self._send_to_channel()
+
+    @property
+    def _thread_id(self) -> int | None:
+        return self.card.thread_id or self.delivery.thread_id
 
     async def _edit_anywhere(self, message_id: int) -> bool:
         # The message is in the thread, or fell back to the channel, or starts a forum post.
-        for channel_id in (self.delivery.thread_id, self.delivery.channel_id, message_id):
+        for channel_id in (self._thread_id, self.delivery.channel_id, message_id):
             try:
                 if channel_id:
                     await self._edit(channel_id, message_id)
@@ -101,6 +107,7 @@ class Posting:
             return None
         pieces, name = self._pieces(), thread_name(self.delivery.title) + ending
         options = self._options(0, len(pieces))
+        options["applied_tags"] = await tags_for(self.client.runtime, forum)
         try:
             post, first = await forum.create_thread(name=name, content=pieces[0], **options)
         except discord.HTTPException as error:

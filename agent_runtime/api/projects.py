@@ -1,6 +1,7 @@
 from contextlib import suppress
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
@@ -12,8 +13,9 @@ from agent_runtime.deliveries import store as deliveries
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.runs import statistics
+from agent_runtime.runs import statistics, summaries
 from agent_runtime.runs.run import UNFINISHED
+from agent_runtime.runs.summaries import RunSummary
 
 router = APIRouter(tags=["projects"])
 
@@ -35,6 +37,7 @@ class ProjectView(BaseModel):
     review: bool
     approvers: list[str]
     channels: tuple[str, ...]
+    forum_tag: str | None = None
     default_worker: str | None
     workers: list[WorkerView]
 
@@ -91,3 +94,14 @@ async def get_status(runtime: TheRuntime, projects: Projects) -> Status:
         return Status(runs=counts, stuck_deliveries=runtime.masked(stuck))
 
     return await runtime.db.read(look)
+
+
+@router.get("/status/runs")
+async def list_run_summaries(
+    runtime: TheRuntime,
+    projects: Projects,
+    window: Paging,
+    run_id: Annotated[list[str] | None, Query(max_length=50, description="Repeatable.")] = None,
+) -> Page[RunSummary]:
+    """The unfinished runs in brief, each with its thread. With `run_id`, those runs instead."""
+    return await runtime.db.read(summaries.listed, window, projects, run_id)

@@ -22,6 +22,9 @@ PERMISSIONS = {
     "Send Messages in Threads": 1 << 38,
 }
 MENTION_EVERYONE = 1 << 17
+MANAGE_THREADS = 1 << 34
+REQUIRE_TAG = 1 << 4
+"""A forum's flag."""
 TEXT, ANNOUNCEMENTS, FORUM = 0, 5, 15
 PLACES = (TEXT, ANNOUNCEMENTS, FORUM)
 

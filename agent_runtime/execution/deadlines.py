@@ -1,4 +1,4 @@
-"""One timer for all that falls due: approvals, questions, and runs that wait for a time."""
+"""One timer for all that falls due: approvals, their reminders, questions and delayed runs."""
 
 import asyncio
 from datetime import datetime, timedelta
@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 import approval_store
 from agent_runtime.core.schema import now
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.runs import lifecycle, questions
+from agent_runtime.runs import lifecycle, questions, reminders
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import DEADLINES
 
@@ -29,6 +29,7 @@ async def keep_deadlines(runtime: Runtime) -> None:
 def _next_due(conn: Connection, patience: timedelta) -> datetime | None:
     dues = (
         approval_store.next_expiry(conn),
+        approval_store.next_reminder(conn),
         *(question.created_at + patience for question in questions.of_agents(conn)),
         *(run.not_before for run in runs.delayed(conn)),
     )
@@ -37,6 +38,7 @@ def _next_due(conn: Connection, patience: timedelta) -> datetime | None:
 
 def _act_on_due(conn: Connection, runtime: Runtime, patience: timedelta) -> None:
     lifecycle.expire_approvals(conn, runtime.is_resumable)
+    reminders.send_due(conn)
     for question in questions.of_agents(conn):
         if question.created_at + patience <= now():
             questions.close(conn, question, run := runs.get(conn, question.run_id))

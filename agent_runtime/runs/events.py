@@ -1,6 +1,6 @@
 """The events of runs and of their approvals. docs/events.md says what follows each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_runtime.core.events import DomainEvent, LogEntry
@@ -88,6 +88,15 @@ class ApprovalRequested(ApprovalEvent):
 
 class ApprovalVoted(ApprovalEvent):
     type = "approval.voted"
+
+
+class ApprovalExpiring(ApprovalEvent):
+    type = "approval.expiring"
+
+    def entry(self) -> LogEntry:
+        entry = super().entry()
+        expiry = self.approval.model_dump(mode="json", include={"expires_at"})
+        return replace(entry, data={**entry.data, **expiry})
 
 
 class ApprovalGranted(ApprovalEvent):

@@ -9,12 +9,13 @@ from msgspec import UNSET, UnsetType
 
 from bot.cards.parts import dotted, lines
 from bot.feature import Feature, command
+from bot.forum_tags import tags_for
 from bot.launch import destination
 from bot.models import ForkConversationBody, NewChoice, WithSessions
 from bot.places import choices, place_if_known, place_of
 from bot.replies import UserError, reply, strings
 from bot.retries import retrying
-from bot.runtime import Refusal, Unreachable
+from bot.runtime import Refusal, Runtime, Unreachable
 from bot.strings import Strings
 from bot.text.markup import code
 from bot.threads import thread_name
@@ -46,7 +47,7 @@ class Conversations(Feature):
             raise UserError("error.no_conversation")
         name = thread_name(title or t("thread.fork_name", name=here.name))
         intro = t("thread.forked", person=interaction.user.mention, thread=here.mention)
-        thread, first = await _new_thread(here, name, intro, since=interaction.id)
+        thread, first = await _new_thread(place.runtime, here, name, intro, since=interaction.id)
         where = destination(thread, first.id, name, str(interaction.locale))
         try:
             await place.runtime.post(path, ForkConversationBody(discord=where))
@@ -90,11 +91,16 @@ def model_lines(t: Strings, conversation: WithSessions) -> str:
 
 
 async def _new_thread(
-    beside: discord.Thread, name: str, intro: str, since: int
+    runtime: Runtime, beside: discord.Thread, name: str, intro: str, since: int
 ) -> tuple[discord.Thread, discord.PartialMessage]:
     """Creates a thread, and returns it with its first message. `since` is any earlier id."""
     if (parent := beside.parent) is None:
         raise UserError("error.permissions")
+    tags = []
+    if isinstance(parent, discord.ForumChannel):
+        tags = await tags_for(runtime, parent, beside.applied_tags)
+        if parent.flags.require_tag and not tags:
+            raise UserError("forum.no_tag")
     failures = itertools.count()
 
     async def create() -> discord.Thread:
@@ -104,7 +110,7 @@ async def _new_thread(
             if ours and (made.parent_id, made.name) == (parent.id, name):
                 return made
         if isinstance(parent, discord.ForumChannel):
-            return (await parent.create_thread(name=name, content=intro)).thread
+            return (await parent.create_thread(name=name, content=intro, applied_tags=tags)).thread
         kind = discord.ChannelType.private_thread if beside.is_private() else beside.type
         return await parent.create_thread(name=name, type=kind)
 

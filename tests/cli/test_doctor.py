@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from agent_runtime.cli.checks import discord
 from agent_runtime.cli.options import with_database
-from agent_runtime.core.config import load_config
+from agent_runtime.core.config import Config, load_config
 from agent_runtime.deliveries import store as deliveries
 from agent_runtime.engines import filesystem
 from tests.support.commands import simdeong
@@ -62,6 +63,36 @@ def test_every_fault_is_named_at_once(install, guild):
         "cannot see channel 7",
         "has the role 8",
     )
+
+
+@pytest.mark.parametrize(
+    ("tags", "wanted", "moderator", "said"),
+    [
+        (["Staff", "Bug"], None, False, [("ok", "tagged Bug")]),
+        (["Bug", "심덩"], "심덩", False, [("ok", "tagged 심덩")]),
+        (["Staff"], None, False, [("failed", "the bot may apply none")]),
+        (["Staff"], None, True, [("ok", "tagged Staff")]),
+        (["Staff", "Bug"], "staff", False, [("warning", "only moderators"), ("ok", "tagged Bug")]),
+        (["Bug"], "Bugs", False, [("warning", "has no tag Bugs"), ("ok", "tagged Bug")]),
+    ],
+)
+def test_a_forum_that_requires_tags_is_looked_over(guild, tmp_path, tags, wanted, moderator, said):
+    forum = guild.channels[1]
+    forum["flags"] = 1 << 4
+    forum["available_tags"] = [
+        {"id": str(number), "name": name, "moderated": name == "Staff"}
+        for number, name in enumerate(tags)
+    ]
+    forum["permission_overwrites"] = [{"id": BOT_ROLE, "allow": moderator << 34, "deny": 0}]
+    project = {"repo": "unused.git", "channels": [forum["id"]], "forum_tag": wanted}
+    config = Config.model_validate(
+        {"projects": {"payments": project}}, context={"folder": tmp_path}
+    )
+
+    about_tags = list(discord.check(config.with_environment(guild.env)))[2:]
+
+    assert [each.status for each in about_tags] == [status for status, _ in said]
+    mentions([each.message for each in about_tags], *(words for _, words in said))
 
 
 @needs_ssh

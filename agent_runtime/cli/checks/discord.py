@@ -69,6 +69,8 @@ def _channel(
         yield failed("discord", f"In {name} the bot lacks: {', '.join(lacking)}.", remedy)
     else:
         yield ok("discord", f"The bot has all that it needs in {name}.")
+    if channel["type"] == discord_api.FORUM:
+        yield from _tags(project, channel, name, bool(held & discord_api.MANAGE_THREADS))
     pinged = {
         each
         for role in approver_roles(config, project)
@@ -78,3 +80,26 @@ def _channel(
     if silent and not held & discord_api.MENTION_EVERYONE:
         remedy = "Turn on Server Settings > Roles > Allow anyone to @mention this role."
         yield warning("discord", f"Cards in {name} cannot ping {', '.join(silent)}.", remedy)
+
+
+def _tags(project: Project, forum: Json, name: str, moderator: bool) -> Iterator[Finding]:
+    """Follows the bot's choice: the project's tag, or else the first that it may apply."""
+    offered = forum.get("available_tags") or []
+    usable = [tag for tag in offered if moderator or not tag.get("moderated")]
+    required = forum.get("flags", 0) & discord_api.REQUIRE_TAG
+    if required and not usable:
+        remedy = "Add a tag that is not for moderators only, or give the bot Manage Threads there."
+        yield failed("discord", f"{name} requires a tag, and the bot may apply none.", remedy)
+        return
+    wanted = (project.forum_tag or "").casefold()
+    named = [tag for tag in offered if wanted and wanted in (tag["name"].casefold(), tag["id"])]
+    chosen = [tag for tag in named if tag in usable]
+    if named and not chosen:
+        remedy = "Give the bot Manage Threads there, or choose another `forum_tag`."
+        yield warning("discord", f"In {name} only moderators may apply {named[0]['name']}.", remedy)
+    elif wanted and not named:
+        names = ", ".join(tag["name"] for tag in usable) or "none"
+        remedy = f"Add it to the forum, or correct `forum_tag`. The bot may apply: {names}."
+        yield warning("discord", f"{name} has no tag {project.forum_tag}.", remedy)
+    if applied := chosen or (usable if required else []):
+        yield ok("discord", f"The bot's posts in {name} are tagged {applied[0]['name']}.")

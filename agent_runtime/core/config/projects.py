@@ -98,6 +98,8 @@ class Project(Section):
     """Its earlier names. Work that is stored under one of them moves to this project."""
     branch: str = "main"
     channels: tuple[DiscordId, ...] = ()
+    forum_tag: str | None = Field(None, min_length=1)
+    """The name or id of the tag for the posts that the bot opens in its forums."""
     members: tuple[str, ...] | None = None
     approvers: tuple[str, ...] | None = None
     quorum: PositiveInt = 1

@@ -1,0 +1,40 @@
+"""Runs in brief, for lists that say what is going on and where."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator
+from sqlalchemy import Connection
+
+from agent_runtime.conversations.store import Place
+from agent_runtime.core.pages import Page, Window, each, page
+from agent_runtime.core.schema import Record
+from agent_runtime.runs.run import UNFINISHED, Kind, State
+from agent_runtime.runs.store import runs
+from approval_store import Person
+
+
+class RunSummary(Record):
+    id: str
+    conversation_id: str
+    project: str
+    kind: Kind
+    worker: str | None
+    state: State
+    prompt: Annotated[str, AfterValidator(lambda prompt: prompt.strip()[:200])]
+    """Its first 200 characters."""
+    requester: Person
+    place: Place | None
+    """Where in Discord it is shown."""
+    created_at: datetime
+
+
+def listed(
+    conn: Connection, window: Window, projects: list[str], ids: Sequence[str] | None
+) -> Page[RunSummary]:
+    """The runs with these ids; without any, all that are unfinished, except session hand-offs."""
+    if ids:
+        return page(conn, runs, window, each(RunSummary), id=sorted(set(ids)), project=projects)
+    asked_for, states = runs.c.kind != "handoff", list(UNFINISHED)
+    return page(conn, runs, window, each(RunSummary), asked_for, state=states, project=projects)
