@@ -14,6 +14,8 @@ from bot.text.splitter import split
 
 log = logging.getLogger(__name__)
 
+_ICONS = {403: "🔒", 429: "⏳"}
+
 
 class UserError(Exception):
     """An error that the person can correct. They are shown the string `key`."""
@@ -34,15 +36,22 @@ def explain(error: BaseException, t: Strings) -> str:
         case UserError():
             return t(error.key, **error.fields)
         case Refusal():
-            key = f"refusal.{error.code}"
-            detail = plain(t.said(error.sentence, error.detail), 600)
-            return t(key if key in t else "refusal.error", detail=detail)
+            return _refused(error, t)
         case Unreachable():
             return t("error.unreachable")
         case discord.Forbidden():
             return t("error.permissions")
     log.error("A request failed", exc_info=error)
     return t("error.unexpected")
+
+
+def _refused(refusal: Refusal, t: Strings) -> str:
+    detail = plain(t.said(refusal.sentence, refusal.detail), 600)
+    if (key := f"refusal.{refusal.code}") in t:
+        return t(key, detail=detail)
+    if refusal.sentence is None:
+        return t("refusal.error", detail=detail)
+    return f"{_ICONS.get(refusal.status, '⚠️')} {detail}"
 
 
 async def reply(interaction: discord.Interaction, answer: Card | str) -> None:

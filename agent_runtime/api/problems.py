@@ -65,9 +65,9 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def plain(request: Request, error: HTTPException) -> JSONResponse:
-        response = problem(
-            error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail
-        )
+        # An id that someone typed matches no route if it has a slash.
+        detail = say("refusal.unknown_address") if error.status_code == 404 else error.detail
+        response = problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
         response.headers.update(error.headers or {})
         return response
 

@@ -26,7 +26,12 @@ async def _pin_choices(
 class Continuity(Feature):
     @command("thread pin")
     @app_commands.autocomplete(remove=_pin_choices)
-    async def pin(self, interaction: discord.Interaction, fact: str = "", remove: str = "") -> None:
+    async def pin(
+        self,
+        interaction: discord.Interaction,
+        fact: app_commands.Range[str, 1, 2000] = "",
+        remove: str = "",
+    ) -> None:
         place = await place_of(interaction)
         path = f"/v1/conversations/{place.conversation_id}"
         if remove:

@@ -1,6 +1,7 @@
 """/search: what this project has done and decided."""
 
 import discord
+from discord import app_commands
 
 from bot.cards.parts import dotted, lines, when
 from bot.feature import Feature, command
@@ -15,7 +16,9 @@ _SHOWN = 5
 
 class Search(Feature):
     @command("search")
-    async def search(self, interaction: discord.Interaction, query: str) -> None:
+    async def search(
+        self, interaction: discord.Interaction, query: app_commands.Range[str, 1, 200]
+    ) -> None:
         place, t = await place_of(interaction), strings(interaction)
         project = place.project.name
         found = await place.runtime.get(

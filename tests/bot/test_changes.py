@@ -30,7 +30,7 @@ def test_the_words_are_edited_in_a_form_and_the_commit_says_what_the_new_card_di
     form = team.discord.click(team.lee, old, "edit")
     assert [box["value"] for box in controls(form.modal)] == ["Draft", "Half up. Fixes #41"]
     assert "votes start again" in str(form.modal)
-    team.discord.answer_to(team.discord.submit(team.lee, form, "x", fake_secret()), "Nothing was")
+    team.discord.answer_to(team.discord.submit(team.lee, form, "x", fake_secret()), "leave it out")
     same = team.discord.submit(team.lee, form, "Draft", "Half up. Fixes #41")
     team.discord.answer_to(same, "votes stand")
     team.discord.submit(team.lee, form, "수수료 반올림", "")

@@ -42,7 +42,7 @@ def test_a_handoff_is_one_line_in_the_thread_and_so_is_a_callback(team):
     team.model.on("Write a hand-off summary", Say("We talked."))
     assert "will sum up" in says(team, thread, "thread handoff")["content"]
     team.discord.wait_for(thread, "A fresh codex session took over")
-    assert "nothing to hand off" in says(team, thread, "thread handoff")["content"]
+    assert "session is new" in says(team, thread, "thread handoff")["content"]
 
     team.model.on("from the pipeline", Say("The build is green."))
     callback = {"conversation_id": team.runs("a long talk")[0]["conversation_id"]}

@@ -1,23 +1,16 @@
-"""Each of the runtime's error codes that can reach Discord has words of its own there."""
+"""The bot shows the runtime's sentence for an error, and heads each ending in its own words."""
 
 import ast
 from pathlib import Path
 
 import agent_runtime
+from bot.models import Sentence
 from bot.replies import explain
 from bot.runtime import Refusal
 from bot.strings import Strings, catalog
 
 # The source does not spell these out as an error's code.
 COMPUTED = {"bad_path", "bad_topic", "engine_login"}
-NEVER_IN_DISCORD = {
-    # The bot names a channel and no project, and asks which worker instead.
-    *("unknown_project", "worker_required"),
-    # Of routes that the bot does not call: signed links and long polls.
-    *("bad_link", "expired_link", "too_many_waits"),
-    # The runtime handles these itself.
-    *("merge_conflict", "notion", "service_failed"),
-}
 # These refuse no request. They end a run, whose result is headed by `result.<outcome>.<code>`.
 ENDINGS = {
     *("engine_crashed", "engine_login", "evaluation_failed", "mcp_error", "model_error"),
@@ -48,7 +41,7 @@ def codes_in(node):
                         yield value.value
 
 
-def test_every_code_of_the_runtime_has_its_words():
+def test_every_ending_has_a_headline_and_the_bot_words_no_code_that_the_runtime_lacks():
     sources = [path.read_text() for path in Path(agent_runtime.__file__).parent.rglob("*.py")]
     trees = (ast.parse(source) for source in sources if "code" in source or "Finish" in source)
     codes = COMPUTED | {
@@ -57,13 +50,25 @@ def test_every_code_of_the_runtime_has_its_words():
     refusals = {key.removeprefix("refusal.") for key in catalog() if key.startswith("refusal.")}
     headlines = {key.split(".")[-1] for key in catalog() if key.startswith("result.")}
 
-    assert codes - NEVER_IN_DISCORD - ENDINGS - VOIDS == refusals
+    assert refusals - codes == set()
     assert all(f"approval.void.{code}" in catalog() for code in VOIDS)
     assert (ENDINGS | BOTH | {"checks_failed", "conflict"}) - headlines == set()
-    assert (NEVER_IN_DISCORD | ENDINGS | VOIDS) - codes == set()
+    assert (ENDINGS | VOIDS) - codes == set()
 
 
-def test_a_code_from_a_newer_runtime_is_headed_in_korean_and_keeps_its_cause():
+def test_a_refusal_is_the_runtimes_sentence_with_only_what_discord_adds():
+    sentence = Sentence(code="x", fields={}, en="No, *@everyone*.", ko="안 됩니다.")
+
+    def shown(status, code, language):
+        return explain(Refusal(status, code, sentence.en, sentence), Strings(language))
+
+    assert shown(409, "brand_new", "en") == "⚠️ No, \\*@\u200beveryone\\*."
+    assert shown(403, "not_a_member", "ko") == "🔒 안 됩니다."
+    assert shown(429, "too_many", "ko") == "⏳ 안 됩니다."
+    assert shown(409, "not_resumable", "ko") == "⚠️ 안 됩니다. 스레드에서 다시 요청해 주세요."
+
+
+def test_an_error_in_english_alone_is_headed_in_korean_and_keeps_its_cause():
     refusal = Refusal(409, "brand_new", "The moon is full.")
     assert explain(refusal, Strings("en")) == "⚠️ The moon is full."
     assert explain(refusal, Strings("ko")) == "⚠️ 요청을 처리하지 못했습니다. The moon is full."
