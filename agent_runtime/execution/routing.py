@@ -9,6 +9,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation, Mode, Place
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import Forbidden, Invalid, NotFound
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import DiscordOrigin, RunRequest, require_kind
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.spares import SpareKey
@@ -22,10 +23,7 @@ def project_of_channel(config: Config, channel_id: str) -> str:
     for name, project in config.projects.items():
         if channel_id in project.channels:
             return name
-    raise NotFound(
-        f"No project lists this channel. Add {channel_id} to a project's `channels`.",
-        code="unknown_channel",
-    )
+    raise NotFound(say("refusal.unknown_channel", channel=channel_id), code="unknown_channel")
 
 
 def locate(
@@ -36,24 +34,24 @@ def locate(
     config, project, known = runtime.config, request.project, None
     if origin := request.discord:
         if not actor.id.startswith("discord:"):
-            raise Forbidden("discord: only the bot's token may speak for Discord.")
+            raise Forbidden(say("refusal.not_the_bot"))
         known = conversations.in_thread(conn, origin.thread_id)
         if known is None and origin.existing_only:
-            raise NotFound("No conversation lives in this thread.", code="unknown_thread")
+            raise NotFound(say("refusal.unknown_thread"), code="unknown_thread")
         project = known.project if known else project_of_channel(config, origin.channel_id)
     elif request.conversation_id is not None:
         known = conversations.get(conn, request.conversation_id)
         roles.require_visible(config, actor, known.project, "conversation")
         if project not in (None, known.project):
-            raise Invalid(f"conversation_id: it belongs to {known.project}, not to {project}.")
+            raise Invalid(say("refusal.other_project", actual=known.project, asked=str(project)))
         project = known.project
     if project is None:
-        raise Invalid("project: name one, or give a conversation_id.")
+        raise Invalid(say("refusal.project_required"))
     workers = roles.require_runner(config, actor, project).workers
     if request.worker is not None and request.worker not in workers:
-        names = ", ".join(workers) or "none"
+        names = list(workers) or say("refusal.none")
         raise Invalid(
-            f"worker: {project} has no {request.worker!r}. Its workers: {names}.",
+            say("refusal.unknown_worker", project=project, worker=request.worker, names=names),
             code="unknown_worker",
         )
     return project, known

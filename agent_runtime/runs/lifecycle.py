@@ -9,7 +9,7 @@ import approval_store
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import now
-from agent_runtime.core.sentences import Sentence, say
+from agent_runtime.core.sentences import Sentence, joined, say
 from agent_runtime.core.signals import notify
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -133,8 +133,10 @@ def decide(
 
 
 def settled(approval: Approval, state: State) -> Conflict:
-    why = f" {approval.void_reason.text}" if approval.void_reason else ""
-    return Conflict(f"This approval is already {state}.{why}".strip(), code="settled", state=state)
+    said = say(f"refusal.approval_settled.{state}")
+    if why := approval.void_reason:
+        said = joined(said, why.sentence or why.text)
+    return Conflict(said, code="settled", state=state)
 
 
 def expire_approvals(conn: Connection, can_resume: Callable[[Run], bool]) -> None:

@@ -10,6 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
@@ -154,11 +155,11 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
         has_card = any(each.parked and each.step == LAND for each in waiting)
         return Plan("code", REPLY if has_card else "code", scope, options, memo)
     if not project.workers:
-        raise Invalid(f"{conversation.project} has no workers, so nothing may change its code.")
+        raise Invalid(say("refusal.no_workers", project=conversation.project))
     if request.discord:
         return Plan("code", "code", None, options, memo, choose_worker=tuple(project.workers))
     raise Invalid(
-        f"worker: name one of {', '.join(project.workers)}.",
+        say("refusal.worker_required", workers=list(project.workers)),
         code="worker_required",
         workers=list(project.workers),
     )

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from agent_runtime.changes import suspects
 from agent_runtime.core.errors import Forbidden, Invalid, SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.run_checkout import RunCheckout, changed_paths
@@ -101,7 +102,7 @@ async def apply_grant(job: Job) -> None:
     approval = await job.db.read(approvals.get, job.memo.approval)
     details = details_of(approval)
     if approval.state != "approved" or not isinstance(details, ScopeDetails):
-        raise SimdeongError("This step needs a scope approval.", code="internal")
+        raise SimdeongError(say("run_error.approval_missing.scope"), code="internal")
     scope = job.scope.granting(details.paths)
     job.memo.wanted = job.memo.approval = job.memo.failed_tree = None
     if job.memo.begun:

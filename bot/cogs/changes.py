@@ -33,7 +33,7 @@ class Changes(Feature):
         async with in_time_for_form():
             approval = await self._approval(interaction, approval_id)
         if approval.state != "pending":
-            raise UserError("refusal.settled")
+            raise UserError("error.settled")
         form = edit_form(strings(interaction), approval.id, _details(approval))
         await interaction.response.send_modal(form)
 

@@ -30,7 +30,7 @@ def test_clicks_on_a_card_that_was_settled_elsewhere_change_nothing(team):
     stale = dict(card)
     team.site.lead.decide(approval, "deny", reason="Not on a Friday").raise_for_status()
     for _ in range(5):
-        team.discord.answer_to(team.discord.click(team.lee, stale, "approve"), "already settled")
+        team.discord.answer_to(team.discord.click(team.lee, stale, "approve"), "already denied")
     team.discord.wait(lambda: not buttons(card))
     assert "Not on a Friday" in card["content"]
     assert len(team.site.lead.ok("GET", f"/v1/approvals/{approval['id']}")["votes"]) == 1

@@ -10,7 +10,7 @@ from bot.runtime import Refusal
 from bot.strings import Strings, catalog
 
 # The source does not spell these out as an error's code.
-COMPUTED = {"bad_path", "bad_topic", "engine_login"}
+COMPUTED = {"bad_path", "bad_topic", "engine_login", "target_changed", "votes_missing"}
 # These refuse no request. They end a run, whose result is headed by `result.<outcome>.<code>`.
 ENDINGS = {
     *("engine_crashed", "engine_login", "evaluation_failed", "mcp_error", "model_error"),
@@ -19,8 +19,6 @@ ENDINGS = {
     *("not_checked", "scope_narrowed", "target_changed", "votes_missing", "worker_removed"),
     *("context_overflow", "withdrawn"),
 }
-# These close a card, which then says `approval.void.<code>`.
-VOIDS = {"changes_requested", "edited", "paused"}
 BOTH = {"config", "database", "disk", "git", "internal", "rate_limited", "unavailable"}
 
 
@@ -51,9 +49,8 @@ def test_every_ending_has_a_headline_and_the_bot_words_no_code_that_the_runtime_
     headlines = {key.split(".")[-1] for key in catalog() if key.startswith("result.")}
 
     assert refusals - codes == set()
-    assert all(f"approval.void.{code}" in catalog() for code in VOIDS)
     assert (ENDINGS | BOTH | {"checks_failed", "conflict"}) - headlines == set()
-    assert (ENDINGS | VOIDS) - codes == set()
+    assert ENDINGS - codes == set()
 
 
 def test_a_refusal_is_the_runtimes_sentence_with_only_what_discord_adds():

@@ -40,7 +40,7 @@ def test_a_refused_mention_opens_no_thread_and_is_answered_in_its_language(team)
 def test_a_channel_of_no_project_and_an_empty_mention_get_a_hint(team):
     elsewhere = team.discord.add_channel("random")
     team.discord.mention(team.ada, elsewhere, "hello")
-    team.wait_for(elsewhere, "belongs to no project")
+    team.wait_for(elsewhere, "No project lists")
     team.discord.mention(team.ada, team.channel)
     team.wait_for(team.channel, "Tell me what you need")
 

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from agent_runtime.core.config.base import RANDOM_TEXT, choices
 from agent_runtime.core.config.server import Config
+from agent_runtime.core.faults import remedy
 
 _SECRET_KEY = re.compile(r"(token|secret|password|api_?key|(^|_)key)$", re.I)
 _EXPECTED = {
@@ -21,6 +22,13 @@ _EXPECTED = {
     "model_type": "expected a table, under a [heading] of its own",
     "string_type": "expected text in quotes",
     "path_type": "expected a path in quotes",
+}
+# What the keys that must match a pattern take, in words.
+_FORMS: dict[str | int, str] = {
+    "addresses": "expected an email address, such as ada@example.com",
+    "base_url": "expected an address that starts with http:// or https://",
+    "extensions": "expected an extension of letters and digits, such as md",
+    "preview": "expected a path that starts with /",
 }
 _SYNTAX = {
     "^```": "Remove the ``` lines that were copied with it.",
@@ -55,8 +63,7 @@ def of_values(error: ValidationError) -> list[str]:
 
 def _message(fault: ErrorDetails) -> str:
     if fault["type"] != "extra_forbidden":
-        message = fault["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        return _EXPECTED.get(fault["type"], message).rstrip(".") + "."
+        return _expected(fault).rstrip(".") + "."
     key, valid = str(fault["loc"][-1]), _keys_at(fault["loc"][:-1])
     if _SECRET_KEY.search(key):
         return _misplaced_secret(key, valid)
@@ -65,6 +72,15 @@ def _message(fault: ErrorDetails) -> str:
     if close := nearest(key, valid):
         return f"unknown key. Did you mean `{close}`?"
     return f"unknown key. Valid here: {', '.join(valid)}." if valid else "unknown key."
+
+
+def _expected(fault: ErrorDetails) -> str:
+    if fault["type"] == "string_pattern_mismatch":
+        forms = (_FORMS[step] for step in reversed(fault["loc"]) if step in _FORMS)
+        return next(forms, str(remedy(fault)))
+    if fault["type"] in ("literal_error", "enum"):
+        return f"expected {fault['ctx']['expected']}"
+    return _EXPECTED.get(fault["type"]) or str(remedy(fault))
 
 
 def _misplaced_secret(key: str, valid: Sequence[str]) -> str:

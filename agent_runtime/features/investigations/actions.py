@@ -191,10 +191,10 @@ def project_for(
     runtime: Runtime, actor: Actor, named: str | None, origin: DiscordOrigin | None
 ) -> str:
     if origin and not actor.id.startswith("discord:"):
-        raise Forbidden("discord: only the bot's token may speak for Discord.")
+        raise Forbidden(say("refusal.not_the_bot"))
     project = routing.project_of_channel(runtime.config, origin.channel_id) if origin else named
     if project is None:
-        raise Invalid("project: name one.")
+        raise Invalid(say("refusal.project_unnamed"))
     roles.require_runner(runtime.config, actor, project)
     return project
 

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.errors import Conflict, Invalid, explain
+from agent_runtime.core.errors import Conflict, Invalid
+from agent_runtime.core.faults import describe
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.core.sentences import Language, say
 from agent_runtime.execution.requests import DiscordOrigin, Label
@@ -134,7 +135,8 @@ async def import_archive(
     try:
         origin = DiscordOrigin.model_validate_json(discord) if discord else None
     except ValidationError as error:
-        raise Invalid(f"discord: {explain(error.errors())}") from None
+        faults = [{**fault, "loc": ("discord", *fault["loc"])} for fault in error.errors()]
+        raise Invalid(describe(faults)) from None
     name = actions.project_for(runtime, caller, project, origin)
     data = await read_file(request, archive.MAX_BYTES, say("archive.name"))
     gate = runtime.config.projects[name].gate

@@ -82,7 +82,7 @@ def _records(conn: Connection, run_id: str) -> tuple[Run, Approval, Revision]:
     run = runs.get(conn, run_id)
     approval = approvals.get(conn, run.memo.approval or "")
     if (approval.kind, approval.state) != ("land", "approved"):
-        raise SimdeongError("This step needs a land approval.", code="internal")
+        raise SimdeongError(say("run_error.approval_missing.land"), code="internal")
     revision = changes.revision_for(conn, approval)
     approved = Diff(base=revision.base, tree=revision.tree)
     if run.diff != approved or approval.binding != revision.tree:
