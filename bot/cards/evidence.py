@@ -1,6 +1,8 @@
 """An investigation's evidence: the card for a message in the draft, a list, and a form."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import Any
 
 import discord
@@ -15,7 +17,8 @@ from bot.text.markup import code, plain
 Piece = Drafted | InvestigationsItem
 
 CLOSED = ("resolved", "escalated", "abandoned")
-_MESSAGE_LINK = "https://discord.com/channels/"
+_MESSAGE_LINK = re.compile(r"https://discord\.com/channels(/[0-9]+){3}")
+_JUST_NOW = timedelta(minutes=1)
 
 
 def batch_card(t: Strings, case: Overview, batch: str, fate: str | None) -> Card:
@@ -26,10 +29,8 @@ def batch_card(t: Strings, case: Overview, batch: str, fate: str | None) -> Card
         return Card(f"-# {gone}", edit_only=True)
 
     def line(piece: Piece) -> str:
-        # The message stands just above, so its own link would say nothing.
-        return "-# 📥 " + dotted(
-            t("investigation.kept", name=name_of(piece)), *_facts(t, case, piece, links=False)
-        )
+        kept = t("investigation.kept", name=name_of(piece))
+        return "-# 📥 " + dotted(kept, *_facts(t, case, piece, below_its_message=True))
 
     def body(rows: int) -> str:
         if case.state in CLOSED:
@@ -58,7 +59,7 @@ def evidence_card(t: Strings, case: Overview, page: int = 0) -> Card:
 
     def body(rows: int) -> str:
         def line(piece: Piece) -> str:
-            facts = dotted(*_facts(t, case, piece, links=rows > 3, width=10 + 5 * rows))
+            facts = dotted(*_facts(t, case, piece, width=10 + 9 * rows))
             mark = "📥" if isinstance(piece, Drafted) else piece.id
             return lines(f"{mark} {name_of(piece)}", facts and f"-# {facts}")
 
@@ -105,19 +106,16 @@ def submit_button(t: Strings, case: Overview) -> Control:
 
 
 def _facts(
-    t: Strings, case: Overview, piece: Piece, *, links: bool, width: int = 60
-) -> list[str | None]:
-    """Its kind, source and capture time. Discord shows the time in each reader's own zone."""
-    source = piece.source or ""
-    is_link = (
-        source.startswith(_MESSAGE_LINK)
-        and source.removeprefix(_MESSAGE_LINK).replace("/", "").isdigit()
-    )
-    return [
-        t.said(case.kinds.get(piece.kind or "")),
-        (source if links else None) if is_link else plain(source, width),
-        f"<t:{int(piece.captured_at.timestamp())}:f>" if piece.captured_at else None,
-    ]
+    t: Strings, case: Overview, piece: Piece, *, below_its_message: bool = False, width: int = 100
+) -> Iterator[str]:
+    """Its kind, source and capture time, without what the message just above already shows."""
+    yield t.said(case.kinds.get(piece.kind or ""))
+    if not _MESSAGE_LINK.fullmatch(source := piece.source or ""):
+        yield plain(source, width)
+    elif len(source) <= width and not below_its_message:
+        yield source
+    if (taken := piece.captured_at) and not (below_its_message and piece.at - taken < _JUST_NOW):
+        yield f"<t:{int(taken.timestamp())}:f>"
 
 
 def _edit_menu(t: Strings, case: Overview, pieces: Sequence[Piece]) -> Control:

@@ -12,6 +12,7 @@ from agent_runtime.deliveries.payloads import Fate, InvestigationCard, Investiga
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.investigations import store
 from agent_runtime.features.investigations.case import CLOSED
+from agent_runtime.features.investigations.documents import Entry
 from agent_runtime.features.investigations.store import Investigation, InvestigationAdvanced
 
 _MINOR = ("marked", "corrected")
@@ -23,8 +24,9 @@ def post_investigation(conn: Connection, runtime: Runtime, event: InvestigationA
     draft = store.draft(conn, investigation.id)
     if entry.action not in (*_MINOR, "retried"):
         _show(conn, investigation, "move", entry.number)
-    if entry.action not in _MINOR and (major := [e for e in earlier if e.action not in _MINOR]):
-        _redraw(conn, investigation, "move", major[-1].number)
+    before = next((each for each in reversed(earlier) if each.action not in _MINOR), None)
+    if before and entry.action not in _MINOR and _had_buttons(before):
+        _redraw(conn, investigation, "move", before.number)
 
     # A checklist can span several messages, so its progress is on a short "tracker" card.
     asked = [e for e in earlier if e.state == "awaiting_evidence" and e.action in _ASKING]
@@ -38,6 +40,12 @@ def post_investigation(conn: Connection, runtime: Runtime, event: InvestigationA
     if earlier and entry.state in CLOSED and earlier[-1].state not in CLOSED:
         for batch in dict.fromkeys(each.batch for each in draft):
             _redraw(conn, investigation, "batch", batch)  # Its Submit becomes Reopen.
+
+
+def _had_buttons(entry: Entry) -> bool:
+    if entry.action == "verified":
+        return entry.state == "resolved"
+    return entry.action not in ("submitted", "hypothesized")
 
 
 def show_batch(conn: Connection, investigation: Investigation, batch: str, fate: Fate) -> None:

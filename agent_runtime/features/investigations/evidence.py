@@ -25,6 +25,7 @@ from agent_runtime.policy.roles import Actor
 
 _DISCORD_EPOCH = datetime(2015, 1, 1, tzinfo=UTC)
 _NAME_LENGTH = 32
+_FENCE = re.compile(r"```(\w*\n)?")
 _LONG_PASTE = "message.txt"
 """Discord turns a long paste into a file of this name."""
 
@@ -91,7 +92,7 @@ def plain_piece(runtime: Runtime, actor: Actor, name: str, masked: str) -> Piece
     """A text without a name is named by its first words."""
     content = masked.encode()
     if not name.strip():
-        words = " ".join(masked.lstrip("` \n")[:1000].removesuffix("```").split())
+        words = " ".join(_FENCE.sub(" ", masked.lstrip()[:1000]).split())
         name = words if len(words) <= _NAME_LENGTH else words[: _NAME_LENGTH - 1].rstrip() + "…"
     return _piece(runtime, actor, name, "text/plain", len(content), runtime.storage.put(content))
 

@@ -37,35 +37,36 @@ class _Report:
         yield f"**{self._said(say(f'investigation.state.{case.state}'))}** · {facts}"
         yield self._said(case.next_step)
         yield from (self._heading("symptom"), _text(case.symptom))
+        yield from self._closing()
         yield from self._conclusion()
         yield from self._applied()
         yield from self._history()
 
-    def _conclusion(self) -> Iterator[str]:
-        case = self.case
-        if case.state == "resolved" and (verdict := case.confirmed) and verdict.rollback:
-            yield from (self._heading("cause"), _text(verdict.summary))
-            yield self._said(say("investigation.report.cited", items=verdict.evidence))
-            yield from (self._heading("fix"), _steps(verdict.fix))
-            if fix := verdict.code_fix:
-                yield self._said(
-                    say(
-                        "investigation.report.code_fix",
-                        worker=_text(fix.worker),
-                        task=_text(fix.task),
-                    )
-                )
-            yield from (self._heading("rollback"), _steps(verdict.rollback.steps))
-            yield self._said(say("investigation.report.triggers"))
-            yield "\n".join(f"- {_text(trigger)}" for trigger in verdict.rollback.triggers)
-            if verdict.prevention:
-                yield from (self._heading("prevention"), _steps(verdict.prevention))
-        elif case.state in ("escalated", "abandoned"):
-            entry = case.latest("escalated", "abandoned")
-            yield "## " + self._said(
-                say(f"investigation.by.{case.state}", name=_text(entry.by.name))
-            )
+    def _closing(self) -> Iterator[str]:
+        if (state := self.case.state) in ("escalated", "abandoned"):
+            entry = self.case.latest("escalated", "abandoned")
+            yield "## " + self._said(say(f"investigation.by.{state}", name=_text(entry.by.name)))
             yield _text(entry.note) or self._said(say("investigation.report.no_reason"))
+
+    def _conclusion(self) -> Iterator[str]:
+        """It stays after a reopening, which is when people need its rollback plan."""
+        if (verdict := self.case.confirmed) is None:
+            return
+        assert verdict.rollback
+        yield self._heading("cause")
+        if self.case.state != "resolved":
+            yield f"**{self._said(say('investigation.report.reopened'))}**"
+        yield _text(verdict.summary)
+        yield self._said(say("investigation.report.cited", items=verdict.evidence))
+        yield from (self._heading("fix"), _steps(verdict.fix))
+        if fix := verdict.code_fix:
+            worker, task = _text(fix.worker), _text(fix.task)
+            yield self._said(say("investigation.report.code_fix", worker=worker, task=task))
+        yield from (self._heading("rollback"), _steps(verdict.rollback.steps))
+        yield self._said(say("investigation.report.triggers"))
+        yield "\n".join(f"- {_text(trigger)}" for trigger in verdict.rollback.triggers)
+        if verdict.prevention:
+            yield from (self._heading("prevention"), _steps(verdict.prevention))
 
     def _applied(self) -> Iterator[str]:
         rows, verdict = [], ""

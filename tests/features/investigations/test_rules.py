@@ -106,6 +106,8 @@ def test_a_resolved_case_reopens_for_new_hypotheses(storage):
     assert case.state == "hypothesizing"
     assert "Still slow." in told
     assert "their ids will be h-005" in told
+    assert "reopened after this verdict" in render(case)
+    assert "1.  Cancel the REINDEX." in render(case)
 
 
 def test_a_long_log_keeps_its_ends_and_its_errors_and_leaves_short_texts_whole(storage):
