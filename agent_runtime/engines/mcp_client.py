@@ -50,9 +50,9 @@ class McpConnection:
         await asyncio.wait(either, timeout=_START_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if self._client.done():
             return
-        error = self._holding.exception() if self._holding.done() else TimeoutError("no answer")
+        failed = self._holding.done() and _cause(self._holding.exception())
         detail = self._process and shorten(self._process.output.strip(), 1000)
-        cause = detail or _cause(error)
+        cause = detail or failed or say("engine_error.no_answer")
         raise EngineError(
             say("engine_error.mcp_not_started", name=self.name, cause=cause), code="mcp_error"
         )

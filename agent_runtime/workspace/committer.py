@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.sentences import Sentence, say
+from agent_runtime.core.sentences import Sentence, edited, say
 from agent_runtime.workspace.git import IDENTITY, Git, GitError, with_settings
 from agent_runtime.workspace.repository import Repository
 
@@ -125,7 +125,9 @@ def _only(values: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str
     return {name: value for name, value in values.items() if name.startswith(prefixes)}
 
 
-def _one_line(error: Exception) -> str:
+def _one_line(error: Exception) -> Sentence | str:
     """What git and the signing program said, without gpg's status lines."""
-    lines = str(error).partition(" failed: ")[2].splitlines() or [str(error)]
+    if not (lines := str(error).partition(" failed: ")[2].splitlines()):
+        ours = error.message if isinstance(error, GitError) else str(error)
+        return edited(ours, lambda text: text.rstrip("."))
     return "; ".join(line.rstrip(".:?") for line in lines if not line.startswith("[GNUPG:]"))
