@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from bot.card import MAX_FILE_BYTES, MAX_FILES, MAX_UPLOAD_BYTES, Upload
 from bot.cards.result import Outputs
-from bot.models import Artifact, Link
+from bot.models import Artifact, Link, ShownFile
 from bot.runtime import Refusal, Runtime
 
 
@@ -20,7 +20,10 @@ def patch_file(patch: bytes) -> list[Upload]:
 
 
 async def outputs_of(
-    runtime: Runtime, run_id: str, artifacts: Sequence[Artifact], room: int = MAX_UPLOAD_BYTES
+    runtime: Runtime,
+    run_id: str,
+    artifacts: Sequence[Artifact | ShownFile],
+    room: int = MAX_UPLOAD_BYTES,
 ) -> Outputs:
     files: list[Upload] = []
     links = {}

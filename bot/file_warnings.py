@@ -7,13 +7,15 @@ from bot.strings import Strings
 from bot.text.markup import code, plain
 
 _SHOWN = 6
+_MINOR = ("guessed_encoding", "pictures_left_out", "masked")
 
 
 def file_warnings(t: Strings, files: Sequence[Attachment]) -> str:
     """Empty if every file was read whole."""
     warnings = [warning for file in files for warning in file.warnings or ()]
     lines = [
-        t(f"file_warning.{each.code}", file=code(each.file, 60), detail=plain(each.detail, 100))
+        f"{'-#' if each.code in _MINOR else '⚠️'} {code(each.file, 60)}: "
+        + plain(t.said(each.sentence, each.message), 240)
         for each in warnings[:_SHOWN]
     ]
     if rest := warnings[_SHOWN:]:

@@ -222,13 +222,6 @@ class Drafted(Struct, kw_only=True):
     text: str | None = None
 
 
-class FileWarning(Struct, kw_only=True):
-    code: str
-    file: str
-    detail: str
-    message: str
-
-
 class ForgeEffect(Struct, kw_only=True):
     kind: str
     text: str
@@ -430,6 +423,13 @@ class Pin(Struct, kw_only=True):
     by: Person
 
 
+class RefusedFile(Struct, kw_only=True):
+    name: str
+    reason: str
+    sentence: Sentence
+    approval_id: str | None = None
+
+
 class Rollback(Struct, kw_only=True):
     steps: list[str]
     triggers: list[str]
@@ -463,6 +463,13 @@ class Session(Struct, kw_only=True):
     usage_ratio: float = 0
     context_window: int | None = None
     briefing: str | None = None
+
+
+class ShownFile(Struct, kw_only=True):
+    path: str
+    size: int
+    sha256: str
+    approval_id: str | None = None
 
 
 class Tally(Struct, kw_only=True):
@@ -530,17 +537,6 @@ class Violation(Struct, kw_only=True):
     sentence: Sentence | None = None
     rule: str | None = None
     owner: str | None = None
-
-
-class Attachment(Struct, kw_only=True):
-    id: str
-    name: str
-    kind: str
-    media_type: str
-    size: int
-    sha256: str
-    created_at: datetime
-    warnings: list[FileWarning] = field(default_factory=list)
 
 
 class ForkConversationBody(Struct, kw_only=True):
@@ -704,6 +700,14 @@ class EvidenceBundle(Struct, kw_only=True):
     items: list[InvestigationsItem]
 
 
+class FileWarning(Struct, kw_only=True):
+    code: str
+    file: str
+    detail: str
+    message: str
+    sentence: Sentence | None = None
+
+
 class Finding(Struct, kw_only=True):
     severity: str
     message: str
@@ -833,12 +837,25 @@ class Result(Struct, kw_only=True):
     findings: list[Finding] = field(default_factory=list)
     evidence: list[Artifact] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
+    shown_files: list[ShownFile] = field(default_factory=list)
+    refused_files: list[RefusedFile] = field(default_factory=list)
     usage: Usage = field(default_factory=lambda: convert({}, type=Usage))
     usage_limit: UsageLimit | None = None
     code: str | None = None
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False
+
+
+class Attachment(Struct, kw_only=True):
+    id: str
+    name: str
+    kind: str
+    media_type: str
+    size: int
+    sha256: str
+    created_at: datetime
+    warnings: list[FileWarning] = field(default_factory=list)
 
 
 class LandDetails(Struct, kw_only=True):
@@ -873,6 +890,18 @@ class LandDetails(Struct, kw_only=True):
     override: bool = False
 
 
+class UploadedFile(Struct, kw_only=True):
+    id: str
+    name: str
+    kind: str
+    media_type: str
+    size: int
+    sha256: str
+    created_at: datetime
+    warnings: list[FileWarning] = field(default_factory=list)
+    transcript: str | None = None
+
+
 class UsageReport(Struct, kw_only=True):
     items: list[PersonUsage]
     budgets: list[Standing]
@@ -900,6 +929,8 @@ class Run(Struct, kw_only=True):
     paused: bool
     prompt_sentence: Sentence | None
     progress_sentences: list[Sentence]
+    shown_files: list[ShownFile]
+    refused_files: list[RefusedFile]
     parent_id: str | None = None
     worker: str | None = None
     state: str = "queued"

@@ -1,4 +1,4 @@
-"""Reads the declared files from a staging folder, whose contents an agent controls.
+"""Reads files from a staging folder, whose contents an agent controls.
 
 Everything is opened relative to an open folder and without following links, so nothing outside
 the staging folder can be reached, even if it changes meanwhile.
@@ -8,14 +8,15 @@ import hashlib
 import os
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from write_agents.declaration import Declaration
+from write_agents.declaration import Declaration, path_fault
+from write_agents.faults import Fault
 from write_agents.formats import deliverable, fault
 
 MAX_VIOLATIONS = 100
@@ -39,6 +40,12 @@ class File:
 class Finding:
     path: str
     reason: str
+    fault: Fault | None = field(default=None, compare=False)
+    """The reason, as a code and fields."""
+
+    @classmethod
+    def of(cls, path: str, found: Fault) -> Self:
+        return cls(path, str(found), found)
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,8 @@ class Collection:
 
 
 class _Unusable(Exception):
-    pass
+    def __init__(self, found: Fault) -> None:
+        self.fault = found
 
 
 def collect(declaration: Declaration, staging: Path, max_bytes: int) -> Collection:
@@ -61,20 +69,54 @@ def collect(declaration: Declaration, staging: Path, max_bytes: int) -> Collecti
     taken: set[str] = set()
     with _opened(str(staging), None, os.O_DIRECTORY) as root:
         for path in declaration.paths:
-            try:
-                content = _read(root, path.split("/"), "", taken, max_bytes)
-                if reason := fault(path, content):
-                    raise _Unusable(reason)
-                files.append(File.of(path, deliverable(path, content)))
-            except _Unusable as error:
-                problems.append(Finding(path, str(error)))
-            except OSError as error:
-                problems.append(Finding(path, f"it cannot be read: {error.strerror}"))
+            if isinstance(found := _take(root, path, taken, max_bytes), File):
+                files.append(found)
+            else:
+                problems.append(found)
         undeclared = list(islice(_undeclared(root, "", taken, _MAX_DEPTH), MAX_VIOLATIONS + 1))
-    violations = [Finding(_printable(path), "not declared") for path in undeclared[:MAX_VIOLATIONS]]
+    listed = undeclared[:MAX_VIOLATIONS]
+    violations = [Finding.of(_printable(path), Fault("undeclared")) for path in listed]
     if len(undeclared) > MAX_VIOLATIONS:
-        violations.append(Finding(".", "more undeclared files, which are not listed"))
+        violations.append(Finding.of(".", Fault("more_undeclared")))
     return Collection(tuple(files), tuple(violations), tuple(problems))
+
+
+def collect_folder(
+    staging: Path, extensions: Sequence[str], max_files: int, max_bytes: int
+) -> Collection:
+    """For a folder that is declared as a whole: takes each file that could have been declared.
+
+    `violations` are those with a name that `declare` refuses. Other refusals are `problems`.
+    """
+    files: list[File] = []
+    violations: list[Finding] = []
+    problems: list[Finding] = []
+    with _opened(str(staging), None, os.O_DIRECTORY) as root:
+        present = list(islice(_undeclared(root, "", set(), _MAX_DEPTH), MAX_VIOLATIONS + 1))
+        for path in (unicodedata.normalize("NFC", each) for each in present[:MAX_VIOLATIONS]):
+            if bad_name := path_fault(path, extensions, (file.path for file in files)):
+                violations.append(Finding.of(_printable(path), bad_name))
+            elif len(files) >= max_files:
+                problems.append(Finding.of(path, Fault("too_many", most=max_files)))
+            elif isinstance(found := _take(root, path, set(), max_bytes), File):
+                files.append(found)
+            else:
+                problems.append(found)
+    if len(present) > MAX_VIOLATIONS:
+        problems.append(Finding.of(".", Fault("more_files")))
+    return Collection(tuple(files), tuple(violations), tuple(problems))
+
+
+def _take(root: int, path: str, taken: set[str], max_bytes: int) -> File | Finding:
+    try:
+        content = _read(root, path.split("/"), "", taken, max_bytes)
+    except _Unusable as error:
+        return Finding.of(path, error.fault)
+    except OSError as error:
+        return Finding.of(path, Fault("unreadable", cause=str(error.strerror)))
+    if found := fault(path, content):
+        return Finding.of(path, found)
+    return File.of(path, deliverable(path, content))
 
 
 @contextmanager
@@ -91,7 +133,7 @@ def _spelling(folder: int, wanted: str) -> str:
     with os.scandir(folder) as entries:
         found = [e.name for e in entries if unicodedata.normalize("NFC", e.name) == wanted]
     if not found:
-        raise _Unusable("it is missing")
+        raise _Unusable(Fault("missing"))
     return wanted if wanted in found else min(found)
 
 
@@ -105,8 +147,8 @@ def _read(folder: int, names: list[str], prefix: str, taken: set[str], max_bytes
             return _read(inner, names[1:], inside, taken, max_bytes)
     taken.add(prefix + name)
     if not is_last:
-        kind = "a link" if stat.S_ISLNK(status.st_mode) else "not a folder"
-        raise _Unusable(f"{prefix}{name} is {kind}")
+        code = "linked_folder" if stat.S_ISLNK(status.st_mode) else "not_a_folder"
+        raise _Unusable(Fault(code, folder=prefix + name))
     _check(status, max_bytes)
     with _opened(name, folder) as descriptor:
         _check(status := os.fstat(descriptor), max_bytes)
@@ -116,13 +158,13 @@ def _read(folder: int, names: list[str], prefix: str, taken: set[str], max_bytes
 
 def _check(status: os.stat_result, max_bytes: int) -> None:
     if stat.S_ISLNK(status.st_mode):
-        raise _Unusable("it is a link")
+        raise _Unusable(Fault("link"))
     if not stat.S_ISREG(status.st_mode):
-        raise _Unusable("it is not a regular file")
+        raise _Unusable(Fault("irregular"))
     if status.st_nlink > 1:
-        raise _Unusable("it is a hard link")
+        raise _Unusable(Fault("hard_link"))
     if status.st_size > max_bytes:
-        raise _Unusable(f"it is too large: {status.st_size:,} bytes, over {max_bytes:,}")
+        raise _Unusable(Fault("too_large", size=status.st_size, most=max_bytes))
 
 
 def _undeclared(folder: int, prefix: str, taken: set[str], depth: int) -> Iterator[str]:

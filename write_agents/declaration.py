@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from write_agents.faults import Fault
+
 DEFAULT_EXTENSIONS = ("md", "html", "json", "svg", "csv", "txt")
 MAX_PATHS = 50
 MAX_TOPIC_BYTES = 200
@@ -18,9 +20,10 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0]")
 
 
 class DeclarationError(ValueError):
-    def __init__(self, field: str, entry: str, reason: str) -> None:
-        shown = repr(entry if len(entry) <= 120 else entry[:120] + "…")
-        super().__init__(f"The {field} {shown} {reason}.")
+    def __init__(self, field: str, entry: str, reason: Fault) -> None:
+        self.quoted = repr(entry if len(entry) <= 120 else entry[:120] + "…")
+        super().__init__(f"The {field} {self.quoted} {reason}.")
+        self.fault = reason
         self.field = field
         self.entry = entry
 
@@ -36,74 +39,76 @@ class Declaration:
 def declare(
     topic: str, paths: Sequence[str] | None, extensions: Iterable[str] = DEFAULT_EXTENSIONS
 ) -> Declaration:
-    allowed = [extension.lower().removeprefix(".") for extension in extensions]
+    allowed = list(extensions)
     name = unicodedata.normalize("NFC", topic)
     if reason := _topic_fault(name):
         raise DeclarationError("topic", topic, reason)
     if paths is None:
         paths = [f"{name}.md"]
     if not paths:
-        raise DeclarationError("topic", topic, "has an empty list of paths; declare at least one")
+        raise DeclarationError("topic", topic, Fault("no_paths"))
     if len(paths) > MAX_PATHS:
-        raise DeclarationError("path", paths[MAX_PATHS], f"is over the limit of {MAX_PATHS} paths")
+        raise DeclarationError("path", paths[MAX_PATHS], Fault("too_many_paths", most=MAX_PATHS))
     accepted: list[str] = []
     for entry in paths:
         path = unicodedata.normalize("NFC", entry)
-        if reason := _path_fault(path, allowed) or _clash(path, accepted):
+        if reason := path_fault(path, allowed, accepted):
             raise DeclarationError("path", entry, reason)
         accepted.append(path)
     return Declaration(name, tuple(accepted))
 
 
-def _topic_fault(topic: str) -> str | None:
+def _topic_fault(topic: str) -> Fault | None:
     if "/" in topic:
-        return "has a slash; a topic is the name of one folder"
+        return Fault("topic_has_slash")
     return _name_fault(topic, MAX_TOPIC_BYTES)
 
 
-def _path_fault(path: str, extensions: list[str]) -> str | None:
+def path_fault(path: str, extensions: Iterable[str], earlier: Iterable[str]) -> Fault | None:
+    """Why the path cannot be delivered beside the `earlier` ones."""
+    allowed = [extension.lower().removeprefix(".") for extension in extensions]
     if path.startswith(("/", "~/")) or re.match(r"[A-Za-z]:[/\\]", path):
-        return "is absolute; give a path inside the topic's folder"
+        return Fault("absolute")
     if _size(path) > MAX_PATH_BYTES:
-        return f"is longer than {MAX_PATH_BYTES} bytes"
+        return Fault("long_path", most=MAX_PATH_BYTES)
     for name in path.split("/"):
         if reason := _name_fault(name, MAX_NAME_BYTES):
             return reason
-    if PurePosixPath(path).suffix[1:].lower() not in extensions:
-        return f"needs one of the allowed extensions: {', '.join(extensions)}"
-    return None
+    if PurePosixPath(path).suffix[1:].lower() not in allowed:
+        return Fault("extension", allowed=", ".join(allowed))
+    return _clash(path, earlier)
 
 
-def _name_fault(name: str, most_bytes: int) -> str | None:
+def _name_fault(name: str, most_bytes: int) -> Fault | None:
     if not name:
-        return "has an empty name"
+        return Fault("empty_name")
     if _size(name) > most_bytes:
-        return f"has a name longer than {most_bytes} bytes (a Korean letter takes 3)"
+        return Fault("long_name", most=most_bytes)
     if "\\" in name:
-        return "has a backslash; folders are separated by /"
+        return Fault("backslash")
     if name in (".", ".."):
-        return f"has {name!r} as a name"
+        return Fault("dots", name=name)
     for letter in name:
         if not letter.isprintable() or _BLANK.match(letter):
-            return f"has the control or invisible character U+{ord(letter):04X}"
+            return Fault("invisible", letter=f"U+{ord(letter):04X}")
     if name.startswith("."):
-        return "has a hidden name, which starts with a dot"
+        return Fault("hidden")
     if name != name.strip() or name.endswith("."):
-        return "has a name that starts or ends with a space, or ends with a dot"
+        return Fault("padded")
     if _DEVICE.fullmatch(name):
-        return "has a name that Windows reserves for a device"
+        return Fault("device")
     return None
 
 
-def _clash(path: str, earlier: list[str]) -> str | None:
+def _clash(path: str, earlier: Iterable[str]) -> Fault | None:
     """Why the path collides with an earlier one on a disk that ignores case and Unicode form."""
     key = _folded(path)
     for other in earlier:
         other_key = _folded(other)
         if key == other_key:
-            return f"is a duplicate of {other!r}"
+            return Fault("duplicate", other=repr(other))
         if key.startswith(f"{other_key}/") or other_key.startswith(f"{key}/"):
-            return f"clashes with {other!r}: one name cannot be both a file and a folder"
+            return Fault("clash", other=repr(other))
     return None
 
 

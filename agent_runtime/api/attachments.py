@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from agent_runtime.attachments import intake, store
-from agent_runtime.attachments.store import Attachment
+from agent_runtime.attachments.store import UploadedFile
 from agent_runtime.core.errors import Forbidden
 from agent_runtime.http.access import Caller, TheRuntime
 from agent_runtime.http.bodies import read_file
@@ -22,11 +22,14 @@ async def upload(
     caller: Caller,
     request: Request,
     name: Annotated[str, Query(max_length=1000)],
-) -> Attachment:
-    """The body is the file itself. Name the id in a run's `attachments`."""
+) -> UploadedFile:
+    """The body is the file itself. Name the id in a run's `attachments`.
+
+    A recording is transcribed. In a run without a `prompt`, its transcript is the prompt.
+    """
     if not roles.can(runtime.config, caller, "run", None):
         raise Forbidden("None of your roles may start work.", code="not_a_member")
     data = await read_file(request, intake.MAX_BYTES, name)
-    attachment = await intake.receive(runtime.storage, runtime.secrets, name, data)
-    await runtime.db.transact(store.add, attachment, caller.id)
+    attachment = await intake.receive(runtime.config, runtime.storage, runtime.secrets, name, data)
+    await runtime.db.transact(store.add, attachment.stored(), caller.id)
     return attachment

@@ -5,25 +5,27 @@ from collections.abc import Iterable, Sequence
 
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.secrets import Secrets
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.storage import Storage
 from agent_runtime.runs.results import Artifact, Violation
+from agent_runtime.workspace.guard import secrets_on
 from write_agents import File, publish
 
-_HITS_A_FILE = 5
 # Two runs on one topic must not leave its folder with some files of each.
 _publishing = threading.Lock()
 
 
 def leaks(secrets: Secrets, files: Iterable[File]) -> list[Violation]:
-    found = []
-    for file in files:
-        # Without its NULs, UTF-16 reads as text too.
-        hits = secrets.find(file.content.replace(b"\0", b"").decode(errors="replace"))
-        places = [f"line {hit.line} ({hit.rule}: {hit.masked})" for hit in hits[:_HITS_A_FILE]]
-        if places:
-            reason = f"a secret on {', '.join(places)}"
-            found.append(Violation(path=file.path, reason=reason, rule="secret"))
-    return found
+    return [
+        Violation.of(file.path, why, "secret") for file in files if (why := leak_in(secrets, file))
+    ]
+
+
+def leak_in(secrets: Secrets, file: File) -> Sentence | None:
+    """Where the file holds a secret. It waits for the scanner, so call it in a thread."""
+    # Without its NULs, UTF-16 reads as text too.
+    hits = secrets.find(file.content.replace(b"\0", b"").decode(errors="replace"))
+    return secrets_on([say("guard.secret.hit", **dict(hit)) for hit in hits]) if hits else None
 
 
 def deliver(storage: Storage, topic: str, files: Sequence[File]) -> list[Artifact]:
@@ -32,11 +34,7 @@ def deliver(storage: Storage, topic: str, files: Sequence[File]) -> list[Artifac
         with _publishing:
             publish(files, storage.write_agents / topic)
     except (IsADirectoryError, NotADirectoryError, FileExistsError):
-        raise Conflict(
-            f"An earlier run on the topic {topic!r} left a folder where this one has a file, or "
-            "a file where it has a folder. Declare other paths, or another topic.",
-            code="path_taken",
-        ) from None
+        raise Conflict(say("artifact.path_taken", topic=repr(topic)), code="path_taken") from None
     return kept
 
 

@@ -1,4 +1,4 @@
-"""The folder in which a conversation's writer works."""
+"""The folders that an agent fills with files for people."""
 
 import stat
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from agent_runtime.core.storage import remove_tree
 from write_agents import File, publish
 
 STAGING = "/srv/out"
-"""The folder's path inside the sandbox."""
+"""Where a conversation's writer works, inside the sandbox."""
 
 
 def reset(folder: Path, files: Iterable[File] = ()) -> None:

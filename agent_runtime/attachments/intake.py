@@ -4,15 +4,19 @@ import asyncio
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-from agent_runtime.attachments import reader
-from agent_runtime.attachments.formats.reading import Gap, GapCode, Unreadable
-from agent_runtime.attachments.store import Attachment, FileWarning
+from agent_runtime.attachments import reader, voice
+from agent_runtime.attachments.formats.reading import Cause, Gap, Reading, Unreadable
+from agent_runtime.attachments.store import Attachment, FileWarning, UploadedFile
+from agent_runtime.core.config import Config
 from agent_runtime.core.decoding import image_type
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.secrets import MASK, Secrets
+from agent_runtime.core.sentences import joined, say
 from agent_runtime.core.storage import Storage
 
 MAX_BYTES = 10 * 2**20
@@ -21,57 +25,72 @@ INBOX = "/srv/in"
 # Short texts go into the prompt. The agent reads longer ones from the inbox, as it needs them.
 _INLINE_BYTES = 32 * 2**10
 
-_MESSAGES: dict[GapCode, str] = {
-    "misfit_bytes": (
-        "some bytes do not fit its encoding, so these lines are not read rightly: {}. "
-        "It may mix encodings."
-    ),
-    "guessed_encoding": "its encoding, {}, is a guess, so letters beyond ASCII may be wrong.",
-    "pages_without_text": "these pages have no text, as in a scan, and are not read: {}.",
-    "pictures_left_out": "its pictures ({}) are left out.",
-    "member_left_out": "it is left out, because {}.",
-    "more_warnings": "there are more warnings ({}) about the files in it.",
-    "masked": f"suspected secrets or personal data ({{}}) are replaced with {MASK}.",
-}
+_ADVISED = ("misfit_bytes", "guessed_encoding", "pages_without_text", "pictures_left_out")
+_SPOKEN = "transcribed by a machine, which may have misheard words and names"
 
 
-async def receive(storage: Storage, secrets: Secrets, name: str, data: bytes) -> Attachment:
-    """Keeps an image as it is, and any other file as masked text."""
+async def receive(
+    config: Config, storage: Storage, secrets: Secrets, name: str, data: bytes
+) -> UploadedFile:
+    """Keeps an image as it is, and any other file as masked text. A recording is transcribed."""
     name = _plain_name(name)
-    media_type = image_type(data)
-    warnings: list[FileWarning] = []
+    kind: Literal["text", "image", "voice"] = "image"
+    media_type, text, warnings = image_type(data), None, list[FileWarning]()
     if media_type is None:
-        text, warnings = await _masked_text(secrets, name, data)
+        secrets.warm()
+        if form := voice.format_of(data):
+            kind = "voice"
+            reading = Reading(await voice.listen(config, secrets, name, form, data))
+        else:
+            kind, reading = "text", await _read(secrets, name, data)
+        text, warnings = await _masked(secrets, name, reading)
         data = text.encode()
-    return Attachment(
+    return UploadedFile(
         id=new_id("att"),
         name=name,
-        kind="image" if media_type else "text",
+        kind=kind,
         media_type=media_type or "text/plain",
         size=len(data),
         sha256=await asyncio.to_thread(storage.put, data),
         created_at=now(),
         warnings=tuple(warnings),
+        transcript=text if kind == "voice" else None,
     )
 
 
-async def _masked_text(secrets: Secrets, name: str, data: bytes) -> tuple[str, list[FileWarning]]:
-    secrets.warm()
+async def _read(secrets: Secrets, name: str, data: bytes) -> Reading:
     try:
-        reading = await reader.read(name, data)
-    except Unreadable as cause:
-        message = secrets.mask(f"Cannot read {name!r}: {cause}.")
-        raise Invalid(message, code="unreadable_file") from None
+        return await reader.read(name, data)
+    except Unreadable as error:
+        cause = _masked_cause(secrets, error.cause).sentence()
+        why = say("upload.unreadable", name=repr(secrets.mask(name)), cause=cause)
+        raise Invalid(why, code="unreadable_file") from None
+
+
+async def _masked(secrets: Secrets, name: str, reading: Reading) -> tuple[str, list[FileWarning]]:
     text, gaps = await secrets.scrub(reading.text), reading.gaps
     if text != reading.text:
         gaps = [*gaps, Gap("masked", name, str(text.count(MASK) - reading.text.count(MASK) or 1))]
     return text, [_warning(secrets, gap) for gap in gaps]
 
 
+def _masked_cause(secrets: Secrets, cause: Cause) -> Cause:
+    members = {secrets.mask(path): _masked_cause(secrets, c) for path, c in cause.members.items()}
+    return replace(cause, members=members)
+
+
 def _warning(secrets: Secrets, gap: Gap) -> FileWarning:
-    file, detail = secrets.mask(gap.file), secrets.mask(gap.detail)
-    message = f"{file!r}: {_MESSAGES[gap.code].format(detail)}"
-    return FileWarning(code=gap.code, file=file, detail=detail, message=message)
+    file = secrets.mask(gap.file)
+    detail = _masked_cause(secrets, gap.cause).sentence() if gap.cause else gap.detail
+    what = say(f"upload.warning.{gap.code}", detail=detail)
+    advice = say(f"upload.advice.{gap.code}") if gap.code in _ADVISED else None
+    return FileWarning(
+        code=gap.code,
+        file=file,
+        detail=str(detail),
+        message=f"{file!r}: {what}",
+        sentence=joined(what, advice),
+    )
 
 
 def notes(warnings: Iterable[FileWarning]) -> list[str]:
@@ -80,16 +99,19 @@ def notes(warnings: Iterable[FileWarning]) -> list[str]:
 
 
 def copy_to_inbox(
-    storage: Storage, files: Sequence[Attachment], inbox: Path, shown_as: str
+    storage: Storage, files: Sequence[Attachment], inbox: Path, shown_as: str, request: str = ""
 ) -> tuple[str, tuple[Path, ...]]:
     """Copies the files into a conversation's inbox. Returns text for the prompt, and the images."""
     lines, images = [], []
     for file in files:
         content = storage.blob(file.sha256).read_bytes()
+        if file.kind == "voice" and content.decode() in request:
+            lines.append(f"(The request was spoken, and {_SPOKEN}.)")
+            continue
         path = inbox / file.id / file.name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
-        form = ", as UTF-8 text" if file.kind == "text" else ""
+        form = {"text": ", as UTF-8 text", "voice": f" of text, {_SPOKEN}"}.get(file.kind, "")
         lines.append(f"Attached: {shown_as}/{file.id}/{file.name} ({file.size} bytes{form})")
         lines += notes(file.warnings)
         if file.kind == "image":

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from agent_runtime.attachments.formats.reading import Reading, Unreadable
+from agent_runtime.attachments.formats.reading import Cause, Reading, Unreadable
 
 # The bot waits 60 seconds for an answer, and masking takes some of them.
 SECONDS = 40
@@ -39,18 +39,13 @@ def _in_process(name: str, data: bytes) -> Reading:
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise Unreadable(
-            f"reading it takes more than {SECONDS} seconds. Send only the part that matters"
-        ) from None
+        raise Unreadable("too_slow", most=SECONDS) from None
     if done.returncode:
-        raise Unreadable(
-            f"it is damaged, or reading it takes more than {MEMORY_BYTES // 2**20:,} MiB of "
-            "memory. Save it again, or send only the part that matters"
-        )
-    answer: Reading | str = msgspec.msgpack.decode(done.stdout, type=Reading | str)
-    if isinstance(answer, str):
-        raise Unreadable(answer)
-    return answer
+        raise Unreadable("too_much_memory", most=MEMORY_BYTES // 2**20)
+    reading, cause = msgspec.msgpack.decode(done.stdout, type=tuple[Reading, Cause | None])
+    if cause:
+        raise Unreadable(cause)
+    return reading
 
 
 def _main() -> None:
@@ -64,9 +59,9 @@ def _main() -> None:
     name, data = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=tuple[str, bytes])
     out, sys.stdout = sys.stdout.buffer, sys.stderr  # xlrd prints its complaints.
     try:
-        out.write(msgspec.msgpack.encode(read_file(name, data)))
-    except Unreadable as cause:
-        out.write(msgspec.msgpack.encode(str(cause)))
+        out.write(msgspec.msgpack.encode((read_file(name, data), None)))
+    except Unreadable as error:
+        out.write(msgspec.msgpack.encode((Reading(""), error.cause)))
     out.flush()
 
 

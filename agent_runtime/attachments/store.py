@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, Column, Connection, select
 from agent_runtime.attachments.formats.reading import GapCode
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import Id, Instant, Json, Key, Record, Word, table
+from agent_runtime.core.sentences import Sentence, say
 
 attachments = table(
     "attachments",
@@ -34,14 +35,19 @@ class FileWarning(Record):
     file: str
     detail: str
     message: str
+    sentence: Sentence | None = None
+    """For the sender, after the file's name: what differs, and what to do about it."""
 
 
 class Attachment(Record):
-    """Any file but an image is stored as masked text in UTF-8, however it arrived."""
+    """Any file but an image is stored as masked text in UTF-8, however it arrived.
+
+    A recording is of the kind `voice`, and its text is its transcript.
+    """
 
     id: str
     name: str
-    kind: Literal["text", "image"]
+    kind: Literal["text", "image", "voice"]
     media_type: str
     size: int
     sha256: str
@@ -54,6 +60,14 @@ class Attachment(Record):
         return value or ()
 
 
+class UploadedFile(Attachment):
+    transcript: str | None = None
+    """What was said in a recording, masked."""
+
+    def stored(self) -> Attachment:
+        return Attachment.model_validate(self.model_dump(exclude={"transcript"}))
+
+
 def add(conn: Connection, attachment: Attachment, owner: str) -> None:
     conn.execute(attachments.insert(), {**attachment.model_dump(), "owner": owner})
 
@@ -64,7 +78,7 @@ def owned(conn: Connection, ids: Sequence[str], owner: str) -> tuple[Attachment,
     query = select(attachments).where(attachments.c.id.in_(ids)).filter_by(owner=owner)
     found = {row.id: Attachment.model_validate(row) for row in conn.execute(query)}
     if missing := [each for each in ids if each not in found]:
-        raise Invalid(f"attachments: you have uploaded no file with the id {missing[0]!r}.")
+        raise Invalid(say("upload.unknown", id=repr(missing[0])))
     return tuple(found[each] for each in ids)
 
 

@@ -23,7 +23,15 @@ def doctor(
     config: ConfigPath = None,
 ) -> None:
     """Check the installation, and change nothing. The exit status is 1 if a check fails."""
-    from agent_runtime.cli.checks import commits, database, discord, features, machine, projects
+    from agent_runtime.cli.checks import (
+        commits,
+        database,
+        discord,
+        features,
+        machine,
+        projects,
+        voice,
+    )
     from agent_runtime.core.config.load import config_path
     from agent_runtime.core.secrets import Secrets
 
@@ -35,6 +43,7 @@ def doctor(
         found += asyncio.run(projects.check(loaded))
         found += asyncio.run(commits.check(loaded))
         found += features.check(loaded)
+        found += asyncio.run(voice.check(loaded))
         found += discord.check(loaded)
         if run_checks:
             from agent_runtime.cli.checks import environments

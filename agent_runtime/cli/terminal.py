@@ -218,7 +218,9 @@ def _result_panel(run: Run, result: Result) -> Panel:
         lines += ["", f"Landed {result.commit[:12]} on {result.branch}", result.url or ""]
     else:
         lines += _evidence(result)
-    lines += [f"GET /v1/runs/{run.id}/artifacts/{each.path}" for each in result.artifacts]
+    paths = [each.path for each in result.artifacts] + [each.path for each in result.shown_files]
+    lines += [f"GET /v1/runs/{run.id}/artifacts/{path}" for path in paths]
+    lines += [f"Not attached: {each.name}: {each.reason}" for each in result.refused_files]
     lines += [
         f"Offered to {offer.worker}: POST /v1/offers/{offer.id}/accept" for offer in result.offers
     ]

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from write_agents import image_type as image_type
+
 UNICODE = (
     *("ascii", "utf-8", "utf-8-sig"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
@@ -12,12 +14,6 @@ UNICODE = (
 # Each further encoding makes a short text in one of the others more likely to be misread.
 ENCODINGS = (*UNICODE, "cp949", "cp1252", "cp1250", "cp932", "gb18030")
 
-_IMAGES = {
-    rb"\x89PNG\r\n\x1a\n": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"RIFF....WEBP": "image/webp",
-}
 _TERMINAL = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\([0B]|[=>78])")
 # The middle of a long run of ASCII, and NULs that a writer reserved, would crowd out the letters
 # that tell encodings apart. ASCII before a NUL stays: it shows that the file is not all UTF-16.
@@ -68,11 +64,6 @@ def tidy(text: str) -> str:
     """With \\n line ends, composed letters (NFC), and no terminal codes to hide a secret in."""
     text = _TERMINAL.sub("", text).replace("\ufeff", "").replace("\0", "")
     return unicodedata.normalize("NFC", _with_newlines(text))
-
-
-def image_type(data: bytes) -> str | None:
-    """The media type, if it is an image that models take."""
-    return next((kind for sign, kind in _IMAGES.items() if re.match(sign, data, re.S)), None)
 
 
 def _with_newlines(text: str) -> str:

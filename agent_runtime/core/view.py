@@ -7,6 +7,7 @@ from pathlib import Path
 from agent_runtime.core.config.projects import Service
 
 WORKSPACE = "/srv/ws"
+OUTBOX = "/srv/outbox"
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ import tenacity
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
+from agent_runtime.artifacts import shown
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.engines.protocol import EngineCrashed
-from agent_runtime.execution import continuing, run_checkout
+from agent_runtime.execution import continuing, outbox, run_checkout
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish, Pause
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job, disk_failure
@@ -70,6 +71,7 @@ class Dispatcher:
                 if repository := runtime.repositories.get(run.project):
                     await run_checkout.snapshot_after_crash(runtime, repository, run)
                 try:
+                    await outbox.collect_after_crash(runtime, run)
                     await runtime.db.transact(_recover_run, runtime, run.id)
                 except Unavailable:
                     raise
@@ -120,6 +122,7 @@ class Dispatcher:
         structlog.contextvars.bind_contextvars(run_id=job.run.id)
         try:
             ending = await execute(job, self._steps)
+            await outbox.collect(job)
             await job.scrub()
             if isinstance(ending, AwaitApproval):
                 await job.runtime.engines.evict(job.conversation.id)
@@ -227,6 +230,7 @@ def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
         lifecycle.stop_asking(conn, run)
         asked = ending.details, ending.binding
         made = lifecycle.await_approval(conn, job.config, run, *asked, held=False, step=ending.then)
+        shown.give_to_card(conn, run.id, made.id)
         if ending.also:
             ending.also(conn, made)
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 
 from agent_runtime.core import markdown
-from agent_runtime.core.view import WORKSPACE
+from agent_runtime.core.view import OUTBOX, WORKSPACE
 
 T = TypeVar("T")
 
@@ -60,6 +60,6 @@ def from_the_root(text: str, checkouts: Path) -> str:
 
 @cache
 def _root(checkouts: Path) -> re.Pattern[str]:
-    roots = rf"{re.escape(WORKSPACE)}|{re.escape(str(checkouts.resolve()))}/\w+/files"
+    roots = rf"{WORKSPACE}|{OUTBOX}|{re.escape(str(checkouts.resolve()))}/\w+/files"
     inside = r"(?P<inside>/(?=[\w@(\[*%]|\.[\w.]))"
     return re.compile(rf"(?<![\w./~-])(?:file://)?(?:{roots})(?:{inside}|(?![\w-]|\.\w))")

@@ -10,18 +10,29 @@ from agent_runtime.attachments import intake
 from agent_runtime.core.config import AgentChoice
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.protocol import Launch, ToolSpec
+from agent_runtime.execution import outbox
 from agent_runtime.execution.job import Job
 
 
 def session_launch(
-    job: Job, choice: AgentChoice, instructions: str, conversation_id: str, view: View
+    job: Job,
+    choice: AgentChoice,
+    instructions: str,
+    conversation_id: str,
+    view: View,
+    *,
+    with_outbox: bool = True,
 ) -> Launch:
-    """Adds the job's tools, and the conversation's engine home and inbox."""
+    """Adds the job's tools, and the conversation's engine home, inbox and outbox."""
     storage = job.runtime.storage
     inbox = Mount(storage.folder(conversation_id, "inbox"), intake.INBOX)
     home = storage.folder(conversation_id, choice.engine)
     specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in job.tools)
-    return Launch(choice, home, replace(view, mounts=(*view.mounts, inbox)), instructions, specs)
+    view = replace(view, mounts=(*view.mounts, inbox))
+    if with_outbox:
+        view = replace(view, mounts=(*view.mounts, outbox.mount(job.runtime, conversation_id)))
+        instructions += f"\n\n{outbox.instructions(job.runtime, view)}"
+    return Launch(choice, home, view, instructions, specs)
 
 
 @cache

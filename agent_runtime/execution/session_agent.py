@@ -61,7 +61,7 @@ class SessionAgent(Agent):
         inbox = storage.folder(job.conversation.id, "inbox")
         shown_as = job.runtime.sandbox.visible(self._opened.launch.view, intake.INBOX)
         attached, images = await asyncio.to_thread(
-            intake.copy_to_inbox, storage, job.run.attachments, inbox, shown_as
+            intake.copy_to_inbox, storage, job.run.attachments, inbox, shown_as, job.run.prompt
         )
         return await self.turn(f"{job.run.raw_prompt}\n\n{attached}", images)
 
@@ -154,12 +154,12 @@ class SessionAgent(Agent):
 
 @asynccontextmanager
 async def session_agent(
-    job: Job, configured: AgentChoice, view: View, instructions: str
+    job: Job, configured: AgentChoice, view: View, instructions: str, *, with_outbox: bool = True
 ) -> AsyncIterator[SessionAgent]:
     """Resumes the conversation's session. If that fails, tells people and briefs a new one."""
     runtime, conversation = job.runtime, job.conversation
     choice = conversation.choice.over(configured)
-    launch_for = partial(session_launch, job, choice, instructions)
+    launch_for = partial(session_launch, job, choice, instructions, with_outbox=with_outbox)
 
     def load(conn: Connection) -> tuple[Session | None, list[Note]]:
         return sessions.live(conn, conversation.id), notes.unread(conn, conversation.id)

@@ -130,6 +130,24 @@ class Artifact(Record):
     sha256: str
 
 
+class ShownFile(Artifact):
+    """A file that the agent attached to its answer."""
+
+    approval_id: str | None = None
+    """The approval whose card has it. Null if it goes with the result."""
+
+
+class RefusedFile(Record):
+    """A file that the agent wanted to attach, and that broke a rule."""
+
+    name: str
+    reason: str
+    sentence: Sentence
+    """The `reason` in each language."""
+    approval_id: str | None = None
+    """The approval whose card tells of it. Null if the result does."""
+
+
 class Evaluation(Record):
     """The evaluator's part of a report."""
 
@@ -186,6 +204,8 @@ class Report(Record):
     findings: tuple[Finding, ...] = ()
     evidence: tuple[Artifact, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
+    shown_files: tuple[ShownFile, ...] = ()
+    refused_files: tuple[RefusedFile, ...] = ()
     usage: Usage = Usage()
     usage_limit: UsageLimit | None = None
 
@@ -218,6 +238,8 @@ class ReportUpdate(TypedDict, total=False):
     findings: Sequence[Finding]
     evidence: Sequence[Artifact]
     artifacts: Sequence[Artifact]
+    shown_files: Sequence[ShownFile]
+    refused_files: Sequence[RefusedFile]
     usage: Usage
     usage_limit: UsageLimit | None
 

@@ -18,7 +18,7 @@ from agent_runtime.core.schema import Record, one_of
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.results import Report, Result
+from agent_runtime.runs.results import RefusedFile, Report, Result, ShownFile
 from approval_store import Person
 
 Kind = Annotated[str, one_of("run kinds")]
@@ -188,6 +188,18 @@ class Run(Record):
     def progress_sentences(self) -> tuple[Sentence, ...]:
         """The runtime's own lines in `progress`. Each one's `en` is such a line."""
         return tuple(each for each in self.memo.progress_sentences if each.en in self.progress)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def shown_files(self) -> tuple[ShownFile, ...]:
+        """The files that its agent has attached so far. They download like artifacts."""
+        return self.report.shown_files
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def refused_files(self) -> tuple[RefusedFile, ...]:
+        """The files that its agent could not attach."""
+        return self.report.refused_files
 
     @property
     def actor(self) -> Actor:

@@ -69,7 +69,8 @@ async def all_files(storage: Storage, request: Request, run: Run) -> Response:
 
 
 def _files_of(run: Run) -> Sequence[Artifact]:
-    if not (files := (*run.report.artifacts, *run.report.evidence)):
+    report = run.report
+    if not (files := (*report.artifacts, *report.evidence, *report.shown_files)):
         raise NotFound("This run has no files to download.")
     return files
 

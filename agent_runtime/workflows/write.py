@@ -8,12 +8,13 @@ from typing import Any
 from sqlalchemy import Connection
 
 import write_agents
-from agent_runtime.artifacts import published, staging
+from agent_runtime.artifacts import published, reasons, staging
 from agent_runtime.conversations import notes
 from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.config import AgentChoice, Config
 from agent_runtime.core.config.writers import Writer
 from agent_runtime.core.errors import Invalid
+from agent_runtime.core.sentences import say
 from agent_runtime.core.view import Mount, View
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
@@ -23,7 +24,6 @@ from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.execution.session_agent import session_agent
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.results import Violation
 from agent_runtime.runs.run import Memo, Options
 from agent_runtime.workflows.chat import configured_agent
 from agent_runtime.workflows.resuming import ask_again
@@ -59,7 +59,8 @@ async def write(job: Job) -> Ending:
             preset=preset.instructions,
             revising=revising,
         )
-        async with session_agent(job, _agent_for(job, preset), view, text) as agent:
+        choice = _agent_for(job, preset)
+        async with session_agent(job, choice, view, text, with_outbox=False) as agent:
             reply = await agent.take_request()
             made = await asyncio.to_thread(write_agents.collect, declared, folder, max_bytes)
             if made.problems:
@@ -81,14 +82,14 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
     fresh = Writer() if last and request.preset == last.preset else preset
     topic = _first(request.topic, fresh.topic, last and last.topic)
     if topic is None:
-        raise Invalid("topic: name one. It is the folder of the files.", code="topic_required")
+        raise Invalid(say("artifact.topic_required"), code="topic_required")
     if last and unicodedata.normalize("NFC", topic) != last.topic:
         last = None
     paths = _first(request.paths, fresh.paths, last and last.paths, preset.paths)
     try:
         declared = write_agents.declare(topic, paths, config.artifacts.extensions)
     except DeclarationError as error:
-        raise Invalid(str(error), code=f"bad_{error.field}") from None
+        raise reasons.invalid(error) from None
     name = request.preset or (last.preset if last else None)
     options = WriteOptions(topic=declared.topic, paths=declared.paths, preset=name)
     return Plan("write", "write", None, options, Memo(new_request=True))
@@ -124,18 +125,16 @@ async def _stage_files(job: Job, declared: Declaration, folder: Path) -> bool:
 
 async def _deliver(job: Job, declared: Declaration, made: Collection, reply: str) -> Finish:
     leaks = await asyncio.to_thread(published.leaks, job.runtime.secrets, made.files)
-    dropped = [Violation(**vars(found)) for found in (*made.problems, *made.violations)]
+    dropped = [reasons.violation(found) for found in (*made.problems, *made.violations)]
     # Only after the scan can a secret that the agent repeats in its answer be masked.
     job.update_report(summary=reply, violations=(*leaks, *dropped))
     if leaks:
-        names = ", ".join(leak.path for leak in leaks)
-        why = f"Nothing was delivered, because a secret was found in {names}."
+        why = say("artifact.blocked", names=[leak.path for leak in leaks])
         note = job.runtime.masked(f"{why} Your edits of that turn are gone from the folder.")
         await job.db.transact(notes.leave, job.conversation.id, note)
         return Finish("blocked", why, "secret")
     if made.problems:
-        faults = "; ".join(f"{found.path}: {found.reason}" for found in made.problems)
-        why = f"Nothing was delivered. Even after a repair, these were unusable: {faults}."
+        why = say("artifact.unusable", faults=reasons.of_findings(made.problems))
         return Finish("failed", why, "unusable_artifact")
     storage = job.runtime.storage
     job.update_report(
@@ -148,8 +147,13 @@ def _preset(config: Config, name: str | None) -> Writer:
     if name is None:
         return Writer()
     if name not in config.writers:
-        names = ", ".join(config.writers) or "none"
-        raise Invalid(f"preset: there is no {name!r}. The presets: {names}.", code="unknown_preset")
+        names = list(config.writers)
+        why = say(
+            "artifact.unknown_preset" if names else "artifact.no_presets",
+            name=repr(name),
+            names=names,
+        )
+        raise Invalid(why, code="unknown_preset")
     return config.writers[name]
 
 

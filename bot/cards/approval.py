@@ -1,6 +1,6 @@
 """Approval cards. All that is being approved is in the message's text, or attached in full."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from discord import ButtonStyle
 from msgspec import convert
@@ -50,7 +50,9 @@ def approval_card(
     patch: str = "",
     files: Sequence[Upload] = (),
     task: str | None = None,
+    notes: Callable[[int], str] = lambda rows: "",
 ) -> Card:
+    """`notes` gives further lines, for a number of rows."""
     pending, details = approval.state == "pending", details_of(approval)
     roles = approvers.roles[:_MAX_PINGS] if approvers and pending else []
     users = approvers.users[: _MAX_PINGS - len(roles)] if approvers and pending else []
@@ -58,7 +60,7 @@ def approval_card(
 
     def framed(body: str, rows: int) -> str:
         top = _heading(t, approval, details, task, rows)
-        return lines(top, body, _votes(t, approval, pings, rows))
+        return lines(top, body, notes(rows), _votes(t, approval, pings, rows))
 
     if isinstance(details, LandDetails):
         # Once it is settled, the card is a record and can be brief.

@@ -12,6 +12,7 @@ from bot.cards import parts
 from bot.cards.checks import check_lines
 from bot.cards.files import file_lines, may_be_small, small_diff, totals
 from bot.cards.parts import amount, dotted, fitted, lines, listed
+from bot.cards.shown import Shown
 from bot.cards.suspects import suspect_lines, waive_menu
 from bot.models import Offer, Result, Run, Usage, Violation
 from bot.patches import FileDiff
@@ -24,7 +25,7 @@ _LONGEST_ANSWER = 5500
 # Someone who has waited this long has probably looked away.
 _PING_AFTER_SECONDS = 60
 _ENGINES = {"codex": "Codex", "claude": "Claude Code"}
-_TEXT_TYPES = {".md": "md", ".txt": "", ".csv": "", ".json": "json"}
+_TEXT_TYPES = {".md": "md", ".txt": "", ".log": "", ".csv": "", ".json": "json"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def result_card(
         offered = fitted(lambda rows: _facts(t, only_offers, rows), 1200)
         buttons = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
         said = _headline(t, result)
-        return Card(lines(said if result.code else f"-# {said}", offered), buttons)
+        text = lines(said if result.code else f"-# {said}", offered, _outputs(t, run, outputs))
+        return Card(text, buttons, outputs.files)
     files, summary = list(outputs.files), t.said(result.sentence, result.summary)
     is_answer = result.outcome == "succeeded" and not result.commit
     task = parts.delegated(t, run)
@@ -61,7 +63,7 @@ def result_card(
         else:
             answer = prose(summary)
         facts = fitted(lambda rows: _facts(t, result, rows), 1200)
-        body = lines(task, answer.strip() or t("result.no_words"), facts, _outputs(t, outputs))
+        body = lines(task, answer.strip() or t("result.no_words"), facts, _outputs(t, run, outputs))
     else:
         report = fitted(lambda rows: _report(t, result, diffs, rows), 1400)
         back = result.successor and t("result.successor", worker=code(run.worker or "", 40))
@@ -73,7 +75,7 @@ def result_card(
             back,
             report,
             suspects,
-            _outputs(t, outputs),
+            _outputs(t, run, outputs),
         )
     quiet = is_answer and result.usage.seconds < _PING_AFTER_SECONDS
     user = None if quiet or result.outcome == "cancelled" else parts.discord_id(run.requester)
@@ -167,8 +169,9 @@ def _facts(t: Strings, result: Result, rows: int) -> str:
     )
 
 
-def _outputs(t: Strings, outputs: Outputs) -> str:
+def _outputs(t: Strings, run: Run, outputs: Outputs) -> str:
     links = [t("result.link", path=code(path), url=url) for path, url in outputs.links.items()]
+    links.append(Shown.of(run).refusals(t, 5))
     for file in outputs.files:
         if (language := _TEXT_TYPES.get(PurePosixPath(file.name).suffix)) is not None:
             start, _ = excerpt(

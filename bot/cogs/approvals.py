@@ -1,6 +1,7 @@
 """Approval cards and their buttons. A button carries an id; the runtime judges each click."""
 
 from dataclasses import replace
+from functools import partial
 
 import discord
 
@@ -8,11 +9,13 @@ from bot.card import MAX_FILE_BYTES, MAX_UPLOAD_BYTES, Card, menu, modal, text_f
 from bot.cards.approval import approval_card, details_of, subject, worker_of
 from bot.cards.files import SMALL_PATCH_BYTES, files_of, may_be_small
 from bot.cards.parts import delegated, dotted, lines, listed, when, who
+from bot.cards.result import Outputs
+from bot.cards.shown import Shown
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, chosen, command, filled, handles, renders
 from bot.links import page_link
-from bot.models import Approval, Approvers, Ballot, LandDetails
+from bot.models import Approval, Approvers, Artifact, Ballot, LandDetails, Run
 from bot.places import place_of
 from bot.replies import UserError, is_private, redraw, reply, strings
 from bot.runtime import Runtime, segment
@@ -25,9 +28,10 @@ class Approvals(Feature):
     async def render(self, delivery: Delivery) -> Card:
         assert delivery.approval
         t, approval = delivery.strings, delivery.approval
-        task = delegated(t, delivery.run)
         runtime, is_edit = self.bot.runtime, bool(delivery.message_id)
-        card = await _card(runtime, t, approval, delivery.approvers, delivery.link, task, is_edit)
+        card = await _card(
+            runtime, t, approval, delivery.approvers, delivery.link, delivery.run, is_edit
+        )
         # A card that someone deleted comes back only while it still needs a decision.
         return replace(card, edit_only=is_edit and approval.state != "pending")
 
@@ -85,7 +89,9 @@ class Approvals(Feature):
         approval = await runtime.get(Approval, f"/v1/approvals/{segment(chosen(interaction))}")
         run_id = approval.run_id
         link = await page_link(runtime, f"/v1/runs/{run_id}") if run_id else None
-        await reply(interaction, await _card(runtime, strings(interaction), approval, None, link))
+        run = await runtime.get(Run, f"/v1/runs/{run_id}") if run_id else None
+        card = await _card(runtime, strings(interaction), approval, None, link, run)
+        await reply(interaction, card)
 
 
 async def _card(
@@ -94,17 +100,23 @@ async def _card(
     approval: Approval,
     approvers: Approvers | None,
     link: str | None,
-    task: str | None = None,
+    run: Run | None,
     is_edit: bool = False,
 ) -> Card:
     run_id, details = approval.run_id, details_of(approval)
-    if not (run_id and isinstance(details, LandDetails) and approval.state == "pending"):
-        return approval_card(t, approval, approvers, link, task=task)
-    small, patch = may_be_small(files_of(details)), b""
-    # An edit attaches nothing, so it needs the patch only if the card shows it.
-    if small or not is_edit:
-        patch = await patch_of(runtime, run_id, SMALL_PATCH_BYTES if is_edit else MAX_FILE_BYTES)
-    shown = patch.decode(errors="replace") if small and len(patch) <= SMALL_PATCH_BYTES else ""
-    shots = await outputs_of(runtime, run_id, details.evidence, MAX_UPLOAD_BYTES - MAX_FILE_BYTES)
-    files = [*patch_file(patch), *shots.files]
-    return approval_card(t, approval, approvers, link, shown, files, task)
+    pending, shown = approval.state == "pending", Shown.of(run, approval.id)
+    evidence: list[Artifact] = []
+    patch, diff = b"", ""
+    if run_id and isinstance(details, LandDetails) and pending:
+        small, evidence = may_be_small(files_of(details)), details.evidence
+        # An edit attaches nothing, so it needs the patch only if the card shows it.
+        if small or not is_edit:
+            most = SMALL_PATCH_BYTES if is_edit else MAX_FILE_BYTES
+            patch = await patch_of(runtime, run_id, most)
+        diff = patch.decode(errors="replace") if small and len(patch) <= SMALL_PATCH_BYTES else ""
+    outputs = Outputs()
+    if run_id:
+        room = MAX_UPLOAD_BYTES - MAX_FILE_BYTES
+        outputs = await outputs_of(runtime, run_id, [*evidence, *shown.files], room)
+    files, notes = [*patch_file(patch), *outputs.files], partial(shown.on_card, t, outputs.links)
+    return approval_card(t, approval, approvers, link, diff, files, delegated(t, run), notes)

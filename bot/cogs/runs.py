@@ -10,11 +10,12 @@ from bot import patches
 from bot.card import MAX_UPLOAD_BYTES, Card
 from bot.cards.parts import dotted, lines, listed, who
 from bot.cards.result import failed_its_checks, result_card
+from bot.cards.shown import Shown
 from bot.cards.status import state_of, status_card
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, command, handles, renders
-from bot.models import Resume, Run, RunPage, SteerRunBody, Stop
+from bot.models import Artifact, Resume, Run, RunPage, ShownFile, SteerRunBody, Stop
 from bot.places import Place, place_of
 from bot.replies import UserError, reply, strings
 from bot.runtime import segment
@@ -34,7 +35,7 @@ class Runs(Feature):
         run, result = delivery.run, delivery.run.result
         # The screenshots of a change that landed are on its card already.
         evidence = result.evidence if result.outcome == "failed" else []
-        wanted = [*result.artifacts, *evidence]
+        wanted: list[Artifact | ShownFile] = [*result.artifacts, *evidence, *Shown.of(run).files]
         patch = await patch_of(self.bot.runtime, run.id) if failed_its_checks(result) else b""
         diffs = await asyncio.to_thread(patches.parse, patch) if patch else []
         outputs = await outputs_of(self.bot.runtime, run.id, wanted, MAX_UPLOAD_BYTES - len(patch))

@@ -126,7 +126,7 @@ def test_sender_and_agent_are_told_of_bytes_that_do_not_fit(site):
         "mixed.log",
         "21",
     )
-    assert run["attachments"] == [kept]
+    assert [file | {"transcript": None} for file in run["attachments"]] == [kept]
     assert warning["message"] in site.model.asked("read the mixed log")[0].prompt
     assert warning["message"] in evidence_prompt(site, "a mixed symptom", kept["id"])
 

@@ -205,7 +205,7 @@ async def test_a_copy_is_released_only_if_a_crash_left_it(tmp_path):
 
 async def stored(runtime, content):
     runtime.storage.create()
-    file = await intake.receive(runtime.storage, runtime.secrets, "a.txt", content)
+    file = await intake.receive(runtime.config, runtime.storage, runtime.secrets, "a.txt", content)
     await runtime.db.transact(attachments.add, file, ADA.id)
     return file
 

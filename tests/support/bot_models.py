@@ -17,7 +17,8 @@ SCHEMAS = """
     Acknowledgement AddPinBody Answers Attachment Ballot Evidence Failure ForkConversationBody
     HitPage Intake Investigation Link ListedPage Marks MoveCursorBody NewChoice Overview PageLink
     Parcel Preset Problem Reason Reloaded RequestChangesBody Resume RollCall RunPage RunRequest
-    Schedule ScheduleRequest Status SteerRunBody Stop UsageReport Waived WaiverRequest Watched
+    Schedule ScheduleRequest Status SteerRunBody Stop UploadedFile
+    UsageReport Waived WaiverRequest Watched
     Whereabouts Wording WriteOptions *Details *Payload
     Applied EvidenceCorrection FixRequest
 """.split()  # noqa: SIM905

@@ -28,7 +28,7 @@ def read_pdf(name: str, data: bytes) -> Reading:
         pdf = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
-            raise Unreadable("it is an encrypted PDF. Save it without a password") from None
+            raise Unreadable("pdf_password") from None
         raise
     pdf.init_forms()
     pages, blank, pictures, output = [], [], 0, Budget()
@@ -42,7 +42,7 @@ def read_pdf(name: str, data: bytes) -> Reading:
             blank.append(number)
     pdf.close()
     if len(blank) == len(pages):
-        raise Unreadable("it is a PDF with no text, such as a scan. Send its pages as PNG or JPEG")
+        raise Unreadable("scanned_pdf")
     gaps = [Gap("pages_without_text", name, listed(blank))] if blank else []
     return Reading("\n".join(pages), gaps + pictures_gap(name, pictures))
 
@@ -80,7 +80,7 @@ def read_docx(name: str, data: bytes) -> Reading:
     # Pasted logs and code need their spaces.
     text = _text_of_html(html.replace("<p>", '<p style="white-space: pre">'))
     if pictures and not text.replace("(picture)", "").strip():
-        raise Unreadable("it is a document with only pictures. Send them as PNG or JPEG")
+        raise Unreadable("only_pictures")
     return Reading(text, pictures_gap(name, len(pictures)))
 
 
@@ -101,7 +101,7 @@ def read_mhtml(name: str, data: bytes) -> Reading:
             gaps += page.gaps
         pictures += part.get_content_maintype() == "image"
     if not any(map(str.strip, pages)):
-        raise Unreadable("it is an MHTML export with no text. Export it again, as .xlsx or CSV")
+        raise Unreadable("empty_mhtml")
     return Reading("\n".join(filter(str.strip, pages)), gaps + pictures_gap(name, pictures))
 
 

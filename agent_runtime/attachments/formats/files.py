@@ -11,6 +11,8 @@ from agent_runtime.attachments.formats import documents, sheets, zips
 from agent_runtime.attachments.formats.reading import (
     MAX_UNPACKED_BYTES,
     Budget,
+    Cause,
+    CauseCode,
     Gap,
     OverLimit,
     Reading,
@@ -23,30 +25,29 @@ from agent_runtime.core.decoding import image_type, tidy
 _MAX_DEPTH = 3
 _MAX_GAPS = 20
 
-_AS_PDF = "Save it as PDF or .docx"
-_REFUSALS = {
-    rb"\0...ftyp(hei|hev|mif1|msf1|avif)": "it is a HEIC or AVIF image. Send it as PNG or JPEG",
-    rb"BM....\0\0\0\0|II\*\0|MM\0\*": "it is a BMP or TIFF image. Send it as PNG or JPEG",
+_REFUSALS: dict[bytes, CauseCode] = {
+    rb"\0...ftyp(hei|hev|mif1|msf1|avif)": "heic",
+    rb"BM....\0\0\0\0|II\*\0|MM\0\*": "bitmap",
     rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|EGGA\0|ALZ\x01|.{257}ustar(  )?\0": (
-        "it is an archive other than zip. Send a zip, or the files themselves"
+        "other_archive"
     ),
-    rb"HWP Document File V": f"it is a Hangul (.hwp) document. {_AS_PDF}",
+    rb"HWP Document File V": "hwp",
 }
 # The old office formats share one container, and differ in the names of its streams.
-_OFFICE_STREAMS = {
-    "EncryptedPackage": sheets.ENCRYPTED,
-    "HwpSummaryInformation": f"it is a Hangul (.hwp) document. {_AS_PDF}",
-    "BodyText": f"it is a Hangul (.hwp) document. {_AS_PDF}",
-    "WordDocument": f"it is an old Word (.doc) document. {_AS_PDF}",
-    "PowerPoint Document": "it is a PowerPoint presentation. Save it as PDF",
-    "__properties_version1.0": "it is an Outlook message. Save it as PDF or text",
+_OFFICE_STREAMS: dict[str, CauseCode] = {
+    "EncryptedPackage": "office_password",
+    "HwpSummaryInformation": "hwp",
+    "BodyText": "hwp",
+    "WordDocument": "old_word",
+    "PowerPoint Document": "powerpoint",
+    "__properties_version1.0": "outlook",
 }
-_OFFICE_MEMBERS = {
-    "ppt/presentation.xml": "it is a PowerPoint presentation. Save it as PDF",
-    "xl/workbook.bin": "it is a binary workbook (.xlsb). Save it as .xlsx",
-    "Contents/content.hpf": f"it is a Hangul (.hwpx) document. {_AS_PDF}",
-    "META-INF/manifest.xml": "it is an OpenDocument file. Save it as PDF, .docx or .xlsx",
-    "Index/Document.iwa": "it is a Pages, Numbers or Keynote file. Export it as PDF or .xlsx",
+_OFFICE_MEMBERS: dict[str, CauseCode] = {
+    "ppt/presentation.xml": "powerpoint",
+    "xl/workbook.bin": "xlsb",
+    "Contents/content.hpf": "hwpx",
+    "META-INF/manifest.xml": "open_document",
+    "Index/Document.iwa": "iwork",
 }
 
 
@@ -63,46 +64,47 @@ def read_file(name: str, data: bytes) -> Reading:
 
 def _read(name: str, data: bytes, budget: Budget, depth: int) -> Reading:
     if depth > _MAX_DEPTH:
-        raise Unreadable("its archives are nested too deeply. Unpack them")
+        raise Unreadable("nested")
     if image_type(data):
-        raise Unreadable("it is an image within an archive. Send it by itself")
+        raise Unreadable("packed_image")
     for signature, cause in _REFUSALS.items():
         if re.match(signature, data, re.S):
             raise Unreadable(cause)
     if data.startswith(b"\x1f\x8b"):
-        with _as("gzip data"), gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        with _failing_as("damaged_gzip"), gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
             budget.spend(len(unpacked := file.read(budget.left + 1)))
         return _read(name, unpacked, budget, depth + 1)
     if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        with _as("zip archive or office file"):
+        with _failing_as("damaged_zip"):
             return _zip(name, data, budget, depth)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
-        with _as("office file"):
+        with _failing_as("damaged_office"):
             return _old_office_file(data)
     if re.match(rb"(\xef\xbb\xbf)?\s*%PDF-\d", data):
-        with _as("PDF"):
+        with _failing_as("damaged_pdf"):
             return documents.read_pdf(name, data)
     if documents.is_mhtml(data):
-        with _as("MHTML export"):
+        with _failing_as("damaged_mhtml"):
             return documents.read_mhtml(name, data)
     reading = read_text(name, data)
     # SAP and many web applications name a web page .xls. Under its own name, HTML is source code.
     if re.search(r"(?i)\.(xlsx?|doc)$", name) and re.match(
         r"(?is)\s*<.*?<t[dh][\s>]", reading.text
     ):
-        with _as("HTML export"):
+        with _failing_as("damaged_html"):
             return documents.rendered(reading)
     return reading
 
 
 @contextmanager
-def _as(kind: str) -> Iterator[None]:
+def _failing_as(code: CauseCode) -> Iterator[None]:
+    """Refuses the file with this cause if a library fails on it."""
     try:
         yield
     except (Unreadable, MemoryError):
         raise
     except Exception:  # The libraries pass on whatever their zip, XML and binary readers raise.
-        raise Unreadable(f"the {kind} is damaged or cut short. Save it again") from None
+        raise Unreadable(code) from None
 
 
 def _old_office_file(data: bytes) -> Reading:
@@ -138,22 +140,21 @@ def _zip(name: str, data: bytes, budget: Budget, depth: int) -> Reading:
 
 def _members(name: str, archive: zipfile.ZipFile, budget: Budget, depth: int) -> Reading:
     parts, gaps, output = [], [], Budget()
-    refused: dict[str, Unreadable] = {}
+    refused: dict[str, Cause] = {}
     for path, entry in zips.members(archive):
         inner = f"{name}/{path}"
         try:
-            with _as("file"):
+            with _failing_as("damaged_member"):
                 reading = _read(inner, zips.content(archive, entry), budget, depth + 1)
         except OverLimit:
             raise
-        except Unreadable as cause:
-            refused[path] = cause
-            gaps.append(Gap("member_left_out", inner, str(cause)))
-            reading = Reading(f"(Left out: {cause}.)")
+        except Unreadable as error:
+            refused[path] = error.cause
+            gaps.append(Gap("member_left_out", inner, str(error), error.cause))
+            reading = Reading(f"(Left out: {error}.)")
         output.spend(len(reading.text))
         parts.append(f"# File: {path}\n{reading.text.removesuffix(chr(10))}\n")
         gaps += reading.gaps
     if len(refused) == len(parts):
-        causes = [f"{path!r}: {cause}" for path, cause in refused.items()]
-        raise Unreadable(". ".join(["the archive has no file that can be read", *causes[:3]]))
+        raise Unreadable(Cause("nothing_readable", {}, dict(list(refused.items())[:3])))
     return Reading("\n".join(parts), gaps)

@@ -10,8 +10,6 @@ from typing import Any
 
 from agent_runtime.attachments.formats.reading import MAX_CELLS, Budget, OverLimit, Unreadable
 
-ENCRYPTED = "it is an office file with a password. Save it without one"
-
 # Excel shows these built-in formats in the way of the reader's region, so the file does not say
 # how. ISO 8601 cannot be misread. The numbers from 27 on are East Asian dates and times.
 _REGIONAL = {
@@ -77,7 +75,7 @@ def read_xls(data: bytes) -> str:
         )
     except xlrd.XLRDError as error:
         if "encrypted" in str(error):
-            raise Unreadable(ENCRYPTED) from None
+            raise Unreadable("office_password") from None
         raise
 
     def shown(cell: Any) -> str:
@@ -125,7 +123,7 @@ def _as_csv(sheets: Iterable[tuple[str, _Rows]]) -> str:
         for row in rows:
             cells += len(row) or 1
             if cells > MAX_CELLS:
-                raise OverLimit(f"{MAX_CELLS:,} cells")
+                raise OverLimit("too_many_cells", MAX_CELLS)
             output.spend(sum(map(len, row)))
             if any(row):
                 writer.writerow(row)

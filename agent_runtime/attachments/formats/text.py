@@ -4,10 +4,7 @@ from agent_runtime.core.decoding import decode
 
 def read_text(name: str, data: bytes) -> Reading:
     if (found := decode(data)) is None:
-        raise Unreadable(
-            "it is a binary file. Send text, PDF, .docx, .xlsx, .xls, a zip of them, "
-            "or a PNG, JPEG, GIF or WebP image"
-        )
+        raise Unreadable("binary")
     gaps = []
     if found.misfit_lines:
         gaps.append(Gap("misfit_bytes", name, listed(found.misfit_lines)))

@@ -24,18 +24,18 @@ def members(archive: zipfile.ZipFile) -> list[tuple[str, zipfile.ZipInfo]]:
     named = [(_printable(names.get(entry, entry.filename)), entry) for entry in entries]
     files = [(name[-_LONGEST_NAME:], entry) for name, entry in named if not _CLUTTER.search(name)]
     if len(files) > MAX_MEMBERS:
-        raise OverLimit(f"{MAX_MEMBERS:,} files")
+        raise OverLimit("too_many_files", MAX_MEMBERS)
     return files
 
 
 def content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if entry.flag_bits & _ENCRYPTED:
-        raise Unreadable("it has a password. Zip it again without one")
+        raise Unreadable("zip_password")
     try:
         with archive.open(entry) as file:
             return file.read(entry.file_size + 1)
     except NotImplementedError:
-        raise Unreadable("it is not compressed with Deflate. Send it by itself") from None
+        raise Unreadable("compression") from None
 
 
 def _printable(name: str) -> str:

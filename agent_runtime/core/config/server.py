@@ -21,6 +21,7 @@ from agent_runtime.core.config.budgets import Price
 from agent_runtime.core.config.consult import Consult
 from agent_runtime.core.config.projects import Project
 from agent_runtime.core.config.retention import Retention
+from agent_runtime.core.config.transcription import Transcription
 from agent_runtime.core.config.webhooks import Webhook
 from agent_runtime.core.config.writers import Artifacts, Writer
 from agent_runtime.core.errors import ConfigError
@@ -75,6 +76,7 @@ class Config(Section):
     artifacts: Artifacts = Artifacts()
     writers: dict[Name, Writer] = {}
     consult: Consult = Consult()
+    transcription: Transcription | None = None
     webhooks: dict[Name, Webhook] = {}
     prices: dict[str, Price] = {}
     retention: Retention = Retention()

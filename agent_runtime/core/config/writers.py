@@ -1,4 +1,4 @@
-"""Write-agents: what they may produce, and named presets."""
+"""The files that agents may deliver, and the write-agents' presets."""
 
 from pathlib import PurePosixPath
 from typing import Annotated, Self
@@ -11,11 +11,19 @@ from write_agents import DEFAULT_EXTENSIONS, declare
 
 Extension = Annotated[str, Field(pattern=r"^\.?[A-Za-z0-9]+$")]
 
+_IMAGES = ("png", "jpg", "jpeg", "gif", "webp")
+
 
 class Artifacts(Section):
     extensions: tuple[Extension, ...] = Field(DEFAULT_EXTENSIONS, min_length=1)
     max_bytes: PositiveInt = 20 * 2**20
     """For each file."""
+    shown_extensions: tuple[Extension, ...] = Field(
+        (*_IMAGES, "log", *DEFAULT_EXTENSIONS), min_length=1
+    )
+    """For the files that an agent attaches to its answer."""
+    shown_files: int = Field(8, ge=1, le=50)
+    """How many of those one answer or card may have."""
 
 
 class Writer(Section):
