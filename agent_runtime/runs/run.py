@@ -47,6 +47,14 @@ class Message(Record):
     description: str = ""
 
 
+class Outline(Record):
+    """A plan, as its agent gave it."""
+
+    title: str
+    steps: tuple[str, ...]
+    paths: tuple[str, ...]
+
+
 class WantedPaths(Record):
     paths: tuple[str, ...]
     reason: str
@@ -86,6 +94,14 @@ class Memo(BaseModel):
     """Another worker's proposed edits, to apply before the first turn."""
     wanted: WantedPaths | None = None
     """Paths outside the scope that are requested and not yet approved."""
+    planning: bool = False
+    """The agent may only read, until people start its plan."""
+    outline: Outline | None = None
+    """The plan that is proposed and not yet started."""
+    plan: str | None = None
+    """The id of the approval with which people started this run's plan."""
+    follow_up: bool = False
+    """The run goes on with earlier work, as a reply does, and is no new task."""
     repaired: bool = False
     """The one turn for repairing a diff guard violation has been used."""
     steered_by: tuple[Person, ...] = ()

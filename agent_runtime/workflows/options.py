@@ -14,6 +14,8 @@ class NewChange(Options):
     """A code run in which an agent makes the change."""
 
     extra_paths: tuple[str, ...] = ()
+    plan: bool | None = None
+    """As the request gave it."""
     investigation_id: str | None = None
     """The investigation whose confirmed fix it makes."""
 
