@@ -254,18 +254,6 @@ class InvestigationsItem(Struct, kw_only=True):
     text: str | None = None
 
 
-class Listed(Struct, kw_only=True):
-    id: str
-    conversation_id: str
-    run_id: str
-    cause: str
-    base: str
-    tree: str
-    created_at: datetime
-    worker: str | None
-    prompt: str
-
-
 class Offer(Struct, kw_only=True):
     id: str
     worker: str
@@ -569,11 +557,6 @@ class HitPage(Struct, kw_only=True):
     next_cursor: str | None = None
 
 
-class ListedPage(Struct, kw_only=True):
-    items: list[Listed]
-    next_cursor: str | None = None
-
-
 class Reloaded(Struct, kw_only=True):
     changed: list[str]
     needs_restart: list[str]
@@ -714,6 +697,19 @@ class Finding(Struct, kw_only=True):
     file: str | None = None
     line: int | None = None
     sentence: Sentence | None = None
+
+
+class Listed(Struct, kw_only=True):
+    id: str
+    conversation_id: str
+    run_id: str
+    cause: str
+    base: str
+    tree: str
+    created_at: datetime
+    worker: str | None
+    prompt: str
+    prompt_sentence: Sentence | None = None
 
 
 class PersonUsage(Struct, kw_only=True):
@@ -888,6 +884,11 @@ class LandDetails(Struct, kw_only=True):
     offers: list[Offer] = field(default_factory=list)
     stacked_on: str | None = None
     override: bool = False
+
+
+class ListedPage(Struct, kw_only=True):
+    items: list[Listed]
+    next_cursor: str | None = None
 
 
 class UploadedFile(Struct, kw_only=True):

@@ -9,6 +9,7 @@ from agent_runtime.conversations import snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.core.pages import Page
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.http.access import (
     Caller,
     IdempotencyKey,
@@ -32,6 +33,13 @@ class Listed(Snapshot):
     worker: str | None
     prompt: str
     """The start of the request that its run worked on."""
+    prompt_sentence: Sentence | None = None
+    """That request in each language, if the runtime wrote it."""
+
+
+def _listed(snapshot: Snapshot, run: Run) -> Listed:
+    prompt, sentence = run.prompt[:200], run.prompt_sentence
+    return Listed(**dict(snapshot), worker=run.worker, prompt=prompt, prompt_sentence=sentence)
 
 
 async def _snapshot(runtime: TheRuntime, caller: Caller, snapshot_id: str) -> Snapshot:
@@ -57,12 +65,7 @@ async def list_snapshots(
         here = conversations.family(conn, conversation.id)
         found = snapshots.newest(conn, here, window, only_changed=changed)
         made_by = {run.id: run for run in runs.with_ids(conn, {s.run_id for s in found.items})}
-        items = [
-            Listed(
-                **dict(s), worker=made_by[s.run_id].worker, prompt=made_by[s.run_id].prompt[:200]
-            )
-            for s in found.items
-        ]
+        items = [_listed(each, made_by[each.run_id]) for each in found.items]
         return Page(items=items, next_cursor=found.next_cursor)
 
     return await runtime.db.read(listed)

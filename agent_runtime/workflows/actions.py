@@ -39,8 +39,8 @@ async def cancel(runtime: Runtime, actor: Actor, run: Run) -> Run:
 
     def stopped(current: Run) -> Finish:
         if current.step == LAND and current.state != "awaiting_approval":
-            return Finish("cancelled", f"Withdrawn by {actor.name}.", "withdrawn")
-        return Finish("cancelled", f"Stopped by {actor.name}.")
+            return Finish("cancelled", say("ending.withdrawn", name=actor.name), "withdrawn")
+        return Finish("cancelled", say("ending.stopped", name=actor.name))
 
     def stop_unless_held(conn: Connection) -> Run:
         current = runs.get(conn, run.id)

@@ -10,7 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
@@ -165,10 +165,10 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
     )
 
 
-def _failure_summary(job: Job) -> str:
+def _failure_summary(job: Job) -> Sentence:
     failing = [check.command for check in job.report.checks if check.status == "newly_failing"]
-    what = f"These checks still fail: {', '.join(failing)}." if failing else "Its review failed."
-    return f"The change did not pass, even after a second try. {what} Its diff is kept."
+    what = say("ending.checks_fail", checks=failing) if failing else say("ending.review_failed")
+    return say("ending.did_not_pass", what=what)
 
 
 def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinished) -> None:

@@ -6,26 +6,10 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
+from agent_runtime.core.sentences import Language, language_of, say
+
 _QUESTION_WIDTH = 2000
 _SUMMARY_WIDTH = 1200
-_LABELS = {
-    "title": ("Consultation", "자문 결과"),
-    "recommendation": ("Recommendation", "권고안"),
-    "agreed": ("Agreed", "합의한 점"),
-    "disputed": ("Disputed", "의견이 갈린 점"),
-    "discussion": ("Discussion", "토론 내용"),
-    "round": ("Round {}", "{}라운드"),
-    "none": ("Nothing.", "없습니다."),
-    "unknown": ("This could not be established.", "확인하지 못했습니다."),
-    "last_words": (
-        "The advisers gave no usable summary. These are their last words.",
-        "정리된 결론을 받지 못해, 두 자문역의 마지막 발언을 그대로 옮깁니다.",
-    ),
-    "unconfirmed": (
-        "This is A's summary. B did not confirm it.",
-        "A가 정리한 내용이며, B의 확인은 받지 못했습니다.",
-    ),
-}
 
 
 class Dispute(BaseModel):
@@ -58,13 +42,15 @@ class ConsultReport:
     outcome: Outcome | None
     """None if neither adviser could sum up."""
     confirmed: bool
+    locale: str | None = None
+    """That of its thread in Discord."""
 
     def summary(self) -> str:
-        outcome, t = self.outcome, self._label
+        outcome = self.outcome
         if not (outcome and self.confirmed):
             return self._recommendation(_SUMMARY_WIDTH // 2)
-        counts = f"{t('agreed')}: {len(outcome.agreed)} · {t('disputed')}: {len(outcome.disputed)}"
-        return f"{_cut(outcome.recommendation, _SUMMARY_WIDTH)}\n\n{counts}"
+        counts = say("consult.counts", agreed=len(outcome.agreed), disputed=len(outcome.disputed))
+        return f"{_cut(outcome.recommendation, _SUMMARY_WIDTH)}\n\n{counts.text(self._language)}"
 
     def markdown(self) -> str:
         """The outcome comes first: people, and follow-ups, may read no further."""
@@ -84,7 +70,8 @@ class ConsultReport:
         ]
         for number, replies in enumerate(self.rounds, 1):
             for name, reply in zip("AB", replies, strict=True):
-                parts += [f"### {t('round').format(number)} · {name}", _quoted(reply)]
+                heading = say("consult.round", number=number).text(self._language)
+                parts += [f"### {heading} · {name}", _quoted(reply)]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def _recommendation(self, width: int | None = None) -> str:
@@ -109,9 +96,12 @@ class ConsultReport:
         return [caveat + ("\n".join(points) or t("none")) for points in (agreed, disputed)]
 
     def _label(self, key: str) -> str:
-        english, korean = _LABELS[key]
+        return say(f"consult.label.{key}").text(self._language)
+
+    @property
+    def _language(self) -> Language:
         sample = self.outcome.recommendation if self.outcome else self.question
-        return korean if re.search("[가-힣]", sample) else english
+        return "ko" if re.search("[가-힣]", sample) else language_of(self.locale)
 
 
 def _cut(text: str, width: int | None) -> str:

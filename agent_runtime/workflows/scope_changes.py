@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from agent_runtime.changes import suspects
 from agent_runtime.core.errors import Forbidden, Invalid, SimdeongError
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, joined, say, together
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.run_checkout import RunCheckout, changed_paths
@@ -52,7 +52,7 @@ async def block(workdir: RunCheckout, judgement: Judgement) -> Finish:
     # A change that may yet be waived keeps its proposals.
     elif rules != {"secret"} or any(each.own for each in judgement.suspects):
         await workdir.continue_from(judgement.tree)
-    return Finish("blocked", f"The diff guard blocked this change:\n{_listed(judgement)}")
+    return Finish("blocked", say("ending.blocked", violations=_listed(judgement)))
 
 
 async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> None:
@@ -159,10 +159,14 @@ TOOLS = (
 )
 
 
-def _listed(judgement: Judgement) -> str:
+def _listed(judgement: Judgement) -> Sentence | str:
     lines = [
-        f"- {each.path}: {each.reason}" + (f" (owner: {each.owner})" if each.owner else "")
+        joined(
+            say("guard.listed.path", path=each.path, reason=each.sentence),
+            each.owner and say("guard.listed.owner", owner=each.owner),
+        )
         for each in judgement.violations[:_LISTED]
     ]
-    more = len(judgement.violations) - _LISTED
-    return "\n".join(lines + [f"- and {more} more"] * (more > 0))
+    if more := len(judgement.violations[_LISTED:]):
+        lines.append(say("guard.listed.more", count=more))
+    return together(lines, "\n")

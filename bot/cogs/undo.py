@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import discord
 from discord import app_commands
 
-from bot.cards.parts import dotted
+from bot.cards.parts import dotted, request_of
 from bot.feature import Feature, command
 from bot.models import Listed, ListedPage, Run, RunPage
 from bot.places import Place, choices, place_of
@@ -55,7 +55,12 @@ def _commit(run: Run) -> str:
 
 def _label(t: Strings, snapshot: Listed) -> str:
     cut_short = t("undo.interrupted") if snapshot.cause == "interrupted" else None
-    return dotted(_age(t, snapshot), cut_short, snapshot.worker, snapshot.prompt)
+    return dotted(
+        _age(t, snapshot),
+        cut_short,
+        snapshot.worker,
+        t.said(snapshot.prompt_sentence, snapshot.prompt),
+    )
 
 
 def _age(t: Strings, snapshot: Listed) -> str:
@@ -84,7 +89,8 @@ async def _change_choices(
         runs = await _changes(await place_of(interaction))
     except (Refusal, Unreachable):
         return []
-    labelled = ((run.id, dotted(_commit(run), run.worker, run.prompt[:200])) for run in runs)
+    t = strings(interaction)
+    labelled = ((r.id, dotted(_commit(r), r.worker, request_of(t, r)[:200])) for r in runs)
     return choices(labelled, typed)
 
 

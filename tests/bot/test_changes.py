@@ -36,7 +36,7 @@ def test_the_words_are_edited_in_a_form_and_the_commit_says_what_the_new_card_di
     team.discord.submit(team.lee, form, "수수료 반올림", "")
 
     new = team.wait_for(thread, f"reworded by <@{team.lee}>")
-    team.discord.wait(lambda: "message was edited" in old["content"])
+    team.discord.wait(lambda: "lee edited its title" in old["content"])
     assert "Fixes" not in new["content"]
     team.discord.click(team.lee, new, "approve")
     assert "\n**수수료 반올림**\n" in team.wait_for(thread, "**Landed**")["content"]

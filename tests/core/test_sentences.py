@@ -5,8 +5,14 @@ import re
 from pathlib import Path
 from string import Formatter
 
+import pytest
+
 import agent_runtime
-from agent_runtime.core.sentences import catalog, first_few, joined, say
+from agent_runtime.core.causes import runtime_lines
+from agent_runtime.core.secrets import MASK, Secrets
+from agent_runtime.core.sentences import catalog, edited, first_few, joined, say, together
+from agent_runtime.core.sentences.recognizing import recognized
+from tests.support.repos import fake_secret
 
 SOURCE = Path(agent_runtime.__file__).parent
 
@@ -78,3 +84,61 @@ def test_joined_sentences_keep_both_languages_and_leave_out_what_is_empty():
     assert whole.en == "Denied by Ada.\na, b and 2 more\nfatal: no"
     assert whole.ko == "Ada 님이 거절했습니다.\na, b 외 2개\nfatal: no"
     assert first_few(["a", "b"], 2) == "a, b"
+
+
+def test_no_particle_that_depends_on_the_last_sound_follows_a_field():
+    """Whether a name takes 이 or 가 cannot be known from its spelling, so write both, or a noun."""
+    particle = re.compile(r"\}`?(이|가|은|는|을|를|과|와|으?로)(?![\w(])")
+    found = {code for code, each in catalog().items() if particle.search(each.ko)}
+    assert found <= {"refusal.budget.spent"}  # Its field is a sentence that ends in 예산.
+
+
+def test_an_agents_words_stay_as_they_are_beside_a_sentence():
+    both = together(["Raised it.", None, say("undo.restored.nothing")], "\n")
+
+    assert both.ko == "Raised it.\n파일을 복원했습니다. 반영할 변경은 없습니다."
+    assert edited(both, lambda text: text[-4:]).en == "and."
+    assert together(["Raised it.", "", "Twice."], " ") == "Raised it. Twice."
+
+
+@pytest.mark.parametrize(
+    ("value", "patterns"),
+    [
+        (fake_secret(), []),
+        # In Korean, a particle follows the value, so that `\b` does not match.
+        ("corp-4815162342", [r"\bcorp-\d+\b"]),
+        # Only the English words around it give this one away.
+        ("orchid-lantern", [r"newer work on \S+"]),
+    ],
+)
+def test_what_is_masked_in_the_english_is_masked_in_the_korean_and_the_fields(value, patterns):
+    secrets = Secrets(patterns=patterns)
+    for sentence in (say("guard.conflict", branch=value), say("guard.conflict", branch=[value])):
+        masked = secrets.mask_words(sentence)
+
+        assert masked.en == secrets.mask(sentence.en)
+        assert masked.ko == f"{MASK}의 최신 변경과 충돌"
+        assert value not in masked.model_dump_json()
+
+
+def test_the_runtimes_lines_are_found_again_in_a_programs_output():
+    output = f"npm error\n\n{say('output.refused', address='a.example:443')}"
+    found = recognized(output, "output")
+
+    assert (found.en, found.ko) == (
+        output,
+        "npm error\n\n심덩이 a.example:443 연결을 차단했습니다.",
+    )
+    assert recognized("npm error", "output") == "npm error"
+
+
+def test_each_line_that_travels_as_english_comes_back_as_itself():
+    driver = (SOURCE / "workflows/evaluation/driver.py").read_text()
+    for code, (english, _) in catalog().items():
+        if (group := code.partition(".")[0]) in ("output", "driver", "vote"):
+            sent = say(code, **dict.fromkeys(fields_in(english), "7"))
+            assert recognized(sent.en, group) == sent
+        if group == "driver":
+            assert f'f"{english.partition("{")[0]}' in driver, code
+        elif group == "output" and code != "output.not_the_preview":
+            assert runtime_lines(sent.en) == [sent.en], code

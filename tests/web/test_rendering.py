@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from fastapi import Request
 
@@ -21,6 +23,9 @@ def test_the_language_is_the_best_one_accepted(header, language):
 
 def test_every_string_is_in_both_languages():
     assert {tuple(said) for said in rendering.strings().values()} == {("en", "ko")}
+    for key, said in rendering.strings().items():
+        assert set(re.findall("{.*?}", said["en"])) == set(re.findall("{.*?}", said["ko"])), key
+        assert re.search("[가-힣]", said["ko"]), key
 
 
 def test_markdown_gives_structure_but_no_links_or_html():

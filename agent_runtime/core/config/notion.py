@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import AfterValidator, Field
 
 from agent_runtime.core.config.base import Section, Variable
+from agent_runtime.core.sentences import say
 
 
 def _notion_id(given: str) -> str:
@@ -41,12 +42,14 @@ class Statuses(Section):
 
 
 class Headings(Section):
-    now: str = "Now"
-    decisions: str = "Decisions"
-    invariants: str = "Invariants"
-    history: str = "History"
-    archive: str = "Archive"
-    notice: str = "Simdeong rewrites this box. Write your own notes below it."
+    """One that is not set is in the language of the conversation's thread."""
+
+    now: str = say("notion.now").en
+    decisions: str = say("notion.decisions").en
+    invariants: str = say("notion.invariants").en
+    history: str = say("notion.history").en
+    archive: str = say("notion.archive").en
+    notice: str = say("notion.notice").en
 
 
 class Notion(Section):

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
+from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
-from agent_runtime.core.config.notion import Headings, Notion
+from agent_runtime.core.config.notion import Notion
 from agent_runtime.core.schema import Record
+from agent_runtime.core.sentences import Language, Sentence, language_of, say, text_in
+from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.execution import briefing
 from agent_runtime.execution.briefing import DECISIONS
 from agent_runtime.features.notion.blocks import Json, clipped, section, text
@@ -32,20 +35,22 @@ class PageContent(Record):
     has_archive: bool
     thread_url: str | None
     row: dict[str, str]
+    headings: dict[str, str]
 
-    def as_blocks(self, headings: Headings, archive_url: str | None) -> list[Json]:
-        links = [(headings.archive, archive_url), ("Discord", self.thread_url)]
+    def as_blocks(self, archive_url: str | None) -> list[Json]:
+        headings = self.headings
+        links = [(headings["archive"], archive_url), ("Discord", self.thread_url)]
         return [
-            *section(headings.now, [*map(text, self.now)]),
-            *section(headings.decisions, [*map(text, self.decisions)]),
-            *section(headings.invariants, [*map(text, self.invariants)]),
-            *section(headings.history, [text(label, url) for label, url in links if url]),
+            *section(headings["now"], [*map(text, self.now)]),
+            *section(headings["decisions"], [*map(text, self.decisions)]),
+            *section(headings["invariants"], [*map(text, self.invariants)]),
+            *section(headings["history"], [text(label, url) for label, url in links if url]),
         ]
 
 
 def compose(conn: Connection, config: Config, notion: Notion, conversation_id: str) -> PageContent:
     root = conversations.get(conn, conversation_id)
-    family = conversations.family(conn, root.id)
+    family, language = conversations.family(conn, root.id), _language(root)
     ended = search.latest(conn, family, "run", limit=2)
     summaries = search.latest(conn, family, "summary", limit=_SUMMARIES)
     present = [run for each in family for run in runs.unfinished(conn, each)]
@@ -53,7 +58,7 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
     present.sort(key=lambda run: (run.state != "running", run.state == "queued"))
     present += [runs.get(conn, entry.id) for entry in ended[:1]]
 
-    now = [describe(run, 4000) for run in present]
+    now = [describe(run, 4000, language) for run in present]
     # A hand-off summary describes the current state only if no run has ended since.
     if summaries and ended and summaries[0].at > ended[0].at:
         now.append(summaries[0].text.partition(DECISIONS)[0].strip())
@@ -65,12 +70,12 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
     invariants = list(dict.fromkeys(invariants))
     decided = [*search.latest(conn, family, "decision", limit=_MOST_DECISIONS), *summaries]
     place, current = root.place, present[0] if present else None
-    notes = (current.result.summary if current.result else current.prompt) if current else ""
+    notes = (current.result.words if current.result else _request(current)) if current else ""
     in_discord = place and place.guild_id and f"{place.guild_id}/{place.thread_id}"
     return PageContent(
         title=root.title,
         now=_distinct(now),
-        decisions=_distinct(_decisions(decided), besides=invariants)[:_MOST_DECISIONS],
+        decisions=_distinct(_decisions(decided, language), besides=invariants)[:_MOST_DECISIONS],
         invariants=invariants,
         has_archive=len(ended) > 1,
         thread_url=f"https://discord.com/channels/{in_discord}" if in_discord else None,
@@ -82,7 +87,13 @@ def compose(conn: Connection, config: Config, notion: Notion, conversation_id: s
             "priority": notion.priority,
             "group": notion.group or root.project,
             "subgroup": notion.subgroup or root.worker or root.mode,
-            "notes": clipped(notes, 300),
+            "notes": clipped(text_in(language, notes), 300),
+        },
+        headings={
+            name: own
+            if name in notion.headings.model_fields_set
+            else say(f"notion.{name}").text(language)
+            for name, own in notion.headings
         },
     )
 
@@ -94,18 +105,28 @@ def finished_work(conn: Connection, conversation_id: str, after: int) -> tuple[d
     """
     family = conversations.family(conn, conversation_id)
     older = search.latest(conn, family, "run", after=after)[:0:-1]
-    lines = {e.id: f"{e.at:%Y-%m-%d} · {describe(runs.get(conn, e.id), 1500)}" for e in older}
+    language = _language(conversations.get(conn, conversation_id))
+    lines = {
+        e.id: f"{e.at:%Y-%m-%d} · {describe(runs.get(conn, e.id), 1500, language)}" for e in older
+    }
     return lines, max((entry.seq or 0 for entry in older), default=after)
 
 
-def describe(run: Run, width: int) -> str:
+def describe(run: Run, width: int, language: Language) -> str:
     result = run.result
-    state = result.outcome if result else run.state.replace("_", " ")
-    said = (result or run.report).summary
+    state = say(f"outcome.{result.outcome}" if result else f"state.{run.state}").text(language)
+    asked = clipped(text_in(language, _request(run)), 300)
+    said = clipped(text_in(language, (result or run.report).words), width)
     landed = (result.url or result.commit) if result else None
-    return "\n".join(
-        filter(None, (f"[{state}] {clipped(run.prompt, 300)}", clipped(said, width), landed))
-    )
+    return "\n".join(filter(None, (f"[{state}] {asked}", said, landed)))
+
+
+def _request(run: Run) -> Sentence | str:
+    return run.prompt_sentence or run.prompt
+
+
+def _language(conversation: Conversation) -> Language:
+    return language_of(conversation.place.locale if conversation.place else None)
 
 
 def _status(run: Run | None) -> str:
@@ -114,11 +135,11 @@ def _status(run: Run | None) -> str:
     return "in_progress" if run and run.state == "running" else "waiting"
 
 
-def _decisions(entries: Sequence[Entry]) -> Iterable[str]:
+def _decisions(entries: Sequence[Entry], language: Language) -> Iterable[str]:
     """People's votes and what hand-off summaries recorded, newest first."""
     for entry in sorted(entries, key=lambda entry: entry.seq or 0, reverse=True):
         if entry.kind == "decision":
-            yield entry.text
+            yield text_in(language, recognized(entry.text, "vote"))
         else:
             lines = entry.text.partition(DECISIONS)[2].splitlines()
             yield from (_LIST_MARK.sub("", line).strip() for line in lines)

@@ -125,9 +125,11 @@ class PageWriter(AsyncExitStack):
             await self._db.transact(store.save, root, page_id=page_id)
         archive_id = None
         if content.has_archive:
-            archive_id = await self._archive(api, notion, state, page_id, is_retry)
-        body = content.as_blocks(notion.headings, archive_id and pages.url(archive_id))
-        await pages.rewrite(api, page_id, notion.headings.notice, body)
+            archive_id = await self._archive(
+                api, content.headings["archive"], state, page_id, is_retry
+            )
+        body = content.as_blocks(archive_id and pages.url(archive_id))
+        await pages.rewrite(api, page_id, content.headings["notice"], body)
 
         row_id = state.row_id
         if notion.tracker:
@@ -138,7 +140,7 @@ class PageWriter(AsyncExitStack):
         await self._db.transact(_mark_synced, delivery, page_id, row_id)
 
     async def _archive(
-        self, api: Api, notion: Notion, state: SyncState, page_id: str, is_retry: bool
+        self, api: Api, title: str, state: SyncState, page_id: str, is_retry: bool
     ) -> str:
         """Finished work reaches the archive before the rewrite takes it off the page."""
         root = state.conversation_id
@@ -146,7 +148,7 @@ class PageWriter(AsyncExitStack):
         after = state.archived_through if archive_id else 0
         if archive_id is None:
             found = await pages.find(api, page_id) if is_retry else None
-            archive_id = found or await pages.create(api, page_id, notion.headings.archive)
+            archive_id = found or await pages.create(api, page_id, title)
         lines, through = await self._db.read(page_content.finished_work, root, after)
         await pages.archive(api, archive_id, self._runtime.masked(lines), is_retry=is_retry)
         await self._db.transact(store.save, root, archive_id=archive_id, archived_through=through)

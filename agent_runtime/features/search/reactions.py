@@ -5,6 +5,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations.store import PinsChanged, Place
 from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.projects import ProjectRenamed
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.routing import title_of
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.search import index, store
@@ -90,8 +91,11 @@ def _decision_text(approval: Approval, run: Run | None) -> str:
             named = request
     subject = " ".join(named[:300].split())
     votes = [
-        f"{'Approved' if vote.decision == 'approve' else 'Denied'} by {vote.voter.name}"
-        + (f": {vote.reason}" if vote.reason else "")
+        say(
+            f"vote.because.{vote.decision}" if vote.reason else f"vote.plain.{vote.decision}",
+            name=vote.voter.name,
+            reason=vote.reason or "",
+        ).en
         for vote in approval.votes
     ]
     return "\n".join([f"{subject} ({approval.kind})", *votes])

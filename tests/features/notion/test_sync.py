@@ -119,6 +119,21 @@ async def test_the_page_is_rewritten_with_the_present_first(tmp_path, database_u
         assert (await desk.db.read(store.of, desk.conversation)).synced_at
 
 
+async def test_a_korean_threads_page_is_korean_but_for_the_teams_own_headings(tmp_path):
+    async with opened(tmp_path, headings={"invariants": "Rules"}) as desk:
+        run, config = await desk.ask("수수료 인상"), desk.runtime.config
+        place = conversations.Place(channel_id="1", thread_id="2", locale="ko")
+        await desk.db.transact(conversations.update, desk.conversation, place=place)
+        approval = await desk.db.transact(lifecycle.await_approval, config, run, A_CHANGE)
+        await desk.db.transact(lifecycle.decide, config, LEE, approval.id, "deny", "비쌈")
+        assert await desk.sync() is None
+
+        now, denied, decisions, decision, invariants = desk.lines[:5]
+        assert (now, decisions, invariants) == ("현재 상황", "결정 사항", "Rules")
+        assert denied == f"[거절됨] 수수료 인상\n{LEE.name} 님이 거절했습니다: 비쌈"
+        assert decision.endswith(f"\n{LEE.name} 님 거절: 비쌈")
+
+
 async def test_the_row_follows_the_work_in_the_teams_own_words(tmp_path):
     names = {"properties": {"status": "상태", "subgroup": ""}, "statuses": {"done": "완료"}}
     async with opened(tmp_path, group="Pay, core", **names) as desk:
