@@ -143,6 +143,8 @@ EngineEvent = Accepted | Activity | Spent | Alive
 class Permission:
     granted: bool
     reason: str = ""
+    sentence: Sentence | None = None
+    """The `reason` as people are told it."""
 
 
 @dataclass(frozen=True)

@@ -106,14 +106,15 @@ class JobTurnHandler:
             sentence=ruling.sentence,
         )
         if ruling.decision == "ask" and self._attended:
-            refusal = await self.ask_approval(details, say("gate.needs.rule", rule=ruling.rule))
-            reason = str(refusal or "")
+            permission = await self.ask_approval(details, say("gate.needs.rule", rule=ruling.rule))
         else:
             denied = say("gate.denied", rule=ruling.rule)
-            refusal, reason = joined(denied, ruling.sentence), f"{denied} {ruling.reason}"
-        asked = details.model_dump(exclude={"sentence"})
-        self._job.log("gate", **asked, granted=not refusal, text=reason, sentence=refusal)
-        return Permission(not refusal, reason)
+            permission = Permission(
+                False, f"{denied} {ruling.reason}", joined(denied, ruling.sentence)
+            )
+        entry = dict(details) | {"sentence": permission.sentence}
+        self._job.log("gate", **entry, granted=permission.granted, text=permission.reason)
+        return permission
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if not self._can_act or (tool := self._tools.get(name)) is None:
@@ -173,8 +174,8 @@ class JobTurnHandler:
             finally:
                 self._job.open_waits -= 1
 
-    async def ask_approval(self, details: Details, needed: Sentence) -> Sentence | None:
-        """Blocks the turn until people decide. Returns None, or a refusal opening with `needed`."""
+    async def ask_approval(self, details: Details, needed: Sentence) -> Permission:
+        """Blocks the turn until people decide. The reason for a refusal starts with `needed`."""
         job = self._job
         await job.runtime.secrets.learn(
             "\n".join(map(str, details.model_dump(mode="json").values()))
@@ -188,11 +189,13 @@ class JobTurnHandler:
             approval = await job.db.until(topic, lambda conn: approvals.settled(conn, asked.id))
         assert approval
         if approval.state == "approved":
-            return None
+            return Permission(True)
         if denial := approval.denial:
             why = denial.reason and say("gate.refused.reason", reason=denial.reason)
-            return joined(say("gate.refused.by", needed=needed, name=denial.voter.name), why)
-        return say("gate.refused.unanswered", needed=needed)
+            refusal = joined(say("gate.refused.by", needed=needed, name=denial.voter.name), why)
+        else:
+            refusal = say("gate.refused.unanswered", needed=needed)
+        return Permission(False, refusal.en, refusal)
 
 
 def _describe(action: Action) -> str:

@@ -38,13 +38,16 @@ async def _request_host(job: Job, asked: MoreHosts) -> str:
     job.memo.host_requests += 1
     reason = job.with_root_paths(asked.reason)
     details = HostDetails(hosts=tuple(wanted), reason=reason, worker=job.run.worker)
-    refusal = await current_turn.get().ask_approval(details, say("gate.needs.approval"))
+    permission = await current_turn.get().ask_approval(details, say("gate.needs.approval"))
     names = ", ".join(wanted)
     job.log(
-        "host", text=say("gate.hosts.refused" if refusal else "gate.hosts.allowed", hosts=wanted)
+        "host",
+        text=say(
+            "gate.hosts.allowed" if permission.granted else "gate.hosts.refused", hosts=wanted
+        ),
     )
-    if refusal:
-        raise Forbidden(f"{refusal} Go on without it, or say what is missing.")
+    if not permission.granted:
+        raise Forbidden(f"{permission.reason} Go on without it, or say what is missing.")
     job.memo.hosts += tuple(wanted)
     await job.save()
     return f"Approved: in this run, commands can reach {names}. Run yours again."

@@ -8,7 +8,7 @@ from string import Formatter
 import pytest
 
 import agent_runtime
-from agent_runtime.core.causes import runtime_lines
+from agent_runtime.core.causes import readable, runtime_lines
 from agent_runtime.core.secrets import MASK, Secrets
 from agent_runtime.core.sentences import catalog, edited, first_few, joined, say, together
 from agent_runtime.core.sentences.recognizing import recognized
@@ -99,6 +99,13 @@ def test_an_agents_words_stay_as_they_are_beside_a_sentence():
     assert both.ko == "Raised it.\n파일을 복원했습니다. 반영할 변경은 없습니다."
     assert edited(both, lambda text: text[-4:]).en == "and."
     assert together(["Raised it.", "", "Twice."], " ") == "Raised it. Twice."
+
+
+def test_a_field_does_not_keep_what_an_edit_took_out():
+    coloured = say("ending.denied.because", name="Ada", reason="ab\x1b[0mcd")
+    plain = edited(coloured, readable)
+
+    assert (plain.ko, plain.fields) == ("Ada 님이 거절했습니다: abcd", {"name": "Ada"})
 
 
 @pytest.mark.parametrize(

@@ -50,10 +50,19 @@ def together(parts: Sequence[Sentence | str | None], by: str) -> Sentence | str:
 
 
 def edited(words: Sentence | str, edit: Callable[[str], str]) -> Sentence | str:
-    """Applies a function on text, such as one that shortens it, to each language."""
+    """Applies a function on text, such as one that shortens it, to each language.
+
+    A field that is no longer in the text is dropped, so that it cannot show what was taken out.
+    """
     if isinstance(words, str):
         return edit(words)
-    return words.model_copy(update={"en": edit(words.en), "ko": edit(words.ko)})
+    english = edit(words.en)
+    fields = {
+        name: value
+        for name, value in words.fields.items()
+        if isinstance(value, int | float) or str(_worded(value, "en")) in english
+    }
+    return Sentence(code=words.code, fields=fields, en=english, ko=edit(words.ko))
 
 
 def text_in(language: Language, words: Sentence | str) -> str:
