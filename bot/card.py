@@ -39,6 +39,10 @@ class Card:
     ping_roles: Sequence[str] = ()
     # Only updates an existing message. If there is none, nothing is sent.
     edit_only: bool = False
+    # Deletes the existing message. One that starts a forum post must stay, and gets the text.
+    obsolete: bool = False
+    # An edit changes only the controls. It is for text that takes several messages.
+    keeps_text: bool = False
     # Sends it to this thread, in place of the one that its delivery names.
     thread_id: int | None = None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import convert
 
-from bot.models import Approval, Approvers, Parcel, Question, Run
+from bot.models import Approval, Approvers, NextSteps, Parcel, Question, Run
 from bot.strings import Strings
 
 
@@ -30,6 +30,7 @@ class Delivery:
     approval: Approval | None
     question: Question | None
     approvers: Approvers | None
+    next_steps: NextSteps | None = None
 
     @classmethod
     def parse(cls, item: object) -> "Delivery":
@@ -52,6 +53,7 @@ class Delivery:
             approval=parcel.approval,
             question=parcel.question,
             approvers=parcel.approvers,
+            next_steps=parcel.next_steps,
         )
 
     @property

@@ -261,6 +261,14 @@ class Offer(Struct, kw_only=True):
     paths: list[str] = field(default_factory=list)
 
 
+class OpenOffer(Struct, kw_only=True):
+    id: str
+    worker: str
+    task: str
+    has_edits: bool
+    paths: list[str] = field(default_factory=list)
+
+
 class Pasted(Struct, kw_only=True):
     text: str
     kind: str | None = None
@@ -348,6 +356,13 @@ class SuspectedSecret(Struct, kw_only=True):
     rule: str
     excerpt: str
     own: bool
+
+
+class Taken(Struct, kw_only=True):
+    action: str
+    run_id: str
+    by: Person
+    worker: str | None
 
 
 class UploadedEvidence(Struct, kw_only=True):
@@ -550,6 +565,16 @@ class Intake(Struct, kw_only=True):
     attachments: list[str | UploadedEvidence] = field(default_factory=list)
     project: str | None = None
     discord: DiscordOrigin | None = None
+
+
+class NextSteps(Struct, kw_only=True):
+    actions: list[str] = field(default_factory=list)
+    in_scope: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    offers: list[OpenOffer] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    taken: list[Taken] = field(default_factory=list)
+    moved_on: bool = False
 
 
 class HitPage(Struct, kw_only=True):
@@ -838,6 +863,7 @@ class Result(Struct, kw_only=True):
     usage: Usage = field(default_factory=lambda: convert({}, type=Usage))
     usage_limit: UsageLimit | None = None
     code: str | None = None
+    reply: str = ""
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False
@@ -992,6 +1018,7 @@ class Parcel(Struct, kw_only=True):
     question: Question | None
     approvers: Approvers | None
     link: str | None
+    next_steps: NextSteps | None = None
 
 
 class Waived(Struct, kw_only=True):

@@ -54,7 +54,10 @@ class Posting:
 
     async def _edit(self, channel_id: int, message_id: int) -> None:
         message = self.client.get_partial_messageable(channel_id).get_partial_message(message_id)
-        content = self._pieces()[-1]
+        if self.card.obsolete and message_id != channel_id:
+            await message.delete()
+            return
+        content = discord.utils.MISSING if self.card.keeps_text else self._pieces()[-1]
         try:
             await message.edit(content=content, view=self.card.view())
         except discord.HTTPException as error:
@@ -129,7 +132,7 @@ class Posting:
             sent = await self._already_sent(channel) if self.delivery.attempts > 1 else {}
         if last in sent:
             # It may show an earlier revision.
-            if self.delivery.revision > 1:
+            if self.delivery.revision > 1 or self.card.obsolete:
                 await self._edit(channel_id, sent[last])
             return sent[last]
         if self.card.edit_only:

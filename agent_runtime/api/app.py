@@ -14,6 +14,7 @@ from agent_runtime.api import (
     discord,
     events,
     links,
+    next_steps,
     openapi,
     operations,
     problems,
@@ -32,6 +33,7 @@ from agent_runtime.web import downloads, pages
 
 _V1 = (
     runs,
+    next_steps,
     attachments,
     approvals,
     changes,

@@ -26,6 +26,8 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
 from agent_runtime.runs.run import Run
 from agent_runtime.web.links import run_link
+from agent_runtime.workflows import next_steps
+from agent_runtime.workflows.next_steps import NextSteps
 from approval_store import Approval
 
 router = APIRouter(tags=["discord"])
@@ -58,6 +60,8 @@ class Parcel(BaseModel):
     question: Question | None
     approvers: Approvers | None
     link: str | None
+    next_steps: NextSteps | None = None
+    """With a result, and with an approval of a run."""
 
 
 class Acknowledgement(Input):
@@ -156,6 +160,10 @@ def _pack(conn: Connection, runtime: Runtime, delivery: store.Delivery) -> Parce
         delivery.payload.get, ("run_id", "approval_id", "question_id")
     )
     run = runs.get(conn, run_id) if run_id else None
+    if run and (delivery.kind, run.state) == ("status", "finished"):
+        # The run may have ended since the lease. Its message is then deleted once, not twice.
+        delivery = store.get(conn, delivery.id)
+    has_buttons = delivery.kind in ("result", "approval")
     return Parcel(
         **delivery.model_dump(),
         place=Place(**delivery.address),
@@ -164,6 +172,7 @@ def _pack(conn: Connection, runtime: Runtime, delivery: store.Delivery) -> Parce
         question=questions.get(conn, question_id) if question_id else None,
         approvers=_approvers(runtime.config, delivery.project) if approval_id else None,
         link=run_link(runtime, run) if run else None,
+        next_steps=next_steps.of(conn, runtime, run) if run and has_buttons else None,
     )
 
 

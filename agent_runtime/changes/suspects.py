@@ -54,6 +54,11 @@ def waive(conn: Connection, waiver: Waiver) -> None:
     conn.execute(suspects.update().filter_by(id=waiver.id), {"waiver": waiver})
 
 
+def not_waived(conn: Connection, run: Run) -> tuple[SuspectedSecret, ...]:
+    waived = waivers(conn, run.project) if run.report.suspects else {}
+    return tuple(s for s in run.report.suspects if get(conn, s.id).fingerprint not in waived)
+
+
 def waivers(conn: Connection, project: str) -> dict[str, Waiver]:
     """The project's waivers, by fingerprint."""
     query = select(suspects.c.fingerprint, suspects.c.waiver).filter_by(project=project)

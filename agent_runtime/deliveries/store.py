@@ -133,6 +133,12 @@ def revise(conn: Connection, destination: str, slot: str) -> None:
         _update(conn, row.id, revision=row.revision + 1, due_at=row.due_at or now())
 
 
+def payload_of(conn: Connection, destination: str, slot: str) -> dict[str, Any] | None:
+    """None if there is no delivery with this `slot`, or retention has removed it."""
+    row = conn.execute(_BY_SLOT, {"slot": f"{destination}:{slot}"}).first()
+    return dict(row.payload) if row else None
+
+
 def withdraw(conn: Connection, destination: str, slot: str) -> bool:
     """Deletes a delivery that no sender has taken yet. Returns False if one has."""
     row = conn.execute(_BY_SLOT, {"slot": f"{destination}:{slot}"}).first()

@@ -70,6 +70,10 @@ def conversation_for(
     A session and a checkout serve one worker and one kind of work. So a request for another worker
     or kind goes to a child conversation, which is shown in the same thread.
     """
+    if known and known.worker and known.worker not in runtime.config.projects[project].workers:
+        # Its worker was removed. The conversation and its files go to the next one that is named.
+        conversations.update(conn, known.id, worker=None)
+        known = known.model_copy(update={"worker": None})
     mode, worker = _mode_and_worker(runtime.config.projects[project], request, known)
     if known is None:
         title = title_of(runtime, request.topic or request.prompt)

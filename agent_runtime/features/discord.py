@@ -4,11 +4,15 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import NoticePosted
 from agent_runtime.deliveries import store
-from agent_runtime.deliveries.discord import DISCORD, project_channel, show
+from agent_runtime.deliveries.discord import DISCORD, project_channel, redraw, show
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.runs.events import ApprovalEvent, RunEvent
+from agent_runtime.runs import approvals, follow_ups
+from agent_runtime.runs.events import ApprovalEvent, RunEvent, RunFinished, RunStarted
+from agent_runtime.runs.follow_ups import RunFollowedUp
 from agent_runtime.runs.questions import QuestionEvent
+from agent_runtime.runs.run import Run
+from agent_runtime.workflows import next_steps
 
 # An answer that comes sooner than this needs no status message.
 _STATUS_DELAY = 1.0
@@ -24,6 +28,31 @@ def post_run(conn: Connection, runtime: Runtime, event: RunEvent) -> None:
         show(conn, run.place, run.project, "status", run.id, payload, _STATUS_DELAY)
     kind = runtime.kinds.get(run.kind)
     if run.state == "finished" and (kind is None or kind.posts_result):
+        _show_result(conn, runtime, run)
+
+
+def redraw_buttons(
+    conn: Connection, runtime: Runtime, event: RunStarted | RunFinished | RunFollowedUp
+) -> None:
+    """Edits the cards whose buttons have changed, however those were used or overtaken."""
+    if event.run.place is None:
+        return
+    here = event.run.conversation_id
+    affected = follow_ups.recent_with_a_way_on(conn, here)
+    if isinstance(event, RunFollowedUp):
+        affected += [event.run, *follow_ups.with_offers(conn, here)]
+    for run in {each.id: each for each in affected}.values():
+        if run.state != "finished":
+            for approval in approvals.pending(conn, run.id):
+                redraw(conn, "approval", approval.id)
+        elif (shown := store.payload_of(conn, DISCORD, f"result:{run.id}")) is not None:
+            _show_result(conn, runtime, run, shown)
+
+
+def _show_result(conn: Connection, runtime: Runtime, run: Run, shown: object = None) -> None:
+    steps = next_steps.of(conn, runtime, run)
+    buttons = [*steps.actions, *(offer.id for offer in steps.offers), *steps.suspects]
+    if (payload := {"run_id": run.id, "buttons": buttons}) != shown:
         show(conn, run.place, run.project, "result", run.id, payload)
 
 
@@ -45,4 +74,4 @@ def post_notice(conn: Connection, runtime: Runtime, event: NoticePosted) -> None
     show(conn, where.place, where.project, "notice", event.logged.id, event.notice)
 
 
-FEATURE = Feature(reactions=[post_run, post_approval, post_question, post_notice])
+FEATURE = Feature(reactions=[post_run, redraw_buttons, post_approval, post_question, post_notice])

@@ -17,6 +17,7 @@ Owned = Literal[
     "approval",
     "conversation",
     "investigation",
+    "offer",
     "project",
     "question",
     "run",

@@ -24,13 +24,23 @@ def once(conn: Connection, caller: str, key: str | None, body: str, make: Callab
     """Calls `make` only the first time that this caller sends this key. Returns the id it made."""
     if key is None:
         return make()
-    row = {"id": _hash(f"{caller}\n{key}"), "fingerprint": _hash(body)}
+    row = {"id": _id(caller, key), "fingerprint": _hash(body)}
     if (first := conn.execute(_BY_ID, row).first()) is None:
         conn.execute(_INSERT, {**row, "subject": (subject := make())})
         return subject
     if first.fingerprint != row["fingerprint"]:
         raise Conflict(say("refusal.key_reused"), code="key_reused")
     return str(first.subject)
+
+
+def made_for(conn: Connection, caller: str, key: str) -> str | None:
+    """The id that `once` made for this key, if it was ever sent."""
+    first = conn.execute(_BY_ID, {"id": _id(caller, key)}).first()
+    return str(first.subject) if first else None
+
+
+def _id(caller: str, key: str) -> str:
+    return _hash(f"{caller}\n{key}")
 
 
 def _hash(text: str) -> str:

@@ -36,6 +36,7 @@ def finish(
     stop_asking(conn, run, approvals.void_reason(code or outcome, summary or ""))
     result = Result(
         **dict(run.report) | ({} if summary is None else summarized(summary)),
+        reply="" if summary is None or outcome == "succeeded" else run.report.summary,
         outcome=outcome,
         code=code,
         resumable=outcome in _RESUMABLE and step_can_resume and code != "nothing_to_land",

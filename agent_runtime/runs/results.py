@@ -262,6 +262,8 @@ class Result(Report):
     outcome: Outcome
     code: str | None = None
     """A stable name for the cause, where the outcome alone does not give it."""
+    reply: str = ""
+    """What the agent said, if the run did not succeed and `summary` says why instead."""
     resumable: bool = False
     overridable: bool = False
     reopenable: bool = False

@@ -60,6 +60,17 @@ class WantedPaths(Record):
     reason: str
 
 
+class RefusedEdits(Record):
+    """What can become of a change that the diff guard blocked for its paths."""
+
+    in_scope: tuple[str, ...]
+    """The changed files that could land by themselves."""
+    paths: tuple[str, ...]
+    """The paths with which the whole change would pass. Empty if no approval could make it."""
+    offers: tuple[str, ...]
+    """The ids of the offers that hand refused edits to their owners."""
+
+
 class Memo(BaseModel):
     """A run's private state, for its later steps and for runs that continue its work.
 
@@ -91,7 +102,7 @@ class Memo(BaseModel):
     files: Files | None = None
     """Set while the agent can write: the starting point for a snapshot after a crash."""
     proposal: Diff | None = None
-    """Another worker's proposed edits, to apply before the first turn."""
+    """Edits to apply before the next turn: another worker's, or its own that were refused."""
     wanted: WantedPaths | None = None
     """Paths outside the scope that are requested and not yet approved."""
     planning: bool = False
@@ -102,6 +113,7 @@ class Memo(BaseModel):
     """The id of the approval with which people started this run's plan."""
     follow_up: bool = False
     """The run goes on with earlier work, as a reply does, and is no new task."""
+    refused: RefusedEdits | None = None
     repaired: bool = False
     """The one turn for repairing a diff guard violation has been used."""
     steered_by: tuple[Person, ...] = ()

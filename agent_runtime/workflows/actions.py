@@ -13,7 +13,7 @@ from agent_runtime.conversations.store import Conversation, Pin, PinsChanged
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound
 from agent_runtime.core.schema import new_id
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, language_of, say
 from agent_runtime.execution import briefing, routing
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Finish
@@ -22,10 +22,11 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.runs import idempotency, lifecycle, offers, questions
+from agent_runtime.runs import follow_ups, lifecycle, offers, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.questions import Question
 from agent_runtime.runs.run import LAND, Diff, Memo, Run, WantedPaths
+from agent_runtime.workflows import scope_changes, unblocking
 from agent_runtime.workflows.landing import authors
 from agent_runtime.workflows.options import is_lead
 
@@ -100,8 +101,7 @@ def resume(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
     without_worker = run.kind == "code" and run.worker is None
     if not (again and run.result and run.result.resumable) or without_worker:
         raise Conflict(say("refusal.not_resumable"), code="not_resumable")
-    made = idempotency.once(conn, "resume", run.id, "", lambda: again(conn, runtime, actor, run).id)
-    return runs.get(conn, made)
+    return follow_ups.once(conn, run, "resume", lambda: again(conn, runtime, actor, run))
 
 
 def answer(
@@ -126,20 +126,26 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
     source = runs.get(conn, offer.run_id)
     project = roles.require_runner(runtime.config, actor, source.project)
 
-    def start() -> str:
+    def start() -> Run:
+        if unblocking.is_asked_for(conn, source, offer.id):
+            raise Conflict(say("follow_up.asked_for"), code="moved_on")
         known = conversations.get(conn, source.conversation_id)
         conversation = routing.child_of(conn, actor, known, "code", offer.worker)
-        scope = scope_for(project, offer.worker)
-        memo = _proposal_memo(offer.diff, offer.paths, scope, source) if offer.diff else Memo()
+        scope, memo = scope_for(project, offer.worker), Memo()
+        task: Sentence | str = offer.task
+        if offer.diff:
+            memo = _proposal_memo(offer.diff, offer.paths, scope, source)
+            # An earlier release stored the agent's instructions as the task.
+            task = scope_changes.task_for_edits(source, offer.paths)
         plan = Plan("code", "code", scope, memo=memo)
-        run = enqueue(conn, runtime, actor, conversation, plan, offer.task, parent_id=source.id)
+        run = enqueue(conn, runtime, actor, conversation, plan, task, parent_id=source.id)
         if is_lead(source):
             receipts.expect(
                 conn, Receipt(run_id=run.id, conversation_id=known.id, resume_required=True)
             )
-        return run.id
+        return run
 
-    return runs.get(conn, idempotency.once(conn, "accept", offer.id, "", start))
+    return follow_ups.once(conn, source, "accept", start, offer.id)
 
 
 def _proposal_memo(edits: Diff, paths: Sequence[str], scope: Scope, source: Run) -> Memo:
@@ -147,7 +153,8 @@ def _proposal_memo(edits: Diff, paths: Sequence[str], scope: Scope, source: Run)
     memo = Memo(proposal=edits)
     if beyond := [path for path in paths if scope.judge(path).access != "write"]:
         scope.granting(beyond)  # A bad path is refused now, before anyone is asked.
-        reason = f"{source.worker} proposed edits there, which {scope.worker} may not write."
+        why = say("offer.beyond_scope", proposer=source.worker or "", worker=scope.worker or "")
+        reason = why.text(language_of(source.place.locale if source.place else None))
         memo.wanted = WantedPaths(paths=tuple(beyond), reason=reason)
     return memo
 

@@ -36,6 +36,7 @@ async def code(job: Job) -> Ending:
     await scope_changes.apply_grant(job)
     if approval := scope_changes.scope_request(job):
         return approval
+    await scope_changes.explain_proposal(job)
     await stacking.leave_deleted_branches(job)
 
     scope, worker = job.scope, job.worker

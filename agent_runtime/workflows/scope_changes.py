@@ -1,24 +1,37 @@
 """Changes outside a worker's scope: repair turns, blocking, proposals and extra paths."""
 
+from collections.abc import Collection, Sequence
+
 from pydantic import BaseModel, Field
 
 from agent_runtime.changes import suspects
+from agent_runtime.conversations import notes
 from agent_runtime.core.errors import Forbidden, Invalid, SimdeongError
-from agent_runtime.core.sentences import Sentence, joined, say, together
+from agent_runtime.core.sentences import Sentence, first_few, joined, say, together
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.run_checkout import RunCheckout, changed_paths
-from agent_runtime.policy.scopes import scope_for
+from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import ScopeDetails, details_of
 from agent_runtime.runs.results import Proposal, Violation
-from agent_runtime.runs.run import Diff, WantedPaths
+from agent_runtime.runs.run import Diff, RefusedEdits, Run, WantedPaths
+from agent_runtime.workspace import trees
 from agent_runtime.workspace.guard import Judgement
+from agent_runtime.workspace.repository import Repository
 
 _LISTED = 20
 _MOST_PROPOSALS = 10
 _MOST_SUSPECTS = 25
+_MOST_PATHS = 50
+_NAMED = 5
+_SCOPE_RULES = ("writeAllowlist", "protected")
+_PROPOSED = (
+    "Another worker proposes edits to your files. They are applied in your checkout (see "
+    "`git diff`). Check them, and keep, correct or undo them. The request that follows was that "
+    "worker's: it explains the edits, and the rest of it is not your task."
+)
 
 
 def repairable(judgement: Judgement) -> bool:
@@ -32,7 +45,8 @@ def repair_prompt(judgement: Judgement) -> str:
         f"The diff guard refuses these changes:\n{_listed(judgement)}\n"
         "Put them right. Outside your scope, restore what you edited or deleted and remove what "
         "you added, or call request_scope if the task cannot do without it. Keep the rest of your "
-        "work. This is your only repair turn. If any of them stays, nothing lands."
+        "work. This is your only repair turn. If any of them stays, nothing lands, and "
+        "people decide how to go on: end your reply by telling them why it has to stay."
     )
 
 
@@ -49,10 +63,50 @@ async def block(workdir: RunCheckout, judgement: Judgement) -> Finish:
     rules = {violation.rule for violation in judgement.violations}
     if rules.isdisjoint({"secret", "limit"}):
         await split_off_proposals(workdir, judgement)
+        if rules.isdisjoint({"conflict", "lfs"}):
+            await _record_refused(job, judgement, everything)
     # A change that may yet be waived keeps its proposals.
     elif rules != {"secret"} or any(each.own for each in judgement.suspects):
         await workdir.continue_from(judgement.tree)
     return Finish("blocked", say("ending.blocked", violations=_listed(judgement)))
+
+
+async def _record_refused(job: Job, judgement: Judgement, everything: Diff) -> None:
+    """Notes what people could land or ask for, and offers the refused edits to their owners."""
+    violations, changed = judgement.violations, set(job.report.changed_files)
+    refused = [each for each in violations if each.rule.partition(":")[0] in _SCOPE_RULES]
+    # Where a file takes the place of a folder, no part of the edits stands by itself.
+    if changed & trees.folders(changed):
+        refused = []
+    refused = [each for each in refused if _can_be_granted(job.scope, each.path)]
+    earlier = set(job.report.offers)
+    for owner in dict.fromkeys(each.owner for each in refused if each.owner):
+        paths = tuple(each.path for each in refused if each.owner == owner)
+        await _offer_edits(job, owner, paths, await part_of(job.repository, everything, paths))
+    would_pass = len(violations) == len(refused) <= _MOST_PATHS
+    job.memo.refused = RefusedEdits(
+        in_scope=tuple(change.path for change in judgement.changes),
+        paths=tuple(each.path for each in refused) if would_pass else (),
+        offers=tuple(each.id for each in job.report.offers if each not in earlier),
+    )
+
+
+def _can_be_granted(scope: Scope, path: str) -> bool:
+    """Not a name that was changed to be printable, or that would grant more than itself."""
+    if "*" in path or "\\" in path:
+        return False
+    try:
+        return scope.granting([path]).judge(path).access == "write"
+    except Invalid:
+        return False
+
+
+async def part_of(repository: Repository, diff: Diff, paths: Collection[str]) -> Diff:
+    """The diff's edits to these paths alone."""
+    git, base = repository.git, await repository.tree_of(diff.base)
+    edits = await trees.edits(git, base, diff.tree)
+    tree = await trees.graft(git, base, (edit.new for edit in edits if edit.path in paths))
+    return Diff(base=diff.base, tree=tree)
 
 
 async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> None:
@@ -62,14 +116,26 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
         listed = (*job.report.proposals, Proposal(owner=proposal.owner, paths=paths))
         job.update_report(proposals=tuple(dict.fromkeys(listed)))
         if proposal.owner:
-            await job.repository.keep(job.conversation.id, proposal.tree)
-            task = (
-                f"{job.run.worker} proposes edits to {', '.join(paths)}. They are applied in your "
-                "checkout (see `git diff`). Check them, and keep, correct or undo them.\n\n"
-                f"The request behind them: {job.run.prompt}"
-            )
-            await job.offer(proposal.owner, task, paths, Diff(base=base, tree=proposal.tree))
+            await _offer_edits(job, proposal.owner, paths, Diff(base=base, tree=proposal.tree))
     await workdir.continue_from(judgement.tree)
+
+
+async def _offer_edits(job: Job, owner: str, paths: tuple[str, ...], edits: Diff) -> None:
+    await job.repository.keep(job.conversation.id, edits.tree)
+    await job.offer(owner, task_for_edits(job.run, paths).en, paths, edits)
+
+
+def task_for_edits(proposer: Run, paths: Sequence[str]) -> Sentence:
+    """The request of the run that takes the edits over, which people read too."""
+    named, worker = first_few(paths, _NAMED), proposer.worker or ""
+    request = proposer.prompt_sentence or proposer.prompt
+    return say("offer.edits", worker=worker, paths=named, request=request)
+
+
+async def explain_proposal(job: Job) -> None:
+    """Tells the owner's agent what to do with the edits that come with its request."""
+    if job.memo.proposal and job.run.parent_id and not job.memo.begun:
+        await job.db.transact(notes.leave, job.conversation.id, _PROPOSED)
 
 
 async def inherit_proposals(job: Job) -> None:
@@ -128,7 +194,9 @@ async def _propose_handoff(job: Job, asked: HandOff) -> str:
 
 
 class MorePaths(BaseModel):
-    paths: list[str] = Field(min_length=1, max_length=50, description="From the repository's root.")
+    paths: list[str] = Field(
+        min_length=1, max_length=_MOST_PATHS, description="From the repository's root."
+    )
     reason: str = Field(max_length=2000, description="Why the task needs them.")
 
 

@@ -1,6 +1,7 @@
 """Approval cards. All that is being approved is in the message's text, or attached in full."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from discord import ButtonStyle
 from msgspec import convert
@@ -8,6 +9,7 @@ from msgspec import convert
 from bot import patches
 from bot.card import CARD_LIMIT, Card, Upload, button, link_button
 from bot.cards.land import land_body, land_controls
+from bot.cards.offers import Remaining
 from bot.cards.parts import dotted, fitted, lines, listed, when, who
 from bot.models import (
     Approval,
@@ -51,6 +53,7 @@ def approval_card(
     files: Sequence[Upload] = (),
     task: str | None = None,
     notes: Callable[[int], str] = lambda rows: "",
+    remaining: Remaining | None = None,
 ) -> Card:
     """`notes` gives further lines, for a number of rows."""
     pending, details = approval.state == "pending", details_of(approval)
@@ -65,8 +68,10 @@ def approval_card(
     if isinstance(details, LandDetails):
         # Once it is settled, the card is a record and can be brief.
         most, diffs = 10 if pending else 3, patches.parse(patch.encode(errors="replace"))
-        text = fitted(lambda rows: framed(land_body(t, details, diffs, min(rows, most)), rows))
-        controls = land_controls(t, approval, details)
+        left = remaining or Remaining()
+        body = partial(land_body, t, details, diffs, left)
+        text = fitted(lambda rows: framed(body(min(rows, most)), rows))
+        controls = land_controls(t, approval, details, left)
     else:
         facts, exact = _request(t, details)
         room = CARD_LIMIT - length(framed(facts, 3)) - 4
@@ -110,7 +115,21 @@ def _heading(t: Strings, approval: Approval, details: Details, task: str | None,
         named = t("approval.others", people=named, count=more)
     asked = t("approval.requester", person=named)
     why = _why_void(t, approval.void_reason, rows) if approval.void_reason else None
-    return lines(title, f"-# {dotted(code(scope, 60), asked)}", task, why)
+    return lines(
+        title, f"-# {dotted(code(scope, 60), asked)}", task, why, _undecided(t, approval, rows)
+    )
+
+
+def _undecided(t: Strings, approval: Approval, rows: int) -> str | None:
+    """What became of a request that was not approved, and how to go on."""
+    if approval.state in ("pending", "approved") or (key := f"undecided.{approval.kind}") not in t:
+        return None
+    if approval.kind == "external" or approval.void_reason or not rows:
+        return t(key)
+    in_turn = approval.kind in ("command", "host")
+    if in_turn and approval.state == "voided":
+        return f"{t(key)} {t('undecided.turn_ended')}"
+    return f"{t(key)} {t('undecided.agent_told' if in_turn else 'undecided.see_result')}"
 
 
 def _why_void(t: Strings, reason: VoidReason, rows: int) -> str:

@@ -9,27 +9,25 @@ from bot.cards import message, parts
 from bot.cards.checks import check_lines
 from bot.cards.files import file_lines, files_of, small_diff, totals
 from bot.cards.history import history_lines
-from bot.cards.parts import dotted, lines, listed
-from bot.models import Approval, LandDetails, Offer
+from bot.cards.offers import Remaining, offer_buttons, offer_lines
+from bot.cards.parts import dotted, lines
+from bot.models import Approval, LandDetails
 from bot.patches import FileDiff
 from bot.strings import Strings
-from bot.text.markup import code, quote
+from bot.text.markup import code
 
 
-def land_body(t: Strings, details: LandDetails, diffs: Sequence[FileDiff], rows: int) -> str:
+def land_body(
+    t: Strings, details: LandDetails, diffs: Sequence[FileDiff], remaining: Remaining, rows: int
+) -> str:
     files, below = files_of(details), details.stacked_on
     target = t(f"approval.land.{details.land}", branch=code(details.branch, 40))
-
-    def offer(found: Offer) -> str:
-        left = t("approval.left", worker=code(found.worker, 40))
-        return lines(left, quote(found.task, 20 + 10 * rows, 1))
-
     return lines(
         message.message_lines(t, details, rows),
         history_lines(t, details, rows),
         check_lines(t, details.checks, rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
-        listed(t, details.offers, offer, rows) if rows else None,
+        offer_lines(t, remaining, rows, "approval.left") if rows else None,
         dotted(totals(t, files), target),
         below and t("approval.stacked", commit=code(below[:8])),
         file_lines(t, files, rows),
@@ -38,7 +36,9 @@ def land_body(t: Strings, details: LandDetails, diffs: Sequence[FileDiff], rows:
     )
 
 
-def land_controls(t: Strings, approval: Approval, details: LandDetails) -> list[Control]:
+def land_controls(
+    t: Strings, approval: Approval, details: LandDetails, remaining: Remaining
+) -> list[Control]:
     """The buttons that only show more stay on a settled card."""
     since = details.since_last
     reading = [
@@ -54,5 +54,5 @@ def land_controls(t: Strings, approval: Approval, details: LandDetails) -> list[
         button(t("land.edit"), f"edit:{approval.id}"),
         button(t("approval.deny"), f"deny:{approval.id}", ButtonStyle.danger),
         *reading,
-        *parts.offer_buttons(t, details.offers, ButtonStyle.secondary),
+        *offer_buttons(t, remaining, ButtonStyle.secondary),
     ]

@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from discord import ButtonStyle
 from msgspec import convert
 
-from bot.card import CARD_LIMIT, Control, button
-from bot.models import Author, Finding, LandDetails, Offer, Person, Result, Run, WriteOptions
+from bot.card import CARD_LIMIT
+from bot.models import Author, Finding, LandDetails, Person, Result, Run, WriteOptions
 from bot.strings import Strings
 from bot.text.markup import code, length, plain, quote
 
 T = TypeVar("T")
 
-# Three of a message's five rows of buttons.
-_MOST_OFFERS = 15
 _SEVERITIES = {"blocker": "🔴", "warning": "🟡", "note": "🔹"}
 
 
@@ -82,13 +79,6 @@ def amount(number: float) -> str:
         if number >= size:
             return f"{number / size:.1f}{unit}"
     return f"{number:.0f}"
-
-
-def offer_buttons(t: Strings, offers: Sequence[Offer], style: ButtonStyle) -> list[Control]:
-    return [
-        button(t("result.accept", worker=offer.worker), f"offer:{offer.id}", style)
-        for offer in offers[:_MOST_OFFERS]
-    ]
 
 
 def review(t: Strings, report: Result | LandDetails, rows: int) -> str:

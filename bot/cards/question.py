@@ -36,7 +36,7 @@ def question_card(
             t(f"question.{question.kind}"),
             listed(t, list(zip(items, answers, strict=True)), entry, max(rows, 1)),
             f"-# {t('question.or_reply')}" if pending and question.kind == "agent" else None,
-            f"-# {t('question.closed')}" if question.state == "closed" else None,
+            f"-# {t(f'question.closed.{question.kind}')}" if question.state == "closed" else None,
             user and f"-# <@{user}>",
         )
 

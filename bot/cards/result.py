@@ -11,10 +11,12 @@ from bot.card import Card, Control, Upload, button, link_button
 from bot.cards import parts
 from bot.cards.checks import check_lines
 from bot.cards.files import file_lines, may_be_small, small_diff, totals
+from bot.cards.next_steps import action_buttons, kept_line, next_lines
+from bot.cards.offers import Remaining, offer_buttons, offer_lines
 from bot.cards.parts import amount, dotted, fitted, lines, listed
 from bot.cards.shown import Shown
 from bot.cards.suspects import suspect_lines, waive_menu
-from bot.models import Offer, Result, Run, Usage, Violation
+from bot.models import Result, Run, SuspectedSecret, Usage, Violation
 from bot.patches import FileDiff
 from bot.strings import Strings
 from bot.text.markup import code, excerpt, fence, literal, plain, quote
@@ -24,7 +26,6 @@ from bot.text.prose import prose
 _LONGEST_ANSWER = 5500
 # Someone who has waited this long has probably looked away.
 _PING_AFTER_SECONDS = 60
-_ENGINES = {"codex": "Codex", "claude": "Claude Code"}
 _TEXT_TYPES = {".md": "md", ".txt": "", ".log": "", ".csv": "", ".json": "json"}
 
 
@@ -41,15 +42,19 @@ def failed_its_checks(result: Result) -> bool:
 
 
 def result_card(
-    t: Strings, run: Run, link: str | None, outputs: Outputs, diffs: Sequence[FileDiff] = ()
+    t: Strings,
+    run: Run,
+    link: str | None,
+    outputs: Outputs,
+    diffs: Sequence[FileDiff] = (),
+    remaining: Remaining | None = None,
 ) -> Card:
     """`diffs` are those of a change that failed its checks."""
-    result = run.result
+    result, left = run.result, remaining or Remaining()
     assert result
     if result.outcome == "superseded":
-        only_offers = Result(outcome=result.outcome, offers=result.offers)
-        offered = fitted(lambda rows: _facts(t, only_offers, rows), 1200)
-        buttons = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
+        offered = fitted(lambda rows: offer_lines(t, left, rows), 1200)
+        buttons = offer_buttons(t, left, ButtonStyle.primary)
         said = _headline(t, result)
         text = lines(said if result.code else f"-# {said}", offered, _outputs(t, run, outputs))
         return Card(text, buttons, outputs.files)
@@ -62,20 +67,21 @@ def result_card(
             answer = lines(prose(excerpt(summary, 1500, 40)[0]), t("result.cut"))
         else:
             answer = prose(summary)
-        facts = fitted(lambda rows: _facts(t, result, rows), 1200)
+        facts = fitted(lambda rows: _facts(t, result, left, rows), 1200)
         body = lines(task, answer.strip() or t("result.no_words"), facts, _outputs(t, run, outputs))
     else:
-        report = fitted(lambda rows: _report(t, result, diffs, rows), 1400)
-        back = result.successor and t("result.successor", worker=code(run.worker or "", 40))
-        suspects = suspect_lines(t, result.suspects)
+        report = fitted(lambda rows: _report(t, result, diffs, left, rows), 1250)
+        # Several can be stopped at once, so each says which request it was.
+        stopped = result.outcome == "cancelled" and not task and run.prompt
+        onward = kept_line(t, run, result), next_lines(t, run, result, left.steps)
         body = lines(
             _headline(t, result),
             _reset(t, result),
-            task,
-            back,
+            f"-# {plain(parts.request_of(t, run), 80)}" if stopped else task,
             report,
-            suspects,
+            suspect_lines(t, _unwaived(result, left)),
             _outputs(t, run, outputs),
+            *(() if result.outcome == "succeeded" else onward),
         )
     quiet = is_answer and result.usage.seconds < _PING_AFTER_SECONDS
     user = None if quiet or result.outcome == "cancelled" else parts.discord_id(run.requester)
@@ -89,7 +95,7 @@ def result_card(
     )
     return Card(
         lines(body, footer and f"-# {footer}"),
-        _controls(t, run, result, None if is_answer and not result.artifacts else link),
+        _controls(t, run, result, left, None if is_answer and not result.artifacts else link),
         files,
         ping_users=[user] if user else [],
     )
@@ -113,13 +119,16 @@ def _reset(t: Strings, result: Result) -> str | None:
     return None
 
 
-def _report(t: Strings, result: Result, diffs: Sequence[FileDiff], rows: int) -> str:
+def _report(
+    t: Strings, result: Result, diffs: Sequence[FileDiff], left: Remaining, rows: int
+) -> str:
     commit, changed = result.commit, result.changed_files
-    # Such a summary only repeats the violations, or the checks and the review, listed below.
+    # Such a summary only repeats the violations, the checks and the review, or the reset time.
     cause = (result.outcome, result.code)
     repeats = (
         cause in (("failed", "evaluation_failed"), ("failed", "nothing_to_land"))
         or result.successor
+        or (result.usage_limit and result.usage_limit.resets_at)
         or (cause == ("blocked", None) and result.violations)
     )
     return lines(
@@ -127,11 +136,27 @@ def _report(t: Strings, result: Result, diffs: Sequence[FileDiff], rows: int) ->
         None
         if repeats
         else quote(t.said(result.sentence, result.summary), 100 + 70 * rows, 2 + rows),
-        _facts(t, result, rows),
+        _facts(t, result, left, rows),
         None if commit else check_lines(t, result.checks, rows),
         None if commit else parts.review(t, result, rows),
         _failed_change(t, changed, diffs, rows) if failed_its_checks(result) else None,
     )
+
+
+def _reason(t: Strings, result: Result, rows: int) -> str | None:
+    """The end of a blocked agent's reply, where it answered the guard."""
+    said = [line for line in result.reply.splitlines() if line.strip()]
+    if result.outcome != "blocked" or not said:
+        return None
+    limit, last = 120 + 40 * rows, said[-(2 + rows // 2) :]
+    while len(last) > 1 and len("\n".join(last)) > limit:
+        del last[0]
+    text = "\n".join(last) if last == said else "… " + "\n".join(last)
+    return lines(f"-# {t('result.reason')}", quote(text, limit + 2, len(last)))
+
+
+def _unwaived(result: Result, left: Remaining) -> list[SuspectedSecret]:
+    return [each for each in result.suspects if each.id in left.steps.suspects]
 
 
 def _failed_change(t: Strings, paths: Sequence[str], diffs: Sequence[FileDiff], rows: int) -> str:
@@ -142,7 +167,7 @@ def _failed_change(t: Strings, paths: Sequence[str], diffs: Sequence[FileDiff], 
     return lines(totals(t, files), file_lines(t, files, rows), inline)
 
 
-def _facts(t: Strings, result: Result, rows: int) -> str:
+def _facts(t: Strings, result: Result, left: Remaining, rows: int) -> str:
     def violation(found: Violation) -> str:
         rule = found.rule or ""
         reason = plain(t.said(found.sentence, found.reason), 160)
@@ -152,19 +177,14 @@ def _facts(t: Strings, result: Result, rows: int) -> str:
         )
         return lines(f"⛔ {code(found.path)} {reason}", source and f"-# {source}")
 
-    def offer(found: Offer) -> str:
-        paths = [code(path, 50) for path in found.paths]
-        title = t("result.offer", worker=code(found.worker, 40))
-        more = t("card.more", count=len(paths) - 2) if len(paths) > 2 else None
-        return lines(dotted(title, *paths[:2], more), quote(found.task, 40 + 20 * rows, 2))
-
     unowned = [path for each in result.proposals if not each.owner for path in each.paths]
     # A suspected secret has lines of its own.
     suspected = {("secret", each.path) for each in result.suspects}
     violations = [each for each in result.violations if (each.rule, each.path) not in suspected]
     return lines(
         listed(t, violations, violation, max(rows, 1)),
-        listed(t, result.offers, offer, rows),
+        _reason(t, result, rows),
+        offer_lines(t, left, rows),
         listed(t, unowned, lambda path: t("result.proposal", path=code(path)), rows),
     )
 
@@ -194,29 +214,12 @@ def _spent(t: Strings, usage: Usage) -> list[str]:
     return spent
 
 
-def _ways_on(t: Strings, run: Run, result: Result) -> list[Control]:
-    """The first is the one to take. At a usage limit, that is seldom a plain Resume."""
-    ways, limit = {}, result.usage_limit
-    if limit and limit.resets_at:
-        ways["resume_at_reset"] = t("result.resume_at_reset")
-    if limit and limit.other_engine:
-        ways["resume_on_other"] = t("result.resume_on", engine=_ENGINES[limit.other_engine])
-    ways["resume"] = t("result.resume")
-    return [
-        button(label, f"{action}:{run.id}", ButtonStyle.secondary if at else ButtonStyle.primary)
-        for at, (action, label) in enumerate(ways.items())
-    ]
-
-
-def _controls(t: Strings, run: Run, result: Result, link: str | None) -> list[Control]:
-    controls = parts.offer_buttons(t, result.offers, ButtonStyle.primary)
-    if result.resumable and not result.successor:
-        controls += _ways_on(t, run, result)
-    if result.overridable:
-        controls.append(button(t("result.override"), f"override:{run.id}"))
-    if result.reopenable:
-        controls.append(button(t("result.reopen"), f"reopen:{run.id}"))
-    if failed_its_checks(result):
+def _controls(
+    t: Strings, run: Run, result: Result, left: Remaining, link: str | None
+) -> list[Control]:
+    controls = action_buttons(t, run, result, left.steps)
+    controls += offer_buttons(t, left, ButtonStyle.secondary if controls else ButtonStyle.primary)
+    if failed_its_checks(result) or (result.outcome == "blocked" and result.changed_files):
         controls.append(button(t("files.button"), f"files:{run.id}"))
     links = link_button(t("result.open"), result.url) + link_button(t("card.details"), link)
-    return waive_menu(t, result.suspects) + controls + links
+    return waive_menu(t, _unwaived(result, left)) + controls + links

@@ -45,10 +45,10 @@ def waiver_lines(t: Strings, waiver: Waiver, width: int) -> str:
 
 def waived_card(t: Strings, waived: Waived) -> Card:
     if remaining := waived.remaining:
-        onward = lines(t("suspect.remaining", count=len(remaining)), suspect_lines(t, remaining))
+        onward = t("suspect.remaining", count=len(remaining))
     else:
         onward = t("suspect.goes_on" if waived.run else "suspect.stays")
-    return Card(lines(waiver_lines(t, waived.waiver, 400), onward), waive_menu(t, remaining))
+    return Card(lines(waiver_lines(t, waived.waiver, 400), onward))
 
 
 def _location(found: SuspectedSecret | Waiver, width: int) -> str:

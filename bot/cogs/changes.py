@@ -3,11 +3,12 @@
 import discord
 from msgspec import convert
 
-from bot.cards.approval import approval_card
+from bot.approval_cards import redraw_copy
 from bot.cards.message import edit_form, full_text, request_form
 from bot.cards.parts import lines, who
 from bot.cards.suspects import waived_card, waiver_form
 from bot.feature import Feature, chosen, filled, handles, in_time_for_form
+from bot.forms import open_form, require_permission
 from bot.models import (
     Approval,
     LandDetails,
@@ -17,7 +18,7 @@ from bot.models import (
     WaiverRequest,
     Wording,
 )
-from bot.replies import UserError, is_private, redraw, reply, strings, tell_everyone
+from bot.replies import UserError, is_private, reply, strings, tell_everyone
 from bot.runtime import segment
 from bot.text.markup import quote
 
@@ -31,9 +32,8 @@ class Changes(Feature):
     @handles("edit", answer="modal")
     async def ask_for_words(self, interaction: discord.Interaction, approval_id: str) -> None:
         async with in_time_for_form():
+            await require_permission(self.runtime(interaction), "edit", approval_id)
             approval = await self._approval(interaction, approval_id)
-        if approval.state != "pending":
-            raise UserError("error.settled")
         form = edit_form(strings(interaction), approval.id, _details(approval))
         await interaction.response.send_modal(form)
 
@@ -45,11 +45,12 @@ class Changes(Feature):
         if approval.id == approval_id:
             raise UserError("land.not_edited")
         if is_private(interaction):
-            await redraw(interaction, approval_card(strings(interaction), approval, None))
+            await redraw_copy(interaction, self.runtime(interaction), approval.id)
 
     @handles("changes", answer="modal")
     async def ask_what(self, interaction: discord.Interaction, approval_id: str) -> None:
-        await interaction.response.send_modal(request_form(strings(interaction), approval_id))
+        form = request_form(strings(interaction), approval_id)
+        await open_form(interaction, self.runtime(interaction), "request-changes", form)
 
     @handles("requested")
     async def request_changes(self, interaction: discord.Interaction, approval_id: str) -> None:
@@ -57,8 +58,7 @@ class Changes(Feature):
         body = RequestChangesBody(text=filled(interaction).get("text", ""))
         run = await self.runtime(interaction).post_for(Run, path, body)
         if is_private(interaction):
-            voided = await self._approval(interaction, approval_id)
-            await redraw(interaction, approval_card(t, voided, None))
+            await redraw_copy(interaction, self.runtime(interaction), approval_id)
         else:
             asked = t("land.requested", person=who(run.requester))
             await tell_everyone(interaction, lines(asked, quote(run.prompt, 900, 12)))
@@ -66,7 +66,7 @@ class Changes(Feature):
     @handles("waive", answer="modal")
     async def ask_why(self, interaction: discord.Interaction, _: str) -> None:
         form = waiver_form(strings(interaction), chosen(interaction)[:64])
-        await interaction.response.send_modal(form)
+        await open_form(interaction, self.runtime(interaction), "waive", form)
 
     @handles("waiver")
     async def waive(self, interaction: discord.Interaction, suspect_id: str) -> None:

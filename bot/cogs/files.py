@@ -29,6 +29,21 @@ class Files(Feature):
     async def show_since_last(self, interaction: discord.Interaction, approval_id: str) -> None:
         await self._show(interaction, *_since_last(approval_id))
 
+    @handles("edits")
+    async def list_offered(self, interaction: discord.Interaction, offer_id: str) -> None:
+        """An edit to one file is shown at once."""
+        route, menus = _of_offer(offer_id)
+        diffs = await self._diffs(interaction, route)
+        if len(diffs) > 1:
+            await self._list(interaction, route, menus)
+        else:
+            parts = await asyncio.to_thread(diffs[0].parts)
+            await reply(interaction, diff_page(strings(interaction), diffs[0], 0, parts, 0, menus))
+
+    @handles("edits-file")
+    async def show_offered(self, interaction: discord.Interaction, offer_id: str) -> None:
+        await self._show(interaction, *_of_offer(offer_id))
+
     async def _list(self, interaction: discord.Interaction, route: str, menus: Menus) -> None:
         """A card's button opens the list, and the list's own menu turns its pages."""
         t, diffs = strings(interaction), await self._diffs(interaction, route)
@@ -55,6 +70,11 @@ class Files(Feature):
 
 def _of_run(run_id: str) -> tuple[str, Menus]:
     return f"/v1/runs/{segment(run_id)}/diff", Menus(f"files:{run_id}", f"file:{run_id}")
+
+
+def _of_offer(offer_id: str) -> tuple[str, Menus]:
+    menus = Menus(f"edits:{offer_id}", f"edits-file:{offer_id}")
+    return f"/v1/offers/{segment(offer_id)}/diff", menus
 
 
 def _since_last(approval_id: str) -> tuple[str, Menus]:

@@ -6,6 +6,7 @@ from bot.card import Card
 from bot.cards.question import answer_form, question_card
 from bot.delivery import Delivery
 from bot.feature import Feature, chosen, filled, handles, in_time_for_form, renders
+from bot.forms import require_permission
 from bot.models import Answers, Question, Whereabouts
 from bot.replies import UserError, strings
 from bot.runtime import segment
@@ -34,6 +35,7 @@ class Questions(Feature):
     @handles("write", answer="modal")
     async def open_form(self, interaction: discord.Interaction, question_id: str) -> None:
         async with in_time_for_form():
+            await require_permission(self.runtime(interaction), "answer", question_id)
             question = await self._question(interaction, question_id)
         await interaction.response.send_modal(answer_form(strings(interaction), question))
 

@@ -7,7 +7,7 @@ import discord
 from discord import app_commands
 
 from bot import patches
-from bot.card import MAX_UPLOAD_BYTES, Card
+from bot.card import CARD_LIMIT, MAX_UPLOAD_BYTES, Card
 from bot.cards.parts import dotted, lines, listed, who
 from bot.cards.result import failed_its_checks, result_card
 from bot.cards.shown import Shown
@@ -16,10 +16,11 @@ from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, command, handles, renders
 from bot.models import Artifact, Resume, Run, RunPage, ShownFile, SteerRunBody, Stop
+from bot.offers import with_edits
 from bot.places import Place, place_of
-from bot.replies import UserError, reply, strings
+from bot.replies import UserError, is_private, reply, strings
 from bot.runtime import segment
-from bot.text.markup import code, excerpt, fence, plain, quote, visible
+from bot.text.markup import code, excerpt, fence, length, plain, quote, visible
 
 
 class Runs(Feature):
@@ -40,7 +41,11 @@ class Runs(Feature):
         diffs = await asyncio.to_thread(patches.parse, patch) if patch else []
         outputs = await outputs_of(self.bot.runtime, run.id, wanted, MAX_UPLOAD_BYTES - len(patch))
         outputs = replace(outputs, files=[*patch_file(patch), *outputs.files])
-        return result_card(delivery.strings, run, delivery.link, outputs, diffs)
+        remaining = await with_edits(self.bot.runtime, delivery.next_steps)
+        card = result_card(delivery.strings, run, delivery.link, outputs, diffs, remaining)
+        # A result is edited as its buttons are used. One that someone deleted stays deleted.
+        is_long = length(card.text) > CARD_LIMIT
+        return replace(card, edit_only=bool(delivery.message_id), keeps_text=is_long)
 
     @handles("stop")
     async def stop_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
@@ -48,47 +53,59 @@ class Runs(Feature):
 
     @handles("resume")
     async def resume_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
-        await self._once(interaction, f"/v1/runs/{segment(run_id)}/resume")
+        await self._go_on(interaction, run_id, "resume")
 
     @handles("resume_at_reset")
     async def resume_at_reset_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
-        await self._once(interaction, f"/v1/runs/{segment(run_id)}/resume", Resume(at_reset=True))
+        await self._go_on(interaction, run_id, "resume", Resume(at_reset=True))
 
     @handles("resume_on_other")
     async def resume_on_other_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
-        path = f"/v1/runs/{segment(run_id)}"
-        result = (await self.runtime(interaction).get(Run, path)).result
+        result = (await self.runtime(interaction).get(Run, f"/v1/runs/{segment(run_id)}")).result
         limit = result.usage_limit if result else None
         how = Resume(engine=limit.other_engine if limit else None)
-        await self._once(interaction, f"{path}/resume", how)
+        await self._go_on(interaction, run_id, "resume", how)
 
     @handles("override")
     async def override_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
-        await self._once(interaction, f"/v1/runs/{segment(run_id)}/override")
+        await self._go_on(interaction, run_id, "override")
 
     @handles("reopen")
     async def reopen_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
-        await self._once(interaction, f"/v1/runs/{segment(run_id)}/reopen")
+        await self._go_on(interaction, run_id, "reopen")
+
+    @handles("land_in_scope")
+    async def land_in_scope_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._go_on(interaction, run_id, "land-in-scope")
+
+    @handles("request_paths")
+    async def request_paths_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._go_on(interaction, run_id, "request-paths")
+
+    @handles("repair")
+    async def repair_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._go_on(interaction, run_id, "repair")
+
+    @handles("reassign")
+    async def reassign_clicked(self, interaction: discord.Interaction, run_id: str) -> None:
+        await self._go_on(interaction, run_id, "reassign")
+
+    async def _go_on(
+        self, interaction: discord.Interaction, run_id: str, route: str, how: Resume | None = None
+    ) -> None:
+        """The runtime then has the card drawn again, without the buttons that no longer work."""
+        await self.runtime(interaction).post(f"/v1/runs/{segment(run_id)}/{route}", how)
 
     @handles("offer")
     async def offer_clicked(self, interaction: discord.Interaction, offer_id: str) -> None:
-        await self._once(interaction, f"/v1/offers/{segment(offer_id)}/accept")
-
-    async def _once(
-        self, interaction: discord.Interaction, path: str, body: Resume | None = None
-    ) -> None:
-        """Posts an action that can happen only once, and then disables its button."""
-        assert interaction.message
-        await self.runtime(interaction).post(path, body)
-        view = discord.ui.View.from_message(interaction.message, timeout=None)
-        for control in view.children:
-            if (
-                isinstance(control, discord.ui.Button)
-                and control.custom_id == interaction.custom_id
-            ):
-                control.disabled = True
-        view.stop()
-        await interaction.edit_original_response(view=view)
+        await self.runtime(interaction).post(f"/v1/offers/{segment(offer_id)}/accept")
+        if interaction.message and is_private(interaction):
+            view = discord.ui.View.from_message(interaction.message, timeout=None)
+            for control in view.children:
+                if isinstance(control, discord.ui.Button) and offer_id in (control.custom_id or ""):
+                    view.remove_item(control)
+            view.stop()
+            await interaction.edit_original_response(view=view)
 
     @command("run stop")
     async def stop(self, interaction: discord.Interaction, everything: bool = False) -> None:

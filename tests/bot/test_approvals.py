@@ -126,7 +126,7 @@ def test_a_proposal_is_handed_to_its_owner_with_one_click(team):
     team.discord.click(team.ada, result, "offer")
     card = team.wait_for(thread, "Land this change?")
     assert "+ROTATION_DAYS = 30" in card["content"]
-    team.discord.wait(lambda: controls(result)[0]["disabled"])
+    team.discord.wait(lambda: not controls(result))
 
 
 def test_a_proposal_starts_from_a_card_that_stays_pending(team):
@@ -135,7 +135,9 @@ def test_a_proposal_starts_from_a_card_that_stays_pending(team):
     card = team.wait_for(thread, "Land this change?")
     team.discord.click(team.ada, card, "offer")
 
-    assert "↳ `kms-api`" in team.wait_for(thread, "+ROTATION_DAYS = 41")["content"]
+    team.discord.wait(lambda: len(team.posted(thread, "Land this change?")) == 2)
+    handed = team.posted(thread, "Land this change?")[1]["content"]
+    assert ("↳ `kms-api`" in handed, "+ROTATION_DAYS = 41" in handed) == (True, True)
     team.discord.click(team.lee, card, "approve")
     assert "Update wallet-api/app.py" in team.wait_for(thread, "**Landed**")["content"]
 

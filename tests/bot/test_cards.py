@@ -11,7 +11,8 @@ from agent_runtime.runs.approval_details import (
     ScopeDetails,
 )
 from agent_runtime.runs.questions import Item, Question
-from agent_runtime.runs.results import FailedTest, Offer, Tally, Violation
+from agent_runtime.runs.results import FailedTest, Tally, Violation
+from agent_runtime.workflows.next_steps import OpenOffer
 from approval_store import Kind, Person, Vote
 from bot.card import CARD_LIMIT, Upload
 from bot.cards.approval import approval_card, subject
@@ -28,6 +29,7 @@ from tests.support.discord_cards import (
     EN,
     FORGED,
     HUGE_REVIEW,
+    HUGE_STEPS,
     NOW,
     PATCH,
     a_run,
@@ -39,6 +41,7 @@ from tests.support.discord_cards import (
     finished,
     land,
     own_lines,
+    remaining,
 )
 
 HUGE = {
@@ -57,7 +60,9 @@ def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
     record = approval(HUGE[kind], votes=[vote] * 9, quorum=10)
     task = delegated(Strings("en"), a_run(parent_id="run_0", worker=FORGED, prompt=FORGED))
     approvers = Approvers(roles=[str(10**18 + n) for n in range(40)], users=[])
-    card = approval_card(Strings(language), record, approvers, None, PATCH, task=task)
+    card = approval_card(
+        Strings(language), record, approvers, None, PATCH, task=task, remaining=HUGE_STEPS
+    )
     assert length(card.text) <= CARD_LIMIT
     assert card.text.count("```") % 2 == 0
     assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
@@ -150,9 +155,11 @@ def test_a_rule_is_explained_in_the_readers_language_unless_an_old_release_asked
 
 
 def test_a_proposal_can_be_started_from_a_pending_card_and_from_a_superseded_run():
-    offers = [Offer(id="ofr_1", worker="kms", task="Rotate the key.")]
-    pending = approval_card(EN, approval(land(offers=offers)), None)
-    superseded = result_card(EN, finished(outcome="superseded", offers=offers), None, Outputs())
+    left = remaining(
+        offers=[OpenOffer(id="ofr_1", worker="kms", task="Rotate the key.", has_edits=False)]
+    )
+    pending = approval_card(EN, approval(land()), None, remaining=left)
+    superseded = result_card(EN, finished(outcome="superseded"), None, Outputs(), (), left)
     for card in (pending, superseded):
         assert custom_ids(card)[-1] == "offer:ofr_1"
         assert "> Rotate the key." in card.text
@@ -190,9 +197,11 @@ def test_only_a_link_that_discord_accepts_becomes_a_button(url, shown):
 
 def test_the_worst_failure_is_one_message_with_no_forged_line():
     violations = [Violation(path=FORGED, reason=FORGED, rule=FORGED, owner="kms")] * 50
-    run = finished(outcome="blocked", summary=FORGED, violations=violations, **HUGE_REVIEW)
+    run = finished(
+        outcome="blocked", summary=FORGED, reply=FORGED, violations=violations, **HUGE_REVIEW
+    )
     run = replace(run, parent_id="run_0", prompt=FORGED)
-    card = result_card(EN, run, "https://runs.example.com/r", Outputs())
+    card = result_card(EN, run, "https://runs.example.com/r", Outputs(), (), HUGE_STEPS)
     assert length(card.text) <= CARD_LIMIT
     assert not [line for line in own_lines(card) if line.startswith("✅ FORGED")]
     assert len(card.view().children) <= 25
@@ -200,7 +209,7 @@ def test_the_worst_failure_is_one_message_with_no_forged_line():
 
 def test_a_failed_evaluation_offers_to_resume_or_to_land_anyway():
     run = finished(outcome="failed", code="evaluation_failed", resumable=True, overridable=True)
-    card = result_card(EN, run, None, Outputs())
+    card = result_card(EN, run, None, Outputs(), (), remaining(actions=["resume", "override"]))
     assert custom_ids(card) == ["resume:run_1", "override:run_1", "files:run_1"]
 
 

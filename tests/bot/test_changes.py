@@ -53,7 +53,7 @@ def test_a_question_leaves_the_card_and_request_changes_brings_the_next_revision
     assert (answer["content"].startswith("Quite safe.\n-# "), controls(answer)) == (True, [])
 
     team.model.on("make it six", Write("app.py", "FEE = 6\n"), Say("Six."))
-    refused = team.discord.submit(team.gus, team.discord.click(team.gus, old, "changes"), "no")
+    refused = team.discord.click(team.gus, old, "changes")
     assert team.discord.answer_to(refused)["flags"] & EPHEMERAL
     form = team.discord.click(team.lee, old, "changes")
     assert "authors" in str(form.modal)
@@ -113,17 +113,18 @@ def test_an_approver_waives_each_suspect_in_front_of_everyone(team):
     blocked = team.wait_for(thread, "Blocked")
     assert one not in str(blocked)
 
-    def waive(person, message, line):
-        suspect = options(message, "waive")[f"wallet-api/samples.py:{line}"]
-        form = team.discord.click(person, message, "waive", suspect)
-        return team.discord.submit(person, form, "A sample")
+    first, second = (options(blocked, "waive")[f"wallet-api/samples.py:{line}"] for line in (1, 2))
 
-    assert team.discord.answer_to(waive(team.ada, blocked, 1), "🔒")["flags"] & EPHEMERAL
-    waive(team.lee, blocked, 1)
+    def choose(person, suspect):
+        return team.discord.click(person, blocked, "waive", suspect)
+
+    assert team.discord.answer_to(choose(team.ada, first), "🔒")["flags"] & EPHEMERAL
+    team.discord.submit(team.lee, choose(team.lee, first), "A sample")
     half = team.wait_for(thread, "1 more still blocks")
     assert half["content"].startswith(f"🔑 <@{team.lee}> **waived**")
-    team.discord.answer_to(waive(team.lee, blocked, 1), "already waived")
-    waive(team.lee, half, 2)
+    team.discord.wait(lambda: list(options(blocked, "waive").values()) == [second])
+    team.discord.answer_to(choose(team.lee, first), "already waived")
+    team.discord.submit(team.lee, choose(team.lee, second), "A sample")
 
     team.wait_for(thread, "None remains. The change goes on")
     assert team.wait_for(thread, CARD)["content"].count("**waived**") == 2

@@ -86,7 +86,9 @@ def test_a_run_can_be_steered_listed_stopped_and_resumed(team):
     assert ["Working" in queue[0], "and then this" in queue[1]] == [True, True]
     assert "Queued** 1" in says(team, thread, "status")["content"]
     assert says(team, thread, "run stop", everything=True)["content"] == "Stopping 2 runs."
-    discord.wait(lambda: len(team.posted(thread, "Stopped")) == 2 and not status["components"])
+    discord.wait(
+        lambda: len(team.posted(thread, "Stopped")) == 2 and status not in discord.posted(thread)
+    )
     assert "Nothing is running" in says(team, thread, "run stop")["content"]
     go_on.set()
     discord.click(team.ada, team.posted(thread, "Stopped")[-1], "resume")

@@ -34,6 +34,7 @@ from tests.support.discord_cards import (
     finished,
     land,
     own_lines,
+    remaining,
 )
 
 PATH = FORGED[:200]
@@ -207,7 +208,14 @@ def test_a_page_of_the_longest_names_is_one_message_and_odd_names_are_read():
 
 def test_an_own_secret_is_listed_but_cannot_be_chosen():
     found = [SuspectedSecret(**SUSPECT | {"id": f"sus_{n}"}, own=n == 0) for n in range(2)]
-    card = result_card(EN, finished(outcome="blocked", suspects=found), None, Outputs())
+    card = result_card(
+        EN,
+        finished(outcome="blocked", suspects=found),
+        None,
+        Outputs(),
+        (),
+        remaining(suspects=["sus_0", "sus_1"]),
+    )
     assert card.text.count("A = [masked]") == 2
     assert [option.value for option in card.controls[0].options] == ["sus_1"]
 

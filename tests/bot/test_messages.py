@@ -9,7 +9,7 @@ def test_a_short_answer_costs_at_most_five_requests(team):
     thread, status, go_on = team.held("what is the fee?", Say("It is 1."))
     go_on.set()
     team.wait_for(thread, "It is 1.")
-    team.discord.wait(lambda: not status["components"])
+    team.discord.wait(lambda: status not in team.discord.posted(thread))
     assert len(team.discord.calls) - before <= 5
     assert team.discord.world.channel(thread)["name"] == "what is the fee?"
 
@@ -110,7 +110,7 @@ def test_an_archived_thread_is_reopened(team):
     team.discord.archive(thread)
     go_on.set()
     team.wait_for(thread, "Back again.")
-    team.discord.wait(lambda: "Finished" in status["content"])
+    team.discord.wait(lambda: status not in team.discord.posted(thread))
 
 
 def test_the_answer_for_a_locked_thread_goes_to_its_channel(team):

@@ -27,7 +27,7 @@ def test_a_bot_that_was_down_delivers_what_it_owes_and_reads_what_it_missed(team
     assert slow.hits == 2
     assert [run["prompt"] for run in team.runs("order:")] == ["order: live", "order: missed"]
     assert len(team.posted(thread, "Finished alone.")) == 1
-    discord.wait(lambda: not status["components"])
+    discord.wait(lambda: status not in discord.posted(thread))
     assert len(team.replies_to(refused)) == 1
 
 

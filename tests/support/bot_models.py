@@ -17,7 +17,7 @@ SCHEMAS = """
     Acknowledgement AddPinBody Answers Attachment Ballot Evidence Failure ForkConversationBody
     HitPage Intake Investigation Link ListedPage Marks MoveCursorBody NewChoice Overview PageLink
     Parcel Preset Problem Reason Reloaded RequestChangesBody Resume RollCall RunPage RunRequest
-    Schedule ScheduleRequest Status SteerRunBody Stop UploadedFile
+    Schedule ScheduleRequest Status SteerRunBody Stop UploadedFile NextSteps
     UsageReport Waived WaiverRequest Watched
     Whereabouts Wording WriteOptions *Details *Payload
     Applied EvidenceCorrection FixRequest

@@ -8,8 +8,10 @@ from agent_runtime.runs.approval_details import (
 )
 from agent_runtime.runs.results import Check, FailedTest, Finding, Offer, Result, Tally
 from agent_runtime.runs.run import Run
+from agent_runtime.workflows.next_steps import NextSteps, OpenOffer
 from agent_runtime.workspace.trees import Change
 from approval_store import Approval, Person
+from bot.cards.offers import Remaining
 from bot.strings import Strings
 from tests.support.api import as_received
 
@@ -56,6 +58,10 @@ def finished(**result):
     return a_run(state="finished", result=Result(**{"outcome": "succeeded"} | result))
 
 
+def remaining(**steps):
+    return Remaining(as_received(NextSteps(**steps)))
+
+
 def custom_ids(card):
     return [control.custom_id for control in card.controls if control.custom_id]
 
@@ -85,3 +91,10 @@ HUGE_REVIEW = {
         Offer(id=f"o{n}", worker=f"w{n}", task=FORGED, paths=[FORGED] * 9) for n in range(30)
     ],
 }
+HUGE_STEPS = remaining(
+    actions=["land_in_scope", "request_paths"],
+    in_scope=[FORGED] * 9,
+    offers=[
+        OpenOffer(**dict(each), has_edits=at > 0) for at, each in enumerate(HUGE_REVIEW["offers"])
+    ],
+)

@@ -135,6 +135,15 @@ def _send(discord, call, channel):
     return discord.world.bot_sends(channel, call.body, call.files)
 
 
+@route("DELETE", "/channels/*/messages/*")
+def _delete(discord, call, channel, message):
+    """Discord allows this in an archived thread too."""
+    found = discord.world.message(channel, message)
+    if found["author"]["id"] != discord.world.bot:
+        raise Refused(403, 50013, "Missing Permissions")
+    del discord.world.messages[channel][message]
+
+
 @route("PATCH", "/channels/*/messages/*")
 def _edit(discord, call, channel, message):
     found = discord.world.message(channel, message)

@@ -8,6 +8,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.changes.store import Revision
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
+from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict
 from agent_runtime.core.schema import now
 from agent_runtime.core.sentences import say
@@ -51,13 +52,21 @@ async def edit(
     runtime: Runtime, actor: Actor, approval: Approval, title: str | None, description: str | None
 ) -> Approval:
     """Makes a revision with other words. Returns its approval, which has no votes yet."""
-    roles.require_runner_or_approver(runtime.config, actor, approval.project)
-    _, old = await runtime.db.read(_card, approval)
+    _, old = await runtime.db.read(card_to_edit, runtime.config, actor, approval.id)
     body = old.description if description is None else description
     message = await messages.checked(runtime.secrets, title or old.title, body)
     if message == old.message:
         return approval
     return await runtime.db.transact(_reword, runtime, actor, approval.id, message)
+
+
+def card_to_edit(
+    conn: Connection, config: Config, actor: Actor, approval_id: str
+) -> tuple[Run, Revision]:
+    approval = approvals.get(conn, approval_id)
+    roles.require_visible(config, actor, approval.project, "approval")
+    roles.require_runner_or_approver(config, actor, approval.project)
+    return _card(conn, approval)
 
 
 def _reword(
@@ -93,10 +102,7 @@ def request_changes(
     conn: Connection, runtime: Runtime, actor: Actor, approval_id: str, text: str
 ) -> Run:
     """Takes the card down, and starts the worker's next turn with the text as its request."""
-    run, _ = _card(conn, approvals.get(conn, approval_id))
-    project = roles.require_runner(runtime.config, actor, run.project)
-    if isinstance(code_options(run), Revert):
-        raise Conflict(say("refusal.no_agent"), code="no_agent")
+    run = card_to_send_back(conn, runtime.config, actor, approval_id)
     why = approvals.void_reason(
         "changes_requested",
         say("landing.void.changes_requested", name=actor.name),
@@ -106,8 +112,17 @@ def request_changes(
     approvals.record(conn, run, actor.person, "approval.changes_requested", approval_id)
     note = f"{actor.name} reviewed your change, which has not landed, and asks for what follows."
     notes.leave(conn, run.conversation_id, note)
-    plan = Plan("code", "code", rules.renewed_scope(project, run))
+    plan = Plan("code", "code", rules.renewed_scope(runtime.config.projects[run.project], run))
     return follow(conn, runtime, actor, run, plan, text)
+
+
+def card_to_send_back(conn: Connection, config: Config, actor: Actor, approval_id: str) -> Run:
+    approval = approvals.get(conn, approval_id)
+    roles.require_runner(config, actor, approval.project)
+    run, _ = _card(conn, approval)
+    if isinstance(code_options(run), Revert):
+        raise Conflict(say("refusal.no_agent"), code="no_agent")
+    return run
 
 
 def _card(conn: Connection, approval: Approval) -> tuple[Run, Revision]:

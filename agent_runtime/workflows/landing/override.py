@@ -14,8 +14,7 @@ from agent_runtime.execution.run_checkout import judge
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import approvals, idempotency
-from agent_runtime.runs import store as runs
+from agent_runtime.runs import approvals, follow_ups
 from agent_runtime.runs.results import Evaluation, Report
 from agent_runtime.runs.run import Memo, Run
 from agent_runtime.workflows.landing import authors
@@ -31,12 +30,12 @@ def request(conn: Connection, runtime: Runtime, actor: Actor, failed: Run) -> Ru
     if not (failed.result and failed.result.overridable):
         raise Conflict(say("refusal.not_overridable"), code="not_overridable")
 
-    def start() -> str:
+    def start() -> Run:
         run = requeue_diff(conn, runtime, actor, failed, overriding=True)
         approvals.record(conn, run, actor.person, "run.override", failed.id)
-        return run.id
+        return run
 
-    return runs.get(conn, idempotency.once(conn, "override", failed.id, "", start))
+    return follow_ups.once(conn, failed, "override", start)
 
 
 def reopen(conn: Connection, runtime: Runtime, actor: Actor, denied: Run) -> Run:
@@ -45,22 +44,19 @@ def reopen(conn: Connection, runtime: Runtime, actor: Actor, denied: Run) -> Run
     if not (denied.result and (denied.result.outcome, denied.result.code) == ("denied", "land")):
         raise Conflict(say("refusal.not_denied"), code="not_denied")
 
-    def start() -> str:
-        files = conversations.get(conn, denied.conversation_id).files
-        later = runs.finished_since(conn, denied.conversation_id, denied.created_at)
-        moved_on = any(each.memo.edited and each.created_at > denied.created_at for each in later)
-        if moved_on or any(r.kind == "code" for r in runs.unfinished(conn, denied.conversation_id)):
+    def start() -> Run:
+        if follow_ups.has_moved_on(conn, denied):
             raise Conflict(say("refusal.moved_on"), code="moved_on")
-        if files:
+        if files := conversations.get(conn, denied.conversation_id).files:
             cleared = files.model_copy(update={"denied": False})
             conversations.update(conn, denied.conversation_id, files=cleared)
         run = requeue_diff(conn, runtime, actor, denied, reopened=True)
         approvals.record(conn, run, actor.person, "run.reopen", denied.id)
         note = f"{actor.name} then put your denied change up for approval again, as it was."
         notes.leave(conn, denied.conversation_id, note)
-        return run.id
+        return run
 
-    return runs.get(conn, idempotency.once(conn, "reopen", denied.id, "", start))
+    return follow_ups.once(conn, denied, "reopen", start)
 
 
 def requeue_diff(
