@@ -16,8 +16,8 @@ async def require_permission(runtime: Runtime, action: str, subject_id: str) -> 
 async def open_form(
     interaction: discord.Interaction, runtime: Runtime, action: str, form: discord.ui.Modal
 ) -> None:
-    """The form's custom_id names the subject. A runtime that is slow does not hold the form up."""
+    """The form's custom_id is `<verb>:<subject>`. A slow runtime does not hold the form up."""
     with suppress(Unreachable):
         async with in_time_for_form():
-            await require_permission(runtime, action, form.custom_id.partition(":")[2])
+            await require_permission(runtime, action, form.custom_id.split(":")[1])
     await interaction.response.send_modal(form)

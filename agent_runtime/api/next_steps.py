@@ -66,12 +66,13 @@ async def get_offer_diff(runtime: TheRuntime, caller: Caller, offer_id: str) -> 
 async def check_permission(
     runtime: TheRuntime,
     caller: Caller,
-    action: Literal["deny", "edit", "request-changes", "waive", "answer", "reopen-investigation"],
+    action: Literal["deny", "edit", "request-changes", "waive", "answer", "investigate"],
     subject_id: str,
 ) -> None:
     """Refuses as the action would, and does nothing. Call it before asking a person for text.
 
     The subject is the approval, the suspected secret, the question or the investigation.
+    `investigate` stands for every change to an investigation.
     """
     config = runtime.config
 
@@ -90,7 +91,7 @@ async def check_permission(
                 waivers.require_waivable(conn, config, caller, subject_id)
             case "answer":
                 roles.require_runner(config, caller, questions.get(conn, subject_id).project)
-            case "reopen-investigation":
+            case "investigate":
                 found = investigations.get(conn, id=subject_id)
                 roles.require_runner(config, caller, found.project)
 

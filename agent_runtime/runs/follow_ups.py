@@ -29,6 +29,7 @@ _HAS_A_WAY_ON = or_(
             '"overridable":true',
             '"reopenable":true',
             '"outcome":"blocked"',
+            '"code":"restored_conflict"',
         )
     )
 )

@@ -57,7 +57,9 @@ def possible(project: Project, run: Run) -> list[Action]:
     actions: list[Action] = [*unblocking.possible(project, run)]
     if run.kind == "code" and run.worker not in project.workers:
         return actions
-    if result.resumable:
+    # Sent again as it is, such a request would only end the same way.
+    futile = result.code == "path_taken" or unblocking.is_stuck_without_agent(run)
+    if result.resumable and not futile:
         limit = result.usage_limit
         if limit and limit.resets_at and limit.resets_at > now():
             actions.append("resume_at_reset")

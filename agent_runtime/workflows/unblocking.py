@@ -19,7 +19,7 @@ from agent_runtime.runs.results import Report
 from agent_runtime.runs.run import Memo, Run, WantedPaths
 from agent_runtime.workflows import scope_changes
 from agent_runtime.workflows.landing.rules import renewed_scope
-from agent_runtime.workflows.options import Revert, code_options
+from agent_runtime.workflows.options import Revert, Rollback, code_options
 from agent_runtime.workflows.resuming import follow
 
 _REASON_LENGTH = 2000
@@ -52,6 +52,9 @@ def possible(project: Project, run: Run) -> list[WayOn]:
     if run.worker not in project.workers:
         unfinished = result.resumable or result.outcome == "blocked"
         return ["reassign"] if unfinished and project.workers and not result.commit else []
+    # Landing a rollback again would meet the same conflict, or fail the same checks.
+    if is_stuck_without_agent(run) or result.code == "restored_conflict":
+        return ["repair"]
     if result.outcome != "blocked":
         return []
     ways: list[WayOn] = []
@@ -61,6 +64,12 @@ def possible(project: Project, run: Run) -> list[WayOn]:
     if refused and refused.paths and run.diff:
         ways.append("request_paths")
     return ways or ["repair"]
+
+
+def is_stuck_without_agent(run: Run) -> bool:
+    """Whether a revert or a rollback could not land for a cause that takes an agent to mend."""
+    undoes = isinstance(code_options(run), Revert | Rollback)
+    return undoes and run.result is not None and run.result.code in ("conflict", "checks_failed")
 
 
 def unclaimed_paths(conn: Connection, blocked: Run) -> tuple[str, ...]:

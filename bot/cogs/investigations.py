@@ -13,6 +13,7 @@ from bot.cards.evidence import CLOSED, Piece, batch_card, evidence_card, evidenc
 from bot.cards.investigation import brief_card, checklist_card, entry_card, is_newest, tracker_card
 from bot.delivery import Delivery
 from bot.feature import Feature, chosen, command, filled, handles, in_time_for_form, renders
+from bot.forms import open_form, require_permission
 from bot.launch import announce, content_of, destination_of, upload
 from bot.models import (
     Applied,
@@ -30,7 +31,7 @@ from bot.models import (
 )
 from bot.places import place_of
 from bot.replies import UserError, is_private, redraw, reply, strings
-from bot.runtime import segment
+from bot.runtime import Runtime, segment
 
 _ROUTE = "/v1/investigations"
 _WITH_REPORT = ("verified", "escalated", "abandoned", "fix_applied", "rollback_applied")
@@ -135,7 +136,7 @@ class Investigations(Feature):
         t = strings(interaction)
         why = text_field(t("investigation.why"), "reason", required=False)
         form = modal(t("investigation.button.reopen"), f"inv-reason:{target}", [why])
-        await interaction.response.send_modal(form)
+        await open_form(interaction, self.runtime(interaction), "investigate", form)
 
     @handles("inv-reason")
     async def reason_given(self, interaction: discord.Interaction, target: str) -> None:
@@ -154,11 +155,11 @@ class Investigations(Feature):
 
     @handles("inv-applied", answer="modal")
     async def applied_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        await _ask_when(interaction, target, "fix")
+        await _ask_when(interaction, self.runtime(interaction), target, "fix")
 
     @handles("inv-rolledback", answer="modal")
     async def rolled_back_clicked(self, interaction: discord.Interaction, target: str) -> None:
-        await _ask_when(interaction, target, "rollback")
+        await _ask_when(interaction, self.runtime(interaction), target, "rollback")
 
     @handles("inv-recorded")
     async def applied_given(self, interaction: discord.Interaction, target: str) -> None:
@@ -170,6 +171,7 @@ class Investigations(Feature):
     async def edit_clicked(self, interaction: discord.Interaction, target: str) -> None:
         investigation, _, piece_id = target.partition(":")
         async with in_time_for_form():
+            await require_permission(self.runtime(interaction), "investigate", investigation)
             case = await self._case(interaction, investigation)
         piece = _piece(case, piece_id or chosen(interaction))
         await interaction.response.send_modal(evidence_form(strings(interaction), case, piece))
@@ -228,14 +230,16 @@ class Investigations(Feature):
         return await self.runtime(interaction).get(Overview, f"{_ROUTE}/{segment(investigation)}")
 
 
-async def _ask_when(interaction: discord.Interaction, investigation: str, what: str) -> None:
+async def _ask_when(
+    interaction: discord.Interaction, runtime: Runtime, investigation: str, what: str
+) -> None:
     t = strings(interaction)
     fields = [
         time_field(t, t("investigation.form.when"), t("investigation.form.when.hint")),
         text_field(t("investigation.form.note"), "note", required=False),
     ]
     form = modal(t(f"investigation.form.{what}"), f"inv-recorded:{investigation}:{what}", fields)
-    await interaction.response.send_modal(form)
+    await open_form(interaction, runtime, "investigate", form)
 
 
 def _piece(case: Overview, piece_id: str) -> Piece:

@@ -94,7 +94,11 @@ async def test_every_ending_of_a_run_says_what_is_kept_and_what_to_do(tmp_path):
                 labels = {control.label for control in card.controls}
                 assert set(re.findall(r"\*\*(.+?)\*\*", advice)) <= labels, case
                 # A reply is the only way on from just these.
-                if kind == "code" and code != "nothing_to_land" and outcome != "denied":
+                if (
+                    kind == "code"
+                    and code not in ("nothing_to_land", "path_taken")
+                    and outcome != "denied"
+                ):
                     assert remaining.steps.actions, case
 
 

@@ -1,8 +1,9 @@
 """A card is held to the stricter of the rules under which it was made, and today's."""
 
+from agent_runtime.demo.model import Say
 from tests.support.repos import git
 from tests.support.runtime import LEAD_ROLE
-from tests.support.scripts import edits, restart
+from tests.support.scripts import edits, question_of, restart
 
 
 def waiting(site, name, **fields):
@@ -51,6 +52,26 @@ def test_a_narrowed_scope_or_a_removed_worker_voids_a_card(install):
     assert "wallet-api/b.py (writeAllowlist)" in voided(site, cards[1])["text"]
     assert voided(site, orphan)["code"] == "worker_removed"
     assert site.lead.decide(cards[2]).json()["state"] == "approved"
+
+
+def test_another_worker_takes_over_the_files_of_one_that_was_removed(install):
+    site = install()
+    (run, card), (replied, _), (named, _) = (waiting(site, n, worker="kms-api") for n in "abc")
+    restart(site, workers={"kms-api": None, "keys": {"writeAllowlist": ["kms-api/**"]}})
+    voided(site, card)
+    route = f"/v1/runs/{run['id']}"
+    assert site.member.ok("GET", f"{route}/next-steps")["actions"] == ["reassign"]
+
+    site.model.on("has been removed", Say("Checked."))
+    again = site.member.ok("POST", f"{route}/reassign")
+    question = question_of(site, again)
+    site.member.ok("POST", f"/v1/questions/{question['id']}/answer", {"answers": ["keys"]})
+    assert site.lead.land(again)["changed_files"] == ["kms-api/a.py"]
+
+    reply = {"conversation_id": replied["conversation_id"], "prompt": "go on"}
+    assert site.member.post("/v1/runs", json=reply).json()["code"] == "worker_required"
+    onward = site.member.start("go on", conversation_id=named["conversation_id"], worker="keys")
+    assert site.lead.land(onward)["changed_files"] == ["kms-api/c.py"]
 
 
 def test_a_raised_quorum_holds_and_only_today_s_approvers_count(install):

@@ -147,3 +147,15 @@ def test_a_form_is_refused_as_its_action_would_be(site):
     assert statuses(site.outsider) == [403, 404, 403]
     site.lead.decide(card, "deny").raise_for_status()
     assert statuses(site.lead) == [409, 409, 409]
+
+
+def test_a_rollback_that_conflicts_can_be_resolved_with_a_click(site):
+    site.origin.commit({"wallet-api/back.py": "A = 0\n"})
+    first = site.member.run(plays(site, "to go back to", Write("back.py", "A = 1\n")))
+    (snapshot,) = site.member.items(f"/v1/conversations/{first['conversation_id']}/snapshots")
+    site.origin.commit({"wallet-api/back.py": "A = 2\n"})
+    run = site.member.ok("POST", f"/v1/snapshots/{snapshot['id']}/restore")
+    assert site.member.result(run)["code"] == "restored_conflict"
+
+    site.model.on("put right what stopped", Write("back.py", "A = 3\n"))
+    assert paths_of(site.member.pending(take(site.member, run, "repair"))) == ["wallet-api/back.py"]

@@ -67,7 +67,8 @@ async def rollback(job: Job) -> Ending:
     await job.db.transact(restore)
     job.conversation = job.conversation.model_copy(update={"files": files})
     if conflict:
-        return Finish("succeeded", say("undo.restored.conflict", conflict=conflict.message))
+        restored = say("undo.restored.conflict", conflict=conflict.message)
+        return Finish("succeeded", restored, "restored_conflict")
 
     async with run_checkout(job, job.scope, writable=False) as workdir:
         await workdir.snapshot()
