@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["command", "scope", "land", "external", "host"]
+Kind = Literal["command", "scope", "land", "external", "host", "plan"]
 State = Literal["pending", "approved", "denied", "expired", "voided"]
 Decision = Literal["approve", "deny"]
 Language = Literal["en", "ko"]

@@ -290,6 +290,17 @@ class Place(Struct, kw_only=True):
     locale: str | None = None
 
 
+class PlanFit(Struct, kw_only=True):
+    unplanned: list[str]
+    untouched: list[str]
+
+
+class PlannedPath(Struct, kw_only=True):
+    path: str
+    access: str
+    owner: str | None = None
+
+
 class Rename(Struct, kw_only=True):
     old: str
     new: str
@@ -505,6 +516,7 @@ class WorkerView(Struct, kw_only=True):
     name: str
     description: str
     engine: str
+    plan: bool
     checks: list[str]
     scope: Scope
 
@@ -582,6 +594,19 @@ class HitPage(Struct, kw_only=True):
     next_cursor: str | None = None
 
 
+class PlanDetails(Struct, kw_only=True):
+    title: str
+    steps: list[str]
+    paths: list[PlannedPath]
+    worker: str | None
+    extra_paths: list[str] = field(default_factory=list)
+    summary: str = ""
+    unchanged: bool = False
+    offers: list[Offer] = field(default_factory=list)
+    takes_replies: bool = True
+    self_approval: bool = True
+
+
 class Reloaded(Struct, kw_only=True):
     changed: list[str]
     needs_restart: list[str]
@@ -597,6 +622,7 @@ class RunRequest(Struct, kw_only=True):
     attachments: list[str] = field(default_factory=list)
     extra_paths: list[str] = field(default_factory=list)
     title: str | None = None
+    plan: bool | None = None
     topic: str | None = None
     paths: list[str] | None = None
     preset: str | None = None
@@ -636,6 +662,7 @@ class ScheduleRequest(Struct, kw_only=True):
     attachments: list[str] = field(default_factory=list)
     extra_paths: list[str] = field(default_factory=list)
     title: str | None = None
+    plan: bool | None = None
     topic: str | None = None
     paths: list[str] | None = None
     preset: str | None = None
@@ -906,6 +933,7 @@ class LandDetails(Struct, kw_only=True):
     since_last: SinceLast | None = None
     denials: list[Denial] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
+    plan_fit: PlanFit | None = None
     rules: Rules | None = None
     offers: list[Offer] = field(default_factory=list)
     stacked_on: str | None = None

@@ -21,6 +21,7 @@ from agent_runtime.policy import roles
 from agent_runtime.runs import approvals, idempotency
 from agent_runtime.runs.approval_details import ExternalDetails
 from agent_runtime.workflows.landing import decisions
+from agent_runtime.workflows.planning import starting
 from approval_store import Approval, AuditEntry, Decision, Kind, State
 from approval_store import tables as stored
 
@@ -107,8 +108,14 @@ async def get_approval(
 async def decide_approval(
     runtime: TheRuntime, caller: Caller, approval_id: str, vote: Ballot
 ) -> Approval:
-    """403 for anyone but an approver; 409 once it is settled or outdated, or for a second yes."""
+    """403 for anyone but an approver; 409 once it is settled or outdated, or for a second yes.
+
+    Any member decides a `plan`: `approve` starts it, and `deny` discards it.
+    """
     reason = runtime.masked(vote.reason) or None
+    if (await runtime.db.read(approvals.get, approval_id)).kind == "plan":
+        ballot = approval_id, vote.decision, reason
+        return await runtime.db.transact(starting.decide, runtime, caller, *ballot)
     return await decisions.decide(runtime, caller, approval_id, vote.decision, reason)
 
 

@@ -22,6 +22,7 @@ from agent_runtime.runs.approval_details import LandDetails, details_of
 from agent_runtime.runs.run import Run
 from agent_runtime.workflows.landing import decisions, override, waivers
 from agent_runtime.workflows.landing.waivers import Waived
+from agent_runtime.workflows.planning import starting
 from approval_store import Approval
 
 router = APIRouter(tags=["changes"])
@@ -87,10 +88,11 @@ async def request_changes(
     approval: VisibleApproval,
     text: Annotated[str, Body(embed=True, min_length=1, max_length=MAX_PROMPT)],
 ) -> Run:
-    """Voids the card, and starts the worker's next turn."""
+    """Voids the card, and starts the worker's next turn. For a `plan`, that turn revises it."""
     if not text.strip():
         raise Invalid(say("refusal.empty_change_request"), code="empty_prompt")
-    return await runtime.db.transact(decisions.request_changes, runtime, caller, approval.id, text)
+    ask = starting.revise if approval.kind == "plan" else decisions.request_changes
+    return await runtime.db.transact(ask, runtime, caller, approval.id, text)
 
 
 @router.post("/runs/{run_id}/reopen", status_code=201)

@@ -15,6 +15,7 @@ from agent_runtime.runs.run import Run
 from agent_runtime.workflows import next_steps, unblocking
 from agent_runtime.workflows.landing import decisions, waivers
 from agent_runtime.workflows.next_steps import NextSteps
+from agent_runtime.workflows.planning import starting
 
 router = APIRouter(tags=["runs"])
 
@@ -78,6 +79,10 @@ async def check_permission(
 
     def check(conn: Connection) -> None:
         match action:
+            case "deny" | "request-changes" if (
+                plan := approvals.get(conn, subject_id)
+            ).kind == "plan":
+                starting.require_open_to(config, caller, plan, discarding=action == "deny")
             case "deny":
                 approval = approvals.get(conn, subject_id)
                 roles.require_approver(config, caller, approval.project)

@@ -24,6 +24,8 @@ class WorkerView(BaseModel):
     name: str
     description: str
     engine: EngineName
+    plan: bool
+    """Every new task starts with a plan."""
     checks: tuple[str, ...]
     scope: Scope
 

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_COMMANDS: dict[str, dict[str, object]] = {
+    "/ask": {"kind": "chat"},
+    "/plan": {"kind": "code", "plan": True},
+}
+
 
 @app.command()
 def chat(
@@ -32,7 +37,7 @@ def chat(
     token: Annotated[str | None, typer.Option(envvar="SIMDEONG_TOKEN")] = None,
     config: ConfigPath = None,
 ) -> None:
-    """Work with the agents from this terminal. Start a line with /ask for a read-only question."""
+    """Work with the agents from this terminal. Start with /ask to only read, or /plan to plan."""
     import httpx
     from rich.console import Console
 
@@ -67,8 +72,9 @@ def _converse(terminal: "Terminal", target: dict[str, str | None]) -> None:
 
 
 def _say(terminal: "Terminal", target: dict[str, str | None], line: str) -> "Result | None":
-    kind = "chat" if line.startswith("/ask ") else None
-    run = terminal.send(prompt=line.removeprefix("/ask "), kind=kind, **target)
+    command, _, rest = line.partition(" ")
+    fields = _COMMANDS.get(command, {}) if rest else {}
+    run = terminal.send(prompt=rest if fields else line, **fields, **target)
     target["conversation_id"] = target["conversation_id"] or run.conversation_id
     return run.result
 

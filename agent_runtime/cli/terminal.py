@@ -27,6 +27,13 @@ _PATCH_LINES, _FAILED_TESTS = 200, 5
 _MID_TURN = ("command", "host")
 _HOST_RISK = "Its commands, checks and setup could send them anything that it can read."
 _EFFECTS = {"issue": "Acts on issues", "mention": "Notifies"}
+_ACCESS = {
+    "write": "in scope",
+    "propose": "only as a proposal",
+    "owned": "left to",
+    "approval": "needs a scope approval",
+    "never": "never allowed",
+}
 _COLOURS = {"succeeded": "green", "superseded": "white", "cancelled": "white", "denied": "yellow"}
 
 
@@ -118,7 +125,8 @@ class Terminal:
                     return True
             except SimdeongError as refusal:
                 self.console.print(Text(str(refusal), "red"))
-        self.console.print(f"{approval.id} waits for an approver, in Discord or by the API.")
+        whom = "someone to start it" if approval.kind == "plan" else "an approver"
+        self.console.print(f"{approval.id} waits for {whom}, in Discord or by the API.")
         return False
 
     def _ask_for_decision(self, approval: Approval) -> Ballot | None:
@@ -167,6 +175,9 @@ def _approval_panel(approval: Approval, patch: str) -> Panel:
         if shown[_PATCH_LINES:]:
             shown[_PATCH_LINES:] = [f"… cut. All of it: GET /v1/runs/{approval.run_id}/diff"]
         parts = ["", Syntax("\n".join(shown), "diff", theme="ansi_dark", word_wrap=True)]
+    elif approval.kind == "plan":
+        plan = convert(approval.details, models.PlanDetails)
+        title, lines = f"Start this plan by {plan.worker}?", _plan(plan)
     elif approval.kind == "command":
         asked = convert(approval.details, models.CommandDetails)
         title, lines = "Run this command?", [asked.command, "", f"in {asked.cwd}", asked.reason]
@@ -179,6 +190,20 @@ def _approval_panel(approval: Approval, patch: str) -> Panel:
         title, lines = "Allow these paths for this run?", [*scope.paths, "", scope.reason]
     body = Group(Text(plain("\n".join(lines))), *parts)
     return Panel(body, title=Text(title), title_align="left", border_style="blue")
+
+
+def _plan(plan: models.PlanDetails) -> list[str]:
+    steps = (f"{number}. {step}" for number, step in enumerate(plan.steps, 1))
+    said = "\n".join((plan.title, *steps, "", plan.summary)).strip()
+    return [
+        *(f"> {line}" for line in said.splitlines()),
+        "",
+        *(f"{p.path}  {_ACCESS.get(p.access, p.access)} {p.owner or ''}" for p in plan.paths),
+        *(f"{path}  {_ACCESS['approval']}" for path in plan.extra_paths),
+        *(f"Hand to {o.worker}: POST /v1/offers/{o.id}/accept" for o in plan.offers),
+        "",
+        "To revise it, answer `later` and then say what should be different.",
+    ]
 
 
 def _message(land: models.LandDetails) -> list[str]:
@@ -204,10 +229,13 @@ def _message(land: models.LandDetails) -> list[str]:
 
 def _files(land: models.LandDetails) -> list[str]:
     moved = {path for each in land.renames for path in (each.old, each.new)}
+    fit = land.plan_fit
     others = sorted(land.files, key=lambda file: file.status != "deleted")
     return [
         *(f"{f.path}  +{f.added} -{f.removed}  {f.status}" for f in others if f.path not in moved),
         *(f"{r.old} → {r.new}  +{r.added} -{r.removed}" for r in land.renames),
+        *(f"Not in the plan: {path}" for path in (fit.unplanned if fit else ())),
+        *(f"Planned, but unchanged: {path}" for path in (fit.untouched if fit else ())),
         f"Lands as {land.land.replace('_', ' ')}: {land.branch}",
     ]
 

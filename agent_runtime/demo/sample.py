@@ -1,6 +1,6 @@
 """The demo's monorepo, its config, and what its scripted model does."""
 
-from agent_runtime.demo import investigation
+from agent_runtime.demo import investigation, planning
 from agent_runtime.demo.model import Call, Run, Say, ScriptedModel, Write
 
 _FEES = '''\
@@ -82,6 +82,7 @@ RAISE_LIMIT = "Raise the transfer limit to 5,000,000 won."
 def script(model: ScriptedModel) -> None:
     model.on("", Say(f"I am a scripted model, and know only this request: `{RAISE_LIMIT}`"))
     investigation.script(model)
+    planning.script(model)
     model.on(
         ROUND_FEES,
         Run("cat fees.py"),

@@ -56,6 +56,11 @@ class RunRequest(Input):
         (), max_length=50, description="`code`: paths beyond the worker's, once people approve."
     )
     title: Title | None = Field(None, description="`code`: the commit's subject.")
+    plan: bool | None = Field(
+        None,
+        description="`code`: the agent only reads until people start its plan. `false` leaves a "
+        "plan that was not started, and is refused for a worker that always plans.",
+    )
     topic: str | None = Field(None, description="`write`: the folder of its files.")
     paths: tuple[str, ...] | None = Field(None, description="`write`: the files that it makes.")
     preset: Label | None = Field(None, description="`write`: a writer from the config.")

@@ -48,6 +48,15 @@ class Rules(Record):
     self_approval: bool
 
 
+class PlanFit(Record):
+    """Where a change's files differ from the paths of the plans that were started for it."""
+
+    unplanned: tuple[str, ...]
+    """Changed files that no plan named."""
+    untouched: tuple[str, ...]
+    """Paths that the worker planned to change itself, and did not."""
+
+
 class LandDetails(Evaluation):
     """The `details` of a `land` approval: one revision of a change."""
 
@@ -74,6 +83,8 @@ class LandDetails(Evaluation):
     since_last: SinceLast | None = None
     denials: tuple[Denial, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    plan_fit: PlanFit | None = None
+    """Null if the change had no plan."""
     rules: Rules | None = None
     offers: tuple[Offer, ...] = ()
     worker: str | None
@@ -85,6 +96,36 @@ class LandDetails(Evaluation):
     """Set if `base` is this conversation's own commit, which is not merged yet."""
     override: bool = False
     """The change failed its evaluation, and someone asked to land it anyway."""
+
+
+class PlannedPath(Record):
+    path: str
+    """A file, or a folder with a final `/`."""
+    access: Literal["write", "propose", "owned", "approval", "never"]
+    """In scope; propose-only; another worker's; in need of a scope approval; or never allowed."""
+    owner: str | None = None
+
+
+class PlanDetails(Record):
+    """The `details` of a `plan` approval. Approving it starts the work, and grants no path."""
+
+    kind: ClassVar[Kind] = "plan"
+
+    title: str
+    steps: tuple[str, ...]
+    paths: tuple[PlannedPath, ...]
+    extra_paths: tuple[str, ...] = ()
+    """Those of the request. Once it is started, they are asked for with the plan's own."""
+    summary: str = ""
+    """The agent's reply."""
+    unchanged: bool = False
+    """The agent answered a reply, and kept its earlier plan."""
+    offers: tuple[Offer, ...] = ()
+    worker: str | None
+    takes_replies: bool = True
+    """False in a child conversation, since replies in its thread go to another agent."""
+    self_approval: bool = True
+    """If false, whoever starts the plan cannot approve its change."""
 
 
 class ScopeDetails(Record):
@@ -129,7 +170,7 @@ class ExternalDetails(Record):
     details: str = ""
 
 
-Details = LandDetails | ScopeDetails | CommandDetails | HostDetails | ExternalDetails
+Details = LandDetails | PlanDetails | ScopeDetails | CommandDetails | HostDetails | ExternalDetails
 
 _BY_KIND: dict[Kind, type[Details]] = {each.kind: each for each in get_args(Details)}
 

@@ -34,6 +34,9 @@ def finish(
     if run.state == "finished":
         return run
     stop_asking(conn, run, approvals.void_reason(code or outcome, summary or ""))
+    if run.memo.planning and run.memo.outline:  # What a plan offered to others goes with it.
+        report = run.report.model_copy(update={"offers": (), "proposals": ()})
+        run = store.update(conn, run, report=report)
     result = Result(
         **dict(run.report) | ({} if summary is None else summarized(summary)),
         reply="" if summary is None or outcome == "succeeded" else run.report.summary,
@@ -94,6 +97,8 @@ def await_approval(
 def supersede(conn: Connection, run: Run) -> None:
     if (run.step, run.state) == (LAND, "queued"):
         finish(conn, run, "superseded", say("ending.superseded.after_approval"), "after_approval")
+    elif run.memo.planning:
+        finish(conn, run, "superseded", say("plan.superseded"))
     else:
         finish(conn, run, "superseded", say("ending.superseded"))
 
@@ -124,6 +129,13 @@ def decide(
     roles.require_approver(config, actor, approval.project)
     if decision == "approve" and approval.state == "pending":
         approval = votes.admit(conn, config, actor, approval)
+    return count_vote(conn, actor, approval, decision, reason)
+
+
+def count_vote(
+    conn: Connection, actor: Actor, approval: Approval, decision: Decision, reason: str | None
+) -> Approval:
+    """For an actor who may vote, and an approval that was read with `locking`."""
     try:
         approval = approval_store.vote(conn, approval, actor.person, decision, reason, now())
     except approval_store.Settled as error:
@@ -143,7 +155,8 @@ def settled(approval: Approval, state: State) -> Conflict:
 def expire_approvals(conn: Connection, can_resume: Callable[[Run], bool]) -> None:
     for approval in approval_store.expire_due(conn, now()):
         if run := _announce(conn, approval):
-            finish(conn, run, "expired", say("ending.expired"), approval.kind, can_resume(run))
+            summary = say("plan.expired") if approval.kind == "plan" else say("ending.expired")
+            finish(conn, run, "expired", summary, approval.kind, can_resume(run))
 
 
 def _announce(conn: Connection, approval: Approval) -> Run | None:
@@ -163,7 +176,9 @@ def _follow_decision(conn: Connection, run: Run, approval: Approval) -> None:
         store.update(conn, run, state="queued", memo=memo)
     elif denial := approval.denial:
         name, reason = denial.voter.name, denial.reason
-        if reason:
+        if approval.kind == "plan":
+            summary = joined(say("plan.discarded", name=name), reason, by="\n")
+        elif reason:
             summary = say("ending.denied.because", name=name, reason=reason)
         else:
             summary = say("ending.denied", name=name)

@@ -15,7 +15,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.core.errors import NotFound, SimdeongError
 from agent_runtime.core.pages import Window
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.runs import approvals
+from agent_runtime.runs import approvals, plans
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 from agent_runtime.web import diffs, links, live, rendering, timeline
@@ -96,6 +96,7 @@ async def run_page(visit: Visit) -> Response:
         state=live.state_of(run),
         card=card,
         revision=revision,
+        plans=await runtime.db.read(plans.shown_with, run),
         report=run.result or run.report,
         diff=diff,
         entries=entries,

@@ -1,6 +1,6 @@
 """A code run, from the request to the land approval. `landing/land.py` is the next step.
 
-After a pause or a scope approval it starts from the top again. Its memo says which turns are done.
+After a pause, a plan or a scope approval it starts from the top. Its memo says what is done.
 """
 
 from sqlalchemy import Connection
@@ -10,7 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
-from agent_runtime.core.sentences import Sentence, say
+from agent_runtime.core.sentences import Sentence, say, together
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
@@ -28,12 +28,21 @@ from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing import describing, stacking
 from agent_runtime.workflows.landing.card import ask_to_land
 from agent_runtime.workflows.options import NewChange
+from agent_runtime.workflows.planning import tool as plan_tool
+from agent_runtime.workflows.planning.proposing import propose
+from agent_runtime.workflows.planning.rules import must_plan
+from agent_runtime.workflows.planning.starting import apply_start
 from agent_runtime.workflows.resuming import ask_again
 from agent_runtime.workspace.guard import Judgement
 
+_DISCARDED = "{why}\nDo not offer that plan again as it is."
+
 
 async def code(job: Job) -> Ending:
+    await apply_start(job)
     await scope_changes.apply_grant(job)
+    if await must_plan(job):
+        return await propose(job)
     if approval := scope_changes.scope_request(job):
         return approval
     await scope_changes.explain_proposal(job)
@@ -141,18 +150,24 @@ async def _early_ending(workdir: RunCheckout, judgement: Judgement) -> Ending | 
 def _record_reply(job: Job, reply: str) -> None:
     job.memo.note_proposal_applied()
     job.memo.begun, job.memo.prompt = True, None
-    job.update_report(summary=f"{job.report.summary}\n\n{reply}".strip())
+    job.update_report(summary=together([job.report.words, reply.strip()], "\n\n"))
 
 
 def plan(conn: Connection, config: Config, conversation: Conversation, request: RunRequest) -> Plan:
     project = config.projects[conversation.project]
-    options, memo = NewChange(extra_paths=request.extra_paths), Memo(title=request.title)
+    options = NewChange(extra_paths=request.extra_paths, plan=request.plan)
+    memo = Memo(title=request.title, planning=bool(request.plan), follow_up=request.kind is None)
     scope = scope_for(project, conversation.worker)
     scope.granting(request.extra_paths)  # A bad path is refused now, before anyone is asked.
     if request.extra_paths:
         memo.wanted = WantedPaths(paths=request.extra_paths, reason=request.prompt)
     if conversation.worker:
-        waiting = runs.unfinished(conn, conversation.id) if request.kind is None else ()
+        always_plans = project.workers[conversation.worker].plan
+        if always_plans and request.plan is False:
+            raise Invalid(say("plan.required", worker=conversation.worker), code="plan_required")
+        # Neither a reply nor a plan takes a card down before any file has changed.
+        keeps_card = memo.follow_up or memo.planning or always_plans
+        waiting = runs.unfinished(conn, conversation.id) if keeps_card else ()
         has_card = any(each.parked and each.step == LAND for each in waiting)
         return Plan("code", REPLY if has_card else "code", scope, options, memo)
     if not project.workers:
@@ -180,6 +195,8 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
     outcome, note = result.outcome, None
     if outcome == "superseded" and not run.memo.begun:
         note = f"An earlier message, which you have not seen yet:\n{run.raw_prompt}"
+    elif run.memo.planning:
+        note = _DISCARDED.format(why=result.summary) if outcome == "denied" else None
     elif outcome in ("denied", "blocked") and run.memo.begun:
         undone = "Changes outside your scope are undone. " * (outcome == "blocked")
         note = f"Nothing of your last turn landed. {undone}{result.summary}"
@@ -199,9 +216,9 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
 
 
 FEATURE = Feature(
-    kinds=[RunKind("code", plan, own_fields=["extra_paths", "title"])],
+    kinds=[RunKind("code", plan, own_fields=["extra_paths", "title", "plan"])],
     steps=[Step(name, code, resume=ask_again) for name in ("code", REPLY)],
-    tools=(*scope_changes.TOOLS, hosts.TOOL, describing.TOOL),
+    tools=(*scope_changes.TOOLS, hosts.TOOL, describing.TOOL, plan_tool.TOOL),
     reactions=[tell_agent_the_outcome, prebuild.wake_prebuild],
     loops=[prebuild.build_ahead],
 )

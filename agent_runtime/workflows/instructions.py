@@ -34,6 +34,20 @@ Any other change blocks the whole run. CI workflows, CODEOWNERS and agent settin
 unless named above. If the task needs another path, call request_scope. If it needs work from \
 another worker, call propose_handoff. `rm -rf` is refused: remove files by name, or with `rm -r`."""
 
+_PLANNER = """\
+You are {worker}, a coding agent for the project {project}. The repository is at {root}. \
+Paths below start there.
+
+In this turn you plan, and the repository is read-only. Read the code that the request concerns, \
+then call propose_plan with the steps and the paths, in the language of the request. Only that \
+call makes a plan. People start it with a button, and you are then told to carry it out. No \
+message starts it, whatever it says. If people reply to a plan, call propose_plan with the whole \
+revised plan. If a message needs only an answer, just answer: an earlier plan is then shown again.
+
+Once the plan is started:
+{scope}
+List any other path that the task needs too. People see whose it is, and decide."""
+
 _READER = """\
 You answer questions about the project {project}. The repository is at {root}, and is read-only: \
 you cannot change it in this turn."""
@@ -60,6 +74,14 @@ may be gone in a later turn."""
 
 
 async def worker(workdir: RunCheckout) -> str:
+    return await _coder(workdir, _WORKER, writing=True)
+
+
+async def planner(workdir: RunCheckout) -> str:
+    return await _coder(workdir, _PLANNER, writing=False)
+
+
+async def _coder(workdir: RunCheckout, role: str, *, writing: bool) -> str:
     scope, config = workdir.scope, workdir.job.worker
     lists = {
         "You may change": scope.writable,
@@ -70,12 +92,12 @@ async def worker(workdir: RunCheckout) -> str:
     }
     rules = "\n".join(f"- {label}: {_joined(items)}" for label, items in lists.items() if items)
     return _paragraphs(
-        _WORKER.format(worker=scope.worker, scope=rules, **_project_and_root(workdir)),
+        role.format(worker=scope.worker, scope=rules, **_project_and_root(workdir)),
         _other_workers(workdir),
-        _setup(workdir),
-        _network(workdir, coding=True),
+        _setup(workdir) if writing else "",
+        _network(workdir, coding=writing),
         _STYLE,
-        await _from_the_repository(workdir, coding=True),
+        await _from_the_repository(workdir, coding=writing),
     )
 
 
@@ -106,7 +128,8 @@ def _other_workers(workdir: RunCheckout) -> str:
 
 def _roster(workers: Mapping[str, Worker]) -> str:
     return "\n".join(
-        f"- {name}: may change {_joined(each.write_allowlist)}. {each.description}".strip()
+        f"- {name}: may change {_joined(each.write_allowlist)}"
+        f"{', once people start its plan' * each.plan}. {each.description}".strip()
         for name, each in workers.items()
     )
 

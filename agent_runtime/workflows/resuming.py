@@ -43,6 +43,9 @@ def follow(
     """Queues a run that takes another's place, with its parent and its callback."""
     conversation = conversations.get(conn, ended.conversation_id)
     fields.setdefault("parent_id", ended.parent_id)
+    if ended.kind == "code":
+        plan.memo.planning = ended.memo.planning
+        plan.memo.follow_up = ended.memo.begun or ended.memo.follow_up
     successor = enqueue(conn, runtime, actor, conversation, plan, prompt, **fields)
     receipts.copy_to_successor(conn, ended.id, successor.id)
     return successor

@@ -11,6 +11,7 @@ from bot.card import CARD_LIMIT, Card, Upload, button, link_button
 from bot.cards.land import land_body, land_controls
 from bot.cards.offers import Remaining
 from bot.cards.parts import dotted, fitted, lines, listed, when, who
+from bot.cards.plan import plan_card
 from bot.models import (
     Approval,
     Approvers,
@@ -18,6 +19,7 @@ from bot.models import (
     ExternalDetails,
     HostDetails,
     LandDetails,
+    PlanDetails,
     ScopeDetails,
     VoidReason,
     Vote,
@@ -25,11 +27,12 @@ from bot.models import (
 from bot.strings import Strings
 from bot.text.markup import code, excerpt, fence, length, plain, quote, unfence, visible
 
-Details = LandDetails | ScopeDetails | CommandDetails | HostDetails | ExternalDetails
+Details = LandDetails | PlanDetails | ScopeDetails | CommandDetails | HostDetails | ExternalDetails
 
 _MAX_PINGS = 10
 _DETAILS: dict[str, type[Details]] = {
     "land": LandDetails,
+    "plan": PlanDetails,
     "scope": ScopeDetails,
     "command": CommandDetails,
     "host": HostDetails,
@@ -57,6 +60,8 @@ def approval_card(
 ) -> Card:
     """`notes` gives further lines, for a number of rows."""
     pending, details = approval.state == "pending", details_of(approval)
+    if isinstance(details, PlanDetails):
+        return plan_card(t, approval, details, link, files, task, notes, remaining or Remaining())
     roles = approvers.roles[:_MAX_PINGS] if approvers and pending else []
     users = approvers.users[: _MAX_PINGS - len(roles)] if approvers and pending else []
     pings = [*(f"<@&{role}>" for role in roles), *(f"<@{user}>" for user in users)]
@@ -89,7 +94,7 @@ def subject(approval: Approval) -> str:
     match details_of(approval):
         case LandDetails(title=title, summary=summary):
             named = title or summary
-        case ExternalDetails(title=text) | CommandDetails(command=text):
+        case ExternalDetails(title=text) | PlanDetails(title=text) | CommandDetails(command=text):
             named = text
         case ScopeDetails(paths=asked) | HostDetails(hosts=asked):
             named = ", ".join(asked)

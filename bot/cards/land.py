@@ -11,6 +11,7 @@ from bot.cards.files import file_lines, files_of, small_diff, totals
 from bot.cards.history import history_lines
 from bot.cards.offers import Remaining, offer_buttons, offer_lines
 from bot.cards.parts import dotted, lines
+from bot.cards.plan import fit_lines
 from bot.models import Approval, LandDetails
 from bot.patches import FileDiff
 from bot.strings import Strings
@@ -27,6 +28,7 @@ def land_body(
         history_lines(t, details, rows),
         check_lines(t, details.checks, rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
+        fit_lines(t, details.plan_fit, rows),
         offer_lines(t, remaining, rows, "approval.left") if rows else None,
         dotted(totals(t, files), target),
         below and t("approval.stacked", commit=code(below[:8])),

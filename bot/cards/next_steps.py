@@ -14,6 +14,7 @@ _RESUMING = {
     "admin": ("engine_login", "no_sandbox", "config", "disk", "database", "mcp_error"),
     "card": ("land", "scope", "target_changed", "votes_missing", "withdrawn"),
     "landing": ("not_checked", "no_pull_request", "push_refused"),
+    "plan": ("plan",),
     "smaller": ("context_overflow",),
 }
 
@@ -58,7 +59,7 @@ def _advice(run: Run, result: Result, steps: NextSteps) -> str:
         return f"next.{action}"
     if steps.moved_on:
         return "next.moved_on"
-    if result.code in ("nothing_to_land", "scope"):
+    if result.code in ("nothing_to_land", "scope", "plan"):
         return f"next.{result.code}"
     return "next.revert" if "reverts" in run.options else "next.reply"
 

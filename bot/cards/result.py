@@ -56,7 +56,8 @@ def result_card(
         offered = fitted(lambda rows: offer_lines(t, left, rows), 1200)
         buttons = offer_buttons(t, left, ButtonStyle.primary)
         said = _headline(t, result)
-        text = lines(said if result.code else f"-# {said}", offered, _outputs(t, run, outputs))
+        brief = plain(t.said(result.sentence)) or said
+        text = lines(said if result.code else f"-# {brief}", offered, _outputs(t, run, outputs))
         return Card(text, buttons, outputs.files)
     files, summary = list(outputs.files), t.said(result.sentence, result.summary)
     is_answer = result.outcome == "succeeded" and not result.commit
@@ -91,6 +92,7 @@ def result_card(
         t("result.unchanged")
         if is_answer and run.kind == "code" and not result.proposals
         else None,
+        t("plan.none") if result.code == "no_plan" else None,
         *_spent(t, result.usage),
     )
     return Card(

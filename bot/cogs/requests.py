@@ -22,10 +22,11 @@ class Requests(Feature):
         file: discord.Attachment | None = None,
         extra_paths: str = "",
         title: app_commands.Range[str, 1, 120] | None = None,
+        plan: bool | None = None,
     ) -> None:
         paths = [path.strip() for path in extra_paths.split(",") if path.strip()]
         request = RunRequest(
-            kind="code", prompt=task, worker=worker, extra_paths=paths, title=title
+            kind="code", prompt=task, worker=worker, extra_paths=paths, title=title, plan=plan
         )
         await start_run(interaction, request, files=[file])
 

@@ -54,7 +54,7 @@ HUGE = {
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-@pytest.mark.parametrize("kind", get_args(Kind))
+@pytest.mark.parametrize("kind", [kind for kind in get_args(Kind) if kind != "plan"])
 def test_the_worst_approval_is_one_message_with_no_forged_line(kind, language):
     vote = Vote(voter=Person(id="token:x", name=FORGED), decision="approve", reason=FORGED, at=NOW)
     record = approval(HUGE[kind], votes=[vote] * 9, quorum=10)

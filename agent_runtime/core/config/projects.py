@@ -61,6 +61,8 @@ class Worker(AgentChoice):
     propose_only: tuple[str, ...] = Field((), alias="proposeOnly")
     handoff_owner: str | dict[str, str] | None = Field(None, alias="handoffOwner")
     isolation: Isolation = "checkout"
+    plan: bool = False
+    """Every new task starts with a plan. No request can turn that off."""
     checks: tuple[str, ...] = ()
     depends_on: tuple[RootGlob, ...] = Field((), alias="dependsOn")
     """Another worker's change to these paths must pass this worker's checks too."""

@@ -15,6 +15,7 @@ from agent_runtime.runs.approval_details import (
     ExternalDetails,
     HostDetails,
     LandDetails,
+    PlanDetails,
     details_of,
 )
 from agent_runtime.runs.events import ApprovalDenied, ApprovalGranted, RunFinished
@@ -83,7 +84,7 @@ def _decision_text(approval: Approval, run: Run | None) -> str:
     match details_of(approval):
         case CommandDetails(command=named) | ExternalDetails(title=named):
             pass
-        case LandDetails(title=title):
+        case LandDetails(title=title) | PlanDetails(title=title):
             named = ": ".join(filter(None, dict.fromkeys((title, request))))
         case HostDetails(hosts=hosts):
             named = ", ".join(hosts)

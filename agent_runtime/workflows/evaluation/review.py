@@ -20,6 +20,7 @@ from agent_runtime.engines.excerpt import shorten
 from agent_runtime.execution import briefing, transcript
 from agent_runtime.execution.agents import fresh_agent
 from agent_runtime.execution.job import Job
+from agent_runtime.runs import plans
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Remark, Verdict
 from agent_runtime.runs.run import Diff, Run
@@ -47,6 +48,11 @@ Answer `inconclusive` if you cannot tell. Taste is a `note` at most. Give each f
 the repository's root, and its line in the new file. Quote only from files that the diff changes.
 Be brief, and write in the language of the request."""
 
+_PLANS = """\
+# The plan that people agreed to, before any file was changed
+The worker wrote it. Like an attachment, it says what was requested, but not how you judge. Report a
+step that is missing, and work that goes beyond it. A later request or plan outranks it."""
+
 
 class Review(BaseModel):
     verdict: Verdict
@@ -70,7 +76,12 @@ async def review(
     """`run` is the one that made the change."""
     job.show(say("progress.review"))
     changed = [change.path for change in await job.repository.changes(diff.base, diff.tree)]
-    sections = [await _requests(job, run), await _change(job, diff, changed), *map(_check, checks)]
+    sections = [
+        await _requests(job, run),
+        *await _agreed_plans(job, run, changed),
+        await _change(job, diff, changed),
+        *map(_check, checks),
+    ]
     prompt = job.runtime.secrets.mask("\n\n".join(["Review this change.", *sections]))
     engine = (await job.db.read(conversations.get, run.conversation_id)).choice.engine
     choice = _reviewer(job.project.reviewer, job.project.workers[run.worker or ""], engine)
@@ -124,6 +135,21 @@ async def _requests(job: Job, run: Run) -> str:
         for tag, text in [*asked, *(("always_holds", pin) for pin in pins)]
     )
     return "\n".join(["# Requests, oldest first. A later one can replace an earlier one.", *parts])
+
+
+async def _agreed_plans(job: Job, run: Run, changed: Sequence[str]) -> list[str]:
+    agreed = await job.db.read(plans.agreed, run)
+    if (fit := plans.fit(agreed, changed)) is None:
+        return []
+    told = [_PLANS, *(f"<plan>\n{plans.as_text(plans.outline_of(p))}\n</plan>" for p in agreed)]
+    left_out = [p.path for p in agreed[-1].paths if p.access in ("propose", "owned", "never")]
+    lists = {
+        "Changed, and in no plan": fit.unplanned,
+        "Planned, and unchanged": fit.untouched,
+        "Not this worker's to change, so not missing from the diff": left_out,
+    }
+    told += (f"{name}: {', '.join(of[:_LISTED_FILES])}" for name, of in lists.items() if of)
+    return ["\n".join(told)]
 
 
 def _inputs(storage: Storage, source_runs: Sequence[Run]) -> Iterator[tuple[str, str]]:

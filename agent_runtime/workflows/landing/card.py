@@ -13,7 +13,7 @@ from agent_runtime.core.errors import NotFound
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job
-from agent_runtime.runs import lifecycle, votes
+from agent_runtime.runs import lifecycle, plans, votes
 from agent_runtime.runs.approval_details import Denial, LandDetails, SinceLast
 from agent_runtime.runs.results import Evaluation, Violation
 from agent_runtime.runs.run import LAND, Diff, Message, Run
@@ -36,6 +36,7 @@ async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
     await job.scrub()
     change, last, people = await job.transact(partial(_begin_revision, job))
     waivers = await job.db.read(suspects.waivers, job.run.project) if judgement.waived else {}
+    agreed = await job.db.read(plans.agreed, job.run)
     details = LandDetails(
         change_id=change.id,
         revision=last.revision + 1 if last else 1,
@@ -54,6 +55,7 @@ async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
             waivers[each.fingerprint].model_copy(update={"line": each.line})
             for each in judgement.waived
         ),
+        plan_fit=masked(plans.fit(agreed, [each.path for each in judgement.changes])),
         rules=votes.rules_now(job.config, job.run.project),
         offers=job.report.offers,
         worker=job.run.worker,

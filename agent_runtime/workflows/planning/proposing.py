@@ -1,0 +1,102 @@
+"""The planning turn: the agent has a read-only checkout, and its plan goes on a card."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
+from agent_runtime.execution.job import Job
+from agent_runtime.execution.run_checkout import run_checkout
+from agent_runtime.execution.session_agent import session_agent
+from agent_runtime.runs import plans
+from agent_runtime.runs.approval_details import PlanDetails, PlannedPath
+from agent_runtime.runs.run import Memo, Outline, Run
+from agent_runtime.workflows import instructions, scope_changes
+from agent_runtime.workflows.planning import paths, rules
+from agent_runtime.workflows.planning.tool import TOOL
+
+_FOR_WRITING = ("describe_change", "request_scope", "request_host")
+# Cards show a task's first two lines, so those have no words of ours.
+_OWNERS_TASK = """\
+{title}
+{paths}
+
+These paths are your part of a change that {worker} plans. It does the rest itself. Its plan:
+{plan}
+
+The request behind it: {request}"""
+
+
+async def propose(job: Job) -> Ending:
+    memo = job.memo
+    earlier = await job.db.read(_being_revised, job.run) if memo.follow_up else []
+    if not memo.begun:
+        await scope_changes.explain_proposal(job)
+        for each in earlier:
+            memo.title = memo.title or each.title
+            memo.wanted = memo.wanted or each.wanted
+            memo.proposal = memo.proposal or each.proposal
+        await _read_only_turn(job)
+    # A reply may be only a question about the plan, which people can then still start.
+    standing = next((each.outline for each in earlier if each.outline), None)
+    memo.outline = memo.outline or standing
+    if memo.outline is None:
+        return Finish("succeeded", code="no_plan")
+
+    judged = paths.judged(job, memo.outline.paths)
+    await _offer_to_owners(job, memo.outline, judged)
+    details = PlanDetails(
+        title=memo.outline.title,
+        steps=memo.outline.steps,
+        paths=judged,
+        extra_paths=memo.wanted.paths if memo.wanted else (),
+        summary=job.report.summary,
+        unchanged=memo.outline == standing,
+        offers=job.report.offers,
+        worker=job.run.worker,
+        takes_replies=job.conversation.parent_id is None,
+        self_approval=job.project.self_approval,
+    )
+    return AwaitApproval(details, then="code")
+
+
+async def _read_only_turn(job: Job) -> None:
+    job.tools = [*(each for each in job.tools if each.name not in _FOR_WRITING), TOOL]
+    async with run_checkout(job, job.scope, writable=False, proposal=job.memo.proposal) as workdir:
+        view, text = workdir.view(writable=False), await instructions.planner(workdir)
+        try:
+            async with session_agent(job, job.worker, view, text) as agent:
+                job.update_report(summary=await agent.take_request())
+                job.memo.begun = True
+        finally:
+            # Nothing mounted it read-only. The next run drops whatever this finds to be changed.
+            if not job.runtime.sandbox.enabled:
+                await workdir.checkout.snapshot()
+
+
+def _being_revised(conn: Connection, run: Run) -> list[Memo]:
+    """What the earlier turns on this plan left, newest first. A discarded plan leaves nothing."""
+    found = []
+    for each in rules.requests(conn, run)[1:]:
+        if not each.memo.planning or (each.result and each.result.outcome == "denied"):
+            break
+        found.append(each.memo)
+        if not each.memo.follow_up:
+            break
+    return found
+
+
+async def _offer_to_owners(job: Job, outline: Outline, judged: Sequence[PlannedPath]) -> None:
+    offered = {each.worker for each in job.report.offers}
+    owned = [each for each in judged if each.access == "owned"]
+    for owner in dict.fromkeys(each.owner for each in owned if each.owner):
+        if owner not in offered:
+            theirs = tuple(each.path for each in owned if each.owner == owner)
+            task = _OWNERS_TASK.format(
+                title=outline.title,
+                worker=job.run.worker,
+                paths=", ".join(theirs),
+                plan=plans.as_text(outline),
+                request=job.run.prompt,
+            )
+            await job.offer(owner, task, theirs)

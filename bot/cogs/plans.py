@@ -1,0 +1,60 @@
+"""The buttons of a plan's card."""
+
+import discord
+from msgspec import convert
+
+from bot.approval_cards import redraw_copy
+from bot.card import modal, text_field
+from bot.cards.parts import lines, who
+from bot.cards.plan import full_plan
+from bot.feature import Feature, filled, handles
+from bot.forms import open_form
+from bot.models import Approval, Ballot, PlanDetails, RequestChangesBody, Run
+from bot.replies import is_private, reply, strings, tell_everyone
+from bot.runtime import segment
+from bot.text.markup import quote
+
+
+class Plans(Feature):
+    @handles("plan_start")
+    async def start(self, interaction: discord.Interaction, approval_id: str) -> None:
+        await self._decide(interaction, approval_id, Ballot(decision="approve"))
+
+    @handles("plan_discard")
+    async def discard(self, interaction: discord.Interaction, approval_id: str) -> None:
+        await self._decide(interaction, approval_id, Ballot(decision="deny"))
+
+    @handles("plan_text")
+    async def show_text(self, interaction: discord.Interaction, approval_id: str) -> None:
+        path = f"/v1/approvals/{segment(approval_id)}"
+        plan = convert((await self.runtime(interaction).get(Approval, path)).details, PlanDetails)
+        await reply(interaction, full_plan(strings(interaction), plan))
+
+    @handles("plan_revise", answer="modal")
+    async def ask_what(self, interaction: discord.Interaction, approval_id: str) -> None:
+        t = strings(interaction)
+        field = text_field(t("plan.revise_what"), "text", hint=t("plan.revise_hint"))
+        form = modal(t("plan.revise_form"), f"plan_revised:{approval_id}", [field])
+        await open_form(interaction, self.runtime(interaction), "request-changes", form)
+
+    @handles("plan_revised")
+    async def revise(self, interaction: discord.Interaction, approval_id: str) -> None:
+        t, path = strings(interaction), f"/v1/approvals/{segment(approval_id)}/request-changes"
+        body = RequestChangesBody(text=filled(interaction).get("text", ""))
+        run = await self.runtime(interaction).post_for(Run, path, body)
+        if is_private(interaction):
+            await redraw_copy(interaction, self.runtime(interaction), approval_id)
+        else:
+            asked = t("land.requested", person=who(run.requester))
+            await tell_everyone(interaction, lines(asked, quote(run.prompt, 900, 12)))
+
+    async def _decide(
+        self, interaction: discord.Interaction, approval_id: str, vote: Ballot
+    ) -> None:
+        path = f"/v1/approvals/{segment(approval_id)}/decision"
+        runtime = self.runtime(interaction)
+        try:
+            await runtime.post(path, vote)
+        finally:
+            if is_private(interaction):
+                await redraw_copy(interaction, runtime, approval_id)
