@@ -1,8 +1,9 @@
 """Making, pausing, resuming and deleting a schedule."""
 
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, WithJsonSchema
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
@@ -10,6 +11,7 @@ from agent_runtime.conversations.store import Place
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, TooMany
 from agent_runtime.core.schema import new_id, now
+from agent_runtime.core.sentences import say
 from agent_runtime.deliveries.discord import project_channel
 from agent_runtime.execution import routing
 from agent_runtime.execution.admission import submit
@@ -23,11 +25,29 @@ from agent_runtime.policy.roles import Actor
 MOST_SCHEDULES = 200
 
 
+def _no_small_number(at: datetime) -> datetime:
+    """Pydantic reads `9` as seconds since 1970. Failing here leaves it to be read as words."""
+    if at.year in (1969, 1970):
+        raise ValueError("not a time to come")
+    return at
+
+
+Time = Annotated[
+    Annotated[datetime, AfterValidator(_no_small_number)] | str,
+    Field(union_mode="left_to_right"),
+    WithJsonSchema({"type": "string"}),
+]
+
+
 class ScheduleRequest(RunRequest):
     """A run's request, and when to submit it."""
 
     cron: str | None = Field(None, max_length=150, description="Five fields. It repeats.")
-    at: datetime | None = Field(None, description="Once. Without an offset, it is in `timezone`.")
+    at: Time | None = Field(
+        None,
+        description="Once: ISO 8601, or words such as `tomorrow 9am`, `1h30m` and `오후 6시`. "
+        "Without an offset, it is in `timezone`.",
+    )
     timezone: str = Field("UTC", max_length=64)
 
     model_config = ConfigDict(
@@ -51,10 +71,10 @@ def create(conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequ
     assert request.project
     _dry_run(conn, runtime, actor, request)
     if store.count_open(conn, request.project) >= MOST_SCHEDULES:
-        raise TooMany(f"A project holds {MOST_SCHEDULES} schedules. Delete one first.")
+        raise TooMany(say("schedule.too_many", most=MOST_SCHEDULES))
     place = _place(conn, runtime.config, request)
     if place is None and actor.id.startswith("discord:"):
-        raise Invalid("discord: a Discord user's schedule needs a thread or a project's channel.")
+        raise Invalid(say("schedule.no_place"))
     shown = runtime.secrets.mask(request.prompt)
     schedule = Schedule(
         id=new_id("sch"),
@@ -84,12 +104,9 @@ def resume(conn: Connection, config: Config, actor: Actor, schedule_id: str) -> 
     """A repeating schedule drops what it missed while paused. One that runs once catches up."""
     schedule = visible(conn, config, actor, schedule_id)
     if not _owns(config, actor, schedule):
-        raise Forbidden(
-            "It runs in its creator's name, so only they or an admin may resume it.",
-            code="not_the_creator",
-        )
+        raise Forbidden(say("schedule.not_the_creator"), code="not_the_creator")
     if schedule.next_at is None:
-        raise Conflict("This schedule has already run. Make a new one.", code="schedule_done")
+        raise Conflict(say("schedule.done"), code="schedule_done")
     if schedule.state == "paused":
         next_at: datetime | None = schedule.next_at
         if schedule.cron and schedule.next_at <= now():
@@ -114,9 +131,7 @@ def _stoppable(conn: Connection, config: Config, actor: Actor, schedule_id: str)
     schedule = visible(conn, config, actor, schedule_id)
     approvers = roles.approver_roles(config, config.projects[schedule.project])
     if not (_owns(config, actor, schedule) or set(approvers) & set(actor.roles)):
-        raise Forbidden(
-            "Only its creator, an approver or an admin may stop a schedule.", code="not_yours"
-        )
+        raise Forbidden(say("schedule.not_yours"), code="not_yours")
     return schedule
 
 
@@ -141,8 +156,8 @@ def _dry_run(conn: Connection, runtime: Runtime, actor: Actor, request: RunReque
         run = submit(conn, runtime, actor, request)
         savepoint.rollback()
     if run.state == "awaiting_input":
-        workers = ", ".join(runtime.config.projects[run.project].workers)
-        raise Invalid(f"worker: a schedule cannot stop to ask which. Name one of: {workers}.")
+        workers = list(runtime.config.projects[run.project].workers)
+        raise Invalid(say("schedule.which_worker", workers=workers))
 
 
 def _place(conn: Connection, config: Config, request: RunRequest) -> Place | None:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.errors import Forbidden, SimdeongError, TooMany
 from agent_runtime.core.schema import now
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.deliveries import discord
 from agent_runtime.deliveries.payloads import RollCallPayload
 from agent_runtime.execution import routing
@@ -84,9 +85,11 @@ def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor |
                 return
             run = submit(conn, runtime, actor, request, schedule_id=schedule.id)
     except SimdeongError as error:
-        _refuse(conn, schedule, runtime.secrets.mask(str(error)), isinstance(error, TooMany))
+        _refuse(conn, schedule, runtime.masked(error.message), isinstance(error, TooMany))
     else:
-        schedule = _advance(conn, schedule, last_run_id=run.id, last_error=None)
+        schedule = _advance(
+            conn, schedule, last_run_id=run.id, last_error=None, last_error_sentence=None
+        )
         store.announce(conn, store.ScheduleFired(schedule, run_id=run.id))
 
 
@@ -107,13 +110,17 @@ def _blocking_run(
     return next((run for run in ahead if run.state != "finished"), None)
 
 
-def _refuse(conn: Connection, schedule: Schedule, cause: str, temporary: bool) -> None:
+def _refuse(conn: Connection, schedule: Schedule, cause: Sentence | str, temporary: bool) -> None:
     """A limit skips one firing. Any other cause would recur, so it pauses the schedule."""
+    error = {
+        "last_error": str(cause),
+        "last_error_sentence": cause if isinstance(cause, Sentence) else None,
+    }
     if temporary and schedule.cron:
-        schedule = _advance(conn, schedule, last_error=cause)
+        schedule = _advance(conn, schedule, **error)
     else:
-        schedule = store.update(conn, schedule, state="paused", waits_for=None, last_error=cause)
-    store.announce(conn, store.ScheduleRefused(schedule, cause=cause))
+        schedule = store.update(conn, schedule, state="paused", waits_for=None, **error)
+    store.announce(conn, store.ScheduleRefused(schedule, cause=str(cause)))
 
 
 def _advance(conn: Connection, schedule: Schedule, **changes: object) -> Schedule:
@@ -129,5 +136,5 @@ def _advance(conn: Connection, schedule: Schedule, **changes: object) -> Schedul
 def _creator_gone(schedule: Schedule) -> Forbidden:
     creator = schedule.created_by
     if creator.id.startswith("token:"):
-        return Forbidden(f"The token {creator.name} has been revoked or has expired.")
-    return Forbidden(f"{creator.name} is no longer in the Discord server.")
+        return Forbidden(say("schedule.token_gone", name=creator.name))
+    return Forbidden(say("schedule.creator_left", name=creator.name))

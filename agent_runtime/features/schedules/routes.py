@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
@@ -6,7 +7,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.pages import Page, each, page
 from agent_runtime.execution.requests import Input, Snowflake
-from agent_runtime.features.schedules import actions, firing, store
+from agent_runtime.features.schedules import actions, firing, store, typed_time
 from agent_runtime.features.schedules.actions import ScheduleRequest
 from agent_runtime.features.schedules.store import Schedule, State
 from agent_runtime.http.access import (
@@ -37,6 +38,8 @@ async def create_schedule(
 ) -> Schedule:
     """Takes what `POST /v1/runs` takes, with `cron` or `at`, and checks it now."""
     body = request.model_dump_json(exclude_defaults=True)
+    if isinstance(request.at, str):
+        await asyncio.to_thread(typed_time.parser)  # So that no transaction waits for its import.
 
     def create(conn: Connection) -> Schedule:
         def make() -> str:

@@ -13,6 +13,7 @@ from agent_runtime.core import events
 from agent_runtime.core.errors import NotFound
 from agent_runtime.core.events import DomainEvent, LogEntry
 from agent_runtime.core.schema import Id, Instant, Json, Key, LongText, Record, Serial, Word, table
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.signals import notify
 from agent_runtime.execution.requests import RunRequest
 from approval_store import Person
@@ -70,12 +71,13 @@ class Schedule(Record):
     last_run_id: str | None = None
     last_error: str | None = None
     """Why the latest firing was refused, if it was."""
+    last_error_sentence: Sentence | None = None
+    place: Place | None = None
+    """Where in Discord its notices are shown."""
     created_by: Person
     created_at: datetime
 
     unmasked_prompt: str | None = Field(None, exclude=True)
-    place: Place | None = Field(None, exclude=True)
-    """Where its notices are shown."""
 
 
 @dataclass
@@ -138,7 +140,7 @@ def find(conn: Connection, schedule_id: str) -> Schedule | None:
 
 def get(conn: Connection, schedule_id: str) -> Schedule:
     if (schedule := find(conn, schedule_id)) is None:
-        raise NotFound("There is no such schedule in your projects.")
+        raise NotFound(say("schedule.not_found"))
     return schedule
 
 

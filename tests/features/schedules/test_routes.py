@@ -62,6 +62,17 @@ def test_making_one_starts_nothing_hides_secrets_and_can_be_repeated(site):
     assert site.member.items("/v1/conversations") == before
 
 
+def test_a_time_in_words_is_read_in_the_zone_or_refused_in_both_languages(site):
+    once = YEARLY | {"cron": None, "timezone": "Asia/Seoul"}
+    made = site.member.ok("POST", "/v1/schedules", once | {"at": "내일 오후 6시"})
+    assert made["next_at"].endswith("T09:00:00Z")
+    site.member.ok("DELETE", f"/v1/schedules/{made['id']}")
+
+    refused = site.member.post("/v1/schedules", json=once | {"at": "soon"}).json()
+    assert (refused["status"], refused["code"]) == (422, "bad_time")
+    assert "“soon”에서 시각을 읽지 못했습니다" in refused["sentence"]["ko"]
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
