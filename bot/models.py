@@ -121,6 +121,14 @@ class Reason(Struct, kw_only=True):
     reason: str = ""
 
 
+class ReminderPayload(Struct, kw_only=True):
+    approval_id: str
+    run_id: str | None
+    card_id: str
+    roles: list[str]
+    users: list[str]
+
+
 class Resume(Struct, kw_only=True):
     at_reset: bool = False
     engine: str | None = None
@@ -311,16 +319,6 @@ class Rename(Struct, kw_only=True):
 class Rules(Struct, kw_only=True):
     approver_roles: list[str]
     self_approval: bool
-
-
-class ScheduleSummary(Struct, kw_only=True):
-    id: str
-    state: str
-    cron: str | None
-    timezone: str
-    next_at: datetime | None
-    waits_for: str | None
-    created_by: Person
 
 
 class Sentence(Struct, kw_only=True):
@@ -631,6 +629,20 @@ class RunRequest(Struct, kw_only=True):
     discord: DiscordOrigin | None = None
 
 
+class RunSummary(Struct, kw_only=True):
+    id: str
+    conversation_id: str
+    project: str
+    kind: str
+    worker: str | None
+    state: str
+    prompt: str
+    requester: Person
+    place: Place | None
+    created_at: datetime
+    prompt_sentence: Sentence | None
+
+
 class Schedule(Struct, kw_only=True):
     id: str
     project: str
@@ -644,13 +656,8 @@ class Schedule(Struct, kw_only=True):
     waits_for: str | None = None
     last_run_id: str | None = None
     last_error: str | None = None
-
-
-class SchedulePayload(Struct, kw_only=True):
-    event: str
-    schedule: ScheduleSummary
-    prompt: str
-    cause: str | None = None
+    last_error_sentence: Sentence | None = None
+    place: Place | None = None
 
 
 class ScheduleRequest(Struct, kw_only=True):
@@ -814,6 +821,17 @@ class RunsCheck(Struct, kw_only=True):
     worker: str | None = None
 
 
+class ScheduleSummary(Struct, kw_only=True):
+    id: str
+    state: str
+    cron: str | None
+    timezone: str
+    next_at: datetime | None
+    waits_for: str | None
+    created_by: Person
+    last_error_sentence: Sentence | None = None
+
+
 class Verdict(Struct, kw_only=True):
     outcome: str
     summary: str
@@ -943,6 +961,13 @@ class LandDetails(Struct, kw_only=True):
 class ListedPage(Struct, kw_only=True):
     items: list[Listed]
     next_cursor: str | None = None
+
+
+class SchedulePayload(Struct, kw_only=True):
+    event: str
+    schedule: ScheduleSummary
+    prompt: str
+    cause: str | None = None
 
 
 class UploadedFile(Struct, kw_only=True):

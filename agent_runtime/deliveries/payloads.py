@@ -5,6 +5,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from agent_runtime.core.sentences import Sentence
 from approval_store import Person
 
 InvestigationCard = Literal["move", "checklist", "tracker", "batch"]
@@ -38,6 +39,7 @@ class ScheduleSummary(TypedDict):
     timezone: str
     next_at: datetime | None
     waits_for: str | None
+    last_error_sentence: NotRequired[Sentence | None]
     created_by: Person
 
 
@@ -57,4 +59,14 @@ class RollCallPayload(TypedDict):
     user_id: str
 
 
-Payload = NoticePayload | InvestigationPayload | SchedulePayload | RollCallPayload
+class ReminderPayload(TypedDict):
+    """The `payload` of a `reminder`: the approval's card, and the Discord ids to ping."""
+
+    approval_id: str
+    run_id: str | None
+    card_id: str
+    roles: list[str]
+    users: list[str]
+
+
+Payload = NoticePayload | ReminderPayload | InvestigationPayload | SchedulePayload | RollCallPayload

@@ -7,6 +7,7 @@ from agent_runtime.execution.feature import Feature
 # Each of these modules has a `FEATURE`.
 _MODULES = (
     "features.discord",
+    "features.reminders",
     "workflows.chat",
     "workflows.code",
     "workflows.evaluation",

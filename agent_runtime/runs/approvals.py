@@ -12,6 +12,7 @@ from agent_runtime.core.pages import count_by_project
 from agent_runtime.core.schema import now
 from agent_runtime.core.sentences import Sentence, say, sentence_of, together
 from agent_runtime.core.signals import notify
+from agent_runtime.runs import reminders
 from agent_runtime.runs.approval_details import Details, LandDetails, details_of
 from agent_runtime.runs.events import (
     ApprovalDenied,
@@ -45,6 +46,8 @@ def request(
     limits = config.limits
     timeouts = {"command": limits.command_approval_seconds, "host": limits.question_seconds}
     default = timeouts.get(details.kind, limits.land_approval_seconds)
+    asked_at = now()
+    expires_at = asked_at + timedelta(seconds=seconds or default)
     approval = approval_store.create(
         conn,
         project=project,
@@ -52,8 +55,9 @@ def request(
         kind=details.kind,
         requester=requester,
         details=details.model_dump(mode="json"),
-        now=now(),
-        expires_at=now() + timedelta(seconds=seconds or default),
+        now=asked_at,
+        expires_at=expires_at,
+        remind_at=reminders.due_at(asked_at, expires_at),
         quorum=config.projects[project].quorum,
         binding=binding,
     )

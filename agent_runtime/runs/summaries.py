@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, computed_field
 from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import Place
 from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Record
-from agent_runtime.runs.run import UNFINISHED, Kind, State
+from agent_runtime.core.sentences import Sentence
+from agent_runtime.runs.run import UNFINISHED, Kind, Memo, State
 from agent_runtime.runs.store import runs
 from approval_store import Person
 
@@ -28,6 +29,13 @@ class RunSummary(Record):
     place: Place | None
     """Where in Discord it is shown."""
     created_at: datetime
+    memo: Memo = Field(default_factory=Memo, exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def prompt_sentence(self) -> Sentence | None:
+        """The `prompt` in each language, if the runtime wrote it."""
+        return self.memo.prompt_sentence
 
 
 def listed(

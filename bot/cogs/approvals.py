@@ -4,18 +4,14 @@ from dataclasses import replace
 
 import discord
 
-from bot.approval_cards import fetch_card, private_copy, redraw_copy
-from bot.card import Card, menu, modal, text_field
-from bot.cards.approval import details_of, subject, worker_of
-from bot.cards.parts import dotted, lines, listed, when, who
+from bot.approval_cards import fetch_card, redraw_copy
+from bot.card import Card, modal, text_field
 from bot.delivery import Delivery
-from bot.feature import Feature, chosen, command, filled, handles, renders
+from bot.feature import Feature, filled, handles, renders
 from bot.forms import open_form
-from bot.models import Approval, Ballot
-from bot.places import place_of
-from bot.replies import UserError, is_private, reply, strings
+from bot.models import Ballot
+from bot.replies import is_private, strings
 from bot.runtime import segment
-from bot.text.markup import code, plain
 
 
 class Approvals(Feature):
@@ -64,31 +60,3 @@ class Approvals(Feature):
             # Also if it was refused, since someone else may have settled it.
             if is_private(interaction):
                 await redraw_copy(interaction, runtime, approval_id)
-
-    @command("team approvals")
-    async def waiting(self, interaction: discord.Interaction) -> None:
-        place, t = await place_of(interaction), strings(interaction)
-        project = place.project.name
-        pending = await place.runtime.items(
-            Approval, "/v1/approvals", project=project, state="pending"
-        )
-        if not pending:
-            raise UserError("approval.none")
-
-        def line(approval: Approval) -> str:
-            expiry = t("approval.expires", when=when(approval.expires_at))
-            worker = worker_of(details_of(approval))
-            facts = dotted(worker and code(worker, 40), who(approval.requester), expiry)
-            return lines(f"**{kind(approval)}** {plain(subject(approval), 60)}", f"-# {facts}")
-
-        def kind(approval: Approval) -> str:
-            return t(f"approval.kind.{approval.kind}")
-
-        options = [(each.id, subject(each), kind(each)) for each in pending]
-        text = lines(t("approval.waiting", count=len(pending)), listed(t, pending, line, 10))
-        await reply(interaction, Card(text, [menu(t("approval.open"), "approval:", options)]))
-
-    @handles("approval")
-    async def show(self, interaction: discord.Interaction, _: str) -> None:
-        t, runtime = strings(interaction), self.runtime(interaction)
-        await reply(interaction, await private_copy(runtime, t, chosen(interaction)))

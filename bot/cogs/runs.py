@@ -8,10 +8,10 @@ from discord import app_commands
 
 from bot import patches
 from bot.card import CARD_LIMIT, MAX_UPLOAD_BYTES, Card
-from bot.cards.parts import dotted, lines, listed, who
+from bot.cards.parts import lines
 from bot.cards.result import failed_its_checks, result_card
 from bot.cards.shown import Shown
-from bot.cards.status import state_of, status_card
+from bot.cards.status import status_card
 from bot.delivery import Delivery
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.feature import Feature, command, handles, renders
@@ -20,7 +20,7 @@ from bot.offers import with_edits
 from bot.places import Place, place_of
 from bot.replies import UserError, is_private, reply, strings
 from bot.runtime import segment
-from bot.text.markup import code, excerpt, fence, length, plain, quote, visible
+from bot.text.markup import excerpt, fence, length, quote, visible
 
 
 class Runs(Feature):
@@ -126,16 +126,6 @@ class Runs(Feature):
             raise UserError("refusal.not_running" if queue else "run.idle")
         await place.runtime.post(f"/v1/runs/{running[-1].id}/steer", SteerRunBody(text=text))
         await reply(interaction, lines(strings(interaction)("run.steered"), quote(text, 900, 12)))
-
-    @command("run queue")
-    async def queue(self, interaction: discord.Interaction) -> None:
-        t = strings(interaction)
-
-        def line(run: Run) -> str:
-            worker = run.worker and code(run.worker)
-            return dotted(state_of(t, run), worker, who(run.requester), plain(run.prompt, 70))
-
-        await reply(interaction, listed(t, await _queue(await place_of(interaction)), line, 15))
 
     @command("run diff")
     async def diff(self, interaction: discord.Interaction) -> None:

@@ -1,7 +1,6 @@
 """The /schedule commands, a schedule's notices, and the roll call before each firing."""
 
-import re
-from datetime import datetime, time, timedelta
+from collections.abc import Sequence
 from functools import cache
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -10,10 +9,12 @@ import discord
 from discord import app_commands
 from msgspec import convert
 
+from bot.access import readable
 from bot.card import Card
+from bot.cards.lists import ListPage, small, title
 from bot.cards.parts import discord_id, dotted, lines, when, who
 from bot.delivery import Delivery
-from bot.feature import Feature, command, renders
+from bot.feature import Feature, command, handles, renders
 from bot.launch import start_run
 from bot.models import (
     RollCall,
@@ -25,31 +26,15 @@ from bot.models import (
     ScheduleSummary,
 )
 from bot.places import choices, place_of, worker_choices
-from bot.replies import reply, strings
+from bot.replies import redraw, reply, strings
 from bot.runtime import Refusal, Unreachable, segment
 from bot.strings import Strings, locale_for
 from bot.text.markup import code, plain, quote
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "초": 1, "분": 60, "시간": 3600, "일": 86400}
-_DELAY = re.compile(rf"(?:in )?([0-9]{{1,5}}) ?({'|'.join(_UNITS)})(?: ?[뒤후])?")
-_TIME_OF_DAY = re.compile("([01]?[0-9]|2[0-3]):([0-5][0-9])")
 
 
 @cache
 def _zones() -> list[str]:
     return sorted(available_timezones())
-
-
-def instant(typed: str, zone: str, now: datetime) -> str:
-    """Turns a delay or a time of day into ISO 8601. Other text goes to the runtime unchanged."""
-    if delay := _DELAY.fullmatch(typed := typed.strip()):
-        return (now + timedelta(seconds=int(delay[1]) * _UNITS[delay[2]])).isoformat()
-    if clock := _TIME_OF_DAY.fullmatch(typed):
-        local = now.astimezone(ZoneInfo(zone)) if zone in _zones() else now
-        wanted = time(int(clock[1]), int(clock[2]))
-        day = local.date() + timedelta(days=wanted <= local.time())
-        return datetime.combine(day, wanted).isoformat()
-    return typed
 
 
 async def _zone_choices(_: discord.Interaction, typed: str) -> list[app_commands.Choice[str]]:
@@ -69,7 +54,10 @@ async def _schedule_choices(
         found = await _open_schedules(interaction)
     except (Refusal, Unreachable):
         return []
-    return choices(((each.id, dotted(each.cron, _prompt(each), each.id)) for each in found), typed)
+    # Discord waits three seconds for choices.
+    shown, hidden = await _shown(interaction, found, 1.5), strings(interaction)("list.hidden")
+    tasks = ((each, _prompt(each) if each.id in shown else hidden) for each in found)
+    return choices(((each.id, dotted(each.cron, task, each.id)) for each, task in tasks), typed)
 
 
 class Schedules(Feature):
@@ -91,7 +79,7 @@ class Schedules(Feature):
         request = ScheduleRequest(
             prompt=task,
             cron=cron,
-            at=at and instant(at, zone, discord.utils.utcnow()),
+            at=at,
             timezone=zone,
             kind=kind or ("write" if topic else None),
             worker=worker,
@@ -101,23 +89,25 @@ class Schedules(Feature):
 
     @command("schedule list")
     async def show(self, interaction: discord.Interaction) -> None:
-        t = strings(interaction)
-        rows = [_entry(t, each) for each in await _open_schedules(interaction)]
-        await reply(interaction, lines(*rows) or t("schedule.none"))
+        await reply(interaction, await _list(interaction, "0"))
+
+    @handles("schedules-page")
+    async def turn(self, interaction: discord.Interaction, page: str) -> None:
+        await redraw(interaction, await _list(interaction, page))
 
     @command("schedule pause")
     @app_commands.autocomplete(schedule=_schedule_choices)
     async def pause(self, interaction: discord.Interaction, schedule: str) -> None:
         path = f"/v1/schedules/{segment(schedule)}/pause"
         changed = await self.runtime(interaction).post_for(Schedule, path)
-        await reply(interaction, _entry(strings(interaction), changed))
+        await reply(interaction, await _described(interaction, changed))
 
     @command("schedule resume")
     @app_commands.autocomplete(schedule=_schedule_choices)
     async def resume(self, interaction: discord.Interaction, schedule: str) -> None:
         path = f"/v1/schedules/{segment(schedule)}/resume"
         changed = await self.runtime(interaction).post_for(Schedule, path)
-        await reply(interaction, _entry(strings(interaction), changed))
+        await reply(interaction, await _described(interaction, changed))
 
     @command("schedule delete")
     @app_commands.autocomplete(schedule=_schedule_choices)
@@ -131,11 +121,13 @@ class Schedules(Feature):
         schedule, task = payload.schedule, quote(payload.prompt, 200, 2)
         name = f"-# {code(schedule.id)}"
         if payload.event == "created":
-            return Card(lines(t("schedule.created", timing=_timing(t, schedule)), name))
+            created = t("schedule.created", timing=_timing(t, schedule))
+            return Card(lines(created, _understood(t, schedule), name))
         if payload.event == "delayed":
             return Card(lines(t("schedule.delayed"), task, name))
         creator = schedule.created_by
-        refused = t("schedule.refused", person=who(creator), cause=plain(payload.cause or "", 600))
+        cause = plain(t.said(schedule.last_error_sentence, payload.cause or ""), 600)
+        refused = t("schedule.refused", person=who(creator), cause=cause)
         outlook = t("schedule.stopped") if schedule.state == "paused" else _timing(t, schedule)
         ping = discord_id(creator)
         return Card(lines(refused, task, outlook, name), ping_users=[ping] if ping else [])
@@ -179,11 +171,49 @@ def _timing(t: Strings, schedule: Schedule | ScheduleSummary) -> str:
     return dotted(rule or t("schedule.once"), state)
 
 
-def _entry(t: Strings, schedule: Schedule) -> str:
-    error = schedule.last_error
+def _understood(t: Strings, schedule: ScheduleSummary) -> str | None:
+    """The first firing on the clocks of the schedule's zone, which may not be the reader's."""
+    if schedule.next_at is None:
+        return None
+    local = schedule.next_at.astimezone(ZoneInfo(schedule.timezone))
+    weekday = t("schedule.weekdays").split()[local.weekday()]
+    shown = f"{local:%Y-%m-%d} ({weekday}) {local:%H:%M}"
+    return t("schedule.understood", time=shown, zone=code(schedule.timezone))
+
+
+def _entry(t: Strings, schedule: Schedule, shown: bool, width: int = 64) -> str:
+    error = shown and t.said(schedule.last_error_sentence, schedule.last_error or "")
     return lines(
-        f"⏰ {plain(_prompt(schedule), 100)}",
+        f"⏰ {title(t, _prompt(schedule), schedule.place, shown, width)}",
         _timing(t, schedule),
-        error and f"⚠️ {plain(error)}",
-        f"-# {dotted(who(schedule.created_by), code(schedule.id))}",
+        f"⚠️ {plain(error, 3 * width)}" if error else None,
+        small(who(schedule.created_by), code(schedule.id)),
     )
+
+
+async def _shown(
+    interaction: discord.Interaction, schedules: Sequence[Schedule], seconds: float = 10
+) -> set[str]:
+    """The ids of those whose task this person may see: their own, and any in a readable thread."""
+    me = str(interaction.user.id)
+    own = {each.id for each in schedules if discord_id(each.created_by) == me}
+    others = [each for each in schedules if each.id not in own]
+    places = await readable(interaction, (each.place for each in others), seconds)
+    return own | {each.id for each in others if each.place in places}
+
+
+async def _described(interaction: discord.Interaction, schedule: Schedule) -> str:
+    return _entry(strings(interaction), schedule, bool(await _shown(interaction, [schedule])))
+
+
+async def _list(interaction: discord.Interaction, wanted: str) -> Card:
+    t, found = strings(interaction), await _open_schedules(interaction)
+    found.sort(key=lambda each: (each.state != "active", each.next_at or each.created_at))
+    page = ListPage.of(found, wanted)
+    shown = await _shown(interaction, page.items)
+
+    def text(width: int) -> str:
+        entries = (_entry(t, each, each.id in shown, width) for each in page.items)
+        return lines(t("schedule.heading", count=len(found)), *entries)
+
+    return page.card(t, "schedules-page", text) if found else Card(t("schedule.none"))

@@ -1,4 +1,4 @@
-"""What is going on: /status, /team project, /team usage and /help."""
+"""About the project and the bot: /team project, /team usage and /help."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from bot.cards.parts import amount, dotted, lines, listed, when
 from bot.cogs.conversations import model_lines
 from bot.feature import Feature, command
 from bot.links import page_link
-from bot.models import PersonUsage, Standing, Status, Stuck, UsageReport, WorkerView
+from bot.models import PersonUsage, Standing, UsageReport, WorkerView
 from bot.places import place_of
 from bot.replies import reply, strings
 from bot.runtime import segment
@@ -18,32 +18,8 @@ from bot.strings import Strings
 from bot.text.markup import code, one_line, plain
 from bot.text.tables import table
 
-_OPEN_STATES = ("running", "queued", "awaiting_approval", "awaiting_input")
-
 
 class Team(Feature):
-    @command("status")
-    async def status(self, interaction: discord.Interaction) -> None:
-        place, t = await place_of(interaction), strings(interaction)
-        status = await place.runtime.get(Status, "/v1/status", project=place.project.name)
-        counts = [
-            f"{t(f'status.{state}')} {count}"
-            for state in _OPEN_STATES
-            if (count := status.runs.get(state))
-        ]
-
-        def stuck(delivery: Stuck) -> str:
-            what = code(f"{delivery.destination} {delivery.kind}")
-            return t("team.stuck", what=what, error=plain(delivery.error or "", 150))
-
-        text = lines(
-            f"### {plain(place.project.name)}",
-            dotted(*counts) or t("team.idle"),
-            model_lines(t, place.conversation) if place.conversation else None,
-            listed(t, status.stuck_deliveries, stuck, 5),
-        )
-        await reply(interaction, text)
-
     @command("team project")
     async def project(self, interaction: discord.Interaction) -> None:
         place, t = await place_of(interaction), strings(interaction)

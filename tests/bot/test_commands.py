@@ -83,7 +83,7 @@ def test_a_run_can_be_steered_listed_stopped_and_resumed(team):
     discord.say(team.ada, thread, "and then this")
     eventually(lambda: team.runs("and then this"))
     queue = says(team, thread, "run queue")["content"].splitlines()
-    assert ["Working" in queue[0], "and then this" in queue[1]] == [True, True]
+    assert ["Working" in queue[0], "and then this" in queue[2]] == [True, True]
     assert "Queued** 1" in says(team, thread, "status")["content"]
     assert says(team, thread, "run stop", everything=True)["content"] == "Stopping 2 runs."
     discord.wait(

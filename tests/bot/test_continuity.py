@@ -1,12 +1,8 @@
 """Pins, hand-offs, callbacks, schedules and search, as people use them in Discord."""
 
 import re
-from datetime import datetime
-
-import pytest
 
 from agent_runtime.demo.model import Say
-from bot.cogs.schedules import instant
 from tests.support.runtime import MEMBER_ROLE
 
 
@@ -50,20 +46,6 @@ def test_a_handoff_is_one_line_in_the_thread_and_so_is_a_callback(team):
     assert "> The build is green." in team.discord.wait_for(thread, "**succeeded**")["content"]
 
 
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        ("in 2h", "2030-01-01T05:00:00+00:00"),
-        ("18:00", "2030-01-01T18:00:00"),
-        (" 9:30", "2030-01-02T09:30:00"),
-        ("25:00", "25:00"),
-    ],
-)
-def test_a_time_as_people_type_it(typed, meant):
-    noon_in_seoul = datetime.fromisoformat("2030-01-01T03:00Z")
-    assert instant(typed, "Asia/Seoul", noon_in_seoul) == meant
-
-
 def test_a_schedule_shows_its_result_in_a_new_thread(team):
     team.model.on("아침 보고", Say("특이 사항 없습니다."))
     thread = says(team, team.channel, "schedule add", task="아침 보고", at="3초 뒤", kind="chat")[
@@ -72,6 +54,17 @@ def test_a_schedule_shows_its_result_in_a_new_thread(team):
     team.discord.wait_for(thread, "예약했습니다")
     team.discord.wait_for(thread, "특이 사항 없습니다.")
     assert [run["requester"]["id"] for run in team.runs("아침 보고")] == [f"discord:{team.ada}"]
+
+
+def test_a_schedule_says_which_time_it_understood(team):
+    asked = {"task": "신년 점검", "at": "2099년 1월 2일 오후 6시", "kind": "chat"}
+    thread = says(team, team.channel, "schedule add", **asked)["id"]
+    told = team.discord.wait_for(thread, "예약했습니다")["content"]
+    assert "`Asia/Seoul` 기준 **2099-01-02 (금) 18:00**" in told
+    assert "<t:4071027600:f>" in told
+
+    vague = team.discord.slash(team.ada, thread, "schedule add", locale="ko", task="x", at="9시")
+    team.discord.answer_to(vague, "`오전 9시`인지 `오후 9시`인지")
 
 
 def test_a_creator_who_lost_the_role_or_left_is_refused_in_the_thread(team):

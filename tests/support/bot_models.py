@@ -19,7 +19,7 @@ SCHEMAS = """
     Parcel Preset Problem Reason Reloaded RequestChangesBody Resume RollCall RunPage RunRequest
     Schedule ScheduleRequest Status SteerRunBody Stop UploadedFile NextSteps
     UsageReport Waived WaiverRequest Watched
-    Whereabouts Wording WriteOptions *Details *Payload
+    Whereabouts Wording WriteOptions RunSummary *Details *Payload
     Applied EvidenceCorrection FixRequest
 """.split()  # noqa: SIM905
 PATCHES = ("NewChoice", "EvidenceCorrection")
@@ -50,8 +50,6 @@ def shape(schema, patch=False):
 def source(openapi):
     schemas = openapi["components"]["schemas"]
     shapes = {name: shape(each, patch=name in PATCHES) for name, each in schemas.items()}
-    # A time that someone typed is passed on as it is, for the runtime to read or refuse.
-    del shapes["ScheduleRequest"]["properties"]["at"]["anyOf"][0]["format"]
     code = generate(
         {"openapi": openapi["openapi"], "components": {"schemas": shapes}},
         input_file_type=InputFileType.OpenAPI,

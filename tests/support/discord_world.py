@@ -91,6 +91,7 @@ class World:
         role_id = str(role_id or self.new_id())
         self.roles[role_id] = {"id": role_id, "name": name, "position": 0}
         self.roles[role_id]["permissions"] = str(permissions)
+        self.emit("GUILD_ROLE_CREATE", {"guild_id": self.guild_id, "role": self.roles[role_id]})
         return role_id
 
     def add_member(self, name, roles=(), *, bot=False):
