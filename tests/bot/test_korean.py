@@ -4,9 +4,13 @@ import html
 import re
 
 import httpx
+from msgspec import convert
 
 from agent_runtime.demo.model import Run, Say, Write
-from tests.support.scripts import describes
+from bot import models
+from bot.cards.status import status_card
+from bot.strings import Strings
+from tests.support.scripts import describes, edits
 
 ENGLISH = re.compile(r"\b[A-Za-z]+,? [a-z]+,? [a-z]+\b|\b[A-Z][a-z]+ by\b")
 CODE = re.compile(r"`.+?`", re.DOTALL)
@@ -72,12 +76,27 @@ def test_a_failed_check_and_a_rollback(team):
     team.model.on("failed its evaluation", Say("그대로 두겠습니다."))
     steps = Write("app.py", "FEE = 999\n"), describes("수수료 폭등"), Say("올렸습니다.")
     thread = team.ask("아주 많이 받아", *steps)
-    assert "출력 없이 끝났습니다" in team.wait_for(thread, "통과하지 못했습니다")["content"]
+    assert "출력 없이 끝났습니다" in team.wait_for(thread, "통과하지 못")["content"]
     conversation = team.runs("아주 많이")[0]["conversation_id"]
     snapshot = team.site.admin.items(f"/v1/conversations/{conversation}/snapshots")[0]
     rollback = team.site.member.ok("POST", f"/v1/snapshots/{snapshot['id']}/restore")
-    team.discord.wait(lambda: team.posted(thread, "통과하지 못했습니다")[1:])
+    team.discord.wait(lambda: team.posted(thread, "통과하지 못")[1:])
 
     _, page = all_said(team, thread, "아주 많이")
     assert "이 요청 직후로 파일 롤백: 아주 많이 받아" in page
     assert rollback["prompt"].startswith("Roll the files back")
+
+    ended = team.site.member.ok("GET", f"/v1/runs/{rollback['id']}")
+    assert "Trying the same without the change" in ended["progress"]
+    working = convert(ended | {"state": "running", "result": None}, models.Run)
+    assert "변경을 빼고 같은 검사를 실행하는 중" in status_card(Strings("ko"), working, None).text
+
+
+def test_a_result_that_is_reported_to_another_thread(team):
+    thread = team.ask("여기로 알려 줘", Say("알겠습니다."))
+    team.wait_for(thread, "알겠습니다.")
+    callback = {"conversation_id": team.runs("여기로")[0]["conversation_id"]}
+    run = team.site.member.start(edits(team.site, "elsewhere"), callback=callback)
+    team.site.lead.decide(team.site.lead.pending(run), "deny").raise_for_status()
+
+    assert "**거절됨**" in team.wait_for(thread, "님이 거절했습니다.")["content"]

@@ -10,8 +10,10 @@ import pytest
 import agent_runtime
 from agent_runtime.core.causes import readable, runtime_lines
 from agent_runtime.core.secrets import MASK, Secrets
-from agent_runtime.core.sentences import catalog, edited, first_few, joined, say, together
+from agent_runtime.core.sentences import Sentence, catalog, edited, first_few, joined, say, together
 from agent_runtime.core.sentences.recognizing import recognized
+from agent_runtime.runs import store as runs
+from tests.support.idle_runtime import idle_runtime
 from tests.support.repos import fake_secret
 
 SOURCE = Path(agent_runtime.__file__).parent
@@ -99,6 +101,15 @@ def test_an_agents_words_stay_as_they_are_beside_a_sentence():
     assert both.ko == "Raised it.\n파일을 복원했습니다. 반영할 변경은 없습니다."
     assert edited(both, lambda text: text[-4:]).en == "and."
     assert together(["Raised it.", "", "Twice."], " ") == "Raised it. Twice."
+
+
+async def test_a_field_named_commit_does_not_make_a_run_count_as_landed(tmp_path, database_url):
+    named = Sentence(code="x", fields={"commit": "abcdef0"}, en="abcdef0", ko="abcdef0")
+    async with idle_runtime(tmp_path, database_url) as runtime:
+        run = await runtime.ask("undo it", kind="code", worker="wallet-api")
+        await runtime.finish(run.id, named, "failed")
+
+        assert await runtime.db.read(runs.with_commit, ["payments"], "abcdef0") == []
 
 
 def test_a_field_does_not_keep_what_an_edit_took_out():
