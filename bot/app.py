@@ -16,6 +16,7 @@ from bot import cogs
 from bot.client import Client
 from bot.delivery_worker import DeliveryWorker
 from bot.feature import Answer, Feature, Handler, Hook, Renderer
+from bot.recent import Recent
 from bot.replies import UserError, reply_error
 from bot.retries import retrying
 from bot.runtime import Runtime
@@ -44,6 +45,7 @@ class Simdeong(Client):
             # The Messages cog catches up with a slower server when it becomes available.
             guild_ready_timeout=0.5,
         )
+        self.recent = Recent()
         self.runtime = runtime
         self.threads = Threads(self)
         self.renderers: dict[str, Renderer] = {}

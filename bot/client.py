@@ -2,10 +2,12 @@
 
 from discord.ext import commands
 
+from bot.recent import Recent
 from bot.runtime import Runtime
 from bot.threads import Threads
 
 
 class Client(commands.Bot):
+    recent: Recent
     runtime: Runtime
     threads: Threads

@@ -9,14 +9,17 @@ import discord
 
 from bot.cards.parts import lines
 from bot.client import Client
+from bot.context import Asking, gather
 from bot.file_warnings import file_warnings
-from bot.launch import destination, open_thread, upload
-from bot.mentions import from_person, is_aside, mentions_bot, replied_to, text_of
-from bot.models import Attachment, DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
+from bot.launch import destination, open_thread
+from bot.mentions import from_person, is_aside, mentions_bot, names_others, replied_to, request_in
+from bot.models import DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
+from bot.places import whereabouts
 from bot.replies import UserError, explain
 from bot.retries import TRANSIENT, retrying
 from bot.runtime import Refusal, Runtime
 from bot.strings import Strings, locale_for
+from bot.uploads import upload
 
 log = logging.getLogger(__name__)
 
@@ -30,22 +33,25 @@ def is_request(message: discord.Message) -> bool:
         return False
     if mentions_bot(message):
         return True
+    has_content = request_in(message) or message.attachments or message.message_snapshots
     in_thread = isinstance(message.channel, discord.Thread)
-    return in_thread and not is_aside(message) and bool(text_of(message) or message.attachments)
+    return in_thread and not is_aside(message) and bool(has_content)
 
 
 async def take(bot: Client, message: discord.Message) -> None:
     """Submits the message, retrying until the runtime answers. A refusal gets a reply."""
+    if bot.recent.was_submitted(message):
+        return
     assert message.guild
     locale = locale_for(message.content, message.guild.preferred_locale)
     submit, t = partial(_submit, bot, message, locale), Strings.of(locale)
     try:
         try:
-            where, uploaded = await retrying(submit, _QUIET_TRIES)
+            where, notes = await retrying(submit, _QUIET_TRIES)
         except TRANSIENT:
             if mentions_bot(message):
                 await _say(message, t("intake.delayed"), as_reply=False)
-            where, uploaded = await retrying(submit)
+            where, notes = await retrying(submit)
     except (Refusal, UserError) as error:
         if not _should_ignore(message, error):
             again = t("intake.send_again") if message.attachments else None
@@ -53,14 +59,16 @@ async def take(bot: Client, message: discord.Message) -> None:
             if isinstance(message.channel, discord.Thread):
                 await move_cursor(bot.runtime, message.channel.id, message.id)
         return
+    bot.recent.note_submitted(message)
+    opened = None
     if isinstance(message.channel, discord.Thread):
         # A quick run has no status message, so typing is the only sign that it was received.
         with contextlib.suppress(discord.HTTPException, *TRANSIENT):
             await asyncio.wait_for(bot.http.send_typing(message.channel.id), 2)
     else:
-        await open_thread(bot, where)
-    if warnings := file_warnings(t, uploaded):
-        await _say(message, warnings, as_reply=True)
+        opened = await open_thread(bot, where)
+    if notes:
+        await _say(message, notes, as_reply=not opened, place=opened)
 
 
 async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
@@ -70,31 +78,46 @@ async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
         await retrying(partial(runtime.request, "PUT", path, body))
 
 
-async def _submit(
-    bot: Client, message: discord.Message, locale: str
-) -> tuple[DiscordOrigin, list[Attachment]]:
-    runtime = bot.runtime.acting_for(await _member(message))
-    prompt, files = text_of(message), list(message.attachments)
-    title = prompt or (files[0].filename if files else "")
-    if isinstance(message.channel, discord.Thread) and message.id == message.channel.id:
-        # The first message of a forum post often leaves the subject to its title.
-        prompt = f"{message.channel.name}\n\n{prompt}".strip()
-    quoted = replied_to(message)
-    if quoted and quoted.author != bot.user:
-        prompt = "\n\n".join(filter(None, [prompt, _as_context(quoted)]))
-        files += quoted.attachments
-        title = title or text_of(quoted)
-    if not prompt and not files:
-        raise UserError("intake.empty")
-    where = destination(message.channel, message.id, title, locale)
-    if not mentions_bot(message):
-        where.existing_only = True
-        if files:
-            await _require_conversation(bot.runtime, message.channel.id)
-    uploaded = await upload(runtime, files)
-    body = RunRequest(prompt=prompt, discord=where, attachments=[file.id for file in uploaded])
+async def _submit(bot: Client, message: discord.Message, locale: str) -> tuple[DiscordOrigin, str]:
+    """Returns the request's origin, and what its author should know of its files and links."""
+    asker, place = await _member(message), message.channel
+    assert isinstance(place, discord.abc.GuildChannel | discord.Thread)
+    runtime, text, heard_until = bot.runtime.acting_for(asker), request_in(message), None
+    if isinstance(place, discord.Thread):
+        # This raises first, so that nothing is read for an outsider, or in people's own threads.
+        known = await whereabouts(runtime, place, or_parent=mentions_bot(message))
+        heard_until = _heard_until(bot, message, known)
+        if message.id == place.id:
+            # The first message of a forum post often leaves the subject to its title.
+            text = f"{place.name}\n\n{text}".strip()
+    asking = Asking(asker, place, message.id, text, _pointed_to(bot, message), heard_until)
+    uploaded = await upload(runtime, message.attachments)
+    found = await gather(bot, asking)
+    if found.is_empty and not uploaded:
+        raise found.refused[0][1] if found.refused else UserError("intake.empty")
+    title = found.subject or (uploaded[0].name if uploaded else "")
+    where = destination(place, message.id, title, locale)
+    where.existing_only, where.names_others = not mentions_bot(message), names_others(message)
+    files = [file.id for file in uploaded]
+    body = RunRequest(prompt=found.prompt, discord=where, attachments=files, context=found.context)
     await runtime.post("/v1/runs", body, key=message.id)
-    return where, uploaded
+    t = Strings.of(locale)
+    return where, lines(file_warnings(t, [*uploaded, *found.files]), found.left_out(t))
+
+
+def _heard_until(bot: Client, message: discord.Message, known: Whereabouts) -> int | None:
+    """None if the agent has missed nothing, or the message is only evidence for a draft."""
+    if known.conversation and known.conversation.mode == "investigate":
+        return None
+    until = int(known.heard_until or 0)
+    quiet = until and bot.recent.nobody_spoke(message.channel.id, until, message.id)
+    return None if quiet and not known.missed_answers else until
+
+
+def _pointed_to(bot: Client, message: discord.Message) -> list[tuple[str, discord.Message]]:
+    forward = message if message.message_snapshots else bot.recent.forward_before(message)
+    related = {"forwarded": forward, "replied_to": replied_to(message)}
+    return [(relation, other) for relation, other in related.items() if other]
 
 
 async def _member(message: discord.Message) -> discord.Member:
@@ -108,16 +131,6 @@ async def _member(message: discord.Message) -> discord.Member:
         raise UserError("intake.left") from error
 
 
-async def _require_conversation(runtime: Runtime, thread_id: int) -> None:
-    """Raises outside a conversation, so that files in people's own threads are not uploaded."""
-    if not (await runtime.get(Whereabouts, f"/v1/discord/places/{thread_id}")).conversation:
-        raise Refusal(404, "unknown_thread", "This thread is not a conversation.")
-
-
-def _as_context(quoted: discord.Message) -> str:
-    return "\n".join(f"> {line}" for line in text_of(quoted).splitlines())
-
-
 def _should_ignore(message: discord.Message, error: Refusal | UserError) -> bool:
     """The bot sees every thread, and must not answer in those that are not its own."""
     not_ours = isinstance(error, Refusal) and error.is_unknown_place
@@ -125,9 +138,16 @@ def _should_ignore(message: discord.Message, error: Refusal | UserError) -> bool
     return (not_ours or left) and not mentions_bot(message)
 
 
-async def _say(message: discord.Message, text: str, *, as_reply: bool) -> None:
+async def _say(
+    message: discord.Message,
+    text: str,
+    *,
+    as_reply: bool,
+    place: discord.abc.Messageable | None = None,
+) -> None:
     """`as_reply` marks the message as handled: catching up skips those that the bot replied to."""
-    send = partial(message.channel.send, text, nonce=f"{message.id}.{as_reply:d}")
+    nonce = f"{message.id}.{2 if place else int(as_reply)}"
+    send = partial((place or message.channel).send, text, nonce=nonce)
     if as_reply:
         send = partial(send, reference=message.to_reference(fail_if_not_exists=False))
     try:

@@ -6,20 +6,21 @@ from typing import Any
 
 import discord
 
+from bot.cards.parts import lines
 from bot.client import Client
+from bot.context import Asking, Gathered, gather
 from bot.file_warnings import file_warnings
 from bot.models import Attachment, DiscordOrigin, RunRequest, ScheduleRequest
+from bot.places import place_of
 from bot.replies import UserError, strings, tell_everyone
 from bot.retries import TRANSIENT
-from bot.runtime import Runtime
 from bot.strings import locale_for
 from bot.text.markup import quote
 from bot.threads import thread_name
+from bot.uploads import content_of as content_of
+from bot.uploads import upload as upload
 
 log = logging.getLogger(__name__)
-
-# The bot holds a file in memory on its way to the runtime, which has its own, stated limits.
-MAX_DOWNLOAD_BYTES = 25 * 2**20
 
 
 async def start_run(
@@ -28,22 +29,44 @@ async def start_run(
     *,
     title: str | None = None,
     files: Sequence[discord.Attachment | None] = (),
+    sent: discord.Message | None = None,
 ) -> None:
     """Submit the request of a command declared `answer="public"`, and show it in a thread.
 
     In a channel, the command's answer becomes the first message of a new thread; in a thread, the
-    run joins its conversation.
+    run joins its conversation. `sent` is the message that the request's text or a forward is from.
     """
     bot = interaction.client
     assert isinstance(bot, Client)
     runtime = bot.runtime.acting_for(interaction.user)
-    title = title or request.prompt
-    request.discord = await destination_of(interaction, title, request.prompt)
     uploaded = await upload(runtime, [file for file in files if file])
     request.attachments = [file.id for file in uploaded]
-    route = "/v1/runs" if isinstance(request, RunRequest) else "/v1/schedules"
+    route, left_out = "/v1/schedules", ""
+    if isinstance(request, RunRequest):
+        found = await gather_for(interaction, request.prompt, sent)
+        if sent and not (found.subject or uploaded):
+            raise found.refused[0][1] if found.refused else UserError("error.nothing_to_send")
+        request.prompt, request.context = found.prompt, found.context
+        route, left_out = "/v1/runs", found.left_out(strings(interaction))
+        title, uploaded = title or found.subject, [*uploaded, *found.files]
+    title = title or request.prompt or (uploaded[0].name if uploaded else "")
+    request.discord = await destination_of(interaction, title, request.prompt)
     await runtime.post(route, request, key=interaction.id)
-    await announce(interaction, title, request.discord, uploaded)
+    await announce(interaction, title, request.discord, uploaded, left_out)
+
+
+async def gather_for(
+    interaction: discord.Interaction, text: str, sent: discord.Message | None = None
+) -> Gathered:
+    """Reads a thread from its start, since a command may be for an agent that is new to it."""
+    bot, asker, place = interaction.client, interaction.user, interaction.channel
+    assert isinstance(bot, Client)
+    assert isinstance(asker, discord.Member)
+    assert isinstance(place, discord.abc.GuildChannel | discord.Thread)
+    if isinstance(place, discord.Thread):
+        await place_of(interaction)  # It raises for an outsider, before anything is read.
+    pointed = [("forwarded" if sent.message_snapshots else "sent", sent)] if sent else []
+    return await gather(bot, Asking(asker, place, interaction.id, text, pointed))
 
 
 async def destination_of(
@@ -59,15 +82,19 @@ async def announce(
     text: str,
     where: DiscordOrigin,
     files: Sequence[Attachment] = (),
+    left_out: str = "",
 ) -> None:
     """Show what was asked in the command's answer, and open the thread from it."""
     assert isinstance(interaction.client, Client)
     # The run exists now, so a later error must not delete the message that starts its thread.
     interaction.extras["public"] = False
     await interaction.edit_original_response(content=quote(text, 900, 12) or thread_name(text))
-    await open_thread(interaction.client, where)
-    if warnings := file_warnings(strings(interaction), files):
-        await tell_everyone(interaction, warnings)
+    thread = await open_thread(interaction.client, where)
+    if notes := lines(file_warnings(strings(interaction), files), left_out):
+        if thread:
+            await thread.send(notes)
+        else:
+            await tell_everyone(interaction, notes)
 
 
 def destination(channel: Any, message_id: int, title: str, locale: str) -> DiscordOrigin:
@@ -88,28 +115,16 @@ def destination(channel: Any, message_id: int, title: str, locale: str) -> Disco
     )
 
 
-async def open_thread(bot: Client, where: DiscordOrigin) -> None:
-    """If this fails, the run's first delivery tries again, or answers in the channel."""
-    if where.message_id is None:
-        try:
-            await bot.threads.open(int(where.channel_id), int(where.thread_id), where.title)
-        except (discord.HTTPException, *TRANSIENT) as error:
-            log.warning("Could not open a thread in channel %s: %s", where.channel_id, error)
+async def open_thread(bot: Client, where: DiscordOrigin) -> discord.PartialMessageable | None:
+    """Returns the thread, if the request starts one.
 
-
-async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[Attachment]:
-    """Uploads files to the runtime at once, since Discord's links expire."""
-    route = "/v1/attachments"
-    return [
-        await runtime.post_for(Attachment, route, await content_of(file), name=file.filename)
-        for file in files
-    ]
-
-
-async def content_of(file: discord.Attachment) -> bytes:
-    if file.size > MAX_DOWNLOAD_BYTES:
-        raise UserError("error.file_too_large", megabytes=MAX_DOWNLOAD_BYTES // 2**20)
+    If opening it fails, the run's first delivery tries again, or answers in the channel.
+    """
+    if where.message_id is not None:
+        return None
     try:
-        return await file.read()
-    except (discord.NotFound, discord.Forbidden) as error:
-        raise UserError("error.file_gone") from error
+        await bot.threads.open(int(where.channel_id), int(where.thread_id), where.title)
+    except (discord.HTTPException, *TRANSIENT) as error:
+        log.warning("Could not open a thread in channel %s: %s", where.channel_id, error)
+        return None
+    return bot.get_partial_messageable(int(where.thread_id))

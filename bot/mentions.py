@@ -1,8 +1,10 @@
-"""Whether a message is meant for the bot, judged by Discord's metadata alone, and what it says."""
+"""Whether a message is meant for the bot, judged by Discord's metadata alone."""
 
 import re
 
 import discord
+
+from bot.message_text import text_of
 
 _ORDINARY = (discord.MessageType.default, discord.MessageType.reply)
 
@@ -29,15 +31,22 @@ def replied_to(message: discord.Message) -> discord.Message | None:
     return answered if isinstance(answered, discord.Message) else None
 
 
-def text_of(message: discord.Message) -> str:
-    """The text without the bot's mention. It includes embeds, where other bots put their alerts."""
-    own = "|".join(map(str, _own_ids(message)))
-    texts: list[str | None] = [re.sub(rf"<@[!&]?({own})> ?", "", message.content)]
-    texts += [snapshot.content for snapshot in message.message_snapshots]
-    for embed in message.embeds if message.author.bot else ():
-        texts += [embed.title, embed.description]
-        texts += [f"{field.name}: {field.value}" for field in embed.fields]
-    return "\n".join(filter(None, texts)).strip()
+def names_others(message: discord.Message) -> bool:
+    """True if it mentions people, and neither starts with the bot's name nor replies to the bot."""
+    assert message.guild
+    answered, own = replied_to(message), _own_ids(message)
+    if (answered and answered.author == message.guild.me) or _own(message).match(message.content):
+        return False
+    return any(each not in own for each in (*message.raw_mentions, *message.raw_role_mentions))
+
+
+def request_in(message: discord.Message) -> str:
+    """What its author says, without the bot's mention. A forward's text is not theirs."""
+    return _own(message).sub("", text_of(message)).strip()
+
+
+def _own(message: discord.Message) -> re.Pattern[str]:
+    return re.compile(rf"<@[!&]?({'|'.join(map(str, _own_ids(message)))})> ?")
 
 
 def _own_ids(message: discord.Message) -> list[int]:

@@ -213,6 +213,7 @@ class DiscordOrigin(Struct, kw_only=True):
     title: str = ""
     locale: str | None = None
     existing_only: bool = False
+    names_others: bool = False
 
 
 class Drafted(Struct, kw_only=True):
@@ -410,14 +411,6 @@ class CodeFix(Struct, kw_only=True):
     task: str
 
 
-class Context(Struct, kw_only=True):
-    conversation_id: str
-    title: str
-    model: str | None
-    usage_ratio: float
-    context_window: int
-
-
 class FailedTest(Struct, kw_only=True):
     name: str
     message: str
@@ -497,6 +490,14 @@ class Translation(Struct, kw_only=True):
     ko: str
 
 
+class UsageContext(Struct, kw_only=True):
+    conversation_id: str
+    title: str
+    model: str | None
+    usage_ratio: float
+    context_window: int
+
+
 class VoidReason(Struct, kw_only=True):
     code: str
     text: str
@@ -522,6 +523,13 @@ class WorkerView(Struct, kw_only=True):
 class CheckOutcome(Struct, kw_only=True):
     if_seen: str
     means: str
+
+
+class ContextAuthor(Struct, kw_only=True):
+    name: str
+    kind: str = "person"
+    discord_user: str | None = None
+    discord_roles: list[str] | None = None
 
 
 class Proposal(Struct, kw_only=True):
@@ -611,24 +619,6 @@ class Reloaded(Struct, kw_only=True):
     stranded: list[Stranded] = field(default_factory=list)
 
 
-class RunRequest(Struct, kw_only=True):
-    project: str | None = None
-    kind: str | None = None
-    prompt: str = ""
-    worker: str | None = None
-    conversation_id: str | None = None
-    attachments: list[str] = field(default_factory=list)
-    extra_paths: list[str] = field(default_factory=list)
-    title: str | None = None
-    plan: bool | None = None
-    topic: str | None = None
-    paths: list[str] | None = None
-    preset: str | None = None
-    rounds: int | None = None
-    callback: Callback | None = None
-    discord: DiscordOrigin | None = None
-
-
 class RunSummary(Struct, kw_only=True):
     id: str
     conversation_id: str
@@ -658,27 +648,6 @@ class Schedule(Struct, kw_only=True):
     last_error: str | None = None
     last_error_sentence: Sentence | None = None
     place: Place | None = None
-
-
-class ScheduleRequest(Struct, kw_only=True):
-    project: str | None = None
-    kind: str | None = None
-    prompt: str = ""
-    worker: str | None = None
-    conversation_id: str | None = None
-    attachments: list[str] = field(default_factory=list)
-    extra_paths: list[str] = field(default_factory=list)
-    title: str | None = None
-    plan: bool | None = None
-    topic: str | None = None
-    paths: list[str] | None = None
-    preset: str | None = None
-    rounds: int | None = None
-    callback: Callback | None = None
-    discord: DiscordOrigin | None = None
-    cron: str | None = None
-    at: str | None = None
-    timezone: str = "UTC"
 
 
 class Status(Struct, kw_only=True):
@@ -775,7 +744,7 @@ class PersonUsage(Struct, kw_only=True):
     project: str
     person: Person
     context_fill: float | None
-    contexts: list[Context]
+    contexts: list[UsageContext]
     runs: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -868,6 +837,16 @@ class WithSessions(Struct, kw_only=True):
     place: Place | None = None
     choice: Choice = field(default_factory=lambda: convert({}, type=Choice))
     pins: list[Pin] = field(default_factory=list)
+
+
+class ContextMessage(Struct, kw_only=True):
+    relation: str = "earlier"
+    author: ContextAuthor | None = None
+    at: datetime | None = None
+    text: str = ""
+    attachments: list[str] = field(default_factory=list)
+    files_left_out: list[str] = field(default_factory=list)
+    id: str | None = None
 
 
 class InvestigationsCheck(Struct, kw_only=True):
@@ -991,11 +970,21 @@ class UsageReport(Struct, kw_only=True):
 class Whereabouts(Struct, kw_only=True):
     project: ProjectView
     conversation: WithSessions | None
+    heard_until: str | None = None
+    missed_answers: bool = False
 
 
 class FollowUpRequest(Struct, kw_only=True):
     id: str
     checks: list[InvestigationsCheck]
+
+
+class RequestContext(Struct, kw_only=True):
+    title: str = ""
+    messages: list[ContextMessage] = field(default_factory=list)
+    has_older: bool = False
+    history_unread: bool = False
+    links_left_out: int = 0
 
 
 class Run(Struct, kw_only=True):
@@ -1072,6 +1061,47 @@ class Parcel(Struct, kw_only=True):
     approvers: Approvers | None
     link: str | None
     next_steps: NextSteps | None = None
+
+
+class RunRequest(Struct, kw_only=True):
+    project: str | None = None
+    kind: str | None = None
+    prompt: str = ""
+    worker: str | None = None
+    conversation_id: str | None = None
+    attachments: list[str] = field(default_factory=list)
+    context: RequestContext | None = None
+    extra_paths: list[str] = field(default_factory=list)
+    title: str | None = None
+    plan: bool | None = None
+    topic: str | None = None
+    paths: list[str] | None = None
+    preset: str | None = None
+    rounds: int | None = None
+    callback: Callback | None = None
+    discord: DiscordOrigin | None = None
+
+
+class ScheduleRequest(Struct, kw_only=True):
+    project: str | None = None
+    kind: str | None = None
+    prompt: str = ""
+    worker: str | None = None
+    conversation_id: str | None = None
+    attachments: list[str] = field(default_factory=list)
+    context: RequestContext | None = None
+    extra_paths: list[str] = field(default_factory=list)
+    title: str | None = None
+    plan: bool | None = None
+    topic: str | None = None
+    paths: list[str] | None = None
+    preset: str | None = None
+    rounds: int | None = None
+    callback: Callback | None = None
+    discord: DiscordOrigin | None = None
+    cron: str | None = None
+    at: str | None = None
+    timezone: str = "UTC"
 
 
 class Waived(Struct, kw_only=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import discord
 from discord import app_commands
@@ -33,13 +34,18 @@ async def place_of(interaction: discord.Interaction) -> Place:
     bot, channel = interaction.client, interaction.channel
     assert isinstance(bot, Client)
     runtime = bot.runtime.acting_for(interaction.user)
-    try:
-        found = await runtime.get(Whereabouts, f"/v1/discord/places/{interaction.channel_id}")
-    except Refusal as refusal:
-        if not (refusal.is_unknown_place and isinstance(channel, discord.Thread)):
-            raise
-        found = await runtime.get(Whereabouts, f"/v1/discord/places/{channel.parent_id}")
+    found = await whereabouts(runtime, channel)
     return Place(runtime, found.project, found.conversation)
+
+
+async def whereabouts(runtime: Runtime, channel: Any, *, or_parent: bool = True) -> Whereabouts:
+    """With `or_parent`, a thread that is no conversation yet stands for its channel."""
+    try:
+        return await runtime.get(Whereabouts, f"/v1/discord/places/{channel.id}")
+    except Refusal as refusal:
+        if not (or_parent and refusal.is_unknown_place and isinstance(channel, discord.Thread)):
+            raise
+        return await runtime.get(Whereabouts, f"/v1/discord/places/{channel.parent_id}")
 
 
 def choices(options: Iterable[tuple[str, str]], typed: str) -> list[app_commands.Choice[str]]:

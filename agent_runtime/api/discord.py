@@ -16,7 +16,7 @@ from agent_runtime.core.pages import Page
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import cursors, store
 from agent_runtime.deliveries.discord import DISCORD
-from agent_runtime.execution import routing
+from agent_runtime.execution import hearing, routing
 from agent_runtime.execution.requests import Input, Snowflake
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.http.access import Caller, TheRuntime, Wait, only_the_bot
@@ -84,6 +84,8 @@ class Watched(BaseModel):
 class Whereabouts(BaseModel):
     project: ProjectView
     conversation: WithSessions | None
+    heard_until: str | None = Field(None, description="Its agent knows the thread up to this id.")
+    missed_answers: bool = Field(False, description="Other agents have answered there since.")
 
 
 @router.post("/deliveries/take", dependencies=_BOT)
@@ -149,8 +151,16 @@ async def get_place(runtime: TheRuntime, caller: Caller, place_id: str) -> Where
         name = known.project if known else routing.project_of_channel(runtime.config, place_id)
         if name not in roles.visible_projects(runtime.config, caller):
             roles.require_runner(runtime.config, caller, name)
-        conversation = with_sessions(conn, known.id) if known else None
-        return Whereabouts(project=view_of(runtime.config, name), conversation=conversation)
+        project = view_of(runtime.config, name)
+        if known is None:
+            return Whereabouts(project=project, conversation=None)
+        heard = hearing.so_far(conn, known)
+        return Whereabouts(
+            project=project,
+            conversation=with_sessions(conn, known.id),
+            heard_until=str(heard.until) if heard.until else None,
+            missed_answers=heard.missed_answers,
+        )
 
     return await runtime.db.read(look)
 

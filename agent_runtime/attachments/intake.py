@@ -24,6 +24,7 @@ INBOX = "/srv/in"
 
 # Short texts go into the prompt. The agent reads longer ones from the inbox, as it needs them.
 _INLINE_BYTES = 32 * 2**10
+_ALL_INLINE_BYTES = 64 * 2**10
 
 _ADVISED = ("misfit_bytes", "guessed_encoding", "pages_without_text", "pictures_left_out")
 _SPOKEN = "transcribed by a machine, which may have misheard words and names"
@@ -102,7 +103,7 @@ def copy_to_inbox(
     storage: Storage, files: Sequence[Attachment], inbox: Path, shown_as: str, request: str = ""
 ) -> tuple[str, tuple[Path, ...]]:
     """Copies the files into a conversation's inbox. Returns text for the prompt, and the images."""
-    lines, images = [], []
+    lines, images, inline = [], [], _for_the_prompt(files)
     for file in files:
         content = storage.blob(file.sha256).read_bytes()
         if file.kind == "voice" and content.decode() in request:
@@ -116,9 +117,19 @@ def copy_to_inbox(
         lines += notes(file.warnings)
         if file.kind == "image":
             images.append(path)
-        elif file.size <= _INLINE_BYTES:
+        elif file.id in inline:
             lines.append(f"<{file.id}>\n{content.decode()}\n</{file.id}>")
     return "\n".join(lines), tuple(images)
+
+
+def _for_the_prompt(files: Sequence[Attachment]) -> set[str]:
+    """The last files go first: a request's own come after those of its context."""
+    chosen, room = set(), _ALL_INLINE_BYTES
+    for file in reversed(files):
+        if file.kind != "image" and file.size <= min(_INLINE_BYTES, room):
+            chosen.add(file.id)
+            room -= file.size
+    return chosen
 
 
 def _plain_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """From a request to a queued run. Every run comes in through `enqueue`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection
@@ -14,7 +15,7 @@ from agent_runtime.core.errors import Invalid, TooMany
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.sentences import Sentence, sentence_of
 from agent_runtime.deliveries import cursors
-from agent_runtime.execution import routing
+from agent_runtime.execution import hearing, quick_lines, routing, typed_answers
 from agent_runtime.execution.requests import MAX_PROMPT, Callback, Plan, RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
@@ -22,8 +23,6 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import LAND, REPLY, Run
-
-_FILES_FOLLOW = "(They attached files. End your turn now: you get them with the next message.)"
 
 
 def submit(
@@ -38,19 +37,30 @@ def submit(
     project, known = routing.locate(conn, runtime, actor, request)
     files: Sequence[Attachment] = attachments.owned(conn, request.attachments, actor.id)
     if parent:
-        files = (*files, *parent.attachments)
+        files = (*files, *parent.all_files)
     request, files = _with_pasted_prompt(runtime, request, files)
     # A command (it names a kind) can overtake a reply, and must not move the cursor past it.
     if (origin := request.discord) and origin.message_id and not (known and request.kind):
         cursors.advance(conn, origin.thread_id, origin.message_id)
-    if known and request.discord and not request.kind:
-        # Files reach an agent only with a request, so such an answer is queued as one too.
-        answer = f"{request.prompt}\n{_FILES_FOLLOW}".strip() if files else request.prompt
-        if (asker := _answer_question(conn, runtime, actor, known, answer)) and not files:
+    is_typed = request.discord is not None and not request.kind
+    if known and is_typed:
+        answering = (conn, runtime, actor, known, request)
+        if asker := typed_answers.answer(*answering, has_files=bool(files)):
             return asker
 
     conversation = routing.conversation_for(conn, runtime, actor, request, project, known)
     plan = _plan(conn, runtime, conversation, request)
+    context = hearing.admit(conn, runtime, actor, conversation, request)
+    if not (request.prompt.strip() or files or (context and context.quotes)):
+        raise Invalid("prompt: say what you want, or attach a file.", code="empty_prompt")
+    before = None
+    if context and quick_lines.is_line(request):
+        context = context.model_copy(update={"last_line_at": now()})
+        before = quick_lines.line_before(conn, actor, conversation.id)
+        line = (plan, request.prompt, files, context)
+        if before and (joined := quick_lines.join(conn, runtime.secrets, before, *line)):
+            return joined
+    plan = replace(plan, memo=plan.memo.model_copy(update={"context": context}))
     run = enqueue(
         conn,
         runtime,
@@ -60,6 +70,7 @@ def submit(
         request.prompt,
         attachments=files,
         parent_id=parent.id if parent else None,
+        not_before=quick_lines.wait_for_more(before, plan),
     )
     if request.callback:
         _expect_callback(conn, runtime, run, request.callback, schedule_id)
@@ -138,6 +149,7 @@ def _admit_to_queue(
         )
     if runs.count_queued(conn) >= limits.queued_runs:
         raise TooMany(f"{limits.queued_runs} runs already wait. Try later.", code="queue_full")
+    quick_lines.stop_waiting(conn, ahead)
     for earlier in ahead:
         if earlier.parked and plan.kind != "chat" and (earlier.step, plan.step) != (LAND, REPLY):
             lifecycle.supersede(conn, earlier)
@@ -149,34 +161,12 @@ def _with_pasted_prompt(
     """Uses `message.txt` as the prompt of an empty message: Discord sends a long paste that way."""
     if request.prompt.strip():
         return request, files
-    if not files:
-        raise Invalid("prompt: say what you want, or attach a file.", code="empty_prompt")
     for file in files:
         if file.name == "message.txt" and file.kind == "text" and file.size <= MAX_PROMPT:
             text = runtime.storage.blob(file.sha256).read_text("utf-8")
             rest = [other for other in files if other is not file]
             return request.model_copy(update={"prompt": text}), rest
     return request, files
-
-
-def _answer_question(
-    conn: Connection, runtime: Runtime, actor: Actor, conversation: Conversation, text: str
-) -> Run | None:
-    """If exactly one question is pending in the thread, answers all of it and returns its run."""
-    asked = [
-        (run, question)
-        for member in conversations.family(conn, conversation.id)
-        for run in runs.unfinished(conn, member)
-        if run.state == "awaiting_input" and not run.parked
-        for question in questions.pending(conn, run.id)
-    ]
-    if len(asked) != 1:
-        return None
-    ((run, question),) = asked
-    answers = [runtime.secrets.mask(text)] * len(question.items)
-    questions.answer(conn, question, run, answers, actor.person)
-    lifecycle.refresh_state(conn, run)
-    return run
 
 
 def _expect_callback(

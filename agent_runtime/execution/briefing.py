@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
-from agent_runtime.execution import transcript
+from agent_runtime.execution import request_text, transcript
 from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import questions
@@ -45,7 +45,7 @@ def compose(
 def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
     """A briefing built from stored runs alone, for when the old session cannot write a summary."""
     entries = [
-        f"- Asked: {_short(run.prompt, 600)}\n  {_status(run)}: "
+        f"- Asked: {_short(run.prompt, 600)}\n{request_text.in_brief(run)}  {_status(run)}: "
         f"{_short((run.result or run.report).summary, 1200)}"
         for run in _history(conn, conversation)
     ]
@@ -65,7 +65,7 @@ async def run_in_progress(job: Job, told: str) -> str:
 
     A briefing tells only of earlier runs. `told` is all else that its first prompt holds.
     """
-    request = job.run.raw_prompt
+    request = request_text.for_agent(job.run)
     parts = [] if request in told else [f"The request in progress:\n{request}"]
     if (said := await said_by_people(job)) not in told:
         parts.append(said)

@@ -19,7 +19,7 @@ from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.core.sentences import Sentence, edited, say, sentence_of
 from agent_runtime.engines.protocol import Engine, Spent
-from agent_runtime.execution import file_paths, transcript
+from agent_runtime.execution import file_paths, request_text, transcript
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Ending, Finish, Pause
 from agent_runtime.execution.runtime import Runtime
@@ -126,7 +126,8 @@ class Job:
 
     async def steer(self, person: Person, text: str) -> bool:
         """Adds a person's message to the turn in progress. Returns False if there is no turn."""
-        if not (self.engine and await self.engine.steer(text)):
+        said = request_text.added_by(self.run, person, text)
+        if not (self.engine and await self.engine.steer(said)):
             return False
         self.memo.steered_by += (person,)
         self.log("steer", by=person.name, text=text)

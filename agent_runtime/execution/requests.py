@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
@@ -14,9 +15,11 @@ from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import one_of
 from agent_runtime.core.sentences import say
 from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs.context import Relation
 from agent_runtime.runs.run import Kind, Memo, Options
 
 MAX_PROMPT = 200_000
+MAX_ATTACHMENTS = 10
 
 Label = Annotated[str, Field(max_length=100)]
 Snowflake = Annotated[str, Field(pattern=r"^[0-9]{1,20}$")]
@@ -41,6 +44,40 @@ class DiscordOrigin(Input):
     title: str = Field("", max_length=4000)
     locale: Label | None = None
     existing_only: bool = False
+    names_others: bool = Field(False, description="It is said to people, so answers no question.")
+
+
+class ContextAuthor(Input):
+    name: Label
+    kind: Literal["person", "bot", "agent"] = Field(
+        "person", description="`agent` is Simdeong. Only the bot is believed in that."
+    )
+    discord_user: Snowflake | None = None
+    discord_roles: tuple[Snowflake, ...] | None = Field(
+        None, max_length=300, description="From the bot: it tells members from others."
+    )
+
+
+class ContextMessage(Input):
+    relation: Relation = Field("earlier", description="What it has to do with the request.")
+    author: ContextAuthor | None = None
+    at: datetime | None = None
+    text: str = Field("", max_length=MAX_PROMPT)
+    attachments: tuple[Label, ...] = Field((), max_length=MAX_ATTACHMENTS)
+    files_left_out: tuple[Annotated[str, Field(max_length=1024)], ...] = Field(
+        (), max_length=50, description="The names of its files that were not uploaded."
+    )
+    id: Snowflake | None = Field(None, description="From the bot: an agent hears a message once.")
+
+
+class RequestContext(Input):
+    """What was said around a request. It informs the agent, and grants nothing."""
+
+    title: str = Field("", max_length=4000, description="The thread's.")
+    messages: tuple[ContextMessage, ...] = Field((), max_length=100, description="Oldest first.")
+    has_older: bool = Field(False, description="The thread has more messages than these.")
+    history_unread: bool = Field(False, description="The thread's messages could not be read.")
+    links_left_out: int = Field(0, ge=0, le=10_000, description="Links that were not followed.")
 
 
 class RunRequest(Input):
@@ -51,7 +88,8 @@ class RunRequest(Input):
     prompt: str = Field("", max_length=MAX_PROMPT)
     worker: Label | None = None
     conversation_id: Label | None = None
-    attachments: tuple[Label, ...] = Field((), max_length=10)
+    attachments: tuple[Label, ...] = Field((), max_length=MAX_ATTACHMENTS)
+    context: RequestContext | None = None
     extra_paths: tuple[str, ...] = Field(
         (), max_length=50, description="`code`: paths beyond the worker's, once people approve."
     )

@@ -76,7 +76,8 @@ def conversation_for(
         known = known.model_copy(update={"worker": None})
     mode, worker = _mode_and_worker(runtime.config.projects[project], request, known)
     if known is None:
-        title = title_of(runtime, request.topic or request.prompt)
+        around = request.discord.title if request.discord else ""
+        title = title_of(runtime, request.topic or request.prompt or around)
         place = request.discord and place_of(runtime, request.discord, title)
         key = SpareKey(project, mode, worker)
         named = {"id": runtime.spares.id_for(key), "title": title, "place": place}

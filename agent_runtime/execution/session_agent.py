@@ -23,6 +23,7 @@ from agent_runtime.engines.protocol import ContextOverflow, Launch, Prompt
 from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.environments.views import worker_view
+from agent_runtime.execution import request_text
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap, run_in_progress
 from agent_runtime.execution.job import Job
@@ -54,16 +55,17 @@ class SessionAgent(Agent):
         return self._opened
 
     async def take_request(self) -> str:
-        """Runs a turn on the run's prompt and attachments, and returns the reply."""
+        """Runs a turn on the run's prompt, context and files, and returns the reply."""
         job, storage = self._job, self._job.runtime.storage
-        if not job.run.attachments:
-            return await self.turn(job.run.raw_prompt)
+        request, files = request_text.for_agent(job.run), job.run.all_files
+        if not files:
+            return await self.turn(request)
         inbox = storage.folder(job.conversation.id, "inbox")
         shown_as = job.runtime.sandbox.visible(self._opened.launch.view, intake.INBOX)
         attached, images = await asyncio.to_thread(
-            intake.copy_to_inbox, storage, job.run.attachments, inbox, shown_as, job.run.prompt
+            intake.copy_to_inbox, storage, files, inbox, shown_as, job.run.prompt
         )
-        return await self.turn(f"{job.run.raw_prompt}\n\n{attached}", images)
+        return await self.turn(f"{request}\n\n{attached}", images)
 
     async def _send(self, prompt: Prompt) -> str:
         """A session that overflows is replaced, and its successor gets one try at the prompt."""
@@ -129,6 +131,7 @@ class SessionAgent(Agent):
                     job.context_usage = self._session.id, ratio, spent.context_window
 
     def _accepted(self, thread: str) -> None:
+        self._job.memo.context_told = self._job.memo.context is not None
         if self._saving is None:
             # Cleared now, not after the save, so that a quick next turn does not resend them.
             read, self._unread = self._unread, []

@@ -18,6 +18,7 @@ from agent_runtime.core.schema import Record, one_of
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope
+from agent_runtime.runs.context import Context
 from agent_runtime.runs.results import RefusedFile, Report, Result, ShownFile
 from approval_store import Person
 
@@ -81,6 +82,10 @@ class Memo(BaseModel):
 
     approval: str | None = None
     """The id of the approval that queued the run at its current step."""
+    context: Context | None = None
+    """What was said around the request."""
+    context_told: bool = False
+    """The conversation's session has it, so that later requests need not bring it again."""
     begun: bool = False
     """The agent has been given the request, so it must not be sent again."""
     prompt: str | None = None
@@ -242,6 +247,11 @@ class Run(Record):
     def request(self) -> Sentence | str:
         """What to queue to ask the same again."""
         return self.unmasked_prompt or self.prompt_sentence or self.prompt
+
+    @property
+    def all_files(self) -> tuple[Attachment, ...]:
+        """The files of the request's context, and then its own."""
+        return (*(self.memo.context.files if self.memo.context else ()), *self.attachments)
 
     @property
     def parked(self) -> bool:

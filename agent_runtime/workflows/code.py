@@ -11,6 +11,7 @@ from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.sentences import Sentence, say, together
+from agent_runtime.execution import request_text
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
@@ -194,7 +195,7 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
         return
     outcome, note = result.outcome, None
     if outcome == "superseded" and not run.memo.begun:
-        note = f"An earlier message, which you have not seen yet:\n{run.raw_prompt}"
+        note = f"An earlier message, which you have not seen yet:\n{request_text.for_agent(run)}"
     elif run.memo.planning:
         note = _DISCARDED.format(why=result.summary) if outcome == "denied" else None
     elif outcome in ("denied", "blocked") and run.memo.begun:

@@ -15,7 +15,7 @@ from agent_runtime.core.config import AgentChoice, Config, EngineName
 from agent_runtime.core.errors import ConfigError
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
-from agent_runtime.execution import briefing, outbox
+from agent_runtime.execution import briefing, outbox, request_text
 from agent_runtime.execution.agents import Agent, Unusable, fresh_agent
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
@@ -169,9 +169,9 @@ async def _question(job: Job, view: View, inbox: Path) -> tuple[str, Sequence[Pa
         parts.append(f"Earlier in this conversation:\n{text[:_RECALLED_WIDTH]}")
     shown_as = job.runtime.sandbox.visible(view, intake.INBOX)
     attached, images = await asyncio.to_thread(
-        intake.copy_to_inbox, storage, job.run.attachments, inbox, shown_as, job.run.prompt
+        intake.copy_to_inbox, storage, job.run.all_files, inbox, shown_as, job.run.prompt
     )
-    parts.append(f"The question:\n{job.run.raw_prompt}\n\n{attached}".strip())
+    parts.append(f"The question:\n{request_text.for_agent(job.run)}\n\n{attached}".strip())
     return "\n\n---\n\n".join(parts), images
 
 

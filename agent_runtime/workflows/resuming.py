@@ -40,8 +40,10 @@ def follow(
     prompt: Sentence | str,
     **fields: Any,
 ) -> Run:
-    """Queues a run that takes another's place, with its parent and its callback."""
+    """Queues a run that takes another's place, with its parent, context and callback."""
     conversation = conversations.get(conn, ended.conversation_id)
+    if context := ended.memo.context:
+        plan.memo.context = context.model_copy(update={"last_line_at": None})
     fields.setdefault("parent_id", ended.parent_id)
     if ended.kind == "code":
         plan.memo.planning = ended.memo.planning

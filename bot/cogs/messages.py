@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from datetime import timedelta
 from functools import partial
 
 import discord
+from discord.utils import utcnow
 
 from bot import intake
 from bot.channel_queues import ChannelQueues
@@ -17,6 +19,9 @@ from bot.retries import retrying
 log = logging.getLogger(__name__)
 
 Readable = discord.TextChannel | discord.Thread
+
+# A pin or a link's preview also updates a message, which then has the time of an older edit.
+_JUST_EDITED = timedelta(minutes=10)
 
 
 class Messages(Feature):
@@ -35,18 +40,35 @@ class Messages(Feature):
 
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
+        self.bot.recent.note(message)
         if intake.is_request(message):
-            await self._live.wait()
-            place = message.channel
-            taking = self._queues.add(place.id, partial(intake.take, self.bot, message))
-            channel_id = place.parent_id if isinstance(place, discord.Thread) else place.id
-            # Most thread messages are not for the bot, so only mentions move the cursor.
-            self._advance(channel_id, [taking], message.id if mentions_bot(message) else None)
+            await self._queue(message)
+
+    @Feature.listener()
+    async def on_raw_message_edit(self, edit: discord.RawMessageUpdateEvent) -> None:
+        """Takes a mention that an edit added. A message still starts at most one run."""
+        message = edit.message
+        just_edited = message.edited_at and utcnow() - message.edited_at < _JUST_EDITED
+        if just_edited and intake.is_request(message) and mentions_bot(message):
+            await self._queue(message)
+
+    @Feature.listener()
+    async def on_thread_create(self, thread: discord.Thread) -> None:
+        self.bot.recent.note_thread(thread)
+
+    async def _queue(self, message: discord.Message) -> None:
+        await self._live.wait()
+        place = message.channel
+        taking = self._queues.add(place.id, partial(intake.take, self.bot, message))
+        channel_id = place.parent_id if isinstance(place, discord.Thread) else place.id
+        # Most thread messages are not for the bot, so only mentions move the cursor.
+        self._advance(channel_id, [taking], message.id if mentions_bot(message) else None)
 
     @Feature.listener()
     async def on_connect(self) -> None:
         """A new session, unlike a resumed one, does not replay what was missed."""
         self._live.clear()
+        self.bot.recent.note_gap()
 
     @Feature.listener()
     async def on_ready(self) -> None:
@@ -57,6 +79,7 @@ class Messages(Feature):
     async def on_late_guild(self, guild: discord.Guild) -> None:
         if self.bot.is_ready():
             self._live.clear()
+            self.bot.recent.note_gap()
             await self._catch_up(guild)
 
     async def _catch_up(self, only: discord.Guild | None) -> None:

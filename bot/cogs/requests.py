@@ -5,10 +5,9 @@ from discord import app_commands
 
 from bot.feature import Feature, command, message_menu
 from bot.launch import start_run
-from bot.mentions import text_of
+from bot.mentions import request_in
 from bot.models import RunRequest
 from bot.places import worker_choices
-from bot.replies import UserError
 
 
 class Requests(Feature):
@@ -41,10 +40,5 @@ class Requests(Feature):
 
     @message_menu("menu.send", answer="public")
     async def send(self, interaction: discord.Interaction, message: discord.Message) -> None:
-        text = text_of(message)
-        if not text and not message.attachments:
-            raise UserError("error.nothing_to_send")
-        title = text or message.attachments[0].filename
-        await start_run(
-            interaction, RunRequest(prompt=text), title=title, files=message.attachments
-        )
+        request = RunRequest(prompt=request_in(message))
+        await start_run(interaction, request, files=message.attachments, sent=message)

@@ -71,7 +71,8 @@ def test_a_mention_in_a_reply_brings_the_other_message_along(team):
     team.model.on("why this alert?", Say("A missing key."))
     message = team.discord.mention(team.ada, team.channel, "why this alert?", reply_to=alert)
     team.wait_for(message["id"], "A missing key.")
-    assert team.runs("why this alert?")[0]["prompt"] == "why this alert?\n\n> KeyError: 'fee'"
+    assert team.runs("why this alert?")[0]["prompt"] == "why this alert?"
+    assert "KeyError: 'fee'" in team.model.asked("why this alert?")[0].prompt
 
 
 def test_a_long_answer_arrives_in_balanced_pieces_and_pings_nobody(team):

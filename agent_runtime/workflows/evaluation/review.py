@@ -17,7 +17,7 @@ from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.sentences import Sentence, edited, say
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.excerpt import shorten
-from agent_runtime.execution import briefing, transcript
+from agent_runtime.execution import briefing, request_text, transcript
 from agent_runtime.execution.agents import fresh_agent
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import plans
@@ -155,9 +155,11 @@ async def _agreed_plans(job: Job, run: Run, changed: Sequence[str]) -> list[str]
 def _inputs(storage: Storage, source_runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     """Yields (tag, text) for each request, answer and attachment that people gave the worker."""
     for run in source_runs:
+        if context := request_text.context_of(run):
+            yield "context", context
         yield "request", run.prompt
         yield from _mid_run_inputs(storage.transcript(run.id))
-    files = {file.id: file for run in source_runs for file in run.attachments}
+    files = {file.id: file for run in source_runs for file in run.all_files}
     for file in list(files.values())[-_ATTACHMENTS:]:
         yield "attachment", f"{file.name}\n{_content(storage, file)}"
 
