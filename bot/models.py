@@ -143,12 +143,6 @@ class RollCallPayload(Struct, kw_only=True):
     user_id: str
 
 
-class ScopeDetails(Struct, kw_only=True):
-    paths: list[str]
-    reason: str
-    worker: str | None
-
-
 class Stop(Struct, kw_only=True):
     everything: bool = False
 
@@ -631,6 +625,7 @@ class RunSummary(Struct, kw_only=True):
     place: Place | None
     created_at: datetime
     prompt_sentence: Sentence | None
+    planning: bool
 
 
 class Schedule(Struct, kw_only=True):
@@ -648,6 +643,13 @@ class Schedule(Struct, kw_only=True):
     last_error: str | None = None
     last_error_sentence: Sentence | None = None
     place: Place | None = None
+
+
+class ScopeDetails(Struct, kw_only=True):
+    paths: list[str]
+    reason: str
+    worker: str | None
+    authors: list[Person] = field(default_factory=list)
 
 
 class Status(Struct, kw_only=True):

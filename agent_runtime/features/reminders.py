@@ -43,6 +43,9 @@ def close_reminder(conn: Connection, runtime: Runtime, event: Settled) -> None:
 
 def _deciders(config: Config, approval: Approval) -> tuple[list[str], list[str]]:
     """The Discord roles and users whose approval would count, and has not been given."""
+    if approval.kind == "plan":  # Any member can start it, but it waits for whoever asked.
+        source, _, user = approval.requester.id.partition(":")
+        return [], [user] if source == "discord" else []
     project, details = config.projects[approval.project], details_of(approval)
     then = details.rules if isinstance(details, LandDetails) else None
     eligible = [

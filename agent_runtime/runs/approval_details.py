@@ -136,6 +136,8 @@ class ScopeDetails(Record):
     paths: tuple[str, ...]
     reason: str
     worker: str | None
+    authors: tuple[Person, ...] = ()
+    """After a plan: those who asked for it, revised it or started it. Otherwise empty."""
 
 
 class CommandDetails(Record):

@@ -13,7 +13,7 @@ from agent_runtime.core.schema import now
 from agent_runtime.core.sentences import Sentence, say, sentence_of, together
 from agent_runtime.core.signals import notify
 from agent_runtime.runs import reminders
-from agent_runtime.runs.approval_details import Details, LandDetails, details_of
+from agent_runtime.runs.approval_details import Details, LandDetails, ScopeDetails, details_of
 from agent_runtime.runs.events import (
     ApprovalDenied,
     ApprovalEvent,
@@ -58,7 +58,7 @@ def request(
         now=asked_at,
         expires_at=expires_at,
         remind_at=reminders.due_at(asked_at, expires_at),
-        quorum=config.projects[project].quorum,
+        quorum=1 if details.kind == "plan" else config.projects[project].quorum,
         binding=binding,
     )
     notify(conn, DEADLINES)
@@ -75,7 +75,7 @@ def get(conn: Connection, approval_id: str, *, locking: bool = False) -> Approva
 def authors(approval: Approval) -> tuple[Person, ...]:
     """Everyone who asked for the thing to approve. A change can come from several requests."""
     details = details_of(approval)
-    named = details.authors if isinstance(details, LandDetails) else ()
+    named = details.authors if isinstance(details, LandDetails | ScopeDetails) else ()
     return named or (approval.requester,)
 
 

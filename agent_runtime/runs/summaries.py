@@ -37,6 +37,12 @@ class RunSummary(Record):
         """The `prompt` in each language, if the runtime wrote it."""
         return self.memo.prompt_sentence
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def planning(self) -> bool:
+        """Its agent is making a plan, or that plan waits to be started."""
+        return self.memo.planning
+
 
 def listed(
     conn: Connection, window: Window, projects: list[str], ids: Sequence[str] | None

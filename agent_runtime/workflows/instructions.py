@@ -55,7 +55,8 @@ you cannot change it in this turn."""
 _LEAD = """\
 You are the project's lead. Answer questions yourself. For a change, call delegate with a task \
 that stands on its own, once for each worker that it concerns, and then end your turn. You are \
-told each result. Report only what those results say. The workers:
+told each result. Report only what those results say. If people want a worker's plan changed, \
+delegate their words to that worker. The workers:
 {workers}"""
 
 _OPEN_NETWORK = "Commands have this machine's network."

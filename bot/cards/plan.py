@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from discord import ButtonStyle
+from msgspec import structs
 
 from bot.card import Card, Control, Upload, button, link_button
 from bot.cards import parts
@@ -13,8 +14,8 @@ from bot.strings import Strings
 from bot.text.markup import code, plain, quote
 from bot.text.prose import prose
 
-# Those that need a decision come first. An access that this bot does not know is shown last.
-_ORDER = ("never", "approval", "owned", "propose", "write")
+# An access that this bot does not know is shown last.
+_ORDER = ("write", "approval", "propose", "owned", "never")
 _ALL = 1000
 
 
@@ -39,7 +40,7 @@ def plan_card(
             f"-# {dotted(code(where, 60), asked)}",
             task,
             _body(t, plan, rows) if approval.state in ("pending", "approved") else _title(plan),
-            offer_lines(t, remaining, rows // 3) if pending and rows else None,
+            _offers(t, plan, remaining, rows) if pending else None,
             _reply(t, plan, rows) if pending else None,
             notes(rows),
             _footer(t, approval, plan) if pending else None,
@@ -111,6 +112,14 @@ def _groups(t: Strings, plan: PlanDetails, rows: int) -> list[str]:
         for access, found in groups.items()
         if found
     ]
+
+
+def _offers(t: Strings, plan: PlanDetails, remaining: Remaining, rows: int) -> str | None:
+    """An offer that opens with the plan's title is the plan itself, which is on the card."""
+    steps = remaining.steps
+    news = [each for each in steps.offers if not each.task.startswith(f"{plan.title}\n")]
+    shown = Remaining(structs.replace(steps, offers=news), remaining.edits)
+    return offer_lines(t, shown, max(rows // 3, 1)) if rows else None
 
 
 def _paths(t: Strings, paths: Sequence[str], most: int) -> str:

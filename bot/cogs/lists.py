@@ -71,7 +71,9 @@ async def _status(interaction: discord.Interaction, wanted: str) -> Card:
 
     def entry(run: RunSummary, width: int) -> str:
         shown = run.place in open_to_them
-        facts = small(who(run.requester), run.worker and code(run.worker, 24), when(run.created_at))
+        plan = t("approval.kind.plan") if run.planning else None
+        worker = run.worker and code(run.worker, 24)
+        facts = small(plan, who(run.requester), worker, when(run.created_at))
         return lines(title(t, _task(t, run), run.place, shown, width), facts)
 
     def text(width: int) -> str:

@@ -73,6 +73,7 @@ class Schedules(Feature):
         kind: Literal["chat", "code", "write"] | None = None,
         worker: str | None = None,
         topic: str | None = None,
+        plan: bool | None = None,
     ) -> None:
         korean = locale_for(task, interaction.locale) == "ko"
         zone = timezone or ("Asia/Seoul" if korean else "UTC")
@@ -81,9 +82,10 @@ class Schedules(Feature):
             cron=cron,
             at=at,
             timezone=zone,
-            kind=kind or ("write" if topic else None),
+            kind=kind or ("write" if topic else "code" if plan else None),
             worker=worker,
             topic=topic,
+            plan=plan,
         )
         await start_run(interaction, request)
 

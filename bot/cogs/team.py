@@ -80,8 +80,8 @@ def _worker(t: Strings, worker: WorkerView) -> str:
         more = t("card.more", count=len(found) - 6) if len(found) > 6 else ""
         return f"-# {t(f'team.{key}')} {' '.join([*found[:6], more]).strip()}" if found else None
 
-    about = plain(worker.description, 120)
-    title = dotted(f"**{plain(worker.name)}**", plain(worker.engine), about)
+    about, plans = plain(worker.description, 120), t("plan.first") if worker.plan else None
+    title = dotted(f"**{plain(worker.name)}**", plain(worker.engine), plans, about)
     writes = globs("writeAllowlist", worker.scope.writeAllowlist)
     return lines(title, writes, globs("proposeOnly", worker.scope.proposeOnly))
 

@@ -35,6 +35,8 @@ def test_a_plan_is_revised_by_a_reply_and_by_its_form_and_then_started(team):
     assert "**1.** 수수료를 올린다" in first["content"]
     assert "**수정 범위 안**\n`wallet-api/app.py`" in first["content"]
 
+    assert discord.answer_to(discord.slash(ada, thread, "status"), "-# Plan · ")
+
     team.model.on("더 작게", proposes("둘째 계획"), Say("줄였습니다."))
     discord.say(ada, thread, "더 작게")
     second = team.wait_for(thread, "둘째 계획")

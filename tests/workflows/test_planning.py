@@ -143,6 +143,15 @@ def test_starting_grants_no_path_and_leads_on_for_those_outside(strict):
     assert card["offers"] == [offer]
 
 
+def test_a_reply_does_not_let_the_asker_approve_their_own_paths(strict):
+    prompt = plays(strict, "my own paths", proposes("README.md"), Say("Ready."))
+    first = strict.lead.run(prompt, plan=True)
+    second = reply(strict, first, plays(strict, "sounds right", Say("Thanks.")))
+    strict.member.decide(strict.member.pending(second)).raise_for_status()
+
+    refused(strict.lead.decide(strict.member.pending(second)), 403, "self_approval")
+
+
 @pytest.mark.parametrize(
     ("path", "told"), [("app.py", "app.py is wallet-api/app.py"), ("**", "is too wide")]
 )
@@ -215,12 +224,13 @@ def test_a_plan_survives_a_restart_and_returns_after_it_expires(site):
     site.configure({"limits": {"land_approval_seconds": None}})
     site.start()
     carries_out(site, "Patient", Write("app.py", "FEE = 2\n"))
-    assert site.member.decide(plan).json()["state"] == "approved", "it takes no quorum"
+    site.member.decide(plan).raise_for_status()
     assert site.member.pending(run)["kind"] == "land"
 
     site.model.on("too late", Say("It still holds."))
     again = site.member.pending(site.member.ok("POST", f"/v1/runs/{late['id']}/resume"))
     assert (again["kind"], again["details"]["title"]) == ("plan", "Late")
+    assert site.member.decide(again).json()["state"] == "approved", "it takes no quorum"
 
 
 @pytest.mark.real_engines

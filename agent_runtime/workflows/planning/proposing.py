@@ -10,7 +10,7 @@ from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.execution.session_agent import session_agent
 from agent_runtime.runs import plans
 from agent_runtime.runs.approval_details import PlanDetails, PlannedPath
-from agent_runtime.runs.run import Memo, Outline, Run
+from agent_runtime.runs.run import Outline, Run
 from agent_runtime.workflows import instructions, scope_changes
 from agent_runtime.workflows.planning import paths, rules
 from agent_runtime.workflows.planning.tool import TOOL
@@ -33,12 +33,13 @@ async def propose(job: Job) -> Ending:
     if not memo.begun:
         await scope_changes.explain_proposal(job)
         for each in earlier:
-            memo.title = memo.title or each.title
-            memo.wanted = memo.wanted or each.wanted
-            memo.proposal = memo.proposal or each.proposal
+            memo.title = memo.title or each.memo.title
+            memo.wanted = memo.wanted or each.memo.wanted
+            memo.proposal = memo.proposal or each.memo.proposal
+        memo.authors = tuple(dict.fromkeys((*memo.authors, *(each.requester for each in earlier))))
         await _read_only_turn(job)
     # A reply may be only a question about the plan, which people can then still start.
-    standing = next((each.outline for each in earlier if each.outline), None)
+    standing = next((each.memo.outline for each in earlier if each.memo.outline), None)
     memo.outline = memo.outline or standing
     if memo.outline is None:
         return Finish("succeeded", code="no_plan")
@@ -74,13 +75,13 @@ async def _read_only_turn(job: Job) -> None:
                 await workdir.checkout.snapshot()
 
 
-def _being_revised(conn: Connection, run: Run) -> list[Memo]:
-    """What the earlier turns on this plan left, newest first. A discarded plan leaves nothing."""
+def _being_revised(conn: Connection, run: Run) -> list[Run]:
+    """The earlier runs that worked on this plan, newest first. A discarded plan has none."""
     found = []
     for each in rules.requests(conn, run)[1:]:
         if not each.memo.planning or (each.result and each.result.outcome == "denied"):
             break
-        found.append(each.memo)
+        found.append(each)
         if not each.memo.follow_up:
             break
     return found
