@@ -39,7 +39,7 @@ def finish(
         run = store.update(conn, run, report=report)
     result = Result(
         **dict(run.report) | ({} if summary is None else summarized(summary)),
-        reply="" if summary is None or outcome == "succeeded" else run.report.summary,
+        reply="" if summary is None or outcome == "succeeded" else run.report.agents_words,
         outcome=outcome,
         code=code,
         resumable=outcome in _RESUMABLE and step_can_resume and code != "nothing_to_land",

@@ -214,6 +214,12 @@ class Report(Record):
         """The summary, in each language if it has them."""
         return self.sentence or self.summary
 
+    @property
+    def agents_words(self) -> str:
+        """The summary without the runtime's paragraphs, which differ between the languages."""
+        korean = self.sentence.ko if self.sentence else self.summary
+        return "\n\n".join(each for each in self.summary.split("\n\n") if each in korean)
+
 
 @with_config(ConfigDict(extra="forbid", defer_build=True))
 class ReportUpdate(TypedDict, total=False):

@@ -87,6 +87,7 @@ def test_a_failed_check_and_a_rollback(team):
     assert rollback["prompt"].startswith("Roll the files back")
 
     ended = team.site.member.ok("GET", f"/v1/runs/{rollback['id']}")
+    assert ended["result"]["reply"] == ""
     assert "Trying the same without the change" in ended["progress"]
     working = convert(ended | {"state": "running", "result": None}, models.Run)
     assert "변경을 빼고 같은 검사를 실행하는 중" in status_card(Strings("ko"), working, None).text
