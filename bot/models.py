@@ -571,14 +571,6 @@ class Evidence(Struct, kw_only=True):
     attachments: list[str | UploadedEvidence] = field(default_factory=list)
 
 
-class Intake(Struct, kw_only=True):
-    symptom: str
-    evidence: list[Pasted] = field(default_factory=list)
-    attachments: list[str | UploadedEvidence] = field(default_factory=list)
-    project: str | None = None
-    discord: DiscordOrigin | None = None
-
-
 class NextSteps(Struct, kw_only=True):
     actions: list[str] = field(default_factory=list)
     in_scope: list[str] = field(default_factory=list)
@@ -1013,6 +1005,15 @@ class Run(Struct, kw_only=True):
     not_before: datetime | None = None
     result: Result | None = None
     finished_at: datetime | None = None
+
+
+class Intake(Struct, kw_only=True):
+    symptom: str
+    evidence: list[Pasted] = field(default_factory=list)
+    attachments: list[str | UploadedEvidence] = field(default_factory=list)
+    project: str | None = None
+    discord: DiscordOrigin | None = None
+    context: RequestContext | None = None
 
 
 class Overview(Struct, kw_only=True):

@@ -14,7 +14,7 @@ from bot.cards.investigation import brief_card, checklist_card, entry_card, is_n
 from bot.delivery import Delivery
 from bot.feature import Feature, chosen, command, filled, handles, in_time_for_form, renders
 from bot.forms import open_form, require_permission
-from bot.launch import announce, content_of, destination_of, upload
+from bot.launch import announce, destination_of, gather_for
 from bot.models import (
     Applied,
     Attachment,
@@ -32,6 +32,7 @@ from bot.models import (
 from bot.places import place_of
 from bot.replies import UserError, is_private, redraw, reply, strings
 from bot.runtime import Runtime, segment
+from bot.uploads import content_of, upload
 
 _ROUTE = "/v1/investigations"
 _WITH_REPORT = ("verified", "escalated", "abandoned", "fix_applied", "rollback_applied")
@@ -64,10 +65,14 @@ class Investigations(Feature):
         runtime = self.runtime(interaction)
         where = await _destination(interaction, symptom)
         uploaded = await upload(runtime, [file] if file else [])
-        body = Intake(symptom=symptom, attachments=[each.id for each in uploaded], discord=where)
-        await _announce(
-            interaction, await runtime.post_for(Overview, _ROUTE, body), where, uploaded
+        found = await gather_for(interaction, symptom)
+        files = [each.id for each in uploaded]
+        body = Intake(
+            symptom=found.prompt, attachments=[*files], discord=where, context=found.context
         )
+        case = await runtime.post_for(Overview, _ROUTE, body)
+        left_out = found.left_out(strings(interaction))
+        await _announce(interaction, case, where, [*uploaded, *found.files], left_out)
 
     @command("investigation import", answer="public")
     async def import_(self, interaction: discord.Interaction, file: discord.Attachment) -> None:
@@ -259,8 +264,9 @@ async def _announce(
     case: Overview,
     where: DiscordOrigin,
     files: Sequence[Attachment] = (),
+    left_out: str = "",
 ) -> None:
-    await announce(interaction, case.symptom, replace(where, title=case.title), files)
+    await announce(interaction, case.symptom, replace(where, title=case.title), files, left_out)
 
 
 async def _here(interaction: discord.Interaction) -> str:

@@ -170,6 +170,26 @@ def test_a_fix_in_the_code_is_one_button_away_and_people_record_what_they_applie
     assert "ev-002 `fee(33) = 0`" in listed["content"]
 
 
+def test_the_thread_so_far_and_a_forwarded_alert_are_evidence(team):
+    discord, ada, symptom = team.discord, team.ada, "Refunds hang"
+    demo.script(team.model, symptom)
+    alert = discord.say(team.gus, team.channel, "ALERT p99 is 9 s", files=[("p99.log", b"9 s\n")])
+    thread = discord.add_thread(ada, team.channel, "Refunds since noon")
+    discord.say(team.lee, thread, "It began after the deploy.")
+
+    discord.slash(ada, thread, "investigate", symptom=symptom)
+    discord.wait_for(thread, "Kept `Refunds since noon`")
+    discord.forward(ada, thread, alert)
+    assert "`p99.log`" in discord.wait_for(thread, "Kept `ALERT p99 is 9 s`")["content"]
+    discord.say(ada, thread, "That is from Grafana.")
+    kept = discord.wait_for(thread, "Kept `That is from Grafana.`")
+    assert "4 in the draft" in kept["content"]
+    discord.click(ada, kept, "inv-submit")
+
+    (asked,) = eventually(lambda: team.model.asked(symptom))
+    assert "UTC lee:\n    It began after the deploy." in asked.prompt
+
+
 @pytest.mark.parametrize("language", ["en", "ko"])
 def test_the_largest_case_fits_and_no_command_is_cut(language):
     t, long = Strings(language), "@everyone *긴 말* " * 250

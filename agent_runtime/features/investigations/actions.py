@@ -213,7 +213,7 @@ def _create(
         if conversations.in_thread(conn, origin.thread_id):
             raise Conflict(say("investigation.thread_taken"), code="thread_taken")
         place = routing.place_of(runtime, origin, title)
-        # Earlier messages in the thread are not evidence, so the bot's catch-up must skip them.
+        # Earlier messages come with the request, so the bot's catch-up must skip them.
         cursors.advance(conn, origin.thread_id, origin.message_id or origin.thread_id)
     conversation = conversations.create(
         conn, actor.person, project=project, mode="investigate", title=title, place=place

@@ -10,7 +10,7 @@ from agent_runtime.attachments import intake
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.schema import now
 from agent_runtime.core.sentences import say
-from agent_runtime.execution.requests import DiscordOrigin, Input, Label
+from agent_runtime.execution.requests import DiscordOrigin, Input, Label, RequestContext
 from agent_runtime.features.investigations.documents import (
     MAX_NOTE,
     MAX_SOURCE,
@@ -81,6 +81,7 @@ class Intake(Evidence):
     project: Label | None = None
     symptom: Note = Field(min_length=1)
     discord: DiscordOrigin | None = None
+    context: RequestContext | None = Field(None, description="Its messages become evidence.")
 
 
 class Marks(Input):

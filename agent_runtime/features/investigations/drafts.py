@@ -30,6 +30,13 @@ def add_once(conn: Connection, investigation: Investigation, pieces: Sequence[Pi
         add(conn, investigation, new)
 
 
+def unseen(conn: Connection, investigation: Investigation, pieces: Sequence[Piece]) -> list[Piece]:
+    """Those whose content is neither submitted nor in the draft."""
+    held = (*store.load(conn, investigation.id).items, *store.draft(conn, investigation.id))
+    there = {each.sha256 for each in held}
+    return [each for each in pieces if each.sha256 not in there]
+
+
 def correct(
     conn: Connection, investigation: Investigation, piece_id: str, changes: Mapping[str, Any]
 ) -> bool:

@@ -1,5 +1,7 @@
 """A plain reply in an investigation's conversation is draft evidence. It starts no agent."""
 
+from functools import partial
+
 from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import Conversation
@@ -10,7 +12,7 @@ from agent_runtime.deliveries import cursors
 from agent_runtime.execution import routing
 from agent_runtime.execution.requests import Plan, RunRequest
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.investigations import drafts, evidence, fixes, store
+from agent_runtime.features.investigations import drafts, evidence, fixes, quoted, store
 from agent_runtime.features.investigations.bodies import Pasted
 from agent_runtime.features.investigations.store import Investigation
 from agent_runtime.policy.roles import Actor
@@ -43,7 +45,8 @@ async def route(
         return request.model_copy(update={"worker": fix.worker})
     pasted = [Pasted(text=request.prompt)] if request.prompt.strip() else []
     pieces = await evidence.gather(runtime, actor, pasted, request.attachments, origin)
-    if not pieces:
+    pointed_to = await quoted.gather(runtime, actor, request.context, origin)
+    if not (pieces or pointed_to):
         raise Invalid(say("investigation.empty_reply"), code="empty_prompt")
 
     def add(conn: Connection) -> None:
@@ -51,7 +54,10 @@ async def route(
             cursors.advance(conn, origin.thread_id, origin.message_id)
         body = "" if origin else request.model_dump_json(exclude_defaults=True)
         caller = f"draft {actor.id}"
-        idempotency.once(conn, caller, key, body, lambda: drafts.add(conn, investigation, pieces))
+        # A comment on a message that is evidence already does not add that again.
+        new = drafts.unseen(conn, investigation, pointed_to) if pieces else pointed_to
+        keep = partial(drafts.add, conn, investigation, [*pieces, *new])
+        idempotency.once(conn, caller, key, body, keep)
 
     await runtime.db.transact(add)
     return None

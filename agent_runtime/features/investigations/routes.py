@@ -21,6 +21,7 @@ from agent_runtime.features.investigations import (
     evidence,
     fixes,
     overview,
+    quoted,
     report,
     store,
     turn_runs,
@@ -97,12 +98,13 @@ async def _once(
 
 
 def _fingerprint(sent: Evidence) -> str:
-    """Stored fingerprints must still match, so a `Stated` field counts only if it is given."""
+    """Stored fingerprints must still match, so a newer field counts only if it is given."""
     unset = {
         index: Stated.model_fields.keys() - each.model_fields_set
         for index, each in enumerate(sent.evidence)
     }
-    return sent.model_dump_json(exclude={"evidence": unset})
+    without = {} if "context" in sent.model_fields_set else {"context": True}
+    return sent.model_dump_json(exclude={"evidence": unset, **without})
 
 
 @router.post("", status_code=201)
@@ -114,6 +116,7 @@ async def begin(
     pieces = await evidence.gather(
         runtime, caller, intake.evidence, intake.attachments, intake.discord
     )
+    pieces += await quoted.gather(runtime, caller, intake.context, intake.discord)
     symptom = await runtime.secrets.scrub(intake.symptom)
 
     def work(conn: Connection) -> str:
