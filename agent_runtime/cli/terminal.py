@@ -242,6 +242,8 @@ def _files(land: models.LandDetails) -> list[str]:
 
 def _result_panel(run: Run, result: Result) -> Panel:
     lines = [result.summary]
+    if result.outcome == "blocked":
+        lines += ["", result.reply, f"Ways on: GET /v1/runs/{run.id}/next-steps"]
     if result.commit:
         lines += ["", f"Landed {result.commit[:12]} on {result.branch}", result.url or ""]
     else:

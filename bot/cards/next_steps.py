@@ -3,7 +3,7 @@
 from discord import ButtonStyle
 
 from bot.card import Control, button
-from bot.cards.parts import lines, who
+from bot.cards.parts import delegated, lines, who
 from bot.models import NextSteps, Result, Run
 from bot.strings import Strings
 from bot.text.markup import code
@@ -41,7 +41,10 @@ def next_lines(t: Strings, run: Run, result: Result, steps: NextSteps) -> str:
     ]
     in_scope = steps.in_scope and t("next.in_scope", paths=_some(t, steps.in_scope))
     advice = t(_advice(run, result, steps)) if steps.actions or not taken else None
-    return lines(*taken, advice, f"-# {in_scope}" if in_scope else None)
+    # A reply goes to the thread's own agent, and not to a worker that was handed a task.
+    handed = advice and run.kind == "code" and "reverts" not in run.options and delegated(t, run)
+    direct = handed and run.worker and t("next.worker", worker=code(run.worker, 40))
+    return lines(*taken, advice, *(f"-# {each}" for each in (in_scope, direct) if each))
 
 
 def _advice(run: Run, result: Result, steps: NextSteps) -> str:
@@ -59,7 +62,7 @@ def _advice(run: Run, result: Result, steps: NextSteps) -> str:
         return f"next.{action}"
     if steps.moved_on:
         return "next.moved_on"
-    if result.code in ("nothing_to_land", "scope", "plan"):
+    if result.code in ("nothing_to_land", "path_taken", "scope", "plan"):
         return f"next.{result.code}"
     return "next.revert" if "reverts" in run.options else "next.reply"
 
@@ -67,10 +70,10 @@ def _advice(run: Run, result: Result, steps: NextSteps) -> str:
 def action_buttons(t: Strings, run: Run, result: Result, steps: NextSteps) -> list[Control]:
     """The first is the one to take. An action of a newer runtime gets no button."""
     other = result.usage_limit and result.usage_limit.other_engine
-    rules = {each.rule for each in result.violations}
+    causes = {result.code, *(each.rule for each in result.violations)}
 
     def label(action: str) -> str:
-        special = (key for rule in rules if (key := f"action.{action}.{rule}") in t)
+        special = (key for cause in causes if (key := f"action.{action}.{cause}") in t)
         return t(min(special, default=f"action.{action}"), engine=_ENGINES.get(other or ""))
 
     known = [action for action in steps.actions if f"action.{action}" in t]

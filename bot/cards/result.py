@@ -125,10 +125,12 @@ def _report(
     t: Strings, result: Result, diffs: Sequence[FileDiff], left: Remaining, rows: int
 ) -> str:
     commit, changed = result.commit, result.changed_files
-    # Such a summary only repeats the violations, the checks and the review, or the reset time.
+    # Such a summary only repeats the headline, or the lines below it.
     cause = (result.outcome, result.code)
     repeats = (
         cause in (("failed", "evaluation_failed"), ("failed", "nothing_to_land"))
+        or result.outcome == "expired"
+        or result.code in ("runtime_stopped", "worker_removed")
         or result.successor
         or (result.usage_limit and result.usage_limit.resets_at)
         or (cause == ("blocked", None) and result.violations)
