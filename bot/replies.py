@@ -1,10 +1,13 @@
 """Answers to interactions, and the one place where an error becomes a reply."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import discord
 from discord import app_commands
+from msgspec.structs import replace
 
 from bot.card import Card
 from bot.runtime import Refusal, Unreachable
@@ -43,6 +46,18 @@ def explain(error: BaseException, t: Strings) -> str:
             return t("error.permissions")
     log.error("A request failed", exc_info=error)
     return t("error.unexpected")
+
+
+@contextmanager
+def option_for(field: str, option: str) -> Iterator[None]:
+    """Makes a refusal of the API's `field` name the command's option instead."""
+    try:
+        yield
+    except Refusal as refusal:
+        if (said := refusal.sentence) and said.fields.get("field") == field:
+            english, korean = (text.replace(field, option, 1) for text in (said.en, said.ko))
+            refusal.sentence = replace(said, en=english, ko=korean)
+        raise
 
 
 def _refused(refusal: Refusal, t: Strings) -> str:

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Query, Request
 from agent_runtime.attachments import intake, store
 from agent_runtime.attachments.store import UploadedFile
 from agent_runtime.core.errors import Forbidden
+from agent_runtime.core.sentences import say
 from agent_runtime.http.access import Caller, TheRuntime
 from agent_runtime.http.bodies import read_file
 from agent_runtime.policy import roles
@@ -28,7 +29,7 @@ async def upload(
     A recording is transcribed. In a run without a `prompt`, its transcript is the prompt.
     """
     if not roles.can(runtime.config, caller, "run", None):
-        raise Forbidden("None of your roles may start work.", code="not_a_member")
+        raise Forbidden(say("refusal.no_role"), code="not_a_member")
     data = await read_file(request, intake.MAX_BYTES, name)
     attachment = await intake.receive(runtime.config, runtime.storage, runtime.secrets, name, data)
     await runtime.db.transact(store.add, attachment.stored(), caller.id)

@@ -9,7 +9,7 @@ from bot.cards.parts import lines, who
 from bot.feature import Feature, command
 from bot.models import AddPinBody, NewChoice, Pin, WithSessions
 from bot.places import choices, place_if_known, place_of
-from bot.replies import UserError, reply, strings
+from bot.replies import UserError, option_for, reply, strings
 from bot.runtime import segment
 from bot.strings import Strings
 from bot.text.markup import plain
@@ -26,12 +26,7 @@ async def _pin_choices(
 class Continuity(Feature):
     @command("thread pin")
     @app_commands.autocomplete(remove=_pin_choices)
-    async def pin(
-        self,
-        interaction: discord.Interaction,
-        fact: app_commands.Range[str, 1, 2000] = "",
-        remove: str = "",
-    ) -> None:
+    async def pin(self, interaction: discord.Interaction, fact: str = "", remove: str = "") -> None:
         place = await place_of(interaction)
         path = f"/v1/conversations/{place.conversation_id}"
         if remove:
@@ -41,7 +36,8 @@ class Continuity(Feature):
                 raise UserError("pin.unknown")
         # Add before removing, so that the old pin stays if its replacement is refused.
         if fact.strip():
-            await place.runtime.post(f"{path}/pins", AddPinBody(text=fact))
+            with option_for("text", "fact"):
+                await place.runtime.post(f"{path}/pins", AddPinBody(text=fact))
         if remove:
             await place.runtime.request("DELETE", f"{path}/pins/{segment(pin_id)}")
         pins = (await place.runtime.get(WithSessions, path)).pins

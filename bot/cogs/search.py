@@ -1,13 +1,12 @@
 """/search: what this project has done and decided."""
 
 import discord
-from discord import app_commands
 
 from bot.cards.parts import dotted, lines, when
 from bot.feature import Feature, command
 from bot.models import Hit, HitPage
 from bot.places import place_of
-from bot.replies import reply, strings
+from bot.replies import option_for, reply, strings
 from bot.strings import Strings
 from bot.text.markup import code, plain
 
@@ -16,14 +15,13 @@ _SHOWN = 5
 
 class Search(Feature):
     @command("search")
-    async def search(
-        self, interaction: discord.Interaction, query: app_commands.Range[str, 1, 200]
-    ) -> None:
+    async def search(self, interaction: discord.Interaction, query: str) -> None:
         place, t = await place_of(interaction), strings(interaction)
         project = place.project.name
-        found = await place.runtime.get(
-            HitPage, "/v1/search", q=query, project=project, limit=_SHOWN
-        )
+        with option_for("q", "query"):
+            found = await place.runtime.get(
+                HitPage, "/v1/search", q=query, project=project, limit=_SHOWN
+            )
         hits = [_shown(t, hit) for hit in found.items] or [t("search.nothing")]
         await reply(interaction, lines(*hits, t("search.more") if found.next_cursor else None))
 

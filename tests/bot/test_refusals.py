@@ -24,7 +24,12 @@ def test_bad_options_and_forms_are_refused_with_the_field_and_what_it_takes(team
         ("code", {"task": "x", "title": "\u3000"}, "제목에 이 변경이 하는 일을"),
         ("thread model", {"model": "gpt 5"}, "`model`: 모델 이름을"),
         ("thread model", {"effort": "높게"}, "`effort`: `low`, `medium`, `high`처럼"),
-        ("search", {"query": "\u3000"}, "찾을 단어를 1개 이상"),
+        ("search", {"query": "\u3000"}, "`query`: 찾을 단어를 1개 이상"),
+        ("search", {"query": "가" * 201}, "`query`: 너무 깁니다. 200자 이하"),
+        ("thread pin", {"fact": "가" * 2001}, "`fact`: 너무 깁니다. 2,000자 이하"),
+        ("code", {"task": "x", "worker": "nobody"}, "워커 목록: wallet-api, kms-api."),
+        ("ask", {"question": "x", "file": ("a.bin", b"\0\1\2" * 50)}, "⚠️ 'a.bin' 파일을"),
+        ("schedule pause", {"schedule": "a/b"}, "그런 이름이나 주소를 찾지"),
         ("reload", {}, "🔒 관리자"),
     ]:
         korean(team, discord.slash(team.ada, thread, command, locale="ko", **options), answer)

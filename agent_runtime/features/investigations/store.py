@@ -103,7 +103,7 @@ def find(conn: Connection, **equal: str) -> Investigation | None:
 
 def get(conn: Connection, /, **equal: str) -> Investigation:
     if (found := find(conn, **equal)) is None:
-        raise NotFound(say("investigation.unknown"))
+        raise NotFound(say("refusal.no_such.investigation"))
     return found
 
 

@@ -140,7 +140,7 @@ def find(conn: Connection, schedule_id: str) -> Schedule | None:
 
 def get(conn: Connection, schedule_id: str) -> Schedule:
     if (schedule := find(conn, schedule_id)) is None:
-        raise NotFound(say("schedule.not_found"))
+        raise NotFound(say("refusal.no_such.schedule"))
     return schedule
 
 

@@ -52,7 +52,9 @@ class Query:
         """Nothing is an operator: each word must be in the text as it is."""
         words = list(dict.fromkeys(map(_stem, fold(typed).split())))
         if not 0 < len(words) <= MOST_WORDS:
-            raise Invalid(say("refusal.search_words", most=MOST_WORDS))
+            raise Invalid(
+                say("invalid.field", field="q", remedy=say("invalid.words", most=MOST_WORDS))
+            )
         needed = frozenset(term for word in words for term in _needed(word))
         return cls(needed, tuple(map(_pattern, words)))
 
