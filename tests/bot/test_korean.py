@@ -49,6 +49,7 @@ def test_a_blocked_change_and_a_refused_command(team):
     messages, page = all_said(team, thread, "메모 파일도")
     assert "워커의 수정 범위 밖" in messages
     assert "워커의 수정 범위 밖" in page
+    assert "꼭 필요합니다." in page.partition("에이전트의 답변")[2].partition("차단 내역")[0]
     assert "폴더 전체를 강제로 삭제합니다." in page
     (violation,) = team.runs("메모 파일도")[0]["result"]["violations"]
     assert violation["reason"] == violation["sentence"]["en"] == "outside the writeAllowlist"
