@@ -1,9 +1,17 @@
 """Making, pausing, resuming and deleting a schedule."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
@@ -23,19 +31,19 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 
 MOST_SCHEDULES = 200
+_INSTANT = TypeAdapter(datetime)
 
 
-def _no_small_number(at: datetime) -> datetime:
-    """Pydantic reads `9` as seconds since 1970. Failing here leaves it to be read as words."""
-    if at.year in (1969, 1970):
-        raise ValueError("not a time to come")
-    return at
+def _instant_or_words(given: object) -> datetime | str:
+    with suppress(ValidationError):
+        # Pydantic reads a number as seconds since 1970, which is not what `9` means.
+        if (at := _INSTANT.validate_python(given)).year not in (1969, 1970):
+            return at
+    return str(given).encode(errors="replace").decode()
 
 
 Time = Annotated[
-    Annotated[datetime, AfterValidator(_no_small_number)] | str,
-    Field(union_mode="left_to_right"),
-    WithJsonSchema({"type": "string"}),
+    datetime | str, BeforeValidator(_instant_or_words), WithJsonSchema({"type": "string"})
 ]
 
 
@@ -66,6 +74,8 @@ class ScheduleRequest(RunRequest):
 
 
 def create(conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequest) -> Schedule:
+    if asked.context is not None:
+        raise Invalid("context: a schedule takes none, since it would be outdated at each firing.")
     next_at = timing.first(asked.cron, asked.at, asked.timezone, now())
     request = _template(conn, runtime, actor, asked)
     assert request.project

@@ -84,7 +84,7 @@ _WEEKS_AHEAD = {
 
 @cache
 def parser() -> "DateDataParser":
-    """It takes 16 MB and a quarter of a second, so it is loaded for the first typed time."""
+    """It takes 9 MB and a quarter of a second, so it is loaded for the first typed time."""
     from dateparser.date import DateDataParser
 
     loaded = DateDataParser(["en", "ko"], settings={"RELATIVE_BASE": _BASE, "DATE_ORDER": "YMD"})
@@ -211,6 +211,7 @@ def _without(found: re.Match[str]) -> str:
 
 
 def _parsed(text: str) -> datetime:
+    text = re.sub(r"(?<=\d) (?=[가-힣])", "", text)  # It reads 30분, but not 30 분.
     if (parsed := parser().get_date_data(text).date_obj) is None:
         raise ValueError
     return parsed

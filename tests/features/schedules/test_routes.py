@@ -79,6 +79,8 @@ def test_a_time_in_words_is_read_in_the_zone_or_refused_in_both_languages(site):
         ({"worker": "nobody"}, "has no 'nobody'"),
         ({"kind": "code"}, "wallet-api, kms-api"),
         ({"prompt": " "}, "prompt"),
+        ({"cron": None, "at": 9}, "A number alone"),
+        ({"context": {}}, "a schedule takes none"),
         ({"topic": "x"}, "only a write run"),
         ({"callback": {"conversation_id": "cnv_0"}}, "no such conversation"),
         ({"timezone": "\x00"}, "timezone"),
