@@ -405,6 +405,14 @@ class CodeFix(Struct, kw_only=True):
     task: str
 
 
+class Context(Struct, kw_only=True):
+    conversation_id: str
+    title: str
+    model: str | None
+    usage_ratio: float
+    context_window: int
+
+
 class FailedTest(Struct, kw_only=True):
     name: str
     message: str
@@ -482,14 +490,6 @@ class Translation(Struct, kw_only=True):
     code: str
     en: str
     ko: str
-
-
-class UsageContext(Struct, kw_only=True):
-    conversation_id: str
-    title: str
-    model: str | None
-    usage_ratio: float
-    context_window: int
 
 
 class VoidReason(Struct, kw_only=True):
@@ -738,7 +738,7 @@ class PersonUsage(Struct, kw_only=True):
     project: str
     person: Person
     context_fill: float | None
-    contexts: list[UsageContext]
+    contexts: list[Context]
     runs: int = 0
     input_tokens: int = 0
     output_tokens: int = 0

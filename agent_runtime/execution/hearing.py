@@ -15,7 +15,7 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.context import Context, Quote, Standing
+from agent_runtime.runs.context import Quote, RunContext, Standing
 from agent_runtime.runs.run import Run
 
 MESSAGE_CHARACTERS = 6_000
@@ -69,7 +69,7 @@ def admit(
     actor: Actor,
     conversation: Conversation,
     request: RunRequest,
-) -> Context | None:
+) -> RunContext | None:
     if (sent := request.context) is None:
         return None
     origin = request.discord
@@ -91,7 +91,7 @@ def admit(
     quotes = [quote(message) for message in sent.messages if not heard.covers(message)]
     kept = within_bounds(quotes)
     reaches_back = any(each.id and int(each.id) <= heard.until for each in sent.messages)
-    return Context(
+    return RunContext(
         title="" if heard.until else title_of(runtime, sent.title),
         quotes=kept,
         shortened=len(kept) < len(quotes) or (sent.has_older and not reaches_back),

@@ -16,7 +16,7 @@ from agent_runtime.execution import hearing
 from agent_runtime.execution.requests import MAX_ATTACHMENTS, MAX_PROMPT, Plan, RunRequest
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.context import Context
+from agent_runtime.runs.context import RunContext
 from agent_runtime.runs.run import REPLY, Run
 
 SAME_THOUGHT = timedelta(seconds=30)
@@ -63,7 +63,7 @@ def join(
     plan: Plan,
     line: str,
     files: Sequence[Attachment],
-    context: Context,
+    context: RunContext,
 ) -> Run | None:
     """Adds the line to the run. None if the run has started, or has no room for all of it."""
     if not (_is_unstarted(run) and run.memo.context and run.step == plan.step):
@@ -92,8 +92,8 @@ def _is_unstarted(run: Run) -> bool:
     return bool(waits and not taken_up and memo.context and memo.context.last_line_at)
 
 
-def _merged(first: Context, then: Context) -> Context:
-    return Context(
+def _merged(first: RunContext, then: RunContext) -> RunContext:
+    return RunContext(
         title=first.title or then.title,
         quotes=tuple(dict.fromkeys((*first.quotes, *then.quotes))),
         shortened=first.shortened or then.shortened,

@@ -7,7 +7,7 @@ hold that hash, so none can close its tag or open another.
 import hashlib
 import json
 
-from agent_runtime.runs.context import Context, Quote, Relation, Standing
+from agent_runtime.runs.context import Quote, Relation, RunContext, Standing
 from agent_runtime.runs.run import Run
 from approval_store import Person
 
@@ -79,7 +79,7 @@ def in_brief(run: Run) -> str:
     return "".join(f"  {line}\n" for line in lines)
 
 
-def _around(context: Context, mark: str) -> str:
+def _around(context: RunContext, mark: str) -> str:
     gaps = {
         "Some of the thread's messages are left out, for length.": context.shortened,
         "The thread's earlier messages could not be read.": context.history_unread,
@@ -117,7 +117,7 @@ def _value(text: str) -> str:
     return quoted.replace("<", "\\u003c").replace(">", "\\u003e")
 
 
-def _mark(run: Run, context: Context) -> str:
+def _mark(run: Run, context: RunContext) -> str:
     files = (file.sha256 for file in run.attachments)
     return _hash(run.id, run.raw_prompt, context.model_dump_json(), *files)
 

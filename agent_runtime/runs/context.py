@@ -22,7 +22,7 @@ class Quote(Record):
     files_left_out: tuple[str, ...] = ()
 
 
-class Context(Record):
+class RunContext(Record):
     """It informs the agent, and no decision of the runtime reads its words."""
 
     title: str = ""

@@ -18,7 +18,7 @@ from agent_runtime.core.schema import Record, one_of
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.context import Context
+from agent_runtime.runs.context import RunContext
 from agent_runtime.runs.results import RefusedFile, Report, Result, ShownFile
 from approval_store import Person
 
@@ -82,7 +82,7 @@ class Memo(BaseModel):
 
     approval: str | None = None
     """The id of the approval that queued the run at its current step."""
-    context: Context | None = None
+    context: RunContext | None = None
     """What was said around the request."""
     context_told: bool = False
     """The conversation's session has it, so that later requests need not bring it again."""

@@ -89,7 +89,8 @@ async def consult(job: Job) -> Ending:
             outcome, confirmed = await _conclude(a, b, *rounds[-1])
 
     speakers = [_name(job.config, choice) for choice in choices]
-    report = ConsultReport(job.run.prompt, speakers, rounds, outcome, confirmed)
+    locale = job.run.place.locale if job.run.place else None
+    report = ConsultReport(job.run.prompt, speakers, rounds, outcome, confirmed, locale)
     content = (await job.runtime.secrets.scrub(report.markdown())).encode(errors="replace")
     file = File.of(_PATH, content)
     topic = f"consult-{job.conversation.id}"

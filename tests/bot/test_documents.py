@@ -86,11 +86,11 @@ def test_consult_delivers_its_outcome(team):
 def test_the_sender_is_told_in_their_language_what_was_not_read(team):
     discord, mixed = team.discord, ("mixed.log", MIXED_LOG)
     asked = discord.mention(team.ada, team.channel, "이 로그를 봐 주세요", files=[mixed])
-    told = discord.wait_for(team.channel, "`mixed.log`: 인코딩에 맞지 않는 바이트")
-    discord.slash(
+    told = discord.wait_for(asked["id"], "`mixed.log`: 인코딩에 맞지 않는 바이트")
+    command = discord.slash(
         team.ada, team.channel, "investigate", symptom="Slow", file=("a.pdf", pdf("a", ""))
     )
 
-    assert told["message_reference"]["message_id"] == int(asked["id"])
+    thread = discord.answer_to(command)["id"]
     assert "읽지 못했습니다: 21." in told["content"]
-    assert "not read: 2." in discord.wait_for(team.channel, "`a.pdf`: these pages")["content"]
+    assert "not read: 2." in discord.wait_for(thread, "`a.pdf`: these pages")["content"]

@@ -24,4 +24,4 @@ def test_typing_starts_the_threads_engine_and_shows_nothing(team):
     team.model.on("and in euros?", Say("About 1 euro."))
     discord.say(team.ada, thread, "and in euros?")
     team.wait_for(thread, "About 1 euro.")
-    assert "what is the fee?" in team.model.asked("and in euros?")[0].prompts
+    assert "what is the fee?" in team.model.asked("and in euros?")[0].prompts[0]
