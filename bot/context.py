@@ -13,7 +13,7 @@ from bot.cards.parts import lines
 from bot.client import Client
 from bot.fetching import History, if_quick
 from bot.message_text import Said, text_of, users_in, with_names
-from bot.models import Attachment, ContextAuthor, ContextMessage, RequestContext
+from bot.models import ContextAuthor, ContextMessage, RequestContext, UploadedFile
 from bot.replies import UserError, explain
 from bot.runtime import Refusal
 from bot.strings import Strings
@@ -53,7 +53,7 @@ class Gathered:
     prompt: str
     """The request's text, with names for its mentions."""
     context: RequestContext
-    files: list[Attachment]
+    files: list[UploadedFile]
     """Those of the messages that the request points to."""
     refused: list[tuple[str, Refusal | UserError]]
     """The names of their other files, each with the reason."""
@@ -137,8 +137,10 @@ async def gather(bot: Client, asking: Asking) -> Gathered:
             author=_author(part, members),
             at=part.said.created_at,
             text=with_names(part.text, asker.guild, names)[:_CHARACTERS],
-            attachments=[made.id for _, made in results if isinstance(made, Attachment)],
-            files_left_out=[f.filename for f, made in results if not isinstance(made, Attachment)],
+            attachments=[made.id for _, made in results if isinstance(made, UploadedFile)],
+            files_left_out=[
+                f.filename for f, made in results if not isinstance(made, UploadedFile)
+            ],
         )
 
     context = RequestContext(
@@ -152,7 +154,7 @@ async def gather(bot: Client, asking: Asking) -> Gathered:
     return Gathered(
         with_names(asking.text, asker.guild, names),
         context,
-        files=[made for _, made in outcomes if isinstance(made, Attachment)],
+        files=[made for _, made in outcomes if isinstance(made, UploadedFile)],
         refused=[(name, made) for name, made in outcomes if isinstance(made, Exception)],
     )
 
@@ -193,7 +195,7 @@ async def _members(
 
 async def _uploads(
     bot: Client, asker: discord.Member, pointed: Sequence[_Part], earlier: Sequence[_Part]
-) -> dict[int, Attachment | Refusal | UserError]:
+) -> dict[int, UploadedFile | Refusal | UserError]:
     """By Discord's id of each file. Of the thread's files: its opening's, then the newest."""
     runtime = bot.runtime.acting_for(asker)
     first = [file for part in pointed for file in part.files][:_POINTED_FILES]

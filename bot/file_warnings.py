@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.models import Attachment
+from bot.models import UploadedFile
 from bot.strings import Strings
 from bot.text.markup import code, plain
 
@@ -10,7 +10,7 @@ _SHOWN = 6
 _MINOR = ("guessed_encoding", "pictures_left_out", "masked")
 
 
-def file_warnings(t: Strings, files: Sequence[Attachment]) -> str:
+def file_warnings(t: Strings, files: Sequence[UploadedFile]) -> str:
     """Empty if every file was read whole."""
     warnings = [warning for file in files for warning in file.warnings or ()]
     lines = [

@@ -19,6 +19,8 @@ from bot.replies import UserError, explain
 from bot.retries import TRANSIENT, retrying
 from bot.runtime import Refusal, Runtime
 from bot.strings import Strings, locale_for
+from bot.text.splitter import split
+from bot.transcripts import said_in, transcripts
 from bot.uploads import upload
 
 log = logging.getLogger(__name__)
@@ -42,8 +44,7 @@ async def take(bot: Client, message: discord.Message) -> None:
     """Submits the message, retrying until the runtime answers. A refusal gets a reply."""
     if bot.recent.was_submitted(message):
         return
-    assert message.guild
-    locale = locale_for(message.content, message.guild.preferred_locale)
+    locale = await _locale(bot, message)
     submit, t = partial(_submit, bot, message, locale), Strings.of(locale)
     try:
         try:
@@ -54,7 +55,10 @@ async def take(bot: Client, message: discord.Message) -> None:
             where, notes = await retrying(submit)
     except (Refusal, UserError) as error:
         if not _should_ignore(message, error):
-            again = t("intake.send_again") if message.attachments else None
+            # The refusal of a voice message says what to do instead.
+            again = (
+                t("intake.send_again") if message.attachments and not message.flags.voice else None
+            )
             await _say(message, lines(explain(error, t), again), as_reply=True)
             if isinstance(message.channel, discord.Thread):
                 await move_cursor(bot.runtime, message.channel.id, message.id)
@@ -78,6 +82,17 @@ async def move_cursor(runtime: Runtime, place_id: int, message_id: int) -> None:
         await retrying(partial(runtime.request, "PUT", path, body))
 
 
+async def _locale(bot: Client, message: discord.Message) -> str:
+    """A voice message has no words to tell its language by, so it gets that of its thread."""
+    assert message.guild
+    usual: object = message.guild.preferred_locale
+    if message.flags.voice and isinstance(message.channel, discord.Thread):
+        with contextlib.suppress(Refusal, *TRANSIENT):
+            known = (await whereabouts(bot.runtime, message.channel, or_parent=False)).conversation
+            usual = (known and known.place and known.place.locale) or usual
+    return locale_for(message.content, usual)
+
+
 async def _submit(bot: Client, message: discord.Message, locale: str) -> tuple[DiscordOrigin, str]:
     """Returns the request's origin, and what its author should know of its files and links."""
     asker, place = await _member(message), message.channel
@@ -95,14 +110,16 @@ async def _submit(bot: Client, message: discord.Message, locale: str) -> tuple[D
     found = await gather(bot, asking)
     if found.is_empty and not uploaded:
         raise found.refused[0][1] if found.refused else UserError("intake.empty")
-    title = found.subject or (uploaded[0].name if uploaded else "")
+    heard = [*uploaded, *found.files]
+    title = found.prompt or said_in(heard) or found.subject or (heard[0].name if heard else "")
+    locale = locale_for(said_in(heard), locale)
     where = destination(place, message.id, title, locale)
     where.existing_only, where.names_others = not mentions_bot(message), names_others(message)
     files = [file.id for file in uploaded]
     body = RunRequest(prompt=found.prompt, discord=where, attachments=files, context=found.context)
     await runtime.post("/v1/runs", body, key=message.id)
     t = Strings.of(locale)
-    return where, lines(file_warnings(t, [*uploaded, *found.files]), found.left_out(t))
+    return where, lines(transcripts(t, heard), file_warnings(t, heard), found.left_out(t))
 
 
 def _heard_until(bot: Client, message: discord.Message, known: Whereabouts) -> int | None:
@@ -147,10 +164,11 @@ async def _say(
 ) -> None:
     """`as_reply` marks the message as handled: catching up skips those that the bot replied to."""
     nonce = f"{message.id}.{2 if place else int(as_reply)}"
-    send = partial((place or message.channel).send, text, nonce=nonce)
+    send = partial((place or message.channel).send, suppress_embeds=True)
     if as_reply:
         send = partial(send, reference=message.to_reference(fail_if_not_exists=False))
     try:
-        await retrying(send, tries=4)
+        for number, piece in enumerate(split(text)):
+            await retrying(partial(send, piece, nonce=f"{nonce}{number or ''}"), tries=4)
     except (discord.HTTPException, *TRANSIENT) as error:
         log.warning("Could not answer in channel %s: %s", message.channel.id, error)

@@ -10,13 +10,15 @@ from bot.cards.parts import lines
 from bot.client import Client
 from bot.context import Asking, Gathered, gather
 from bot.file_warnings import file_warnings
-from bot.models import Attachment, DiscordOrigin, RunRequest, ScheduleRequest
+from bot.models import DiscordOrigin, RunRequest, ScheduleRequest, UploadedFile
 from bot.places import place_of
 from bot.replies import UserError, strings, tell_everyone
 from bot.retries import TRANSIENT
-from bot.strings import locale_for
+from bot.strings import Strings, locale_for
 from bot.text.markup import quote
+from bot.text.splitter import split
 from bot.threads import thread_name
+from bot.transcripts import said_in, transcripts
 from bot.uploads import content_of as content_of
 from bot.uploads import upload as upload
 
@@ -48,9 +50,10 @@ async def start_run(
             raise found.refused[0][1] if found.refused else UserError("error.nothing_to_send")
         request.prompt, request.context = found.prompt, found.context
         route, left_out = "/v1/runs", found.left_out(strings(interaction))
-        title, uploaded = title or found.subject, [*uploaded, *found.files]
+        uploaded += found.files
+        title = title or found.prompt or said_in(uploaded) or found.subject
     title = title or request.prompt or (uploaded[0].name if uploaded else "")
-    request.discord = await destination_of(interaction, title, request.prompt)
+    request.discord = await destination_of(interaction, title, request.prompt + said_in(uploaded))
     await runtime.post(route, request, key=interaction.id)
     await announce(interaction, title, request.discord, uploaded, left_out)
 
@@ -81,7 +84,7 @@ async def announce(
     interaction: discord.Interaction,
     text: str,
     where: DiscordOrigin,
-    files: Sequence[Attachment] = (),
+    files: Sequence[UploadedFile] = (),
     left_out: str = "",
 ) -> None:
     """Show what was asked in the command's answer, and open the thread from it."""
@@ -90,9 +93,10 @@ async def announce(
     interaction.extras["public"] = False
     await interaction.edit_original_response(content=quote(text, 900, 12) or thread_name(text))
     thread = await open_thread(interaction.client, where)
-    if notes := lines(file_warnings(strings(interaction), files), left_out):
+    t = Strings.of(locale_for(said_in(files), interaction.locale))
+    for notes in split(lines(transcripts(t, files), file_warnings(t, files), left_out)):
         if thread:
-            await thread.send(notes)
+            await thread.send(notes, suppress_embeds=True)
         else:
             await tell_everyone(interaction, notes)
 

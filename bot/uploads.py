@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import aiohttp
 import discord
 
-from bot.models import Attachment
+from bot.models import UploadedFile
 from bot.replies import UserError
 from bot.runtime import Refusal, Runtime
 
@@ -14,13 +14,13 @@ from bot.runtime import Refusal, Runtime
 MAX_DOWNLOAD_BYTES = 25 * 2**20
 
 
-async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[Attachment]:
+async def upload(runtime: Runtime, files: Sequence[discord.Attachment]) -> list[UploadedFile]:
     return [await _upload(runtime, file) for file in files]
 
 
 async def try_upload(
     runtime: Runtime, file: discord.Attachment, seconds: float
-) -> Attachment | Refusal | UserError:
+) -> UploadedFile | Refusal | UserError:
     """For a file that the request can do without. Returns the reason, if it is not passed on."""
     try:
         return await asyncio.wait_for(_upload(runtime, file), seconds)
@@ -39,6 +39,6 @@ async def content_of(file: discord.Attachment) -> bytes:
         raise UserError("error.file_gone") from error
 
 
-async def _upload(runtime: Runtime, file: discord.Attachment) -> Attachment:
+async def _upload(runtime: Runtime, file: discord.Attachment) -> UploadedFile:
     content = await content_of(file)
-    return await runtime.post_for(Attachment, "/v1/attachments", content, name=file.filename)
+    return await runtime.post_for(UploadedFile, "/v1/attachments", content, name=file.filename)

@@ -15,7 +15,7 @@ from agent_runtime.core.errors import Invalid, TooMany
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.sentences import Sentence, sentence_of
 from agent_runtime.deliveries import cursors
-from agent_runtime.execution import hearing, quick_lines, routing, typed_answers
+from agent_runtime.execution import hearing, quick_lines, routing, spoken, typed_answers
 from agent_runtime.execution.requests import MAX_PROMPT, Callback, Plan, RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
@@ -39,13 +39,15 @@ def submit(
     if parent:
         files = (*files, *parent.all_files)
     request, files = _with_pasted_prompt(runtime, request, files)
+    voices = spoken.recordings(conn, actor, request, files)
+    request = spoken.as_prompt(runtime.storage, request, voices)
     # A command (it names a kind) can overtake a reply, and must not move the cursor past it.
     if (origin := request.discord) and origin.message_id and not (known and request.kind):
         cursors.advance(conn, origin.thread_id, origin.message_id)
     is_typed = request.discord is not None and not request.kind
     if known and is_typed:
         answering = (conn, runtime, actor, known, request)
-        if asker := typed_answers.answer(*answering, has_files=bool(files)):
+        if asker := typed_answers.answer(*answering, has_files=any(f not in voices for f in files)):
             return asker
 
     conversation = routing.conversation_for(conn, runtime, actor, request, project, known)

@@ -128,6 +128,12 @@ class LoopbackDiscord(Server):
         fields = {"message_reference": origin, "message_snapshots": [{"message": copy}]}
         return self._post_without_text(user, channel, flags=1 << 14, **fields)
 
+    def speak(self, user, channel, recording):
+        with self.changed:
+            file = self.world.attach("voice-message.ogg", recording)
+        file |= {"content_type": "audio/ogg", "duration_secs": 2.0, "waveform": "AAAA"}
+        return self._post_without_text(user, channel, flags=1 << 13, attachments=[file])
+
     def say_in_components(self, user, channel, components):
         return self._post_without_text(user, channel, flags=1 << 15, components=components)
 
