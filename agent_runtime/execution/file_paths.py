@@ -9,13 +9,14 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 
 from agent_runtime.core import markdown
+from agent_runtime.core.storage import Storage
 from agent_runtime.core.view import OUTBOX, WORKSPACE
 
 T = TypeVar("T")
 
 # Names such as `app/(auth)/[id].tsx` put one level of brackets in both halves of a link.
 _LINK = (
-    r"(?<![\w\]])!?\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){1,300})\]"
+    r"(?<![\w\]])!?\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]{0,80}\]){0,300})\]"
     r"\((?:<(?P<spaced>[^<>\n]{1,500})>|(?P<target>(?:[^()\n]|\([^()\n]{0,80}\)){1,500}))\)"
 )
 _CODE_OR_LINK = re.compile(f"{markdown.CODE_SPAN}|{_LINK}")
@@ -23,21 +24,21 @@ _RELATIVE_FILE = re.compile(r"(?!www\.)[\w.@-][^\s:#]*[./][^\s:#]*(:\d[\d:-]*|#L
 _LINE_ANCHOR = re.compile(r"#L(\d+)(?:C\d+)?(?:(-)L?(\d+)(?:C\d+)?)?$")
 
 
-def rewritten(value: T, checkouts: Path) -> T:
+def rewritten(value: T, storage: Storage) -> T:
     """Rewrites each string in a structured answer separately, so that the structure is kept."""
     result: object = value
     if isinstance(value, str):
-        result = from_the_root(value, checkouts)
+        result = from_the_root(value, storage)
     elif isinstance(value, BaseModel):
-        result = value.model_copy(update={name: rewritten(part, checkouts) for name, part in value})
+        result = value.model_copy(update={name: rewritten(part, storage) for name, part in value})
     elif isinstance(value, list | tuple):
-        result = type(value)(rewritten(part, checkouts) for part in value)
+        result = type(value)(rewritten(part, storage) for part in value)
     return cast(T, result)
 
 
-def from_the_root(text: str, checkouts: Path) -> str:
-    """`checkouts` is needed because, with the sandbox off, an agent sees the real host path."""
-    root = _root(checkouts)
+def from_the_root(text: str, storage: Storage) -> str:
+    """`storage` is needed because, with the sandbox off, an agent sees the real host path."""
+    root = _root(storage.checkouts, storage.conversations)
 
     def plain(path: re.Match[str]) -> str:
         return "" if path["inside"] else "."
@@ -59,7 +60,8 @@ def from_the_root(text: str, checkouts: Path) -> str:
 
 
 @cache
-def _root(checkouts: Path) -> re.Pattern[str]:
+def _root(checkouts: Path, conversations: Path) -> re.Pattern[str]:
     roots = rf"{WORKSPACE}|{OUTBOX}|{re.escape(str(checkouts.resolve()))}/\w+/files"
+    roots += rf"|{re.escape(str(conversations.resolve()))}/\w+/outbox"
     inside = r"(?P<inside>/(?=[\w@(\[*%]|\.[\w.]))"
     return re.compile(rf"(?<![\w./~-])(?:file://)?(?:{roots})(?:{inside}|(?![\w-]|\.\w))")

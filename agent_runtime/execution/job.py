@@ -141,7 +141,7 @@ class Job:
 
     def with_root_paths(self, value: T) -> T:
         """Rewrites the sandbox paths in an agent's output as paths from the repository's root."""
-        return file_paths.rewritten(value, self.runtime.storage.checkouts)
+        return file_paths.rewritten(value, self.runtime.storage)
 
     def log(self, type: str, **fields: Any) -> None:
         """Adds an entry to the transcript. Its `text` may be a sentence."""

@@ -22,9 +22,10 @@ log = structlog.get_logger()
 _INSTRUCTIONS = """\
 To show people a chart, a screenshot or a log, save it in {folder}, which you can always write. \
 What is there when you are done is attached to your answer, and the folder is emptied. Nothing \
-else is attached, whatever path you mention. It takes {count} files of up to {size:,} bytes each, \
-and no links: {extensions}. People see PNG, JPEG, GIF and WebP inline, and must download the rest. \
-Text is UTF-8. A file with a secret is refused. Keep secrets out of images too."""
+else is attached, whatever path you mention. It takes up to {count} regular files of {size:,} \
+bytes each, with these extensions: {extensions}. People see PNG, JPEG, GIF and WebP inline, and \
+must download the rest. Text is UTF-8. A file with a secret is refused. Keep secrets out of images \
+too. Attach only what helps, and still answer in words."""
 _REFUSED = "People did not get these files from your outbox:\n{listed}"
 _REFUSALS_TOLD = 10
 

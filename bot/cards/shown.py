@@ -42,7 +42,8 @@ class Shown:
             return t("result.link", path=name(file), url=links[file.path])
 
         if not rows:
-            return t("shown.count", number=len(self.files)) if self.files else ""
+            counts = {"files": len(self.files), "refused": len(self.refused)}
+            return t("shown.counts", **counts) if any(counts.values()) else ""
         attached = [name(file) for file in self.files if file.path not in links]
         return lines(
             t("shown.attached", names=", ".join(attached)) if attached else None,

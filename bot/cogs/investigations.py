@@ -17,7 +17,6 @@ from bot.forms import open_form, require_permission
 from bot.launch import announce, destination_of, gather_for
 from bot.models import (
     Applied,
-    Attachment,
     DiscordOrigin,
     Evidence,
     EvidenceCorrection,
@@ -28,6 +27,7 @@ from bot.models import (
     Marks,
     Overview,
     Reason,
+    UploadedFile,
 )
 from bot.places import place_of
 from bot.replies import UserError, is_private, redraw, reply, strings
@@ -263,7 +263,7 @@ async def _announce(
     interaction: discord.Interaction,
     case: Overview,
     where: DiscordOrigin,
-    files: Sequence[Attachment] = (),
+    files: Sequence[UploadedFile] = (),
     left_out: str = "",
 ) -> None:
     await announce(interaction, case.symptom, replace(where, title=case.title), files, left_out)

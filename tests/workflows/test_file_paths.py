@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from agent_runtime.core.storage import Storage
 from agent_runtime.demo.model import Call, Run, Say
 from agent_runtime.execution.file_paths import from_the_root
 
-CHECKOUTS = Path("/data/checkouts")
+STORAGE = Storage(Path("/data"))
 
 
 @pytest.mark.parametrize(
@@ -22,13 +23,14 @@ CHECKOUTS = Path("/data/checkouts")
         ("[app.py](api/app.py:3)", "`api/app.py:3`"),
         ("`/srv/ws/.github/ci.yml` and /srv/ws/문서.md", "`.github/ci.yml` and 문서.md"),
         ("```sh\ncd /srv/ws && ls /srv/ws/api\n```", "```sh\ncd . && ls api\n```"),
-        ("[app.py](/data/checkouts/0a1b/files/api/app.py)", "`api/app.py`"),
+        ("[app.py](/data/runtime/checkouts/0a1b/files/api/app.py)", "`api/app.py`"),
+        ("![](/srv/outbox/a.png) /data/runtime/conversations/c/outbox/b.log", "`a.png` b.log"),
         ('{"file": "/srv/ws/api/app.py"}', '{"file": "api/app.py"}'),
     ],
 )
 def test_links_and_paths_start_at_the_root(said, shown):
-    assert from_the_root(said, CHECKOUTS) == shown
-    assert from_the_root(shown, CHECKOUTS) == shown
+    assert from_the_root(said, STORAGE) == shown
+    assert from_the_root(shown, STORAGE) == shown
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def test_links_and_paths_start_at_the_root(said, shown):
     ],
 )
 def test_other_words_stay(said):
-    assert from_the_root(said, CHECKOUTS) == said
+    assert from_the_root(said, STORAGE) == said
 
 
 @pytest.mark.parametrize("sandbox", ["required", "off"])
