@@ -64,7 +64,8 @@ def entry_card(t: Strings, case: Overview, entry: Entry, files: Sequence[Upload]
         case "fix_started":
             return Card(t("investigation.fix_started", who=by), controls)
     time = f"<t:{int((entry.applied_at or entry.at).timestamp())}:f>"
-    text = lines(t(f"investigation.{action}", who=by, time=time), quote(entry.note, 600))
+    note = quote(entry.note, 600) if action != "imported" else None
+    text = lines(t(f"investigation.{action}", who=by, time=time), note)
     if newest and action in ("taken_over", "imported", "escalated"):
         return replace(brief_card(t, case, text), files=files)
     if action == "reopened" and case.state != "intake":

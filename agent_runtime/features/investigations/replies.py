@@ -41,7 +41,7 @@ async def route(
     investigation, fix = await runtime.db.read(look)
     if investigation is None:
         return request
-    if fix:
+    if fix and fix.worker:
         return request.model_copy(update={"worker": fix.worker})
     pasted = [Pasted(text=request.prompt)] if request.prompt.strip() else []
     pieces = await evidence.gather(runtime, actor, pasted, request.attachments, origin)

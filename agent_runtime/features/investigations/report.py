@@ -17,6 +17,8 @@ from agent_runtime.features.investigations.documents import (
 )
 
 _MARKUP = re.compile(r"(?P<code>(?<!`)`[^`|]+`(?!`))|[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)|^[#+=-]")
+# Left out where they are empty, as they are in an investigation from an earlier release.
+_OPTIONAL_COLUMNS = ("meaning", "kind", "source", "captured")
 
 
 def render(case: Case, language: Language = "en") -> str:
@@ -35,7 +37,6 @@ class _Report:
             say("investigation.report.facts", rounds=case.round, owner=_text(case.owner.name))
         )
         yield f"**{self._said(say(f'investigation.state.{case.state}'))}** · {facts}"
-        yield self._said(case.next_step)
         yield from (self._heading("symptom"), _text(case.symptom))
         yield from self._closing()
         yield from self._conclusion()
@@ -152,12 +153,15 @@ class _Report:
         return _when(entry.at), who, " ".join(what), _dotted(notes), entry.hash[:12]
 
     def _table(self, title: str, columns: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
-        if body := [[_text(str(cell)) for cell in row] for row in rows]:
-            heads = [self._said(say(f"investigation.column.{name}")) for name in columns.split()]
-            yield self._heading(title)
-            yield "\n".join(
-                f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *body)
-            )
+        if not (body := [[_text(str(cell)) for cell in row] for row in rows]):
+            return
+        shown = [
+            (self._said(say(f"investigation.column.{name}")), "---", *cells)
+            for name, *cells in zip(columns.split(), *body, strict=True)
+            if any(cells) or name not in _OPTIONAL_COLUMNS
+        ]
+        yield self._heading(title)
+        yield "\n".join(f"| {' | '.join(row)} |" for row in zip(*shown, strict=True))
 
     def _heading(self, name: str) -> str:
         return "## " + self._said(say(f"investigation.heading.{name}"))
