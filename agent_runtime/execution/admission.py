@@ -13,7 +13,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import Invalid, TooMany
 from agent_runtime.core.schema import new_id, now
-from agent_runtime.core.sentences import Sentence, sentence_of
+from agent_runtime.core.sentences import Sentence, say, sentence_of
 from agent_runtime.deliveries import cursors
 from agent_runtime.execution import hearing, quick_lines, routing, spoken, typed_answers
 from agent_runtime.execution.requests import MAX_PROMPT, Callback, Plan, RunRequest
@@ -54,7 +54,7 @@ def submit(
     plan = _plan(conn, runtime, conversation, request)
     context = hearing.admit(conn, runtime, actor, conversation, request)
     if not (request.prompt.strip() or files or (context and context.quotes)):
-        raise Invalid("prompt: say what you want, or attach a file.", code="empty_prompt")
+        raise Invalid(say("refusal.empty_prompt"), code="empty_prompt")
     before = None
     if context and quick_lines.is_line(request):
         context = context.model_copy(update={"last_line_at": now()})
@@ -135,7 +135,7 @@ def _plan(
     for other in runtime.kinds.values():
         for field in other.own_fields:
             if getattr(request, field) not in (None, ()) and other.name != name:
-                raise Invalid(f"{field}: only a {other.name} run takes this.")
+                raise Invalid(say("refusal.field_of_other_kind", field=field, kind=other.name))
     plan = runtime.kinds[name].plan
     assert plan, "a kind without a plan has no conversations of its own"
     return plan(conn, runtime.config, conversation, request)
@@ -147,10 +147,10 @@ def _admit_to_queue(
     limits, ahead = runtime.config.limits, runs.unfinished(conn, conversation.id)
     if len(ahead) > limits.queue_length:
         raise TooMany(
-            f"{limits.queue_length} requests already wait in this conversation.", code="queue_full"
+            say("refusal.conversation_queue_full", count=limits.queue_length), code="queue_full"
         )
     if runs.count_queued(conn) >= limits.queued_runs:
-        raise TooMany(f"{limits.queued_runs} runs already wait. Try later.", code="queue_full")
+        raise TooMany(say("refusal.queue_full", count=limits.queued_runs), code="queue_full")
     quick_lines.stop_waiting(conn, ahead)
     for earlier in ahead:
         if earlier.parked and plan.kind != "chat" and (earlier.step, plan.step) != (LAND, REPLY):
@@ -177,8 +177,8 @@ def _expect_callback(
     target = conversations.find(conn, callback.conversation_id)
     # Across projects, a result would reach people who may not see it.
     if target is None or target.project != run.project:
-        raise Invalid(f"callback.conversation_id: {run.project} has no such conversation.")
+        raise Invalid(say("refusal.callback.unknown", project=run.project))
     if (kind := runtime.kinds.get(target.mode)) and not kind.takes_callbacks:
-        raise Invalid(f"callback.conversation_id: a {target.mode} has no session to report to.")
+        raise Invalid(say("refusal.callback.no_session", mode=target.mode))
     receipt = receipts.Receipt(run_id=run.id, schedule_id=schedule_id, **dict(callback))
     receipts.expect(conn, receipt)

@@ -14,6 +14,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Invalid, NotFound, Unauthenticated
 from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
+from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.policy.roles import Actor
 from approval_store import AuditEntry, Person
@@ -93,11 +94,11 @@ def issue(
 def authenticate(conn: Connection, secret: str) -> Token:
     row = conn.execute(_BY_HASH, {"hash": _hash(secret)}).first()
     if row is None:
-        raise Unauthenticated("This token is not known. Make one with `simdeong token create`.")
+        raise Unauthenticated(say("refusal.token.unknown"))
     if row.revoked_at:
-        raise Unauthenticated("This token has been revoked.")
+        raise Unauthenticated(say("refusal.token.revoked"))
     if row.expires_at and row.expires_at <= now():
-        raise Unauthenticated("This token has expired.")
+        raise Unauthenticated(say("refusal.token.expired"))
     return Token.model_validate(row)
 
 

@@ -1,6 +1,7 @@
 """The bot shows the runtime's sentence for an error, and heads each ending in its own words."""
 
 import ast
+import re
 from pathlib import Path
 
 import agent_runtime
@@ -51,6 +52,13 @@ def test_every_ending_has_a_headline_and_the_bot_words_no_code_that_the_runtime_
     assert refusals - codes == set()
     assert (ENDINGS | BOTH | {"checks_failed", "conflict"}) - headlines == set()
     assert ENDINGS - codes == set()
+
+
+def test_no_string_of_the_bot_only_wraps_the_runtimes_sentence():
+    for key, texts in catalog().items():
+        if key.startswith("refusal.") and key != "refusal.error":
+            assert re.search("[A-Za-z]", texts["en"].replace("{detail}", "")), key
+            assert ("{detail}" in texts["en"]) == ("{detail}" in texts["ko"]), key
 
 
 def test_a_refusal_is_the_runtimes_sentence_with_only_what_discord_adds():

@@ -75,7 +75,7 @@ class ScheduleRequest(RunRequest):
 
 def create(conn: Connection, runtime: Runtime, actor: Actor, asked: ScheduleRequest) -> Schedule:
     if asked.context is not None:
-        raise Invalid("context: a schedule takes none, since it would be outdated at each firing.")
+        raise Invalid(say("refusal.schedule_with_context"))
     next_at = timing.first(asked.cron, asked.at, asked.timezone, now())
     request = _template(conn, runtime, actor, asked)
     assert request.project
