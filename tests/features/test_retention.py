@@ -14,7 +14,7 @@ from agent_runtime.core.config.retention import Retention
 from agent_runtime.core.schema import now
 from agent_runtime.demo.model import Write
 from agent_runtime.features.investigations import actions as investigations
-from agent_runtime.features.investigations import evidence
+from agent_runtime.features.investigations import drafts, evidence
 from agent_runtime.features.retention import idle, sweep
 from agent_runtime.features.retention.checkouts import trim
 from agent_runtime.features.schedules import actions as schedules
@@ -244,10 +244,10 @@ async def test_evidence_that_investigations_share_outlives_its_uploads(tmp_path)
         begun = (investigations.begin, runtime, ADA, "payments", None, "It is slow.")
         first = await db.transact(*begun, await uploaded(b"submitted"))
         second = await db.transact(*begun, [])
-        await db.transact(investigations.add_to_draft, first, await uploaded(b"drafted"))
+        await db.transact(drafts.add, first, await uploaded(b"drafted"))
         pieces = await uploaded(b"submitted", b"drafted", b"discarded")
-        batch = await db.transact(investigations.add_to_draft, second, pieces)
-        await db.transact(investigations.discard, second, batch)
+        batch = await db.transact(drafts.add, second, pieces)
+        await db.transact(drafts.discard, second, batch)
         await sweep_all(runtime)
 
         assert {path.read_text() for path in blobs.iterdir()} == {"submitted", "drafted"}
