@@ -60,8 +60,9 @@ class Gathered:
 
     @property
     def is_empty(self) -> bool:
+        """A bare mention in a thread is not, but a forward whose only file was refused is."""
         has_content = any(each.text or each.attachments for each in self.context.messages)
-        return not (self.prompt or has_content)
+        return not (self.subject or (has_content and not self.refused))
 
     @property
     def subject(self) -> str:

@@ -19,8 +19,7 @@ from bot.text.markup import quote
 from bot.text.splitter import split
 from bot.threads import thread_name
 from bot.transcripts import said_in, transcripts
-from bot.uploads import content_of as content_of
-from bot.uploads import upload as upload
+from bot.uploads import upload
 
 log = logging.getLogger(__name__)
 

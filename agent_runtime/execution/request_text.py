@@ -31,7 +31,7 @@ _STANDINGS: dict[Standing, str] = {
     "non_member": "not a member of the project",
     "unverified": "not verified",
     "bot": "a bot or a webhook",
-    "agent": "Simdeong: you, or another of its agents",
+    "agent": "Simdeong: you or another of its agents, which may quote people",
 }
 
 

@@ -127,6 +127,13 @@ def test_a_forwarded_alert_comes_with_its_comment_and_notes_go_to_the_thread(tea
     prompt = prompt_after(team, "pool exhausted", lambda: discord.forward(team.lee, thread, alert))
     assert said(prompt) == [("unknown", "Error rate"), ("lee", "")]
 
+    discord.say(team.lee, thread, f"<@{team.ada}> here is the dump")
+    dump = discord.say(robot, alerts, files=[("core.bin", bytes(range(256)))])
+    forward = discord.forward(team.lee, thread, dump)
+    (refusal,) = discord.wait(lambda: team.replies_to(forward))
+    assert "core.bin" in refusal["content"]
+    assert "goes on" not in refusal["content"]
+
 
 def test_a_mention_added_by_an_edit_starts_exactly_one_run(team):
     discord, bot = team.discord, f"<@{team.discord.world.bot}>"

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from agent_runtime.demo.model import Hang, Hold, Say, Write
+from agent_runtime.demo.model import Hang, Hold, Run, Say, Write
 from agent_runtime.execution.hearing import MESSAGE_CHARACTERS, TOTAL_CHARACTERS
 from tests.support.heard import said, tags
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE
@@ -131,6 +131,18 @@ def test_only_one_person_s_adjacent_lines_are_joined_each_once_and_in_order(site
     ada.result(others[-1])
     turns = [said(each.prompt)[-1][1] for each in site.model.asked("q-")]
     assert turns == ["q-one", f"q-two\nq-three {TOKEN}", "q-four", "q-five"]
+
+
+def test_words_steered_into_a_turn_have_their_own_speaker(site):
+    go_on = threading.Event()
+    site.model.on("to be corrected", Hold(go_on), Run("true"), Say("Yes."))
+    run = site.member.start("to be corrected", context={})
+    steer = f"/v1/runs/{run['id']}/steer"
+    eventually(lambda: site.lead.post(steer, json={"text": "use plan C"}).is_success)
+    go_on.set()
+
+    (steered, *_) = eventually(lambda: site.model.asked("use plan C"))
+    assert said(steered.prompt) == [("lead", "use plan C")]
 
 
 def test_what_a_stopped_request_never_told_is_told_with_the_next(site):

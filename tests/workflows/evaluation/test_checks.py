@@ -235,7 +235,9 @@ def test_the_reviewer_sees_attachments_answers_and_pins(site):
     ]
     site.model.on(REVIEW, *reviews("pass")["review"])
     site.model.on("as attached", Ask("Which currency?"), Write("app.py", "FEE = 7\n"), Say("Done."))
-    run = member.run("as attached", project="reviewed", conversation_id=here, attachments=files)
+    context = {"messages": [{"author": {"name": "theo"}, "text": "Seven, not eight."}]}
+    asked = {"conversation_id": here, "attachments": files, "context": context}
+    run = member.run("as attached", project="reviewed", **asked)
     (question,) = member.items("/v1/questions", run_id=run["id"])
     member.ok("POST", f"/v1/questions/{question['id']}/answer", {"answers": ["원화"]})
     eventually(lambda: member.wait(run)["state"] == "awaiting_approval")
@@ -247,6 +249,7 @@ def test_the_reviewer_sees_attachments_answers_and_pins(site):
         "Which currency?",
         "원화",
         "whole numbers",
+        "Seven, not eight.",
     ):
         assert part in told
 
