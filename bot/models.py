@@ -230,19 +230,6 @@ class ForgeEffect(Struct, kw_only=True):
     text: str
 
 
-class Hit(Struct, kw_only=True):
-    id: str
-    kind: str
-    project: str
-    title: str
-    at: datetime
-    snippet: str
-    conversation_id: str | None = None
-    run_id: str | None = None
-    thread_id: str | None = None
-    outcome: str | None = None
-
-
 class InvestigationsItem(Struct, kw_only=True):
     name: str
     media_type: str
@@ -255,21 +242,6 @@ class InvestigationsItem(Struct, kw_only=True):
     source: str | None = None
     captured_at: datetime | None = None
     text: str | None = None
-
-
-class Offer(Struct, kw_only=True):
-    id: str
-    worker: str
-    task: str
-    paths: list[str] = field(default_factory=list)
-
-
-class OpenOffer(Struct, kw_only=True):
-    id: str
-    worker: str
-    task: str
-    has_edits: bool
-    paths: list[str] = field(default_factory=list)
 
 
 class Pasted(Struct, kw_only=True):
@@ -571,34 +543,6 @@ class Evidence(Struct, kw_only=True):
     attachments: list[str | UploadedEvidence] = field(default_factory=list)
 
 
-class NextSteps(Struct, kw_only=True):
-    actions: list[str] = field(default_factory=list)
-    in_scope: list[str] = field(default_factory=list)
-    paths: list[str] = field(default_factory=list)
-    offers: list[OpenOffer] = field(default_factory=list)
-    suspects: list[str] = field(default_factory=list)
-    taken: list[Taken] = field(default_factory=list)
-    moved_on: bool = False
-
-
-class HitPage(Struct, kw_only=True):
-    items: list[Hit]
-    next_cursor: str | None = None
-
-
-class PlanDetails(Struct, kw_only=True):
-    title: str
-    steps: list[str]
-    paths: list[PlannedPath]
-    worker: str | None
-    extra_paths: list[str] = field(default_factory=list)
-    summary: str = ""
-    unchanged: bool = False
-    offers: list[Offer] = field(default_factory=list)
-    takes_replies: bool = True
-    self_approval: bool = True
-
-
 class Reloaded(Struct, kw_only=True):
     changed: list[str]
     needs_restart: list[str]
@@ -721,6 +665,20 @@ class Finding(Struct, kw_only=True):
     sentence: Sentence | None = None
 
 
+class Hit(Struct, kw_only=True):
+    id: str
+    kind: str
+    project: str
+    title: str
+    at: datetime
+    snippet: str
+    conversation_id: str | None = None
+    run_id: str | None = None
+    thread_id: str | None = None
+    outcome: str | None = None
+    sentence: Sentence | None = None
+
+
 class Listed(Struct, kw_only=True):
     id: str
     conversation_id: str
@@ -732,6 +690,23 @@ class Listed(Struct, kw_only=True):
     worker: str | None
     prompt: str
     prompt_sentence: Sentence | None = None
+
+
+class Offer(Struct, kw_only=True):
+    id: str
+    worker: str
+    task: str
+    sentence: Sentence | None = None
+    paths: list[str] = field(default_factory=list)
+
+
+class OpenOffer(Struct, kw_only=True):
+    id: str
+    worker: str
+    task: str
+    has_edits: bool
+    sentence: Sentence | None = None
+    paths: list[str] = field(default_factory=list)
 
 
 class PersonUsage(Struct, kw_only=True):
@@ -931,9 +906,37 @@ class LandDetails(Struct, kw_only=True):
     override: bool = False
 
 
+class NextSteps(Struct, kw_only=True):
+    actions: list[str] = field(default_factory=list)
+    in_scope: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    offers: list[OpenOffer] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    taken: list[Taken] = field(default_factory=list)
+    moved_on: bool = False
+
+
+class HitPage(Struct, kw_only=True):
+    items: list[Hit]
+    next_cursor: str | None = None
+
+
 class ListedPage(Struct, kw_only=True):
     items: list[Listed]
     next_cursor: str | None = None
+
+
+class PlanDetails(Struct, kw_only=True):
+    title: str
+    steps: list[str]
+    paths: list[PlannedPath]
+    worker: str | None
+    extra_paths: list[str] = field(default_factory=list)
+    summary: str = ""
+    unchanged: bool = False
+    offers: list[Offer] = field(default_factory=list)
+    takes_replies: bool = True
+    self_approval: bool = True
 
 
 class SchedulePayload(Struct, kw_only=True):

@@ -199,9 +199,15 @@ class Job:
         )
 
     async def offer(
-        self, worker: str, task: str, paths: tuple[str, ...] = (), diff: Diff | None = None
+        self,
+        worker: str,
+        task: Sentence | str,
+        paths: tuple[str, ...] = (),
+        diff: Diff | None = None,
     ) -> None:
-        offer = Offer(id=new_id("ofr"), worker=worker, task=task, paths=paths)
+        offer = Offer(
+            id=new_id("ofr"), worker=worker, task=str(task), sentence=sentence_of(task), paths=paths
+        )
         offer = self.runtime.masked(self.with_root_paths(offer))
         await self.db.transact(offers.add, offer, self.run.id, diff)
         # A step that goes on after a pause can make an offer again.

@@ -26,7 +26,9 @@ class StoredOffer(Offer):
 
 
 def add(conn: Connection, offer: Offer, run_id: str, diff: Diff | None) -> None:
-    conn.execute(offers.insert(), {**dict(offer), "run_id": run_id, "diff": diff})
+    """Its `sentence` is kept in the run's report alone."""
+    row = offer.model_dump(exclude={"sentence"})
+    conn.execute(offers.insert(), {**row, "run_id": run_id, "diff": diff})
 
 
 def get(conn: Connection, offer_id: str) -> StoredOffer:

@@ -65,6 +65,8 @@ class Offer(Record):
     id: str
     worker: str
     task: str
+    sentence: Sentence | None = None
+    """The `task` in each language, if the runtime wrote it."""
     paths: tuple[str, ...] = ()
 
 

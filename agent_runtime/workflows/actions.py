@@ -13,7 +13,7 @@ from agent_runtime.conversations.store import Conversation, Pin, PinsChanged
 from agent_runtime.core import events
 from agent_runtime.core.errors import Conflict, Forbidden, Invalid, NotFound
 from agent_runtime.core.schema import new_id
-from agent_runtime.core.sentences import Sentence, language_of, say
+from agent_runtime.core.sentences import language_of, say
 from agent_runtime.execution import briefing, routing
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Finish
@@ -132,7 +132,8 @@ def accept(conn: Connection, runtime: Runtime, actor: Actor, offer_id: str) -> R
         known = conversations.get(conn, source.conversation_id)
         conversation = routing.child_of(conn, actor, known, "code", offer.worker)
         scope, memo = scope_for(project, offer.worker), Memo()
-        task: Sentence | str = offer.task
+        worded = (each.sentence for each in source.report.offers if each.id == offer.id)
+        task = next(worded, None) or offer.task
         if offer.diff:
             memo = _proposal_memo(offer.diff, offer.paths, scope, source)
             # An earlier release stored the agent's instructions as the task.

@@ -122,7 +122,7 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
 
 async def _offer_edits(job: Job, owner: str, paths: tuple[str, ...], edits: Diff) -> None:
     await job.repository.keep(job.conversation.id, edits.tree)
-    await job.offer(owner, task_for_edits(job.run, paths).en, paths, edits)
+    await job.offer(owner, task_for_edits(job.run, paths), paths, edits)
 
 
 def task_for_edits(proposer: Run, paths: Sequence[str]) -> Sentence:

@@ -31,7 +31,7 @@ def offer_lines(t: Strings, remaining: Remaining, rows: int, title: str = "offer
         more = t("card.more", count=len(paths) - 2) if len(paths) > 2 else None
         heading = dotted(t(title, worker=code(found.worker, 40)), *paths[:2], more)
         if not found.has_edits:
-            return lines(heading, quote(found.task, 40 + 20 * rows, 2))
+            return lines(heading, quote(t.said(found.sentence, found.task), 40 + 20 * rows, 2))
         diffs = remaining.edits.get(found.id, ())
         inline = small_diff(diffs) if rows >= 6 else None
         return lines(heading, inline or (totals(t, [d.file for d in diffs]) if diffs else None))

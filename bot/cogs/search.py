@@ -29,4 +29,4 @@ class Search(Feature):
 def _shown(t: Strings, hit: Hit) -> str:
     where = f"<#{hit.thread_id}>" if hit.thread_id else code(hit.run_id or hit.id)
     heading = dotted(t(f"search.kind.{hit.kind}"), when(hit.at), where)
-    return f"{heading}\n> {plain(hit.snippet, 410)}"
+    return f"{heading}\n> {plain(t.said(hit.sentence, hit.snippet), 410)}"

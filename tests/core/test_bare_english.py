@@ -18,6 +18,7 @@ SHOWN = {
     "update_report": ("summary",),
     "void_reason": (1, 2, "then"),
     "job.show": (0,),
+    "job.offer": (1,),
     "job.log": ("text",),
     "Activity": (1,),
     "Activity.of": (1,),

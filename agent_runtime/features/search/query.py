@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, select
 
 from agent_runtime.core.pages import Page, Window
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.features.search import index
 from agent_runtime.features.search.store import About, entries
 from agent_runtime.features.search.tokenizer import Query
@@ -30,6 +31,8 @@ _BY_SEQ = (
 
 class Hit(About):
     snippet: str
+    sentence: Sentence | None = None
+    """The `snippet` in each language, if some of it is the runtime's words."""
 
 
 def search(

@@ -5,10 +5,9 @@ from sqlalchemy import Connection
 from agent_runtime.conversations.store import PinsChanged, Place
 from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.projects import ProjectRenamed
-from agent_runtime.core.sentences import say
 from agent_runtime.execution.routing import title_of
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.search import index, store
+from agent_runtime.features.search import index, store, wording
 from agent_runtime.features.search.store import Entry, Kind
 from agent_runtime.runs.approval_details import (
     CommandDetails,
@@ -91,14 +90,7 @@ def _decision_text(approval: Approval, run: Run | None) -> str:
         case _:
             named = request
     subject = " ".join(named[:300].split())
-    votes = [
-        say(
-            f"vote.because.{vote.decision}" if vote.reason else f"vote.plain.{vote.decision}",
-            name=vote.voter.name,
-            reason=vote.reason or "",
-        ).en
-        for vote in approval.votes
-    ]
+    votes = [wording.of_vote(vote).en for vote in approval.votes]
     return "\n".join([f"{subject} ({approval.kind})", *votes])
 
 

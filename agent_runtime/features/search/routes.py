@@ -1,9 +1,10 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from sqlalchemy import Connection
 
 from agent_runtime.core.pages import Page
-from agent_runtime.features.search import query
+from agent_runtime.features.search import query, wording
 from agent_runtime.features.search.query import Hit
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
@@ -23,4 +24,10 @@ async def search_memory(
     """Past runs, decisions, pins and hand-off summaries of the caller's projects, newest first."""
     if project is not None:
         roles.require_visible(runtime.config, caller, project, "project")
-    return await runtime.db.read(query.search, projects, q, window)
+
+    def worded(conn: Connection) -> Page[Hit]:
+        found = query.search(conn, projects, q, window)
+        hits = [wording.with_sentence(conn, hit) for hit in found.items]
+        return Page(items=hits, next_cursor=found.next_cursor)
+
+    return await runtime.db.read(worded)

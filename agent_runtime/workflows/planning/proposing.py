@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.execution.session_agent import session_agent
-from agent_runtime.runs import plans
 from agent_runtime.runs.approval_details import PlanDetails, PlannedPath
 from agent_runtime.runs.run import Outline, Run
 from agent_runtime.workflows import instructions, scope_changes
@@ -17,14 +17,6 @@ from agent_runtime.workflows.planning.tool import TOOL
 
 _FOR_WRITING = ("describe_change", "request_scope", "request_host")
 # Cards show a task's first two lines, so those have no words of ours.
-_OWNERS_TASK = """\
-{title}
-{paths}
-
-These paths are your part of a change that {worker} plans. It does the rest itself. Its plan:
-{plan}
-
-The request behind it: {request}"""
 
 
 async def propose(job: Job) -> Ending:
@@ -93,11 +85,13 @@ async def _offer_to_owners(job: Job, outline: Outline, judged: Sequence[PlannedP
     for owner in dict.fromkeys(each.owner for each in owned if each.owner):
         if owner not in offered:
             theirs = tuple(each.path for each in owned if each.owner == owner)
-            task = _OWNERS_TASK.format(
+            task = say(
+                "plan.owners_task",
                 title=outline.title,
-                worker=job.run.worker,
-                paths=", ".join(theirs),
-                plan=plans.as_text(outline),
-                request=job.run.prompt,
+                worker=job.run.worker or "",
+                paths=theirs,
+                steps="\n".join(f"{n}. {step}" for n, step in enumerate(outline.steps, 1)),
+                planned=outline.paths,
+                request=job.run.prompt_sentence or job.run.prompt,
             )
             await job.offer(owner, task, theirs)

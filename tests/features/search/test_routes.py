@@ -37,6 +37,9 @@ def test_requests_results_and_decisions_are_found_in_the_callers_projects_alone(
         ("decision", "denied", denied["id"]),
     ]
     assert site.env["MODEL_KEY"] not in json.dumps(hits)
+    for hit in hits:
+        assert hit["sentence"]["en"] == hit["snippet"]
+        assert ("Denied by" in hit["snippet"], "Denied" in hit["sentence"]["ko"]) == (True, False)
     assert kinds(site.member, "app.py 반올림") == ["run"]
 
     assert (kinds(site.member, "기밀"), kinds(site.outsider, "기밀")) == ([], ["run"])
