@@ -63,6 +63,8 @@ def submit(
         if before and (joined := quick_lines.join(conn, runtime.secrets, before, *line)):
             return joined
     plan = replace(plan, memo=plan.memo.model_copy(update={"context": context}))
+    if schedule_id:
+        plan.memo.follow_up = False  # Each firing is a new task, whatever came of the last.
     run = enqueue(
         conn,
         runtime,

@@ -137,7 +137,7 @@ class ScopeDetails(Record):
     reason: str
     worker: str | None
     authors: tuple[Person, ...] = ()
-    """After a plan: those who asked for it, revised it or started it. Otherwise empty."""
+    """The requester, and those behind the plan or the earlier try that the run takes up."""
 
 
 class CommandDetails(Record):

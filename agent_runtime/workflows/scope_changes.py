@@ -157,8 +157,8 @@ def scope_request(job: Job) -> AwaitApproval | None:
     """The approval to wait for, if the requester or the agent has asked for extra paths."""
     if (wanted := job.memo.wanted) is None:
         return None
-    planned_by = dict.fromkeys((job.run.requester, *job.memo.authors)) if job.memo.plan else ()
-    details = ScopeDetails(**dict(wanted), worker=job.run.worker, authors=tuple(planned_by))
+    asked_by = dict.fromkeys((job.run.requester, *job.memo.authors))
+    details = ScopeDetails(**dict(wanted), worker=job.run.worker, authors=tuple(asked_by))
     return AwaitApproval(details, then="code")
 
 

@@ -8,7 +8,7 @@ from bot.card import CARD_LIMIT
 from bot.cards.approval import approval_card
 from bot.strings import Strings
 from bot.text.markup import length
-from tests.support.discord_cards import FORGED, HUGE_REVIEW, approval, land, own_lines
+from tests.support.discord_cards import FORGED, HUGE_REVIEW, HUGE_STEPS, approval, land, own_lines
 from tests.support.discord_world import controls
 from tests.support.scripts import describes
 
@@ -73,9 +73,10 @@ def test_the_largest_plan_fits_one_message_and_forges_no_line(language, state):
         self_approval=False,
     )
     t = Strings(language)
-    card = approval_card(t, approval(plan, state=state), None)
+    card = approval_card(t, approval(plan, state=state), None, remaining=HUGE_STEPS)
 
     assert length(card.text) <= CARD_LIMIT
+    assert len(card.view().children) <= 25
     assert not [line for line in own_lines(card) if line.startswith("✅")]
     assert all((t(f"plan.access.{each}") in card.text) == (state == "pending") for each in ACCESS)
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from agent_runtime.demo.model import Say
+from agent_runtime.demo.model import Call, Say
 from tests.support.runtime import CACHE, free_port
 from tests.support.scripts import edits, plays
 
@@ -34,6 +34,12 @@ def test_a_dialogue_goes_from_a_request_to_a_commit_and_on(install):
     arguments = ("--token", site.member.token, "--worker", "wallet-api")
     piped = site.cli("chat", *arguments, input=request, env=proxied)
     assert "waits for an approver" in piped.stdout
+
+    plan = {"title": "Cap it", "steps": ["Add a cap."], "paths": ["README.md"]}
+    plays(site, "cap the fee", Call("propose_plan", plan))
+    planned = site.cli("chat", *arguments, "/plan cap the fee").stdout
+    assert "> 1. Add a cap." in planned
+    assert "README.md  needs a scope approval" in planned
 
     site.stop()
     assert "No runtime answers" in site.cli("chat", "hello").stderr

@@ -8,7 +8,7 @@ from agent_runtime.core import events
 from agent_runtime.deliveries import store as deliveries
 from agent_runtime.policy.roles import discord_actor
 from agent_runtime.runs import approvals, reminders
-from agent_runtime.runs.approval_details import ExternalDetails, Rules
+from agent_runtime.runs.approval_details import ExternalDetails, PlanDetails, Rules
 from approval_store import settle, vote
 from tests.support.approvals import A_CHANGE
 from tests.support.idle_runtime import ADA, idle_runtime
@@ -74,6 +74,14 @@ async def test_it_comes_once_and_only_to_those_whose_approval_is_still_wanted(be
     assert count == 1
     assert (reminder["card_id"], reminder["roles"], reminder["users"]) == ("77", ["10"], ["3"])
     assert await bench.tick(approval, 1) == (1, [])
+
+
+async def test_a_plan_reminds_whoever_asked_for_it(bench):
+    plan = PlanDetails(title="Cap fees", steps=["Cap them."], paths=[], worker="wallet")
+    approval = await bench.ask(plan, discord_actor(bench.config, "9", "ada", []))
+
+    _, (reminder,) = await bench.tick(approval, 3)
+    assert (reminder["roles"], reminder["users"]) == ([], ["9"])
 
 
 async def test_none_comes_for_what_is_settled_or_ran_out_while_the_runtime_was_down(bench):

@@ -1,11 +1,16 @@
 """Plan first, through the API."""
 
+from datetime import timedelta
+
+import httpx
 import pytest
 
+from agent_runtime.core.schema import now
 from agent_runtime.demo.model import Answer, Call, Run, Say, Write
 from tests.support.api import refused
 from tests.support.runtime import installed
 from tests.support.scripts import describes, edits, plays, reply, restart
+from tests.support.waiting import eventually
 
 STEPS = ["Raise the fee.", "Test it."]
 GO = "started this plan"
@@ -26,6 +31,11 @@ def planned(site, marker, *paths, **fields):
 
 def carries_out(site, title, *steps):
     site.model.on(f"from the plan.\n{title}", *steps, describes("Raise the fee"), Say("Done."))
+
+
+def page_of(site, run):
+    url = site.member.ok("GET", f"/v1/runs/{run['id']}/link")["url"]
+    return httpx.get(url, trust_env=False).raise_for_status().text
 
 
 def access(plan):
@@ -123,6 +133,7 @@ def test_starting_grants_no_path_and_leads_on_for_those_outside(strict):
         "README.md": ("approval", None),
         ".git/config": ("never", None),
     }
+    assert all(words in page_of(strict, run) for words in ("<li>Test it.", "Never allowed"))
     (offer,) = plan["details"]["offers"]
     assert (offer["worker"], offer["paths"]) == ("web", ["web/new.js"])
 
@@ -183,6 +194,7 @@ def test_a_worker_that_always_plans_does_so_for_each_new_task(strict):
     follow_up = strict.member.ok("POST", f"/v1/approvals/{card['id']}/request-changes", text)
     card = strict.member.pending(follow_up)
     assert card["details"]["plan_fit"] == fit | {"untouched": []}
+    assert all(words in page_of(strict, follow_up) for words in ("<li>Test it.", "Not in the plan"))
 
     here = {"conversation_id": run["conversation_id"], "worker": "kms-api", "plan": None}
     other, plan = planned(strict, "Another task", "kms-api/d.py", **here)
@@ -191,6 +203,19 @@ def test_a_worker_that_always_plans_does_so_for_each_new_task(strict):
     assert strict.admin.land(follow_up)["commit"], "a plan leaves the card standing"
 
     assert reply(strict, other, edits(strict, "after landing"))["result"]["code"] == "no_plan"
+
+
+def test_a_schedule_does_not_run_under_an_earlier_plan(strict):
+    run, plan = planned(strict, "Nightly", "kms-api/keys.py", worker="kms-api", plan=None)
+    carries_out(strict, "Nightly")
+    strict.member.decide(plan).raise_for_status()
+    assert strict.member.result(run)["changed_files"] == []
+
+    at = (now() + timedelta(seconds=2)).isoformat()
+    body = {"conversation_id": run["conversation_id"], "prompt": edits(strict, "nightly"), "at": at}
+    path = f"/v1/schedules/{strict.member.ok('POST', '/v1/schedules', body)['id']}"
+    fired = eventually(lambda: strict.member.ok("GET", path)["last_run_id"])
+    assert strict.member.wait({"id": fired})["result"]["code"] == "no_plan"
 
 
 def test_an_offer_to_such_a_worker_is_planned_with_its_edits_in_sight(strict):
