@@ -89,6 +89,8 @@ async def latest_patch(runtime: Runtime, conversation_id: str) -> bytes:
 
 async def steer(runtime: Runtime, actor: Actor, run: Run, text: str) -> None:
     roles.require_runner(runtime.config, actor, run.project)
+    if not text.strip():
+        raise Invalid(say("invalid.field", field="text", remedy=say("invalid.empty")))
     job = runtime.jobs.get(run.id)
     if not (job and await job.steer(actor.person, text)):
         raise Conflict(say("refusal.not_running"), code="not_running")

@@ -2,7 +2,7 @@
 
 import re
 
-from agent_runtime.demo.model import Fail
+from agent_runtime.demo.model import Fail, Say
 from tests.support.discord_world import controls
 from tests.support.repos import fake_secret
 
@@ -37,7 +37,7 @@ def test_bad_options_and_forms_are_refused_with_the_field_and_what_it_takes(team
     for verb, values, answer in [
         ("edit", (" ", ""), "제목에 이 변경이 하는 일을"),
         ("edit", ("x", f"\nx\n{fake_secret()}"), "설명 2번째 줄에 비밀 값으로"),
-        ("changes", (" ",), "적"),
+        ("changes", (" ",), "내용이 비어 있습니다"),
     ]:
         form = discord.click(team.lee, card, verb, locale="ko")
         assert all(box["max_length"] <= 4000 for box in controls(form.modal))
@@ -46,6 +46,14 @@ def test_bad_options_and_forms_are_refused_with_the_field_and_what_it_takes(team
     assert korean(team, discord.click(team.ada, card, "approve", locale="ko"), "🔒") == (
         "🔒 승인 권한이 있는 역할이 없습니다. 승인자는 이 카드를 그대로 사용할 수 있습니다."
     )
+
+
+def test_blank_words_are_not_passed_to_a_working_agent(team):
+    thread, _, go_on = team.held("take your time", Say("Done."))
+
+    blank = team.discord.slash(team.ada, thread, "run steer", locale="ko", text="\u3000")
+    korean(team, blank, "`text`: 비워 둘 수 없습니다")
+    go_on.set()
 
 
 def test_a_providers_failure_is_korean_around_the_providers_own_words(team):
