@@ -29,7 +29,12 @@ def requests(rig, ledger):
     runs = rig.rows("SELECT id, prompt, state, held, result FROM runs")
     external = rig.rows("SELECT details FROM approvals WHERE kind = 'external'")
     stored = {
-        "runs": Counter(run.prompt for run in runs if run.id not in ledger.resumed),
+        "runs": Counter(
+            line
+            for run in runs
+            if run.id not in ledger.resumed
+            for line in ledger.lines(run.prompt)
+        ),
         "approvals": Counter(json.loads(details)["title"] for (details,) in external),
         "investigations": Counter(t for (t,) in rig.rows("SELECT title FROM investigations")),
     }

@@ -38,6 +38,11 @@ class Ledger:
     over: threading.Event = field(default_factory=threading.Event)
     numbers: itertools.count = field(default_factory=itertools.count)
 
+    def lines(self, prompt):
+        """The requests in a run's prompt: several, if they were typed quickly and joined."""
+        lines = prompt.splitlines()
+        return lines if all(line in self.requests for line in lines) else [prompt]
+
 
 class Person:
     """Has one conversation, either in Discord or through the API."""
@@ -217,6 +222,8 @@ class Person:
             if not (conversation := place and place["conversation"]):
                 return None
             runs = self.call("GET", "/v1/runs", conversation_id=conversation["id"])["items"]
-            return next((run for run in runs[::-1] if run["prompt"] == prompt), None)
+            return next(
+                (run for run in runs[::-1] if prompt in self.ledger.lines(run["prompt"])), None
+            )
 
         return self.until(started)
