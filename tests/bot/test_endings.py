@@ -86,9 +86,8 @@ async def test_every_ending_of_a_run_says_what_is_kept_and_what_to_do(tmp_path):
                     case
                 )
                 if language == "ko":
-                    assert not re.search("[a-z] [a-z]", " ".join(rest).replace(run.prompt, "")), (
-                        case
-                    )
+                    words = re.sub(f"`.*?`|{run.prompt}", "", " ".join(rest))
+                    assert not re.search("[a-z] [a-z]", words), case
                 # The advice names no button that the card lacks.
                 advice = next(line for line in rest if line.startswith("➡"))
                 labels = {control.label for control in card.controls}

@@ -52,6 +52,14 @@ def test_one_way_on_takes_its_siblings_along_and_leaves_no_status_behind(team):
     assert "asked to land it anyway" in card["content"]
 
 
+def test_a_command_that_nobody_decided_says_that_it_was_not_run(team):
+    thread = team.ask("force it", Run("git push --force origin main"), Say("Unreached."))
+    card = team.wait_for(thread, "Run this command?")
+    team.discord.slash(team.ada, thread, "run stop")
+    team.discord.wait(lambda: "The command was not run." in card["content"])
+    assert verbs(card) == []
+
+
 def test_nobody_types_into_a_form_that_would_be_refused(team):
     card = team.land_card("a form", 3)
     for person, verb in [(team.ada, "deny"), (team.gus, "changes"), (team.gus, "edit")]:
