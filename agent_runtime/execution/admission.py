@@ -100,7 +100,8 @@ def enqueue(
         roles.require_runner(runtime.config, actor, conversation.project)
         for guard in runtime.guards:
             guard(conn, runtime.config, actor, conversation.project)
-        _admit_to_queue(conn, runtime, conversation, plan)
+        unseen = _admit_to_queue(conn, runtime, conversation, plan)
+        fields["attachments"] = (*unseen, *fields.get("attachments", ()))
     shown = runtime.secrets.mask_words(prompt)
     run = Run(
         id=new_id("run"),
@@ -145,7 +146,8 @@ def _plan(
 
 def _admit_to_queue(
     conn: Connection, runtime: Runtime, conversation: Conversation, plan: Plan
-) -> None:
+) -> list[Attachment]:
+    """Returns the files of the requests that it supersedes before the agent has had them."""
     limits, ahead = runtime.config.limits, runs.unfinished(conn, conversation.id)
     if len(ahead) > limits.queue_length:
         raise TooMany(
@@ -154,9 +156,12 @@ def _admit_to_queue(
     if runs.count_queued(conn) >= limits.queued_runs:
         raise TooMany(say("refusal.queue_full", count=limits.queued_runs), code="queue_full")
     quick_lines.stop_waiting(conn, ahead)
+    unseen: list[Attachment] = []
     for earlier in ahead:
         if earlier.parked and plan.kind != "chat" and (earlier.step, plan.step) != (LAND, REPLY):
             lifecycle.supersede(conn, earlier)
+            unseen += () if earlier.memo.begun else earlier.all_files
+    return unseen
 
 
 def _with_pasted_prompt(

@@ -133,6 +133,19 @@ def test_only_one_person_s_adjacent_lines_are_joined_each_once_and_in_order(site
     assert turns == ["q-one", f"q-two\nq-three {TOKEN}", "q-four", "q-five"]
 
 
+def test_a_request_that_is_superseded_before_its_turn_passes_on_its_context_and_files(site):
+    upload = site.member.post("/v1/attachments", params={"name": "b.log"}, content=b"kept file")
+    context = {"messages": [by("theo", "kept words", attachments=[upload.json()["id"]])]}
+    waiting = site.member.start("needs a path", extra_paths=["contracts/**"], context=context)
+    site.member.pending(waiting)
+
+    site.member.run("without that path", conversation_id=waiting["conversation_id"])
+
+    prompt = site.model.asked("without that path")[0].prompt
+    assert said(prompt) == [("theo", "kept words"), ("member", "needs a path")]
+    assert "kept file" in prompt
+
+
 def test_words_steered_into_a_turn_have_their_own_speaker(site):
     go_on = threading.Event()
     site.model.on("to be corrected", Hold(go_on), Run("true"), Say("Yes."))
