@@ -993,7 +993,6 @@ class Run(Struct, kw_only=True):
     requester: Person
     created_at: datetime
     paused: bool
-    prompt_sentence: Sentence | None
     progress_sentences: list[Sentence]
     shown_files: list[ShownFile]
     refused_files: list[RefusedFile]
@@ -1008,6 +1007,7 @@ class Run(Struct, kw_only=True):
     not_before: datetime | None = None
     result: Result | None = None
     finished_at: datetime | None = None
+    prompt_sentence: Sentence | None = None
 
 
 class Intake(Struct, kw_only=True):

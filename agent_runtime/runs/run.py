@@ -169,7 +169,14 @@ class Options(Record):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
+def _without_required_sentence(schema: dict[str, Any]) -> None:
+    """Pydantic lists every computed field as required, even one that is mostly null."""
+    schema["required"] = [name for name in schema["required"] if name != "prompt_sentence"]
+
+
 class Run(Record):
+    model_config = ConfigDict(json_schema_extra=_without_required_sentence)
+
     id: str
     conversation_id: str
     parent_id: str | None = None
