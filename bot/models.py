@@ -993,7 +993,6 @@ class Run(Struct, kw_only=True):
     requester: Person
     created_at: datetime
     paused: bool
-    progress_sentences: list[Sentence]
     shown_files: list[ShownFile]
     refused_files: list[RefusedFile]
     parent_id: str | None = None
@@ -1008,6 +1007,7 @@ class Run(Struct, kw_only=True):
     result: Result | None = None
     finished_at: datetime | None = None
     prompt_sentence: Sentence | None = None
+    progress_sentences: list[Sentence] = field(default_factory=list)
 
 
 class Intake(Struct, kw_only=True):

@@ -169,13 +169,15 @@ class Options(Record):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-def _without_required_sentence(schema: dict[str, Any]) -> None:
-    """Pydantic lists every computed field as required, even one that is mostly null."""
-    schema["required"] = [name for name in schema["required"] if name != "prompt_sentence"]
+def _with_optional_sentences(schema: dict[str, Any]) -> None:
+    """Pydantic lists computed fields as required, but an earlier release does not send these."""
+    optional = ("prompt_sentence", "progress_sentences")
+    schema["required"] = [name for name in schema["required"] if name not in optional]
+    schema["properties"]["progress_sentences"]["default"] = []
 
 
 class Run(Record):
-    model_config = ConfigDict(json_schema_extra=_without_required_sentence)
+    model_config = ConfigDict(json_schema_extra=_with_optional_sentences)
 
     id: str
     conversation_id: str
