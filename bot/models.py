@@ -993,8 +993,6 @@ class Run(Struct, kw_only=True):
     requester: Person
     created_at: datetime
     paused: bool
-    shown_files: list[ShownFile]
-    refused_files: list[RefusedFile]
     parent_id: str | None = None
     worker: str | None = None
     state: str = "queued"
@@ -1008,6 +1006,8 @@ class Run(Struct, kw_only=True):
     finished_at: datetime | None = None
     prompt_sentence: Sentence | None = None
     progress_sentences: list[Sentence] = field(default_factory=list)
+    shown_files: list[ShownFile] = field(default_factory=list)
+    refused_files: list[RefusedFile] = field(default_factory=list)
 
 
 class Intake(Struct, kw_only=True):

@@ -169,15 +169,17 @@ class Options(Record):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-def _with_optional_sentences(schema: dict[str, Any]) -> None:
+def _with_later_fields_optional(schema: dict[str, Any]) -> None:
     """Pydantic lists computed fields as required, but an earlier release does not send these."""
-    optional = ("prompt_sentence", "progress_sentences")
+    lists = ("progress_sentences", "shown_files", "refused_files")
+    optional = ("prompt_sentence", *lists)
     schema["required"] = [name for name in schema["required"] if name not in optional]
-    schema["properties"]["progress_sentences"]["default"] = []
+    for name in lists:
+        schema["properties"][name]["default"] = []
 
 
 class Run(Record):
-    model_config = ConfigDict(json_schema_extra=_with_optional_sentences)
+    model_config = ConfigDict(json_schema_extra=_with_later_fields_optional)
 
     id: str
     conversation_id: str
