@@ -677,6 +677,7 @@ class Hit(Struct, kw_only=True):
     thread_id: str | None = None
     outcome: str | None = None
     sentence: Sentence | None = None
+    place: Place | None = None
 
 
 class Listed(Struct, kw_only=True):

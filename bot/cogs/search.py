@@ -2,6 +2,7 @@
 
 import discord
 
+from bot.access import readable
 from bot.cards.parts import dotted, lines, when
 from bot.feature import Feature, command
 from bot.models import Hit, HitPage
@@ -10,7 +11,7 @@ from bot.replies import option_for, reply, strings
 from bot.strings import Strings
 from bot.text.markup import code, plain
 
-_SHOWN = 5
+_SHOWN, _FETCHED = 5, 25
 
 
 class Search(Feature):
@@ -20,10 +21,14 @@ class Search(Feature):
         project = place.project.name
         with option_for("q", "query"):
             found = await place.runtime.get(
-                HitPage, "/v1/search", q=query, project=project, limit=_SHOWN
+                HitPage, "/v1/search", q=query, project=project, limit=_FETCHED
             )
-        hits = [_shown(t, hit) for hit in found.items] or [t("search.nothing")]
-        await reply(interaction, lines(*hits, t("search.more") if found.next_cursor else None))
+        # Not even a placeholder for the others: it would tell that the words were said there.
+        open_to_them = await readable(interaction, (hit.place for hit in found.items))
+        hits = [hit for hit in found.items if hit.place in open_to_them]
+        shown = [_shown(t, hit) for hit in hits[:_SHOWN]] or [t("search.nothing")]
+        more = found.next_cursor or len(hits) > _SHOWN
+        await reply(interaction, lines(*shown, t("search.more") if more else None))
 
 
 def _shown(t: Strings, hit: Hit) -> str:

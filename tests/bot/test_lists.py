@@ -59,6 +59,17 @@ def test_the_lists_name_task_and_person_and_keep_a_private_threads_words_in_it(t
     discord.hide(team.channel)
 
 
+def test_search_finds_a_private_threads_words_only_for_those_in_it(team):
+    private = team.discord.add_thread(team.ada, team.channel, "pay", private=True)
+    team.wait_for(team.ask("bonus pool?", Say("Ninety thousand."), channel=private), "Ninety")
+    team.wait_for(team.ask("bonus day?", Say("In March.")), "In March.")
+
+    inside, outside = (says(team, each, "search", query="bonus") for each in (team.ada, team.lee))
+    assert ("Ninety" in inside["content"], "In March" in inside["content"]) == (True, True)
+    assert (private in outside["content"], "In March" in outside["content"]) == (False, True)
+    assert "Nothing matches" in says(team, team.lee, "search", query="ninety")["content"]
+
+
 def test_fifty_approvals_come_in_pages_with_the_most_urgent_first(team):
     for number in range(50):
         title = f"#{number} " + "*긴 제목* https://example.com/a " * 5

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
+from agent_runtime.conversations.store import Place
 from agent_runtime.core.pages import Page, Window
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.features.search import index
@@ -33,6 +34,8 @@ class Hit(About):
     snippet: str
     sentence: Sentence | None = None
     """The `snippet` in each language, if some of it is the runtime's words."""
+    place: Place | None = None
+    """Where in Discord it was said."""
 
 
 def search(

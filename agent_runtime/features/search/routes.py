@@ -3,6 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from sqlalchemy import Connection
 
+from agent_runtime.conversations import store as conversations
 from agent_runtime.core.pages import Page
 from agent_runtime.features.search import query, wording
 from agent_runtime.features.search.query import Hit
@@ -27,7 +28,12 @@ async def search_memory(
 
     def worded(conn: Connection) -> Page[Hit]:
         found = query.search(conn, projects, q, window)
-        hits = [wording.with_sentence(conn, hit) for hit in found.items]
+        hits = [_with_place(conn, wording.with_sentence(conn, hit)) for hit in found.items]
         return Page(items=hits, next_cursor=found.next_cursor)
 
     return await runtime.db.read(worded)
+
+
+def _with_place(conn: Connection, hit: Hit) -> Hit:
+    conversation = conversations.find(conn, hit.conversation_id or "")
+    return hit.model_copy(update={"place": conversation and conversation.place})
