@@ -170,6 +170,30 @@ def test_a_fix_in_the_code_is_one_button_away_and_people_record_what_they_applie
     assert "ev-002 `fee(33) = 0`" in listed["content"]
 
 
+def test_replies_go_to_the_fixs_worker_until_its_change_has_landed(team):
+    discord, ada, symptom = team.discord, team.ada, "Tokens expire early"
+    confirm_at_once(team.model, symptom, code_fix={"worker": "wallet-api", "task": "Allow skew."})
+    thread = thread_of(
+        team, discord.slash(ada, team.channel, "investigate", symptom=symptom), "Tokens"
+    )
+    discord.click(ada, discord.wait_for(thread, "What have you seen"), "inv-submit")
+    discord.wait_for(thread, "Reply with what you found")
+    discord.say(ada, thread, "The clocks differ.")
+    discord.click(ada, discord.wait_for(thread, "Kept `The clocks"), "inv-submit")
+    verdict = discord.wait_for(thread, "Cause confirmed")
+    team.model.on("Allow skew.", Say("How many seconds?"))
+    discord.click(ada, verdict, "inv-fix")
+    team.wait_for(thread, "How many seconds?")
+
+    team.model.on("Make it three.", Write("skew.py", "SKEW = 3\n"), Say("Set."))
+    discord.say(ada, thread, "Make it three.")
+    discord.click(team.lee, team.wait_for(thread, "Land this change?"), "approve")
+    team.wait_for(thread, "Landed")
+
+    discord.say(ada, thread, "It is back.")
+    assert "inv-resume" in verbs(discord.wait_for(thread, "Kept `It is back.`"))
+
+
 def test_the_thread_so_far_and_a_forwarded_alert_are_evidence(team):
     discord, ada, symptom = team.discord, team.ada, "Refunds hang"
     demo.script(team.model, symptom)

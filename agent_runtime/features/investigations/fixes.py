@@ -62,11 +62,19 @@ def start(
 
 
 def under_way(conn: Connection, investigation: Investigation) -> Run | None:
-    """While it stays resolved: the fix's unfinished run, or the one that took over from it."""
+    """The run that replies are for, until the fix has landed or is recorded as applied.
+
+    One that was blocked, failed or ended with a question still waits for a reply.
+    """
     if investigation.state != "resolved":
         return None
-    for first in runs.with_ids(conn, [store.load(conn, investigation.id).fix_run_id or ""]):
-        return next(iter(runs.unfinished(conn, first.conversation_id)), None)
+    case = store.load(conn, investigation.id)
+    for first in runs.with_ids(conn, [case.fix_run_id or ""]):
+        if unfinished := runs.unfinished(conn, first.conversation_id):
+            return unfinished[0]
+        since = runs.finished_since(conn, first.conversation_id, first.created_at)
+        if not (case.applied or any(each.report.commit for each in since)):
+            return max(since, key=lambda each: each.created_at)
     return None
 
 

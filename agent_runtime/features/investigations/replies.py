@@ -41,7 +41,7 @@ async def route(
     investigation, fix = await runtime.db.read(look)
     if investigation is None:
         return request
-    if fix and fix.worker:
+    if fix and fix.worker in runtime.config.projects[fix.project].workers:
         return request.model_copy(update={"worker": fix.worker})
     pasted = [Pasted(text=request.prompt)] if request.prompt.strip() else []
     pieces = await evidence.gather(runtime, actor, pasted, request.attachments, origin)
