@@ -37,7 +37,11 @@ def get(conn: Connection, offer_id: str) -> StoredOffer:
     return StoredOffer.model_validate(row)
 
 
+def made_by(conn: Connection, run_ids: list[str]) -> list[StoredOffer]:
+    rows = conn.execute(select(offers).where(offers.c.run_id.in_(run_ids)))
+    return [StoredOffer.model_validate(row) for row in rows]
+
+
 def trees(conn: Connection, run_ids: list[str]) -> set[str]:
     """The git trees of the edits that these runs offered."""
-    diffs = conn.scalars(select(offers.c.diff).where(offers.c.run_id.in_(run_ids)))
-    return {Diff.model_validate(diff).tree for diff in diffs if diff}
+    return {each.diff.tree for each in made_by(conn, run_ids) if each.diff}

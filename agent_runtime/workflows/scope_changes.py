@@ -15,7 +15,7 @@ from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import approvals
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import ScopeDetails, details_of
-from agent_runtime.runs.results import Proposal, Violation
+from agent_runtime.runs.results import Offer, Proposal, Violation
 from agent_runtime.runs.run import Diff, RefusedEdits, Run, WantedPaths
 from agent_runtime.workspace import trees
 from agent_runtime.workspace.guard import Judgement
@@ -122,7 +122,16 @@ async def split_off_proposals(workdir: RunCheckout, judgement: Judgement) -> Non
 
 async def _offer_edits(job: Job, owner: str, paths: tuple[str, ...], edits: Diff) -> None:
     await job.repository.keep(job.conversation.id, edits.tree)
+    kept = (each for each in job.report.offers if not _is_plan_for(each, owner, paths))
+    job.update_report(offers=tuple(kept))
     await job.offer(owner, task_for_edits(job.run, paths), paths, edits)
+
+
+def _is_plan_for(offer: Offer, owner: str, edited: Collection[str]) -> bool:
+    """Whether a plan offered the owner no more than what these edits are about."""
+    of_a_plan = offer.sentence is not None and offer.sentence.code == "plan.owners_task"
+    planned = {path.rstrip("/") for path in offer.paths}
+    return of_a_plan and offer.worker == owner and planned <= {*edited, *trees.folders(edited)}
 
 
 def task_for_edits(proposer: Run, paths: Sequence[str]) -> Sentence:

@@ -154,6 +154,27 @@ def test_starting_grants_no_path_and_leads_on_for_those_outside(strict):
     assert card["offers"] == [offer]
 
 
+def test_a_part_that_was_handed_over_is_not_offered_again(strict):
+    run, plan = planned(strict, "Shared", "wallet-api/app.py", "web/a.js")
+    strict.model.on("your part of a change", Say("Mine is done."))
+    strict.member.ok("POST", f"/v1/offers/{plan['details']['offers'][0]['id']}/accept")
+
+    wider = plays(strict, "b.js as well", proposes("web/a.js", "web/b.js"), Say("Added."))
+    steps = strict.member.ok("GET", f"/v1/runs/{reply(strict, run, wider)['id']}/next-steps")
+    assert [each["paths"] for each in steps["offers"]] == [["web/b.js"]]
+    assert [(each["action"], each["worker"]) for each in steps["taken"]] == [("accept", "web")]
+
+
+def test_refused_edits_replace_the_plans_offer_of_the_same_part(strict):
+    run, plan = planned(strict, "Overreach", "wallet-api/app.py", "web/c.js")
+    carries_out(strict, "Overreach", Write("../web/c.js", "c\n"))
+    strict.member.decide(plan).raise_for_status()
+
+    assert strict.member.result(run)["outcome"] == "blocked"
+    (offer,) = strict.member.ok("GET", f"/v1/runs/{run['id']}/next-steps")["offers"]
+    assert (offer["paths"], offer["has_edits"]) == (["web/c.js"], True)
+
+
 def test_a_reply_does_not_let_the_asker_approve_their_own_paths(strict):
     prompt = plays(strict, "my own paths", proposes("README.md"), Say("Ready."))
     first = strict.lead.run(prompt, plan=True)

@@ -9,7 +9,9 @@ from agent_runtime.execution.endings import AwaitApproval, Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.execution.session_agent import session_agent
+from agent_runtime.runs import follow_ups, offers
 from agent_runtime.runs.approval_details import PlanDetails, PlannedPath
+from agent_runtime.runs.results import Offer
 from agent_runtime.runs.run import Outline, Run
 from agent_runtime.workflows import instructions, scope_changes
 from agent_runtime.workflows.planning import paths, rules
@@ -37,7 +39,7 @@ async def propose(job: Job) -> Ending:
         return Finish("succeeded", code="no_plan")
 
     judged = paths.judged(job, memo.outline.paths)
-    await _offer_to_owners(job, memo.outline, judged)
+    await _offer_to_owners(job, memo.outline, judged, await job.db.read(_handed_over, earlier))
     details = PlanDetails(
         title=memo.outline.title,
         steps=memo.outline.steps,
@@ -79,9 +81,22 @@ def _being_revised(conn: Connection, run: Run) -> list[Run]:
     return found
 
 
-async def _offer_to_owners(job: Job, outline: Outline, judged: Sequence[PlannedPath]) -> None:
+def _handed_over(conn: Connection, earlier: Sequence[Run]) -> list[Offer]:
+    return [
+        Offer(id=each.id, worker=each.worker, task=each.task, paths=each.paths)
+        for each in offers.made_by(conn, [run.id for run in earlier])
+        if follow_ups.started_by(conn, "accept", each.id)
+    ]
+
+
+async def _offer_to_owners(
+    job: Job, outline: Outline, judged: Sequence[PlannedPath], handed: Sequence[Offer]
+) -> None:
+    """What was `handed` over from an earlier card is shown as taken, and not offered again."""
     offered = {each.worker for each in job.report.offers}
-    owned = [each for each in judged if each.access == "owned"]
+    job.update_report(offers=tuple(dict.fromkeys((*handed, *job.report.offers))))
+    taken = {path for each in handed for path in each.paths}
+    owned = [each for each in judged if each.access == "owned" and each.path not in taken]
     for owner in dict.fromkeys(each.owner for each in owned if each.owner):
         if owner not in offered:
             theirs = tuple(each.path for each in owned if each.owner == owner)
