@@ -34,10 +34,6 @@ class MoveCursorBody(Struct, kw_only=True):
     message_id: str
 
 
-class RequestChangesBody(Struct, kw_only=True):
-    text: str
-
-
 class SteerRunBody(Struct, kw_only=True):
     text: str
 
@@ -1009,6 +1005,12 @@ class Run(Struct, kw_only=True):
     progress_sentences: list[Sentence] = field(default_factory=list)
     shown_files: list[ShownFile] = field(default_factory=list)
     refused_files: list[RefusedFile] = field(default_factory=list)
+
+
+class RequestChangesBody(Struct, kw_only=True):
+    text: str
+    context: RequestContext | None = None
+    discord: DiscordOrigin | None = None
 
 
 class Intake(Struct, kw_only=True):

@@ -12,7 +12,14 @@ from agent_runtime.changes.store import ChangeRecord, Revision
 from agent_runtime.core.errors import Invalid, NotFound
 from agent_runtime.core.pages import Page
 from agent_runtime.core.sentences import say
-from agent_runtime.execution.requests import MAX_PROMPT, Input
+from agent_runtime.execution import hearing
+from agent_runtime.execution.requests import (
+    MAX_PROMPT,
+    DiscordOrigin,
+    Input,
+    RequestContext,
+    RunRequest,
+)
 from agent_runtime.http.access import Caller, Projects, TheRuntime, VisibleRun
 from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
@@ -87,12 +94,21 @@ async def request_changes(
     caller: Caller,
     approval: VisibleApproval,
     text: Annotated[str, Body(embed=True, min_length=1, max_length=MAX_PROMPT)],
+    context: RequestContext | None = None,
+    discord: DiscordOrigin | None = None,
 ) -> Run:
     """Voids the card, and starts the worker's next turn. For a `plan`, that turn revises it."""
     if not text.strip():
         raise Invalid(say("refusal.empty_change_request"), code="empty_prompt")
     ask = starting.revise if approval.kind == "plan" else decisions.request_changes
-    return await runtime.db.transact(ask, runtime, caller, approval.id, text)
+
+    def start(conn: Connection) -> Run:
+        run = ask(conn, runtime, caller, approval.id, text)
+        return hearing.renew(
+            conn, runtime, caller, run, RunRequest(context=context, discord=discord)
+        )
+
+    return await runtime.db.transact(start)
 
 
 @router.post("/runs/{run_id}/reopen", status_code=201)

@@ -9,6 +9,8 @@ from agent_runtime.attachments import store as attachments
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
+from agent_runtime.core.errors import Forbidden
+from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import ContextAuthor, ContextMessage, RunRequest
 from agent_runtime.execution.routing import title_of
 from agent_runtime.execution.runtime import Runtime
@@ -99,6 +101,22 @@ def admit(
         links_left_out=sent.links_left_out,
         message_ids=(int(origin.message_id or origin.thread_id),) if origin else (),
     )
+
+
+def renew(conn: Connection, runtime: Runtime, actor: Actor, run: Run, request: RunRequest) -> Run:
+    """Gives a run that follows another the context of its own words, if they came with one.
+
+    What was said in another thread, such as one where approvers get the card, stays there.
+    """
+    if origin := request.discord:
+        if not actor.id.startswith("discord:"):
+            raise Forbidden(say("refusal.not_the_bot"))
+        if run.place is None or run.place.thread_id != origin.thread_id:
+            return run
+    conversation = conversations.get(conn, run.conversation_id)
+    if (context := admit(conn, runtime, actor, conversation, request)) is None:
+        return run
+    return runs.update(conn, run, memo=run.memo.model_copy(update={"context": context}))
 
 
 def within_bounds(quotes: Sequence[Quote]) -> tuple[Quote, ...]:

@@ -198,6 +198,9 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
         note = f"An earlier message, which you have not seen yet:\n{request_text.for_agent(run)}"
     elif run.memo.planning:
         note = _DISCARDED.format(why=result.summary) if outcome == "denied" else None
+    elif (outcome, result.code) == ("denied", "scope") and run.memo.begun and run.memo.wanted:
+        paths = ", ".join(run.memo.wanted.paths)
+        note = f"Nothing of your last turn landed. You may not change {paths}. {result.summary}"
     elif outcome in ("denied", "blocked") and run.memo.begun:
         undone = "Changes outside your scope are undone. " * (outcome == "blocked")
         note = f"Nothing of your last turn landed. {undone}{result.summary}"

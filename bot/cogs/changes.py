@@ -5,22 +5,19 @@ from msgspec import convert
 
 from bot.approval_cards import redraw_copy
 from bot.cards.message import edit_form, full_text, request_form
-from bot.cards.parts import lines, who
 from bot.cards.suspects import waived_card, waiver_form
 from bot.feature import Feature, chosen, filled, handles, in_time_for_form
 from bot.forms import open_form, require_permission
 from bot.models import (
     Approval,
     LandDetails,
-    RequestChangesBody,
-    Run,
     Waived,
     WaiverRequest,
     Wording,
 )
 from bot.replies import UserError, is_private, reply, strings, tell_everyone
 from bot.runtime import segment
-from bot.text.markup import quote
+from bot.sending_back import send_back
 
 
 class Changes(Feature):
@@ -54,14 +51,7 @@ class Changes(Feature):
 
     @handles("requested")
     async def request_changes(self, interaction: discord.Interaction, approval_id: str) -> None:
-        t, path = strings(interaction), f"/v1/approvals/{segment(approval_id)}/request-changes"
-        body = RequestChangesBody(text=filled(interaction).get("text", ""))
-        run = await self.runtime(interaction).post_for(Run, path, body)
-        if is_private(interaction):
-            await redraw_copy(interaction, self.runtime(interaction), approval_id)
-        else:
-            asked = t("land.requested", person=who(run.requester))
-            await tell_everyone(interaction, lines(asked, quote(run.prompt, 900, 12)))
+        await send_back(interaction, self.runtime(interaction), approval_id)
 
     @handles("waive", answer="modal")
     async def ask_why(self, interaction: discord.Interaction, _: str) -> None:

@@ -5,14 +5,13 @@ from msgspec import convert
 
 from bot.approval_cards import redraw_copy
 from bot.card import modal, text_field
-from bot.cards.parts import lines, who
 from bot.cards.plan import full_plan
-from bot.feature import Feature, filled, handles
+from bot.feature import Feature, handles
 from bot.forms import open_form
-from bot.models import Approval, Ballot, PlanDetails, RequestChangesBody, Run
-from bot.replies import is_private, reply, strings, tell_everyone
+from bot.models import Approval, Ballot, PlanDetails
+from bot.replies import is_private, reply, strings
 from bot.runtime import segment
-from bot.text.markup import quote
+from bot.sending_back import send_back
 
 
 class Plans(Feature):
@@ -39,14 +38,7 @@ class Plans(Feature):
 
     @handles("plan_revised")
     async def revise(self, interaction: discord.Interaction, approval_id: str) -> None:
-        t, path = strings(interaction), f"/v1/approvals/{segment(approval_id)}/request-changes"
-        body = RequestChangesBody(text=filled(interaction).get("text", ""))
-        run = await self.runtime(interaction).post_for(Run, path, body)
-        if is_private(interaction):
-            await redraw_copy(interaction, self.runtime(interaction), approval_id)
-        else:
-            asked = t("land.requested", person=who(run.requester))
-            await tell_everyone(interaction, lines(asked, quote(run.prompt, 900, 12)))
+        await send_back(interaction, self.runtime(interaction), approval_id)
 
     async def _decide(
         self, interaction: discord.Interaction, approval_id: str, vote: Ballot

@@ -10,6 +10,7 @@ from bot.strings import Strings
 from bot.text.markup import length
 from tests.support.discord_cards import FORGED, HUGE_REVIEW, HUGE_STEPS, approval, land, own_lines
 from tests.support.discord_world import controls
+from tests.support.heard import said
 from tests.support.scripts import describes
 
 ACCESS = ["write", "propose", "owned", "approval", "never"]
@@ -47,8 +48,11 @@ def test_a_plan_is_revised_by_a_reply_and_by_its_form_and_then_started(team):
     team.model.on("한 번 더", proposes("셋째 계획"), Say("고쳤습니다."))
     form = discord.click(ada, second, "plan_revise")
     discord.wait(lambda: form.modal)
+    discord.say(team.lee, thread, f"<@{ada}> 반올림은 그대로 두세요")
     discord.submit(ada, form, "한 번 더")
     third = team.wait_for(thread, "셋째 계획")
+    heard = said(team.model.asked("한 번 더")[0].prompt)
+    assert heard == [("lee", "@ada 반올림은 그대로 두세요"), ("ada", "한 번 더")]
     assert discord.answer_to(discord.click(team.gus, third, "plan_start"), "None of your roles")
 
     edits = Write("app.py", "FEE = 2\n"), Write("extra.py", "X = 1\n")

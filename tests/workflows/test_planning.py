@@ -8,6 +8,7 @@ import pytest
 from agent_runtime.core.schema import now
 from agent_runtime.demo.model import Answer, Call, Run, Say, Write
 from tests.support.api import refused
+from tests.support.heard import said
 from tests.support.runtime import installed
 from tests.support.scripts import describes, edits, plays, reply, restart
 from tests.support.waiting import eventually
@@ -152,6 +153,26 @@ def test_starting_grants_no_path_and_leads_on_for_those_outside(strict):
     card = strict.member.pending(run)["details"]
     assert card["plan_fit"] == {"unplanned": [], "untouched": ["wallet-api/"]}
     assert card["offers"] == [offer]
+
+
+def test_a_request_for_changes_takes_a_context_but_no_tokens_word_on_discord(strict):
+    _, plan = planned(strict, "Discussed")
+    path, prompt = f"/v1/approvals/{plan['id']}/request-changes", plays(strict, "as Theo says")
+    origin = {"channel_id": "1", "thread_id": "2"}
+    refused(strict.member.post(path, json={"text": prompt, "discord": origin}), 403)
+
+    context = {"messages": [{"author": {"name": "theo"}, "text": "Round once."}]}
+    strict.member.wait(strict.member.ok("POST", path, {"text": prompt, "context": context}))
+    assert said(strict.model.asked(prompt)[0].prompt)[0] == ("theo", "Round once.")
+
+
+def test_the_agent_is_told_which_of_its_plans_paths_were_denied(strict):
+    run, plan = planned(strict, "Too wide", "wallet-api/app.py", "README.md")
+    strict.member.decide(plan).raise_for_status()
+    strict.lead.decide(strict.member.pending(run), "deny", reason="No.").raise_for_status()
+
+    reply(strict, run, plays(strict, "go on without it", Say("Fine.")))
+    assert "You may not change README.md." in strict.model.asked("go on without it")[0].prompt
 
 
 def test_a_part_that_was_handed_over_is_not_offered_again(strict):
