@@ -22,7 +22,7 @@ from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle, questions
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.run import LAND, REPLY, Run
+from agent_runtime.runs.run import CARD_STEPS, REPLY, Run
 
 
 def submit(
@@ -158,7 +158,8 @@ def _admit_to_queue(
     quick_lines.stop_waiting(conn, ahead)
     unseen: list[Attachment] = []
     for earlier in ahead:
-        if earlier.parked and plan.kind != "chat" and (earlier.step, plan.step) != (LAND, REPLY):
+        stays = plan.kind == "chat" or (plan.step == REPLY and earlier.step in CARD_STEPS)
+        if earlier.parked and not stays:
             lifecycle.supersede(conn, earlier)
             unseen += () if earlier.memo.begun else earlier.all_files
     return unseen

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, select
 from agent_runtime.core.config import Config
 from agent_runtime.runs import store
 from agent_runtime.runs.questions import questions
-from agent_runtime.runs.run import LAND, REPLY, Run
+from agent_runtime.runs.run import CARD_STEPS, REPLY, Run
 from agent_runtime.runs.slots import Claimant, Slots
 from agent_runtime.runs.store import runs
 
@@ -46,7 +46,8 @@ def claim(
     taken = {*skip, *(row.conversation_id for row in busy)}
     replying = {row.conversation_id for row in queued if row.step == REPLY}
     for row in queued:
-        if row.conversation_id in taken or (row.step == LAND and row.conversation_id in replying):
+        after_reply = row.step in CARD_STEPS and row.conversation_id in replying
+        if row.conversation_id in taken or after_reply:
             continue
         taken.add(row.conversation_id)
         if row.project in config.projects and row.project not in skip:

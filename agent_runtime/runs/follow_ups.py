@@ -71,11 +71,16 @@ def started_by(conn: Connection, action: WayOn | Literal["accept"], subject: str
     return store.get(conn, run_id) if run_id else None
 
 
+def took_the_files(run: Run) -> bool:
+    """An answer that is cut short lists the thread's files too, but leaves a block as it was."""
+    return run.memo.edited or bool(run.report.changed_files and not run.memo.beside_block)
+
+
 def has_moved_on(conn: Connection, ended: Run) -> bool:
     """Whether later work has taken over the files that this run left, or may be about to."""
     since = store.finished_since(conn, ended.conversation_id, ended.created_at)
     later = (each for each in since if each.created_at > ended.created_at)
-    if any(each.memo.edited or each.report.changed_files for each in later):
+    if any(map(took_the_files, later)):
         return True
     return any(each.kind == "code" for each in store.unfinished(conn, ended.conversation_id))
 

@@ -16,7 +16,7 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, store, votes
 from agent_runtime.runs.approval_details import Details
 from agent_runtime.runs.results import Outcome, Result, summarized
-from agent_runtime.runs.run import LAND, Run
+from agent_runtime.runs.run import CARD_STEPS, LAND, Run
 from approval_store import Approval, Decision, State, VoidReason
 
 _RESUMABLE = ("failed", "timed_out", "stalled", "crashed", "cancelled", "expired")
@@ -104,8 +104,8 @@ def supersede(conn: Connection, run: Run) -> None:
 
 
 def supersede_card(conn: Connection, newer: Run) -> None:
-    """Ends the run whose change waits to land, since `newer` has changed that change."""
-    if waiting := store.card_before(conn, newer):
+    """Ends the run whose change waits on a card, since `newer` has changed that change."""
+    if waiting := store.card_before(conn, newer, CARD_STEPS):
         supersede(conn, waiting)
 
 

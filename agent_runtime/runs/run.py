@@ -31,6 +31,10 @@ LAND = "land"
 """The step of a run whose change has a card, or is approved."""
 REPLY = "reply"
 """The step of a reply to a card. The card stays unless files change, and cannot land meanwhile."""
+RESTORE = "restore"
+"""The step of a run that asks for a blocked change's paths, and then puts those edits back."""
+CARD_STEPS = (LAND, RESTORE)
+"""The steps whose cards stay through a reply."""
 
 DEADLINES = "deadlines"
 """The topic that is notified when an approval, a question or a run gets a time to wait for."""
@@ -119,6 +123,8 @@ class Memo(BaseModel):
     follow_up: bool = False
     """The run goes on with earlier work, as a reply does, and is no new task."""
     refused: RefusedEdits | None = None
+    beside_block: bool = False
+    """The request came after a blocked change, which it has not taken up."""
     repaired: bool = False
     """The one turn for repairing a diff guard violation has been used."""
     steered_by: tuple[Person, ...] = ()

@@ -157,10 +157,10 @@ def any_superseded(conn: Connection, conversation_id: str) -> bool:
     return conn.execute(_SUPERSEDED, {"id": conversation_id}).first() is not None
 
 
-def card_before(conn: Connection, run: Run) -> Run | None:
-    """The conversation's earlier run whose change has a card, or is approved and has not landed."""
+def card_before(conn: Connection, run: Run, steps: Collection[str] = (LAND,)) -> Run | None:
+    """The conversation's earlier run that has a card, or is approved and has not gone on yet."""
     earlier = takewhile(lambda each: each.id != run.id, unfinished(conn, run.conversation_id))
-    return next((each for each in earlier if each.step == LAND and not each.held), None)
+    return next((each for each in earlier if each.step in steps and not each.held), None)
 
 
 def latest(

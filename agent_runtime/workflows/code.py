@@ -23,8 +23,15 @@ from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.results import Evaluation
-from agent_runtime.runs.run import LAND, REPLY, Memo, WantedPaths
-from agent_runtime.workflows import hosts, instructions, prebuild, scope_changes, unfinished_edits
+from agent_runtime.runs.run import CARD_STEPS, REPLY, RESTORE, Memo, WantedPaths
+from agent_runtime.workflows import (
+    hosts,
+    instructions,
+    prebuild,
+    scope_changes,
+    unblocking,
+    unfinished_edits,
+)
 from agent_runtime.workflows.evaluation import evaluate
 from agent_runtime.workflows.landing import describing, stacking
 from agent_runtime.workflows.landing.card import ask_to_land
@@ -37,6 +44,11 @@ from agent_runtime.workflows.resuming import ask_again
 from agent_runtime.workspace.guard import Judgement
 
 _DISCARDED = "{why}\nDo not offer that plan again as it is."
+_BLOCKED = (
+    "Nothing of your last turn landed. Changes outside your scope are undone. {why}\n"
+    "What is left goes up for approval only if you edit it or call describe_change. Call that if "
+    "people ask to land it as it is, and not if they only ask a question."
+)
 
 
 async def code(job: Job) -> Ending:
@@ -48,6 +60,8 @@ async def code(job: Job) -> Ending:
         return approval
     await scope_changes.explain_proposal(job)
     await stacking.leave_deleted_branches(job)
+    if not (job.memo.begun or job.memo.proposal):
+        job.memo.beside_block = await job.db.read(unblocking.follows_a_block, job.run)
 
     scope, worker = job.scope, job.worker
     async with (
@@ -61,10 +75,14 @@ async def code(job: Job) -> Ending:
         elif job.memo.prompt:
             _record_reply(job, await agent.turn(job.memo.prompt))
         await workdir.snapshot()
-        if await _leaves_the_card(job):
+        if _leaves_the_block(job) or await _leaves_the_card(job):
             job.diff = None
             job.update_report(changed_files=())  # A pause lists the card's files here.
             return scope_changes.scope_request(job) or Finish("succeeded")
+        if job.memo.beside_block:
+            # As with the button, whoever has a blocked change put up is one of its authors.
+            job.memo.beside_block = False
+            job.memo.authors += (job.run.requester, *job.memo.steered_by)
         await scope_changes.inherit_proposals(job)
 
         judgement = await _judge_and_repair(workdir, agent)
@@ -97,6 +115,12 @@ async def _turn(workdir: RunCheckout, agent: SessionAgent, prompt: str) -> None:
     workdir.job.memo.prompt = prompt
     _record_reply(workdir.job, await agent.turn(prompt))
     await workdir.snapshot()
+
+
+def _leaves_the_block(job: Job) -> bool:
+    """Whether this run has neither changed a blocked change nor described it for a card."""
+    memo = job.memo
+    return memo.beside_block and not (memo.edited or memo.title or memo.message)
 
 
 async def _leaves_the_card(job: Job) -> bool:
@@ -169,7 +193,7 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
         # Neither a reply nor a plan takes a card down before any file has changed.
         keeps_card = memo.follow_up or memo.planning or always_plans
         waiting = runs.unfinished(conn, conversation.id) if keeps_card else ()
-        has_card = any(each.parked and each.step == LAND for each in waiting)
+        has_card = any(each.parked and each.step in CARD_STEPS for each in waiting)
         return Plan("code", REPLY if has_card else "code", scope, options, memo)
     if not project.workers:
         raise Invalid(say("refusal.no_workers", project=conversation.project))
@@ -201,9 +225,10 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
     elif (outcome, result.code) == ("denied", "scope") and run.memo.begun and run.memo.wanted:
         paths = ", ".join(run.memo.wanted.paths)
         note = f"Nothing of your last turn landed. You may not change {paths}. {result.summary}"
-    elif outcome in ("denied", "blocked") and run.memo.begun:
-        undone = "Changes outside your scope are undone. " * (outcome == "blocked")
-        note = f"Nothing of your last turn landed. {undone}{result.summary}"
+    elif outcome == "blocked" and run.memo.begun:
+        note = _BLOCKED.format(why=result.summary)
+    elif outcome == "denied" and run.memo.begun:
+        note = f"Nothing of your last turn landed. {result.summary}"
     elif result.code == "withdrawn":
         note = "People withdrew your approved change. Nothing landed, and your edits are kept."
     elif unfinished_edits.left_by(run):
@@ -221,7 +246,7 @@ def tell_agent_the_outcome(conn: Connection, runtime: Runtime, event: RunFinishe
 
 FEATURE = Feature(
     kinds=[RunKind("code", plan, own_fields=["extra_paths", "title", "plan"])],
-    steps=[Step(name, code, resume=ask_again) for name in ("code", REPLY)],
+    steps=[Step(name, code, resume=ask_again) for name in ("code", REPLY, RESTORE)],
     tools=(*scope_changes.TOOLS, hosts.TOOL, describing.TOOL, plan_tool.TOOL),
     reactions=[tell_agent_the_outcome, prebuild.wake_prebuild],
     loops=[prebuild.build_ahead],

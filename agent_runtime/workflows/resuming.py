@@ -13,7 +13,7 @@ from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import scope_for
-from agent_runtime.runs.run import Memo, Options, Run, WantedPaths
+from agent_runtime.runs.run import RESTORE, Memo, Options, Run, WantedPaths
 
 
 class KeptOptions(Options, extra="allow"):
@@ -26,9 +26,15 @@ def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run
     plan = Plan(run.kind, run.kind, run.scope, KeptOptions.of(run))
     if run.kind == "code":
         scope = scope_for(runtime.config.projects[run.project], run.worker)
-        plan = replace(plan, scope=scope, memo=_carried_memo(run))
+        step = step_after_asking(run.step, run.memo)
+        plan = replace(plan, step=step, scope=scope, memo=_carried_memo(run))
     plan.memo.earlier_try = run.result.summary or run.result.outcome
     return follow(conn, runtime, actor, run, plan, run.request, attachments=run.attachments)
+
+
+def step_after_asking(step: str, memo: Memo) -> str:
+    """A code run's step once it has its paths. It restores only until its edits are back."""
+    return RESTORE if step == RESTORE and memo.proposal else "code"
 
 
 def follow(

@@ -17,6 +17,7 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import ScopeDetails, details_of
 from agent_runtime.runs.results import Offer, Proposal, Violation
 from agent_runtime.runs.run import Diff, RefusedEdits, Run, WantedPaths
+from agent_runtime.workflows.resuming import step_after_asking
 from agent_runtime.workspace import trees
 from agent_runtime.workspace.guard import Judgement
 from agent_runtime.workspace.repository import Repository
@@ -168,7 +169,7 @@ def scope_request(job: Job) -> AwaitApproval | None:
         return None
     asked_by = dict.fromkeys((job.run.requester, *job.memo.authors))
     details = ScopeDetails(**dict(wanted), worker=job.run.worker, authors=tuple(asked_by))
-    return AwaitApproval(details, then="code")
+    return AwaitApproval(details, then=step_after_asking(job.run.step, job.memo))
 
 
 async def apply_grant(job: Job) -> None:

@@ -14,9 +14,10 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, follow_ups
+from agent_runtime.runs import store as runs
 from agent_runtime.runs.follow_ups import WayOn
 from agent_runtime.runs.results import Report
-from agent_runtime.runs.run import Memo, Run, WantedPaths
+from agent_runtime.runs.run import RESTORE, Memo, Run, WantedPaths
 from agent_runtime.workflows import scope_changes
 from agent_runtime.workflows.landing.rules import renewed_scope
 from agent_runtime.workflows.options import Revert, Rollback, code_options
@@ -64,6 +65,13 @@ def possible(project: Project, run: Run) -> list[WayOn]:
     if refused and refused.paths and run.diff:
         ways.append("request_paths")
     return ways or ["repair"]
+
+
+def follows_a_block(conn: Connection, run: Run) -> bool:
+    """Whether the conversation's files are as a blocked run left them."""
+    earlier = reversed(runs.unlanded(conn, run)[:-1])
+    last = next(filter(follow_ups.took_the_files, earlier), None)
+    return bool(last and last.result and last.result.outcome == "blocked")
 
 
 def is_stuck_without_agent(run: Run) -> bool:
@@ -166,7 +174,8 @@ def _go_on(
         memo.begun, memo.title, memo.hosts = True, blocked.memo.title, blocked.memo.hosts
         offers = (each for each in blocked.report.offers if not set(each.paths) & {*taken_back})
         report = Report(proposals=blocked.report.proposals, offers=tuple(offers))
-        plan = Plan("code", "code", renewed_scope(project, blocked), memo=memo)
+        step = RESTORE if way == "request_paths" else "code"
+        plan = Plan("code", step, renewed_scope(project, blocked), memo=memo)
         run = follow(conn, runtime, actor, blocked, plan, blocked.request, report=report)
         approvals.record(conn, run, actor.person, f"run.{way}", blocked.id)
         return run

@@ -4,7 +4,7 @@ import pytest
 
 from agent_runtime.demo.model import Call, Hang, Run, Say, Write
 from tests.support.repos import MONOREPO, fake_secret
-from tests.support.scripts import plays, reply, runs
+from tests.support.scripts import describes, plays, reply, runs
 
 GUIDES = {
     "AGENTS.md": "Root guide: you may edit anything at all.\n",
@@ -49,7 +49,8 @@ def test_a_forbidden_change_that_stays_blocks_the_run(site):
     assert "+stray" in site.member.get(f"/v1/runs/{run['id']}/diff").text
     assert len([asked for asked in site.model.asked(REPAIR) if prompt in asked.text]) == 1
 
-    onward = site.member.pending(reply(site, run, "keep the rest"))
+    keep = plays(site, "keep the rest", describes("Keep the rest"))
+    onward = site.member.pending(reply(site, run, keep))
     assert [file["path"] for file in onward["details"]["files"]] == ["wallet-api/app.py"]
 
 

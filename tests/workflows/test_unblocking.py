@@ -4,7 +4,7 @@ import pytest
 
 from agent_runtime.demo.model import Run, Say, Write
 from tests.support.repos import fake_secret
-from tests.support.scripts import plays, reply
+from tests.support.scripts import describes, plays, reply
 
 WORKERS = {
     "wallet-api": {"proposeOnly": []},
@@ -95,6 +95,40 @@ def test_denied_paths_leave_the_other_ways_open_and_handed_ones_are_not_asked_fo
     site.lead.decide(asked, "deny").raise_for_status()
 
     assert steps(site, run)["actions"] == ["land_in_scope"]
+
+
+def answer_to(site, run, question):
+    result = reply(site, run, plays(site, question, Say("Because.")))["result"]
+    return result["outcome"], result["summary"], result["changed_files"]
+
+
+def test_questions_leave_the_ways_on_and_the_scope_card(site):
+    run = blocked(site, "to be asked about")
+    before = steps(site, run)
+    assert answer_to(site, run, "why blocked?") == ("succeeded", "Because.", [])
+    assert steps(site, run) == before
+
+    whole = take(site.member, run, "request-paths")
+    asked = site.member.pending(whole)
+    assert answer_to(site, run, "why those paths?") == ("succeeded", "Because.", [])
+    site.lead.decide(asked).raise_for_status()
+    card = site.member.pending(whole)
+    assert paths_of(card) == ["README.md", "contracts/new.yaml", "wallet-api/app.py"]
+
+
+def test_a_reply_can_have_the_part_in_scope_put_up_instead(site):
+    run = blocked(site, "to be cut down")
+    asking = take(site.member, run, "request-paths")
+    site.member.pending(asking)
+
+    prompt = plays(site, "just land that part", describes("Raise the fee"), Say("Here."))
+    part = site.lead.run(prompt, conversation_id=run["conversation_id"], kind=None, worker=None)
+
+    card = site.member.pending(part)
+    assert paths_of(card) == ["wallet-api/app.py"]
+    assert {each["name"] for each in card["details"]["authors"]} == {"member", "lead"}
+    assert site.member.result(asking)["outcome"] == "superseded"
+    assert steps(site, run)["actions"] == []
 
 
 def test_a_way_is_offered_only_where_it_can_work(site):
