@@ -896,6 +896,7 @@ class LandDetails(Struct, kw_only=True):
     since_last: SinceLast | None = None
     denials: list[Denial] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
     plan_fit: PlanFit | None = None
     rules: Rules | None = None
     offers: list[Offer] = field(default_factory=list)

@@ -234,6 +234,7 @@ def _files(land: models.LandDetails) -> list[str]:
     return [
         *(f"{f.path}  +{f.added} -{f.removed}  {f.status}" for f in others if f.path not in moved),
         *(f"{r.old} → {r.new}  +{r.added} -{r.removed}" for r in land.renames),
+        *(f"Blocked, and left out: {path}" for path in land.left_out),
         *(f"Not in the plan: {path}" for path in (fit.unplanned if fit else ())),
         *(f"Planned, but unchanged: {path}" for path in (fit.untouched if fit else ())),
         f"Lands as {land.land.replace('_', ' ')}: {land.branch}",

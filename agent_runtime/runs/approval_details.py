@@ -83,6 +83,8 @@ class LandDetails(Evaluation):
     since_last: SinceLast | None = None
     denials: tuple[Denial, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """Paths whose edits blocked this change, and were dropped from it. It may be partial."""
     plan_fit: PlanFit | None = None
     """Null if the change had no plan."""
     rules: Rules | None = None

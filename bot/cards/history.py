@@ -1,4 +1,4 @@
-"""What happened to a change before its present card: revisions, denials and waivers."""
+"""What happened to a change before its present card: revisions, blocks, denials and waivers."""
 
 from bot.cards.parts import dotted, lines, who
 from bot.cards.suspects import waiver_lines
@@ -8,12 +8,13 @@ from bot.text.markup import code, fence, quote, visible
 
 
 def history_lines(t: Strings, details: LandDetails, rows: int) -> str:
-    """The newest denial and a waiver are shown, however little room there is."""
+    """A dropped path, the newest denial and a waiver are shown, however little room there is."""
     most = 1 + rows // 3
     denials, waivers = details.denials[::-1], details.waivers
     width = 24 + 16 * rows
     return lines(
         _revision(t, details, rows // 3),
+        _left_out(t, details, most, width),
         *(_denial(t, each, most, width) for each in denials[:most]),
         t("land.denials_more", count=len(denials) - most) if denials[most:] else None,
         *(waiver_lines(t, each, width) for each in waivers[:most]),
@@ -25,7 +26,8 @@ def full_history(t: Strings, details: LandDetails) -> str:
     waivers = (
         lines(waiver_lines(t, each, 1000), fence(visible(each.excerpt))) for each in details.waivers
     )
-    return lines(*(_denial(t, each, 30, 4000) for each in details.denials[::-1]), *waivers)
+    denials = (_denial(t, each, 30, 4000) for each in details.denials[::-1])
+    return lines(_left_out(t, details, 50, 4000), *denials, *waivers)
 
 
 def _revision(t: Strings, details: LandDetails, most: int) -> str | None:
@@ -48,9 +50,17 @@ def _revision(t: Strings, details: LandDetails, most: int) -> str | None:
     )
 
 
+def _left_out(t: Strings, details: LandDetails, most: int, width: int) -> str:
+    paths = _paths(t, details.left_out, most, width)
+    return paths and t("land.left_out", paths=paths)
+
+
+def _paths(t: Strings, paths: list[str], most: int, width: int) -> str:
+    named = ", ".join(code(path, min(width, 70)) for path in paths[:most])
+    return f"{named} {t('card.more', count=len(paths) - most)}" if paths[most:] else named
+
+
 def _denial(t: Strings, denial: Denial, most: int, width: int) -> str:
-    paths = ", ".join(code(path, min(width, 70)) for path in denial.paths[:most])
-    if more := len(denial.paths[most:]):
-        paths += " " + t("card.more", count=more)
+    paths = _paths(t, denial.paths, most, width)
     heading = t("land.denial", person=who(denial.by), paths=paths)
     return lines(heading, quote(denial.reason or "", width, most))

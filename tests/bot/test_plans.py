@@ -85,10 +85,11 @@ def test_the_largest_plan_fits_one_message_and_forges_no_line(language, state):
     assert all((t(f"plan.access.{each}") in card.text) == (state == "pending") for each in ACCESS)
 
 
-def test_the_fullest_land_card_still_says_that_it_left_its_plan():
+def test_the_fullest_land_card_still_says_that_it_left_its_plan_and_is_partial():
     fit = PlanFit(unplanned=[FORGED] * 50, untouched=[FORGED] * 50)
-    details = land(plan_fit=fit, description=FORGED, **HUGE_REVIEW)
+    details = land(plan_fit=fit, left_out=[FORGED] * 50, description=FORGED, **HUGE_REVIEW)
     card = approval_card(Strings("en"), approval(details), None)
 
     assert "Not in the plan" in card.text
+    assert "Partial change" in card.text
     assert length(card.text) <= CARD_LIMIT

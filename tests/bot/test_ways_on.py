@@ -28,6 +28,7 @@ def test_a_blocked_run_gives_its_reason_and_its_buttons_go_as_they_are_used(team
     part = team.wait_for(thread, "Land this change?")
     discord.wait(lambda: verbs(card) == ["edits", "offer", "files"])
     assert ("+B = 2" in part["content"], "offer" in verbs(part)) == (True, True)
+    assert "These paths were blocked and left out: `kms-api/k.py`" in part["content"]
 
     # Through the API, while the bot is down.
     team.bot.kill()

@@ -1,5 +1,6 @@
 """The ways on from a blocked run, and what is left of them afterwards."""
 
+import httpx
 import pytest
 
 from agent_runtime.demo.model import Run, Say, Write
@@ -56,6 +57,9 @@ def test_the_part_in_scope_lands_and_the_rest_goes_to_its_owner(site):
     card = site.member.pending(part)
     assert paths_of(card) == ["wallet-api/app.py"]
     assert {each["name"] for each in card["details"]["authors"]} == {"member", "lead"}
+    assert card["details"]["left_out"] == ["README.md", "contracts/new.yaml"]
+    url = site.member.ok("GET", f"/v1/runs/{part['id']}/link")["url"]
+    assert "README.md" in httpx.get(url, trust_env=False).text.partition("Partial change")[2][:200]
     assert take(site.member, run, "land-in-scope")["id"] == part["id"]
     assert refusal(site.member, f"/v1/runs/{run['id']}/request-paths") == (409, "moved_on")
 
@@ -82,6 +86,7 @@ def test_granted_paths_bring_the_refused_edits_back(site):
 
     card = site.member.pending(whole)
     assert paths_of(card) == ["README.md", "contracts/new.yaml", "wallet-api/app.py"]
+    assert card["details"]["left_out"] == []
     assert (card["details"]["offers"], steps(site, run)["offers"]) == ([], [])
 
 
@@ -127,8 +132,19 @@ def test_a_reply_can_have_the_part_in_scope_put_up_instead(site):
     card = site.member.pending(part)
     assert paths_of(card) == ["wallet-api/app.py"]
     assert {each["name"] for each in card["details"]["authors"]} == {"member", "lead"}
+    assert card["details"]["left_out"] == ["README.md", "contracts/new.yaml"]
     assert site.member.result(asking)["outcome"] == "superseded"
     assert steps(site, run)["actions"] == []
+
+
+def test_a_later_turns_card_names_what_was_left_out_until_the_change_lands(site):
+    run = blocked(site, "to be edited further")
+    later = reply(site, run, plays(site, "add a file", Write("later.py", "")))
+    assert site.member.pending(later)["details"]["left_out"] == ["README.md", "contracts/new.yaml"]
+
+    site.lead.land(later)
+    another = reply(site, run, plays(site, "another change", Write("another.py", "")))
+    assert site.member.pending(another)["details"]["left_out"] == []
 
 
 def test_a_way_is_offered_only_where_it_can_work(site):

@@ -14,6 +14,7 @@ from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import AwaitApproval, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.runs import lifecycle, plans, votes
+from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import Denial, LandDetails, SinceLast
 from agent_runtime.runs.results import Evaluation, Violation
 from agent_runtime.runs.run import LAND, Diff, Message, Run
@@ -24,6 +25,9 @@ from agent_runtime.workspace.guard import Judgement
 from agent_runtime.workspace.repository import MergeConflict
 from agent_runtime.workspace.trees import Change, Rename
 from approval_store import Person
+
+# These refuse what a file holds. The file itself may change.
+_CONTENT_RULES = ("secret", "limit", "conflict", "lfs")
 
 
 async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
@@ -55,6 +59,7 @@ async def ask_to_land(job: Job, judgement: Judgement) -> AwaitApproval:
             waivers[each.fingerprint].model_copy(update={"line": each.line})
             for each in judgement.waived
         ),
+        left_out=masked(await job.db.read(_left_out, job.run, judgement.changes)),
         plan_fit=masked(plans.fit(agreed, [each.path for each in judgement.changes])),
         rules=votes.rules_now(job.config, job.run.project),
         offers=job.report.offers,
@@ -109,6 +114,13 @@ async def _since(job: Job, last: Revision, diff: Diff, message: Message) -> Sinc
         await job.repository.keep(job.conversation.id, before)
     edits = await job.repository.changes(before, diff.tree)
     return SinceLast(tree=before, files=tuple(edits), reworded=message != last.message)
+
+
+def _left_out(conn: Connection, run: Run, files: Sequence[Change]) -> tuple[str, ...]:
+    touched = {each.path for each in files}
+    refused = (each for earlier in runs.unlanded(conn, run) for each in earlier.report.violations)
+    dropped = {each.path for each in refused if each.rule not in _CONTENT_RULES}
+    return tuple(sorted(dropped - touched))
 
 
 def _still_relevant(denials: Sequence[Denial], files: Sequence[Change]) -> tuple[Denial, ...]:
