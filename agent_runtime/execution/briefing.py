@@ -16,7 +16,7 @@ from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import questions
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.questions import NO_ANSWER, Question
+from agent_runtime.runs.questions import Question
 from agent_runtime.runs.run import Run
 
 DECISIONS = "## Recent decisions"
@@ -81,9 +81,7 @@ async def said_by_people(job: Job) -> str:
 
 def _exchanges(asked: Sequence[Question]) -> Iterator[str]:
     for question in (each for each in asked if each.kind == "agent"):
-        for at, item in enumerate(question.items):
-            by, answers = question.answered_by, question.answers
-            answer = f"{by.name} answered: {answers[at]}" if by and answers else NO_ANSWER
+        for item, answer in zip(question.items, question.for_agent(), strict=True):
             yield f"You asked: {item.text}\n{answer}"
 
 

@@ -160,7 +160,7 @@ class JobTurnHandler:
                 await asyncio.Future()  # Until the turn is cancelled.
         answers = closed.answers or [NO_ANSWER] * len(asked)
         job.log("question", questions=[item.text for item in items], answers=answers)
-        return answers
+        return closed.for_agent()
 
     @contextmanager
     def _waiting_for_people(self) -> Iterator[None]:

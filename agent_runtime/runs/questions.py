@@ -55,6 +55,12 @@ class Question(Record):
     answered_by: Person | None = None
     created_at: datetime
 
+    def for_agent(self) -> list[str]:
+        """What the agent is told about each item."""
+        if not (self.answered_by and self.answers):
+            return [NO_ANSWER] * len(self.items)
+        return [f"{self.answered_by.name} answered: {each}" for each in self.answers]
+
 
 @dataclass
 class QuestionEvent(DomainEvent):

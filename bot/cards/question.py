@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from discord import ButtonStyle, ui
 
 from bot.card import Card, Control, button, menu, modal, text_field
-from bot.cards.parts import discord_id, fitted, lines, listed
+from bot.cards.parts import discord_id, fitted, lines, listed, who
 from bot.models import Person, Question, RunsItem
 from bot.strings import Strings
 from bot.text.markup import plain, quote
@@ -21,6 +21,7 @@ def question_card(
     items, pending = question.items, question.state == "pending"
     answers: Sequence[str | None] = question.answers or [None] * len(items)
     user = discord_id(requester) if pending else None
+    by = question.answered_by
 
     def body(rows: int) -> str:
         def entry(pair: tuple[RunsItem, str | None]) -> str:
@@ -37,6 +38,7 @@ def question_card(
             listed(t, list(zip(items, answers, strict=True)), entry, max(rows, 1)),
             f"-# {t('question.or_reply')}" if pending and question.kind == "agent" else None,
             f"-# {t(f'question.closed.{question.kind}')}" if question.state == "closed" else None,
+            f"-# {t('question.answered_by', person=who(by))}" if by else None,
             user and f"-# <@{user}>",
         )
 

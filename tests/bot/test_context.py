@@ -185,5 +185,6 @@ def test_only_a_message_that_is_meant_for_a_question_answers_it(team):
 
     team.wait_for(thread, "Rounded.")
     discord.wait(lambda: "↳ half even, as @ada said" in card["content"])
+    assert f"Answered by <@{team.lee}>" in card["content"]
     assert team.runs("about that one")
     assert team.runs("what do you think")

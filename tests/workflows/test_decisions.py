@@ -100,7 +100,7 @@ def test_an_agents_question_waits_for_a_person(site):
     site.member.ok("POST", answer, {"answers": ["반올림"]})
 
     assert site.member.result(run)["outcome"] == "succeeded"
-    assert "반올림" in site.model.asked("unsure")[-1].tool_outputs[-1]
+    assert "member answered: 반올림" in site.model.asked("unsure")[-1].tool_outputs[-1]
     assert site.member.post(answer, json={"answers": ["late"]}).status_code == 409
 
 
