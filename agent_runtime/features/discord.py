@@ -7,7 +7,7 @@ from agent_runtime.deliveries import store
 from agent_runtime.deliveries.discord import DISCORD, project_channel, redraw, show
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.runs import approvals, follow_ups
+from agent_runtime.runs import approvals, follow_ups, plans
 from agent_runtime.runs.events import ApprovalEvent, RunEvent, RunFinished, RunStarted
 from agent_runtime.runs.follow_ups import RunFollowedUp
 from agent_runtime.runs.questions import QuestionEvent
@@ -27,8 +27,15 @@ def post_run(conn: Connection, runtime: Runtime, event: RunEvent) -> None:
     if not (at_rest and store.withdraw(conn, DISCORD, f"status:{run.id}")):
         show(conn, run.place, run.project, "status", run.id, payload, _STATUS_DELAY)
     kind = runtime.kinds.get(run.kind)
-    if run.state == "finished" and (kind is None or kind.posts_result):
+    posts_result = kind is None or kind.posts_result
+    if run.state == "finished" and posts_result and not _is_closed_plan(conn, run):
         _show_result(conn, runtime, run)
+
+
+def _is_closed_plan(conn: Connection, run: Run) -> bool:
+    """Whether a plan's card already says that a newer message took over."""
+    superseded = run.result is not None and run.result.outcome == "superseded"
+    return superseded and run.memo.planning and bool(plans.shown_with(conn, run))
 
 
 def redraw_buttons(

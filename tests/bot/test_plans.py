@@ -60,6 +60,7 @@ def test_a_plan_is_revised_by_a_reply_and_by_its_form_and_then_started(team):
     discord.click(ada, third, "plan_start")
     card = team.wait_for(thread, "이 변경을 반영할까요?")
     assert "**계획에 없던 파일:** `wallet-api/extra.py`" in card["content"]
+    assert not team.posted(thread, "이 계획은 시작하지 않았습니다")
     assert buttons(team, thread, "**계획 시작**") == ["plan_text"]
 
 
