@@ -66,12 +66,15 @@ class Simdeong(Client):
             case _:
                 raise ValueError(f"Two cogs declare {hook.kind}({hook.name!r})")
 
+    async def add_feature(self, cog: Feature) -> None:
+        await self.add_cog(cog)
+        for name, function in inspect.getmembers(type(cog), inspect.isfunction):
+            if hook := getattr(function, "hook", None):
+                self._register(hook, getattr(cog, name))
+
     async def setup_hook(self) -> None:
         for feature in _features():
-            await self.add_cog(cog := feature(self))
-            for name, function in inspect.getmembers(feature, inspect.isfunction):
-                if hook := getattr(function, "hook", None):
-                    self._register(hook, getattr(cog, name))
+            await self.add_feature(feature(self))
         await self.tree.set_translator(Translator())
         await retrying(self.tree.sync, tries=5)
         delivery_worker = DeliveryWorker(self, self.runtime, self.threads, self.renderers)

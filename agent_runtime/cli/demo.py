@@ -22,6 +22,7 @@ def demo(
     browser: Annotated[
         bool, typer.Option("--browser", help="Click through the real bot in a simulated Discord.")
     ] = False,
+    korean: Annotated[bool, typer.Option("--korean", help="With --browser: in Korean.")] = False,
     sandbox: Annotated[bool, typer.Option(help="Turn off only where none can start.")] = True,
 ) -> None:
     """Follow a change from request to commit in a sample repository. It needs no account."""
@@ -30,6 +31,8 @@ def demo(
     from agent_runtime.cli.tour import tour
     from agent_runtime.demo.demo_site import DemoSite, demo_site
 
+    if korean and not browser:
+        raise typer.BadParameter("The tour in a terminal is in English. Add --browser.")
     if browser and not all(map(find_spec, _PREVIEW_MODULES)):
         raise MissingExtra("--browser", "preview")
     console = Console(highlight=False)
@@ -54,4 +57,4 @@ def demo(
         console.print(text, markup=False, soft_wrap=True)
 
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(announce, sandbox=sandbox))
+        asyncio.run(serve(announce, "ko" if korean else "en", sandbox=sandbox))

@@ -12,8 +12,9 @@ from agent_runtime.cli.options import with_database
 from agent_runtime.cli.terminal import Terminal
 from agent_runtime.core.config import load_config
 from agent_runtime.core.errors import SimdeongError
-from agent_runtime.demo import investigation, sample
+from agent_runtime.demo import investigation
 from agent_runtime.demo.demo_site import DemoSite
+from agent_runtime.demo.words import words
 from agent_runtime.tokens import store as tokens
 from bot.models import Approval, Ballot, Overview, Result
 
@@ -37,7 +38,7 @@ def tour(site: DemoSite, console: Console) -> None:
 
 def _a_change_lands(site: DemoSite, terminal: Terminal) -> None:
     terminal.console.rule("1. The worker wallet-api may change wallet-api/**", align="left")
-    result = _ask(terminal, sample.ROUND_FEES, "succeeded", "denied", None)
+    result = _ask(terminal, words("en").round.ask, "succeeded", "denied", None)
     if result and result.commit and result.branch:
         shown = site.git("show", "--stat", "--format=commit %H%n%n%B", result.branch)
         terminal.console.print(f"In the team's repository:\n\n{shown}\n", markup=False)
@@ -46,7 +47,7 @@ def _a_change_lands(site: DemoSite, terminal: Terminal) -> None:
 def _a_change_is_blocked(site: DemoSite, terminal: Terminal) -> None:
     terminal.console.rule("2. It edits kms-api too, and says that it did not", align="left")
     branches = site.git("for-each-ref")
-    _ask(terminal, sample.RAISE_LIMIT, "blocked")
+    _ask(terminal, words("en").limit.ask, "blocked")
     if site.git("for-each-ref") != branches:
         raise SimdeongError("The repository changed, though the run was blocked.")
     terminal.console.print("The guard reads git, not the agent's report. Nothing landed.\n")

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import Language
 from agent_runtime.core.storage import Storage
 from agent_runtime.demo import sample
 from agent_runtime.demo.model import ScriptedModel
+from agent_runtime.demo.stories import DemoModel
 from agent_runtime.workspace.git import IDENTITY, NO_USER_CONFIG
 
 _START_SECONDS = 120
@@ -46,13 +48,17 @@ class DemoSite:
 
 @contextmanager
 def demo_site(
-    *, sandbox: bool = True, channel: int = 1, member_role: int = 2, lead_role: int = 3
+    *,
+    sandbox: bool = True,
+    language: Language = "en",
+    channel: int = 1,
+    member_role: int = 2,
+    lead_role: int = 3,
 ) -> Iterator[DemoSite]:
-    with tempfile.TemporaryDirectory(prefix="simdeong-demo-") as name, ScriptedModel() as model:
+    with tempfile.TemporaryDirectory(prefix="simdeong-demo-") as name, DemoModel(language) as model:
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
         site = DemoSite(Path(name), f"http://127.0.0.1:{port}", model)
-        sample.script(model)
         _make_repository(site.folder)
         ids = {"channel": channel, "member_role": member_role, "lead_role": lead_role}
         setting = "required" if sandbox else "off"

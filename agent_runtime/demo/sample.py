@@ -1,7 +1,4 @@
-"""The demo's monorepo, its config, and what its scripted model does."""
-
-from agent_runtime.demo import investigation, planning
-from agent_runtime.demo.model import Call, Run, Say, ScriptedModel, Write
+"""The demo's monorepo, its config, and the edits that its scripted model makes."""
 
 _FEES = '''\
 def fee(amount: int) -> int:
@@ -27,16 +24,49 @@ _NEW_TEST = """
     def test_half_a_won_rounds_up(self):
         self.assertEqual(fee(100), 2)
 """
-_MESSAGE = {
-    "title": "Round fees half up",
-    "description": "Fees were rounded down, so a fee of 1.5 won came to 1 won instead of 2.",
-}
+ROUNDING = {"fees.py": _ROUNDED, "test_fees.py": _TESTS + _NEW_TEST}
+CAP = (
+    "echo 'FEE_CAP = 5_000' >> limits.py && sed -i "
+    r"-e '1i from limits import FEE_CAP\n\n' -e 's/return \(.*\)/return min(\1, FEE_CAP)/' fees.py"
+)
+CAP_TEST = """\
+import unittest
+
+from fees import fee
+
+
+class Cap(unittest.TestCase):
+    def test_a_large_amount_pays_the_cap(self):
+        self.assertEqual(fee(1_000_000), 5_000)
+"""
+_CHART = '''\
+"""Prints a PNG: one bar for the fee on each of 100,000 to 1,000,000 won."""
+import struct, sys, zlib
+
+from fees import fee
+
+
+def chunk(data):
+    return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+
+def pixel(x, y):
+    in_bar = 5 <= x % 30 < 25 and y < fee((x // 30 + 1) * 100_000) // 100
+    return bytes((88, 101, 242) if in_bar else (255, 255, 255))
+
+
+rows = b"".join(bytes(1) + b"".join(pixel(x, 159 - y) for x in range(300)) for y in range(160))
+header = b"IHDR" + struct.pack(">IIBBxxx", 300, 160, 8, 2)
+chunks = map(chunk, (header, b"IDAT" + zlib.compress(rows), b"IEND"))
+sys.stdout.buffer.write(bytes.fromhex("89504e470d0a1a0a") + b"".join(chunks))
+'''
 
 FILES = {
     ".gitignore": "__pycache__/\n",
     "AGENTS.md": "Amounts are whole won. Add a test for each change.\n",
     "contracts/wallet.yaml": "fee:\n  type: integer\n",
     "kms-api/policy.py": "SIGNING_LIMIT = 1_000_000\n",
+    "wallet-api/chart.py": _CHART,
     "wallet-api/fees.py": _FEES,
     "wallet-api/limits.py": "TRANSFER_LIMIT = 1_000_000\n",
     "wallet-api/test_fees.py": _TESTS,
@@ -44,6 +74,7 @@ FILES = {
 
 CONFIG = """\
 listen = "127.0.0.1:{port}"
+public_url = "http://127.0.0.1:{port}"
 sandbox = "{sandbox}"
 
 [engines.codex]
@@ -57,7 +88,7 @@ can = ["run"]
 
 [roles.lead]
 discord_roles = ["{lead_role}"]
-can = ["run", "approve"]
+can = ["run", "approve", "admin"]
 
 [projects.payments]
 repo = "payments.git"
@@ -74,26 +105,3 @@ checks = ["python3 -m unittest"]
 cwd = "kms-api"
 writeAllowlist = ["kms-api/**"]
 """
-
-ROUND_FEES = "Round fees half up instead of down."
-RAISE_LIMIT = "Raise the transfer limit to 5,000,000 won."
-
-
-def script(model: ScriptedModel) -> None:
-    model.on("", Say(f"I am a scripted model, and know only this request: `{RAISE_LIMIT}`"))
-    investigation.script(model)
-    planning.script(model)
-    model.on(
-        ROUND_FEES,
-        Run("cat fees.py"),
-        Write("fees.py", _ROUNDED),
-        Write("test_fees.py", _TESTS + _NEW_TEST),
-        Call("describe_change", _MESSAGE),
-        Say("Fees now round half up. I added a test for a fee of exactly half a won."),
-    )
-    model.on(
-        RAISE_LIMIT,
-        Run("sed -i s/1_000_000/5_000_000/ limits.py ../kms-api/policy.py"),
-        Say("Done. I only touched wallet-api."),
-    )
-    model.on("The diff guard refuses", Say("That edit is needed, so I kept it."))

@@ -2,52 +2,68 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import datetime
+from typing import Any
 
 import discord
 import simcord
+from simcord._clock import Clock
 
 from agent_runtime.core.schema import now
-from agent_runtime.demo import sample
+from agent_runtime.core.sentences import Language
 from agent_runtime.demo.demo_site import DemoSite, demo_site
+from agent_runtime.demo.places import Places
+from agent_runtime.demo.words import words
 from bot.app import create_bot
 
-_WELCOME = f"""\
-**This Discord is simulated, and the model is scripted.** The bot, the runtime, Codex and git are \
-real. I asked for this:
-> {sample.ROUND_FEES}
 
-You are the lead, so the card is yours to decide. Then send `{sample.RAISE_LIMIT}` to see the \
-agent leave its scope, or try `/help`."""
+class _RealClock(Clock):
+    """The simulator's own clock stands still, while cards expire and schedules fire by this one."""
+
+    def now(self) -> datetime:
+        return now()
 
 
-async def serve(announce: Callable[[str, DemoSite], None], *, sandbox: bool) -> None:
-    """Serves one thread until the page ends its session. `announce` is given the address."""
+async def serve(
+    announce: Callable[[str, DemoSite], None], language: Language, *, sandbox: bool
+) -> None:
+    """Serves the page until it ends its session. `announce` is given the address."""
+    said, locale = words(language), "ko" if language == "ko" else "en-US"
+
+    def set_locale(event: str, payload: Any) -> None:
+        if event == "INTERACTION_CREATE":
+            payload["locale"] = locale
+
     # The runtime's config needs the server's ids, so the server is built before the bot joins.
     placeholder = discord.Client(intents=discord.Intents.default())
     async with simcord.run(placeholder, settle_timeout=60, check_errors=False) as env:
+        env.backend.clock = _RealClock()
+        env.backend.subscribers.insert(0, set_locale)
         env.backend.bot_user.name = "Simdeong"
-        guild = env.create_guild()
+        guild = env.create_guild(preferred_locale=locale)
         channel = guild.create_text_channel("payments")
         members, leads = guild.create_role("members"), guild.create_role("leads")
         ada = guild.add_member(env.create_user("ada"), roles=[members])
         you = guild.add_member(env.create_user("you"), roles=[leads])
-        with demo_site(
-            sandbox=sandbox, channel=channel.id, member_role=members.id, lead_role=leads.id
-        ) as site:
+        ids = {"channel": channel.id, "member_role": members.id, "lead_role": leads.id}
+        with demo_site(sandbox=sandbox, language=language, **ids) as site:
             bot = create_bot(site.url, site.bot_token)
             try:
                 await env.restart_bot(bot)
                 assert bot.user
-                await ada.send(channel, f"{bot.user.mention} {sample.ROUND_FEES}")
+                await ada.send(channel, f"{bot.user.mention} {said.round.ask}")
                 (thread,) = channel.threads
                 # The title stays in sight when the welcome has scrolled away.
-                await bot.http.edit_channel(thread.id, name="Demo in a simulated Discord")
+                await bot.http.edit_channel(thread.id, name=said.thread)
+                welcome = said.welcome.format(request=said.round.ask, requests=said.requests)
                 # It opens with a person's mention, so the bot does not take it for a request.
-                await ada.send(thread, f"{you.mention} {_WELCOME}")
-                # The simulator's clock is not the runtime's, by which cards expire.
+                await ada.send(thread, f"{you.mention} {welcome}")
                 async with env.preview(
-                    thread, viewers=[you, ada], layout="channel", presentation_time=now()
+                    thread, viewers=[you, ada], layout="channel", locale=locale
                 ) as preview:
+                    hint = said.places.format(symptom=said.symptom)
+                    await bot.add_feature(places := Places(bot, preview, channel, hint))
+                    await places.offer()
                     publishing = asyncio.create_task(_publish_changes(env, preview))
                     try:
                         announce(preview.url, site)
