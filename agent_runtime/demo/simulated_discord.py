@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +16,8 @@ from agent_runtime.demo.demo_site import DemoSite, demo_site
 from agent_runtime.demo.places import Places
 from agent_runtime.demo.words import words
 from bot.app import create_bot
+
+_FIRST_RUN_SECONDS = 60
 
 
 class _RealClock(Clock):
@@ -63,6 +66,7 @@ async def serve(
                 ) as preview:
                     hint = said.places.format(symptom=said.symptom)
                     await bot.add_feature(places := Places(bot, preview, channel, hint))
+                    await _first_card(thread)
                     await places.offer()
                     publishing = asyncio.create_task(_publish_changes(env, preview))
                     try:
@@ -72,6 +76,14 @@ async def serve(
                         publishing.cancel()
             finally:
                 await bot.close()
+
+
+async def _first_card(thread: simcord.ChannelHandle) -> None:
+    """A page that opens while the thread changes keeps the size of a desktop."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_FIRST_RUN_SECONDS):
+            while not any(message.attachments for message in thread.history()):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
 
 
 async def _publish_changes(env: simcord.Env, preview: simcord.Preview) -> None:

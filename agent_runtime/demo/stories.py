@@ -67,7 +67,11 @@ class DemoModel(ScriptedModel):
             return self._plan(revised=said.wide_plan in request.text)
         if "The diff guard refuses" in asked:
             return [Say(said.kept)]
-        if describing.PROMPT in prompt or "git diff" in prompt or "Approved: in this run" in prompt:
+        if describing.PROMPT in prompt:
+            changes = (said.limit, said.round, said.cap)
+            latest = max(changes, key=lambda each: request.text.rfind(each.answer))
+            return [_describe(latest), Say(said.checked)]
+        if "git diff" in prompt or "Approved: in this run" in prompt:
             return [_describe(said.limit), Say(said.checked)]
         stories: dict[str, Sequence[Step]] = {
             said.round.ask: [

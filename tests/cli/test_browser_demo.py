@@ -13,11 +13,12 @@ import pytest
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import sync_playwright
 
-from agent_runtime.demo.sample import RAISE_LIMIT
+from agent_runtime.demo.words import words
 from tests.support.repos import git
 from tests.support.waiting import eventually
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+SAID = words("en")
 
 
 @pytest.fixture
@@ -28,6 +29,19 @@ def demo(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, env=env, **pipes) as process:
         yield process
         process.terminate()
+
+
+def type_command(page, name, **options):
+    def having(selector, text):
+        return page.locator(selector, has=page.get_by_text(text, exact=True))
+
+    page.locator("#channel-composer-input").fill(f"/{name}")
+    having(".command-entry", f"/{name}").click()
+    for at, (option, value) in enumerate(options.items()):
+        if at:  # Only the first is required.
+            page.locator(".command-ghost").click()
+            having(".command-suggestion", option).click()
+        having(".command-pill", option).locator("input").fill(value)
 
 
 def insist(act, outcome):
@@ -45,7 +59,7 @@ def insist(act, outcome):
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 @pytest.mark.slow
-def test_a_click_lands_the_change_and_ctrl_c_leaves_nothing(demo, tmp_path):
+def test_a_click_lands_the_change_commands_work_and_ctrl_c_leaves_nothing(demo, tmp_path):
     said = ""
     while "Ctrl-C" not in said:
         said += (line := demo.stdout.readline())
@@ -66,16 +80,40 @@ def test_a_click_lands_the_change_and_ctrl_c_leaves_nothing(demo, tmp_path):
         assert commit
         assert commit[:8] in thread.inner_text()
 
-        (composer := page.locator("#channel-composer-input")).fill(RAISE_LIMIT)
-        # The box is empty once the message is taken, and then Enter sends nothing.
-        insist(lambda: composer.press("Enter"), thread.get_by_text("kms-api/policy.py", exact=True))
+        def shown(text):
+            return thread.get_by_text(text)
+
+        def send(outcome):
+            # The box is empty once the message is taken, and then nothing is sent.
+            insist(lambda: page.locator("#send-message").click(timeout=3000), outcome)
+
+        def click(name, outcome):
+            button = thread.get_by_role("button", name=name, exact=True).last
+            insist(lambda: button.click(timeout=3000), outcome)
+
+        type_command(page, "write", task="Explain it", topic="tariff")
+        send(shown("tariff.md"))
+        shown(SAID.written).wait_for()
+        type_command(page, "schedule add", task=SAID.limit.ask, at="2s")
+        send(shown("sch_"))
+        shown(SAID.kept).wait_for()
         thread.get_by_text("Blocked.", exact=True).wait_for()
+
+        click("# payments", page.locator("#channel-name", has_text="payments"))
+        type_command(page, "investigate", symptom="Refunds look wrong")
+        send(page.locator("#channel-name", has_text="Refunds look wrong"))
+        click("Submit", shown(SAID.hypotheses["hypotheses"][0]["statement"]))
 
     started = psutil.Process(demo.pid).children(recursive=True)
     demo.send_signal(signal.SIGINT)
     assert (demo.stdout.read().strip(), demo.wait()) == ("", 0)
     assert not psutil.wait_procs(started, timeout=30)[1]
     assert not list(tmp_path.glob("simdeong-demo-*"))
+
+
+def test_the_korean_demo_says_everything_in_korean():
+    for name, text in words("ko"):
+        assert re.search("[가-힣]", str(text)), name
 
 
 def test_a_missing_extra_is_named():
