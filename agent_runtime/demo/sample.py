@@ -25,6 +25,7 @@ _NEW_TEST = """
         self.assertEqual(fee(100), 2)
 """
 ROUNDING = {"fees.py": _ROUNDED, "test_fees.py": _TESTS + _NEW_TEST}
+ROUND_REFUNDS = "sed -i 's/amount \\* 5/(& + 500)/' refunds.py"
 CAP = (
     "echo 'FEE_CAP = 5_000' >> limits.py && sed -i "
     r"-e '1i from limits import FEE_CAP\n\n' -e 's/return \(.*\)/return min(\1, FEE_CAP)/' fees.py"
@@ -69,6 +70,7 @@ FILES = {
     "wallet-api/chart.py": _CHART,
     "wallet-api/fees.py": _FEES,
     "wallet-api/limits.py": "TRANSFER_LIMIT = 1_000_000\n",
+    "wallet-api/refunds.py": "def refund_fee(amount: int) -> int:\n    return amount * 5 // 1000\n",
     "wallet-api/test_fees.py": _TESTS,
 }
 
@@ -94,6 +96,7 @@ can = ["run", "approve", "admin"]
 repo = "payments.git"
 channels = ["{channel}"]
 default_worker = "wallet-api"
+land = "merge"
 
 [projects.payments.workers.wallet-api]
 cwd = "wallet-api"

@@ -68,7 +68,7 @@ class DemoModel(ScriptedModel):
         if "The diff guard refuses" in asked:
             return [Say(said.kept)]
         if describing.PROMPT in prompt:
-            changes = (said.limit, said.round, said.cap)
+            changes = (said.limit, said.round, said.cap, said.refund)
             latest = max(changes, key=lambda each: request.text.rfind(each.answer))
             return [_describe(latest), Say(said.checked)]
         if "git diff" in prompt or "Approved: in this run" in prompt:
@@ -79,6 +79,7 @@ class DemoModel(ScriptedModel):
                 *(Write(path, content) for path, content in sample.ROUNDING.items()),
                 *_done(said.round),
             ],
+            said.refund.ask: [Run(sample.ROUND_REFUNDS), *_done(said.refund)],
             said.limit.ask: [
                 Run("sed -i s/1_000_000/5_000_000/ limits.py ../kms-api/policy.py"),
                 *_done(said.limit),
@@ -124,7 +125,7 @@ class DemoModel(ScriptedModel):
             **said.verdict,
             "evidence": re.findall(r"ev-\d+", prompt)[-1:],
             "assessments": [each | {"hypothesis": id} for id, each in assessed],
-            "code_fix": {"worker": "wallet-api", "task": said.round.ask},
+            "code_fix": {"worker": "wallet-api", "task": said.refund.ask},
         }
 
 

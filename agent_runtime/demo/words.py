@@ -43,6 +43,7 @@ class Words(Record):
     summary: str
     consultation: Mapping[str, Any]
     symptom: str
+    refund: Change
     hypotheses: Mapping[str, Any]
     verdict: Mapping[str, Any]
 
