@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from agent_runtime.core.config import Limits
 from agent_runtime.core.errors import SimdeongError
@@ -28,6 +28,7 @@ class Violation(BaseModel, frozen=True):
     """A `Ruling.rule`, or `symlink`, `overlap`, `submodule`, `lfs`, `secret` or `limit`."""
     owner: str | None = None
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def reason(self) -> str:
         return self.sentence.en
