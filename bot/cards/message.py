@@ -104,7 +104,10 @@ def _description(details: LandDetails) -> str:
 
 
 def _reply(t: Strings, details: LandDetails) -> str:
-    return t.said(details.sentence, details.summary).strip() if details.change_id else ""
+    """Empty where it would only repeat the description, as for a revert, which has no agent."""
+    if details.summary.strip() == _description(details).strip():
+        return ""
+    return t.said(details.sentence, details.summary).strip()
 
 
 def _shown(description: str) -> str:

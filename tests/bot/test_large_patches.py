@@ -31,6 +31,7 @@ async def test_a_patch_too_large_to_attach_is_left_unread_and_a_vote_asks_for_no
     delivery = SimpleNamespace(
         strings=EN, approval=record, run=None, approvers=None, link=None, message_id=message_id
     )
+    delivery.next_steps = None
     transport = httpx.MockTransport(answer)
     async with httpx.AsyncClient(base_url="http://localhost", transport=transport) as http:
         cog = Approvals(SimpleNamespace(runtime=Runtime(http, Token("dummy"))))

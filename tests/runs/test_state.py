@@ -69,4 +69,5 @@ async def test_a_report_refuses_a_wrong_name_or_value(job, mistake):
 
 
 def test_every_field_of_a_report_can_be_updated():
-    assert ReportUpdate.__annotations__.keys() == Report.model_fields.keys()
+    set_with_the_summary = {"sentence"}
+    assert ReportUpdate.__annotations__.keys() | set_with_the_summary == Report.model_fields.keys()
