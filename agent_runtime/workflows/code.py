@@ -61,7 +61,7 @@ async def code(job: Job) -> Ending:
     await scope_changes.explain_proposal(job)
     await stacking.leave_deleted_branches(job)
     if not (job.memo.begun or job.memo.proposal):
-        job.memo.beside_block = await job.db.read(unblocking.follows_a_block, job.run)
+        job.memo.beside_block = await job.db.read(unblocking.follows_a_block, job.project, job.run)
 
     scope, worker = job.scope, job.worker
     async with (

@@ -67,11 +67,15 @@ def possible(project: Project, run: Run) -> list[WayOn]:
     return ways or ["repair"]
 
 
-def follows_a_block(conn: Connection, run: Run) -> bool:
-    """Whether the conversation's files are as a blocked run left them."""
+def follows_a_block(conn: Connection, project: Project, run: Run) -> bool:
+    """Whether the conversation's files are as a blocked run left them, for people to choose.
+
+    After a conflict, a secret or a removed worker there is no choice, and any reply goes on.
+    """
     earlier = reversed(runs.unlanded(conn, run)[:-1])
     last = next(filter(follow_ups.took_the_files, earlier), None)
-    return bool(last and last.result and last.result.outcome == "blocked")
+    ways = possible(project, last) if last and last.result else []
+    return "land_in_scope" in ways or "request_paths" in ways
 
 
 def is_stuck_without_agent(run: Run) -> bool:
