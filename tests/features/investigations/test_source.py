@@ -10,7 +10,6 @@ from agent_runtime.demo.model import Answer, Run, Write
 from agent_runtime.features.investigations.turn_runs import reads_source
 from tests.support.investigations import Inquiry
 from tests.support.repos import MONOREPO, fake_secret
-from tests.support.runtime import free_port
 
 
 @pytest.mark.real_engines
@@ -18,7 +17,8 @@ from tests.support.runtime import free_port
 def test_it_reads_the_source_and_gets_nothing_that_a_worker_has(install, tmp_path, engine):
     secret = fake_secret("dapi", 32, "0123456789abcdef")
     (tmp_path / "dump.sql").write_text("rows of production")
-    port = free_port()
+    system = socket.create_server(("127.0.0.1", 0))
+    port = system.getsockname()[1]
     worker = {
         "network": True,
         "mounts": [str(tmp_path)],
@@ -37,7 +37,7 @@ def test_it_reads_the_source_and_gets_nothing_that_a_worker_has(install, tmp_pat
     )
     claims = [each | {"reasoning": f"It has {secret}"} for each in demo.FIRST_ROUND["hypotheses"]]
 
-    with socket.create_server(("127.0.0.1", port)) as system:
+    with system:
         system.setblocking(False)
         inquiry = Inquiry(
             site,
