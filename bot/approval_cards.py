@@ -12,9 +12,9 @@ from bot.cards.result import Outputs
 from bot.cards.shown import Shown
 from bot.downloads import outputs_of, patch_file, patch_of
 from bot.links import page_link
-from bot.models import Approval, Approvers, Artifact, LandDetails, NextSteps, Run
+from bot.models import Approval, Approvers, Artifact, Ballot, LandDetails, NextSteps, Run
 from bot.offers import with_edits
-from bot.replies import redraw, strings
+from bot.replies import is_private, redraw, strings
 from bot.runtime import Runtime, segment
 from bot.strings import Strings
 
@@ -56,6 +56,17 @@ async def private_copy(runtime: Runtime, t: Strings, approval_id: str) -> Card:
     path = f"/v1/runs/{approval.run_id}"
     run, steps = await runtime.get(Run, path), await runtime.get(NextSteps, f"{path}/next-steps")
     return await fetch_card(runtime, t, approval, None, await page_link(runtime, path), run, steps)
+
+
+async def decide(
+    interaction: discord.Interaction, runtime: Runtime, approval_id: str, vote: Ballot
+) -> None:
+    try:
+        await runtime.post(f"/v1/approvals/{segment(approval_id)}/decision", vote)
+    finally:
+        # Also if it was refused, since someone else may have settled it.
+        if is_private(interaction):
+            await redraw_copy(interaction, runtime, approval_id)
 
 
 async def redraw_copy(interaction: discord.Interaction, runtime: Runtime, approval_id: str) -> None:

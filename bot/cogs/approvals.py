@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import discord
 
-from bot.approval_cards import fetch_card, redraw_copy
+from bot.approval_cards import decide, fetch_card
 from bot.card import Card, modal, text_field
 from bot.delivery import Delivery
 from bot.feature import Feature, filled, handles, renders
 from bot.forms import open_form
 from bot.models import Ballot
-from bot.replies import is_private, strings
-from bot.runtime import segment
+from bot.replies import strings
 
 
 class Approvals(Feature):
@@ -35,7 +34,9 @@ class Approvals(Feature):
 
     @handles("approve")
     async def approve(self, interaction: discord.Interaction, approval_id: str) -> None:
-        await self._decide(interaction, approval_id, Ballot(decision="approve"))
+        await decide(
+            interaction, self.runtime(interaction), approval_id, Ballot(decision="approve")
+        )
 
     @handles("deny", answer="modal")
     async def ask_why(self, interaction: discord.Interaction, approval_id: str) -> None:
@@ -47,16 +48,9 @@ class Approvals(Feature):
     @handles("denial")
     async def deny(self, interaction: discord.Interaction, approval_id: str) -> None:
         reason = filled(interaction).get("reason", "").strip() or None
-        await self._decide(interaction, approval_id, Ballot(decision="deny", reason=reason))
-
-    async def _decide(
-        self, interaction: discord.Interaction, approval_id: str, vote: Ballot
-    ) -> None:
-        path = f"/v1/approvals/{segment(approval_id)}/decision"
-        runtime = self.runtime(interaction)
-        try:
-            await runtime.post(path, vote)
-        finally:
-            # Also if it was refused, since someone else may have settled it.
-            if is_private(interaction):
-                await redraw_copy(interaction, runtime, approval_id)
+        await decide(
+            interaction,
+            self.runtime(interaction),
+            approval_id,
+            Ballot(decision="deny", reason=reason),
+        )

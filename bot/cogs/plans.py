@@ -3,13 +3,13 @@
 import discord
 from msgspec import convert
 
-from bot.approval_cards import redraw_copy
+from bot.approval_cards import decide
 from bot.card import modal, text_field
 from bot.cards.plan import full_plan
 from bot.feature import Feature, handles
 from bot.forms import open_form
 from bot.models import Approval, Ballot, PlanDetails
-from bot.replies import is_private, reply, strings
+from bot.replies import reply, strings
 from bot.runtime import segment
 from bot.sending_back import send_back
 
@@ -17,11 +17,13 @@ from bot.sending_back import send_back
 class Plans(Feature):
     @handles("plan_start")
     async def start(self, interaction: discord.Interaction, approval_id: str) -> None:
-        await self._decide(interaction, approval_id, Ballot(decision="approve"))
+        await decide(
+            interaction, self.runtime(interaction), approval_id, Ballot(decision="approve")
+        )
 
     @handles("plan_discard")
     async def discard(self, interaction: discord.Interaction, approval_id: str) -> None:
-        await self._decide(interaction, approval_id, Ballot(decision="deny"))
+        await decide(interaction, self.runtime(interaction), approval_id, Ballot(decision="deny"))
 
     @handles("plan_text")
     async def show_text(self, interaction: discord.Interaction, approval_id: str) -> None:
@@ -39,14 +41,3 @@ class Plans(Feature):
     @handles("plan_revised")
     async def revise(self, interaction: discord.Interaction, approval_id: str) -> None:
         await send_back(interaction, self.runtime(interaction), approval_id)
-
-    async def _decide(
-        self, interaction: discord.Interaction, approval_id: str, vote: Ballot
-    ) -> None:
-        path = f"/v1/approvals/{segment(approval_id)}/decision"
-        runtime = self.runtime(interaction)
-        try:
-            await runtime.post(path, vote)
-        finally:
-            if is_private(interaction):
-                await redraw_copy(interaction, runtime, approval_id)
