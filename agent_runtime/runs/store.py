@@ -27,6 +27,7 @@ from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word,
 from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
+from agent_runtime.runs.results import Outcome
 from agent_runtime.runs.run import DEADLINES, LAND, UNFINISHED, Run
 
 QUEUE = "queue"
@@ -88,9 +89,9 @@ _SUCCESSOR = _UNFINISHED.with_only_columns(runs.c.id).where(
     runs.c.seq > select(_OWN.c.seq).where(_OWN.c.id == bindparam("run")).scalar_subquery(),
 )
 # Quotes inside a JSON string are escaped, so no summary can imitate the key.
-_SUPERSEDED = select(runs.c.id).where(
+_ENDED = select(runs.c.id).where(
     runs.c.conversation_id == bindparam("id"),
-    type_coerce(runs.c.result, LongText).contains('"outcome":"superseded"'),
+    type_coerce(runs.c.result, LongText).contains(bindparam("mark")),
 )
 _COUNT_QUEUED = select(func.count()).select_from(runs).filter_by(state="queued")
 _DELAYED = select(runs).where(runs.c.not_before.is_not(None)).filter_by(state="queued")
@@ -153,8 +154,9 @@ def has_successor(conn: Connection, run: Run) -> bool:
     return conn.execute(_SUCCESSOR, {"id": run.conversation_id, "run": run.id}).first() is not None
 
 
-def any_superseded(conn: Connection, conversation_id: str) -> bool:
-    return conn.execute(_SUPERSEDED, {"id": conversation_id}).first() is not None
+def any_ended(conn: Connection, conversation_id: str, outcome: Outcome) -> bool:
+    wanted = {"id": conversation_id, "mark": f'"outcome":"{outcome}"'}
+    return conn.execute(_ENDED, wanted).first() is not None
 
 
 def card_before(conn: Connection, run: Run, steps: Collection[str] = (LAND,)) -> Run | None:

@@ -150,7 +150,7 @@ async def explain_proposal(job: Job) -> None:
 
 async def inherit_proposals(job: Job) -> None:
     """Copies a superseded run's proposals into the report: they are no longer in the checkout."""
-    if not await job.db.read(runs.any_superseded, job.conversation.id):
+    if not await job.db.read(runs.any_ended, job.conversation.id, "superseded"):
         return
     for earlier in reversed((await job.db.read(runs.unlanded, job.run))[:-1]):
         report, known = earlier.report, job.report

@@ -72,6 +72,8 @@ def follows_a_block(conn: Connection, project: Project, run: Run) -> bool:
 
     After a conflict, a secret or a removed worker there is no choice, and any reply goes on.
     """
+    if not runs.any_ended(conn, run.conversation_id, "blocked"):
+        return False
     earlier = reversed(runs.unlanded(conn, run)[:-1])
     last = next(filter(follow_ups.took_the_files, earlier), None)
     ways = possible(project, last) if last and last.result else []
