@@ -70,13 +70,13 @@ def render(template: str, t: Translator, /, **values: Any) -> bytes:
 
 @cache
 def strings() -> Mapping[str, Mapping[str, str]]:
-    tables = tomllib.loads(_source("strings.toml"))
+    tables = tomllib.loads(_source("strings/*.toml"))
     return {f"{name}.{key}": each for name, table in tables.items() for key, each in table.items()}
 
 
 @cache
-def _source(name: str) -> str:
-    return (_TEMPLATES / name).read_text("utf-8")
+def _source(pattern: str) -> str:
+    return "\n".join(path.read_text("utf-8") for path in sorted(_TEMPLATES.glob(pattern)))
 
 
 @cache
@@ -88,7 +88,7 @@ def _policy() -> str:
         return f"'sha256-{base64.b64encode(sha256).decode()}'"
 
     return (
-        f"default-src 'none'; style-src {digest('page.css')}; script-src {digest('page.js')}; "
+        f"default-src 'none'; style-src {digest('styles/*.css')}; script-src {digest('page.js')}; "
         "img-src 'self' data:; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     )
