@@ -12,7 +12,7 @@ from agent_runtime.changes.store import ChangeRecord, Revision
 from agent_runtime.core.errors import Invalid, NotFound
 from agent_runtime.core.pages import Page
 from agent_runtime.core.sentences import say
-from agent_runtime.execution import hearing
+from agent_runtime.execution import changed_files, hearing
 from agent_runtime.execution.requests import (
     MAX_PROMPT,
     DiscordOrigin,
@@ -26,6 +26,7 @@ from agent_runtime.runs import approvals, visibility, votes
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import LandDetails, details_of
 from agent_runtime.runs.run import Run
+from agent_runtime.web import downloads
 from agent_runtime.workflows.landing import decisions, override, waivers
 from agent_runtime.workflows.landing.waivers import Waived
 from agent_runtime.workflows.planning import starting
@@ -77,6 +78,18 @@ async def get_diff_since_last(runtime: TheRuntime, approval: VisibleApproval) ->
         run = await runtime.db.read(runs.get, approval.run_id)
         patch = await runtime.patch(run, since=details.since_last.tree)
     return Response(patch, media_type="text/x-diff")
+
+
+@router.get("/approvals/{approval_id}/files/{path:path}", **responds_with("*/*"))
+async def get_card_file(
+    runtime: TheRuntime, approval: VisibleApproval, path: str, side: changed_files.Side = "after"
+) -> Response:
+    """A file that a `land` card changes: at its base, in its tree, or in the revision before."""
+    if approval.kind != "land":
+        raise NotFound(say("refusal.no_card"))
+    revision = await runtime.db.read(changes.revision_for, approval)
+    content = await changed_files.of_card(runtime, approval.project, revision, path, side)
+    return downloads.from_memory(path, content)
 
 
 @router.post("/approvals/{approval_id}/edit")

@@ -75,7 +75,7 @@ class Patches:
         edits = await trees.edits(repository.git, request.base, request.tree)
         sides = [side for edit in edits if edit.lines is None for side in (edit.old, edit.new)]
         contents = await trees.contents(repository.git, [s for s in sides if s.has_content])
-        return await asyncio.to_thread(_changes_any, mask, contents)
+        return await asyncio.to_thread(holds_secret, mask, contents)
 
     def _keep(self, request: _Request, task: asyncio.Task[bytes]) -> None:
         del self._making[request]
@@ -94,5 +94,5 @@ def _decoded(patch: bytes) -> str:
     return _CUT_WORD.sub(rb"\1\2", patch).decode(errors="surrogateescape")
 
 
-def _changes_any(mask: Callable[[str], str], contents: list[bytes]) -> bool:
+def holds_secret(mask: Callable[[str], str], contents: list[bytes]) -> bool:
     return any(mask(text) != text for content in contents for text in leaks.readings(content))

@@ -8,6 +8,7 @@ import unicodedata
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
@@ -66,6 +67,18 @@ async def all_files(storage: Storage, request: Request, run: Run) -> Response:
         await asyncio.to_thread(_pack, sources, archive, storage.scratch)
     name = WriteOptions.of(run).topic if run.kind == "write" else run.id
     return _file_response(request, archive, f"{name}.zip", key)
+
+
+def from_memory(path: str, content: bytes) -> Response:
+    name = quote(PurePosixPath(path).name, safe="")
+    headers = {**_HEADERS, "Content-Disposition": f"attachment; filename*=utf-8''{name}"}
+    return Response(content, headers={**headers, "Content-Type": _inert_type(path)})
+
+
+def _inert_type(path: str) -> str:
+    """Only an image is named as what it is: a repository's script must not pass for ours."""
+    kind = media_type(path)
+    return kind if kind.startswith("image/") else "application/octet-stream"
 
 
 def _files_of(run: Run) -> Sequence[Artifact]:

@@ -114,6 +114,12 @@ async def edits(git: Git, old: str, new: str) -> list[Edit]:
     return found
 
 
+async def changed_paths(git: Git, old: str, new: str) -> dict[str, str]:
+    """Each path that differs, by its `printable` name."""
+    output = await git.run("diff-tree", "-r", "-z", "--no-renames", "--name-only", old, new)
+    return {printable(path): path for path in os.fsdecode(output).split("\0")[:-1]}
+
+
 async def renames(git: Git, old: str, new: str) -> list[Rename]:
     """For people to read. Nothing is judged or merged by them."""
     output = await git.run("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--numstat", old, new)
@@ -149,6 +155,13 @@ class Listing:
 
 async def entries(git: Git, tree: str, *, mode: str = r"\d+") -> list[Entry]:
     return (await Listing.of(git, tree)).entries(mode=mode)
+
+
+async def entry(git: Git, tree: str, path: str) -> Entry | None:
+    """What is at exactly this path, unless it is a folder. Links are not followed."""
+    output = await git.run("ls-tree", "-z", tree, "--", f":(literal){path}")
+    found = Listing(os.fsdecode(b"\0" + output)).entries(mode=r"1\d+")
+    return found[0] if found else None
 
 
 async def sizes(git: Git, blobs: list[Entry]) -> list[int]:
