@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
-from sqlalchemy import Column, Connection, Index, bindparam, select
+from sqlalchemy import Column, Connection, Index, bindparam, select, type_coerce
 
 from agent_runtime.core import events
 from agent_runtime.core.config import AgentChoice, EngineName
@@ -14,6 +14,7 @@ from agent_runtime.core.schema import (
     Instant,
     Json,
     Key,
+    LongText,
     Record,
     Serial,
     Word,
@@ -188,6 +189,15 @@ def get(conn: Connection, conversation_id: str) -> Conversation:
 def in_thread(conn: Connection, thread_id: str) -> Conversation | None:
     row = conn.execute(_BY_THREAD, {"id": thread_id}).first()
     return Conversation.model_validate(row) if row else None
+
+
+def guild_of(conn: Connection, project: str, channel_id: str) -> str | None:
+    """The Discord server of a channel in which the project has had a conversation."""
+    stored = type_coerce(conversations.c.place, LongText)
+    there = stored.contains(f'"channel_id":"{channel_id}"') & stored.contains('"guild_id":"')
+    query = select(conversations.c.place).filter_by(project=project).where(there)
+    found = conn.scalar(query.order_by(conversations.c.seq.desc()).limit(1))
+    return Place.model_validate(found).guild_id if found else None
 
 
 def child(conn: Connection, parent_id: str, mode: Mode, worker: str | None) -> Conversation | None:
