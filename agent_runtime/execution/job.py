@@ -183,7 +183,6 @@ class Job:
             transcript.append(path, type, **self.runtime.masked(fields))
         except OSError as error:
             self.abort(disk_failure(error))
-        self.db.signals.wake([transcript.topic(self.run.id)])
 
     def show(self, line: Sentence | str) -> None:
         """Adds a line to the live status."""

@@ -10,10 +10,6 @@ from agent_runtime.core.sentences import Sentence, say
 MAX_BYTES = 32 * 2**20
 
 
-def topic(run_id: str) -> str:
-    return f"transcript:{run_id}"
-
-
 def append(path: Path, type: str, **fields: Any) -> None:
     with path.open("ab") as file:
         if (size := file.tell()) > MAX_BYTES:

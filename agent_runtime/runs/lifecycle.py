@@ -164,10 +164,7 @@ def _announce(conn: Connection, approval: Approval) -> Run | None:
     """Announces the approval's new state. Returns the parked run that it decides, if any."""
     run = store.get(conn, approval.run_id) if approval.run_id else None
     approvals.announce(conn, approval, run)
-    if run is None:
-        return None
-    if approval.state == "pending":
-        notify(conn, store.topic(run.id))  # Its page shows whose approval is missing.
+    if run is None or approval.state == "pending":
         return None
     refresh_state(conn, run)
     return run if run.parked and approval.kind not in ("command", "host") else None

@@ -14,7 +14,7 @@ from fastapi import Request, Response
 
 from agent_runtime.core.sentences import Language, Sentence
 from agent_runtime.core.view import WORKSPACE
-from agent_runtime.web import text
+from agent_runtime.web import live, text
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -106,7 +106,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(source=_source, workspace=WORKSPACE)
+    environment.globals.update(source=_source, workspace=WORKSPACE, build=live.version(_policy()))
     environment.filters.update(
         exact=text.exact, plain=text.plain, prose=text.prose, headline=text.headline
     )

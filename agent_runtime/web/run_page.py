@@ -1,17 +1,18 @@
 """A run's page, and what it fetches."""
 
 import asyncio
+import json
+from contextlib import suppress
 
 from fastapi import APIRouter, Response
-from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection
 
 from agent_runtime.changes import store as changes
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.runs import approvals, plans, votes
 from agent_runtime.runs.run import Run
-from agent_runtime.web import diffs, live, rendering, timeline
-from agent_runtime.web.visits import Visit, number, signed
+from agent_runtime.web import diffs, entries, live, rendering, timeline
+from agent_runtime.web.visits import Visit, signed
 from approval_store import Approval
 
 router = APIRouter(include_in_schema=False)
@@ -19,27 +20,26 @@ router = APIRouter(include_in_schema=False)
 
 @signed(router, "run")
 async def run_page(visit: Visit) -> Response:
-    runtime, run = visit.runtime, await visit.run()
-    entries, offset, skipped = await asyncio.to_thread(live.tail, runtime, run.id)
-    try:
-        diff = await asyncio.to_thread(diffs.parse, await runtime.patch(run))
-    except SimdeongError:
-        diff = None  # Its snapshot is gone, and the rest of the run is still worth reading.
+    runtime, run, seen = visit.runtime, await visit.run(), visit.seen or live.Seen()
     card, revision = await runtime.db.read(_last_card, run)
-    return await visit.show(
-        "run",
-        run=run,
-        state=await runtime.db.read(live.state_of, run),
-        card=card and await runtime.db.read(votes.with_missing, runtime.config, card),
-        revision=revision,
-        plans=await runtime.db.read(plans.shown_with, run),
-        report=run.result or run.report,
-        diff=diff,
-        entries=entries,
-        offset=offset,
-        skipped=skipped,
-        moments=await runtime.db.read(timeline.of_run, run.id),
-    )
+    values = {
+        "run": run,
+        "card": card and await runtime.db.read(votes.with_missing, runtime.config, card),
+        "revision": revision,
+        "plans": await runtime.db.read(plans.shown_with, run),
+        "report": run.result or run.report,
+        "moments": await runtime.db.read(timeline.of_run, run.id),
+    }
+    added, offset, skipped = await asyncio.to_thread(entries.tail, runtime, run.id, seen.offset)
+    # All that the section of changes is drawn from. The step and the ending decide its masking.
+    source = live.version(run.diff, run.step, run.result and run.result.code, revision)
+    unseen = {"entries": added, "skipped": skipped, "has_entries": seen.offset > 0}
+    unseen |= {"diff": None, "has_diff": source == seen.diff}
+    if source != seen.diff:
+        # If its snapshot is gone, the rest of the run is still worth reading.
+        with suppress(SimdeongError):
+            unseen["diff"] = await asyncio.to_thread(diffs.parse, await runtime.patch(run))
+    return await visit.show_changes("run", live.Seen(diff=source, offset=offset), values, unseen)
 
 
 def _last_card(conn: Connection, run: Run) -> tuple[Approval | None, changes.Revision | None]:
@@ -53,14 +53,11 @@ def _last_card(conn: Connection, run: Run) -> tuple[Approval | None, changes.Rev
 
 @signed(router, "run", "/live")
 async def run_live(visit: Visit) -> Response:
-    request, run = visit.request, await visit.run()
-    offset = number(request.headers.get("last-event-id") or request.query_params.get("offset"))
-    state = request.query_params.get("state", "")
-    stream = live.follow(
-        visit.runtime, run.id, state, offset or 0, visit.expires, rendering.translator_for(request)
-    )
-    headers = {**rendering.PRIVATE, "X-Accel-Buffering": "no"}
-    return StreamingResponse(stream, headers=headers, media_type="text/event-stream")
+    """A page from an earlier release listens here, and adds `entries` to its transcript as HTML."""
+    words = rendering.translator_for(visit.request)("stale.upgraded")
+    reload = f'<li class="gap">{words}<meta http-equiv="refresh" content="0"></li>'
+    event = f"event: entries\ndata: {json.dumps(reload)}\n\n"
+    return Response(event, headers=rendering.PRIVATE, media_type="text/event-stream")
 
 
 @signed(router, "run", "/patch")

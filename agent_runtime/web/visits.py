@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,7 +14,7 @@ from agent_runtime.execution import links
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
-from agent_runtime.web import rendering
+from agent_runtime.web import live, rendering
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,30 @@ class Visit:
         if name not in self.runtime.config.projects:
             raise NotFound("This project is no longer in the config.")
 
+    @property
+    def seen(self) -> live.Seen | None:
+        """What the browser has already. None unless an open page is asking what has changed."""
+        header = self.request.headers.get(live.HEADER)
+        return None if header is None else live.Seen.parse(header)
+
     async def show(self, template: str, **values: Any) -> Response:
+        """A page that has a `data-part` element stays up to date with these values."""
+        return await self.show_changes(template, live.Seen(), values, {})
+
+    async def show_changes(
+        self, template: str, marks: live.Seen, values: dict[str, Any], unseen: dict[str, Any]
+    ) -> Response:
+        """For a page with values that are too large to compare. `marks` stands for the `unseen`."""
+
         def draw() -> Response:
-            shown = self.runtime.masked(values)
+            polled = self.seen is not None
+            seen = replace(marks, version=live.version(values)) if polled else marks
+            if seen == self.seen:
+                return Response(status_code=204, headers=rendering.PRIVATE)
+            shown = self.runtime.masked(values | unseen)
             expires = datetime.fromtimestamp(self.expires, UTC)
-            return rendering.page(self.request, template, link=self.link, expires=expires, **shown)
+            own = {"link": self.link, "expires": expires, "seen": seen, "polled": polled}
+            return rendering.page(self.request, template, **own, **shown)
 
         return await asyncio.to_thread(draw)
 

@@ -52,9 +52,6 @@ def test_the_page_tells_a_runs_story_without_its_secrets(site, visitor):
     assert "거절됨" in visitor.get(url, headers={"Accept-Language": "ko-KR"}).text
     assert "+FEE = 22" in visitor.get(f"{url}/patch").text
     assert "Raised it." in visitor.get(f"{url}/transcript").text
-    for offset in ("0", "7", "9" * 18, "x"):
-        stream = visitor.get(f"{url}/live", params={"offset": offset}).text
-        assert stream.endswith("event: state\ndata: finished\n\n")
 
 
 def section(page, name):

@@ -3,7 +3,8 @@ import re
 import pytest
 
 from agent_runtime.execution import transcript
-from agent_runtime.web import live, rendering
+from agent_runtime.web import entries as shown
+from agent_runtime.web import rendering
 from tests.support.idle_runtime import idle_runtime
 
 
@@ -14,18 +15,18 @@ async def runtime(tmp_path):
         yield idle
 
 
-@pytest.mark.parametrize(("count", "width"), [(live.MAX_ENTRIES + 5, 1), (30, 100_000)])
+@pytest.mark.parametrize(("count", "width"), [(shown.MAX_ENTRIES + 5, 1), (30, 100_000)])
 def test_a_long_transcript_shows_its_end_and_goes_on_from_there(runtime, count, width):
     path = runtime.storage.transcript("run")
     for n in range(count):
         transcript.append(path, "output", text="한" * width, n=n)
 
-    entries, offset, skipped = live.tail(runtime, "run")
+    entries, offset, skipped = shown.tail(runtime, "run")
     assert (skipped, entries[-1]["n"]) == (True, count - 1)
     assert len(entries) < count
 
     transcript.append(path, "message", text="next")
-    entries, _, skipped = live.tail(runtime, "run", offset)
+    entries, _, skipped = shown.tail(runtime, "run", offset)
     assert ([entry["text"] for entry in entries], skipped) == (["next"], False)
 
 
