@@ -130,10 +130,12 @@ def _search_database(
     """Searches without a role check: access to the database shows every project anyway."""
     from agent_runtime.core.config import load_config
     from agent_runtime.core.pages import Window
+    from agent_runtime.core.secrets import Secrets
     from agent_runtime.features.search.query import search
 
     config = load_config(path)
     if project is not None and project not in config.projects:
         raise NotFound(f"There is no project {project!r}. There are: {', '.join(config.projects)}.")
     projects = [project] if project else list(config.projects)
-    return with_database(config, lambda db: db.read(search, projects, query, Window(cursor, limit)))
+    secrets, window = Secrets(config.own_secrets, config.secret_patterns), Window(cursor, limit)
+    return with_database(config, lambda db: db.read(search, secrets, projects, query, window))

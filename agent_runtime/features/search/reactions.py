@@ -28,7 +28,7 @@ LONGEST_PART = 24_000
 def index_run(conn: Connection, runtime: Runtime, event: RunFinished) -> None:
     run, result = event.run, event.result
     if run.kind != "handoff":
-        _add(conn, runtime, event, "run", run.id, _run_text(run), run.place, result.outcome)
+        _add(conn, runtime, event, "run", run.id, run_text(run), run.place, result.outcome)
     elif result.outcome == "succeeded":
         _add(conn, runtime, event, "summary", run.id, result.summary, run.place)
 
@@ -67,14 +67,16 @@ def _add(
     store.add(conn, Entry(id=id, kind=kind, title=title, text=text, **about))
 
 
-def _run_text(run: Run) -> str:
-    assert run.result
-    files = (*run.result.changed_files, *(each.path for each in run.result.artifacts))
+def run_text(run: Run) -> str:
+    """What a run is found by: so far, if it is unfinished."""
+    found = run.result or run.report
+    files = (*found.changed_files, *(each.path for each in found.artifacts))
     # A denied or stopped run's result holds the cause, so add the agent's own summary too.
-    summaries = dict.fromkeys(filter(None, (run.report.summary, run.result.summary)))
+    summaries = dict.fromkeys(filter(None, (run.report.summary, found.summary)))
     # The prompt of a callback's turn was written by the runtime, and is not worth indexing.
     asked = "" if run.kind == "chat" and run.parent_id else run.prompt
-    parts = (asked, *(f"→ {each}" for each in summaries), " ".join(files), run.result.commit)
+    commit = " ".join(filter(None, (found.commit, found.title)))
+    parts = (asked, *(f"→ {each}" for each in summaries), " ".join(files), commit)
     return "\n".join(part[:LONGEST_PART] for part in parts if part)
 
 

@@ -27,7 +27,7 @@ async def search_memory(
         roles.require_visible(runtime.config, caller, project, "project")
 
     def worded(conn: Connection) -> Page[Hit]:
-        found = query.search(conn, projects, q, window)
+        found = query.search(conn, runtime.secrets, projects, q, window)
         hits = [_with_place(conn, wording.with_sentence(conn, hit)) for hit in found.items]
         return Page(items=hits, next_cursor=found.next_cursor)
 

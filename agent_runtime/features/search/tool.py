@@ -14,7 +14,8 @@ class Search(BaseModel):
 
 async def _search_memory(job: Job, asked: Search) -> str:
     window = Window(int(asked.cursor) if asked.cursor else None, 8)
-    found = await job.db.read(query.search, [job.run.project], asked.query, window, 1500)
+    secrets, projects = job.runtime.secrets, [job.run.project]
+    found = await job.db.read(query.search, secrets, projects, asked.query, window, 1500)
     return query.as_text(found)
 
 

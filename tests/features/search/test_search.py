@@ -8,6 +8,7 @@ import pytest
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.pages import Window
 from agent_runtime.core.schema import now
+from agent_runtime.core.secrets import Secrets
 from agent_runtime.features.search import index, store
 from agent_runtime.features.search import query as search
 from agent_runtime.features.search.tokenizer import Query
@@ -62,7 +63,7 @@ async def fill_block(db):
 async def found(db, typed, projects=("payments",), limit=50):
     names, cursor = [], None
     while True:
-        page = await db.read(search.search, projects, typed, Window(cursor, limit))
+        page = await db.read(search.search, Secrets(), projects, typed, Window(cursor, limit))
         names += [hit.id for hit in page.items]
         if page.next_cursor is None:
             return names
@@ -111,7 +112,7 @@ async def test_a_block_that_was_cut_short_is_finished_later(db, monkeypatch):
 
 async def test_a_snippet_shows_the_match_in_a_long_text(db):
     await db.transact(keep, {"long": "log line\n" * 500 + "원인은 타임아웃" + " tail" * 500})
-    (hit,) = (await db.read(search.search, ["payments"], "타임아웃", Window())).items
+    (hit,) = (await db.read(search.search, Secrets(), ["payments"], "타임아웃", Window())).items
     assert "원인은 타임아웃" in hit.snippet
     assert (hit.snippet[0], hit.snippet[-1], len(hit.snippet) < 410) == ("…", "…", True)
 
