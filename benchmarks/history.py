@@ -12,6 +12,7 @@ from agent_runtime.core.events import events
 from agent_runtime.core.schema import now
 from agent_runtime.features.search import index
 from agent_runtime.features.search.store import BLOCK, Entry, entries
+from agent_runtime.runs.labels import run_labels
 from agent_runtime.runs.store import runs
 from approval_store.tables import approvals, audit
 from tests.support.databases import plain_engine
@@ -36,6 +37,13 @@ def multiply(site: Installation, run: dict[str, Any], copies: int) -> None:
                 f" FROM copy CROSS JOIN {table.name} WHERE {column} = :value",
                 {"copies": copies, "value": value},
             )
+        original = select(runs.c.seq).filter_by(id=run["id"]).scalar_subquery()
+        labelled = (
+            select(runs.c.seq, run_labels.c.facet, run_labels.c.value, run_labels.c.project)
+            .join_from(run_labels, runs, runs.c.id.startswith(f"{run['id']}-"))
+            .where(run_labels.c.run_seq == original)
+        )
+        conn.execute(run_labels.insert().from_select(run_labels.columns.keys(), labelled))
 
 
 def remember(site: Installation, count: int) -> None:

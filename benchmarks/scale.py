@@ -31,6 +31,8 @@ REQUESTS = {
         "/v1/runs?state=running",
         "/v1/runs?kind=write",
         "/v1/runs?worker=kms-api",
+        "/v1/runs?outcome=failed",
+        "/v1/runs?outcome=landed&worker=wallet-api&requester=token:member",
         "/v1/runs?conversation_id={conversation_id}",
         "/v1/approvals",
         "/v1/approvals?project=quiet",

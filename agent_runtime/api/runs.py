@@ -3,7 +3,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Query, Response
 from sqlalchemy import Connection
 
 from agent_runtime.callbacks import receipts
@@ -31,7 +31,8 @@ from agent_runtime.http.access import (
 from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import idempotency, store
+from agent_runtime.runs import idempotency, listing, store
+from agent_runtime.runs.listing import OutcomeFilter, RunFilter
 from agent_runtime.runs.run import Kind, NamedBranch, Run, State
 from agent_runtime.workflows import actions, usage_limits
 
@@ -92,15 +93,27 @@ async def list_runs(
     parent_id: str | None = None,
     state: State | None = None,
     kind: Kind | None = None,
-    worker: str | None = None,
+    worker: Annotated[str | None, Query(description="Any worker of a joint change.")] = None,
+    outcome: Annotated[
+        OutcomeFilter | None, Query(description="`landed` is `succeeded` with a commit.")
+    ] = None,
+    requester: Annotated[str | None, Query(description="A person's `id`.")] = None,
 ) -> Page[Run]:
     """Newest first. A conversation includes its children; hand-offs show only if asked for."""
     require_kind(kind, runtime.kinds)
 
     def listed(conn: Connection) -> Page[Run]:
         family = None if conversation_id is None else conversations.family(conn, conversation_id)
-        equal = {"parent_id": parent_id, "state": state, "worker": worker, "kind": kind}
-        return store.listed(conn, window, conversation_id=family, **equal, project=projects)
+        wanted = RunFilter(
+            conversation_ids=family,
+            parent_id=parent_id,
+            state=state,
+            kind=kind,
+            outcome=outcome,
+            requester=requester,
+            worker=worker,
+        )
+        return listing.listed(conn, window, projects, wanted)
 
     return await runtime.db.read(listed)
 

@@ -16,7 +16,6 @@ from sqlalchemy import (
     func,
     literal,
     select,
-    true,
     type_coerce,
 )
 
@@ -26,6 +25,7 @@ from agent_runtime.core.pages import Page, Window, each, page, scan
 from agent_runtime.core.schema import Id, Instant, Json, LongText, Serial, Word, table
 from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
+from agent_runtime.runs import labels
 from agent_runtime.runs.events import ON_ENTERING, RunCreated, RunEvent, RunProgressed
 from agent_runtime.runs.results import Outcome
 from agent_runtime.runs.run import DEADLINES, LAND, UNFINISHED, Run
@@ -75,6 +75,7 @@ runs = table(
 
 _INSERT = runs.insert()
 _BY_ID = select(runs).where(runs.c.id == bindparam("id"))
+_SEQ = _BY_ID.with_only_columns(runs.c.seq)
 _UNFINISHED = (
     select(runs)
     .where(
@@ -105,7 +106,7 @@ def topic(run_id: str) -> str:
 
 
 def add(conn: Connection, run: Run) -> None:
-    conn.execute(_INSERT, dict(run))
+    labels.add(conn, conn.execute(_INSERT, dict(run)).lastrowid, run)
     _announce(conn, RunCreated(run))
 
 
@@ -174,12 +175,6 @@ def latest(
     return [Run.model_validate(row) for row in rows]
 
 
-def listed(conn: Connection, window: Window, /, **equal: object) -> Page[Run]:
-    """Newest first. Session hand-offs are left out, unless `kind` asks for them."""
-    shown = true() if equal.get("kind") else runs.c.kind != "handoff"
-    return page(conn, runs, window, each(Run), shown, **equal)
-
-
 def finished_since(conn: Connection, conversation_id: str, since: datetime) -> list[Run]:
     return find(conn, runs.c.finished_at >= since, conversation_id=conversation_id)
 
@@ -229,6 +224,8 @@ def update(conn: Connection, run: Run, /, **changes: Any) -> Run:
     if not conn.execute(_UPDATE, {"run": run.id, "was": run.state, **changes}).rowcount:
         raise Conflict(say("refusal.run_moved_on", state=run.state))
     changed = run.model_copy(update=changes)
+    if labels.of(changed) != labels.of(run):
+        labels.replace(conn, conn.execute(_SEQ, {"id": run.id}).scalar_one(), changed)
     if changed.state != run.state:
         _announce(conn, ON_ENTERING[changed.state](changed))
     elif any(getattr(changed, shown) != getattr(run, shown) for shown in _PROGRESS):

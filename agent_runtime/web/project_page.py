@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from agent_runtime.core.pages import Window
-from agent_runtime.runs import store as runs
+from agent_runtime.runs import listing
 from agent_runtime.web.visits import Visit, number, signed
 
 router = APIRouter(include_in_schema=False)
@@ -15,7 +15,9 @@ _RUNS_A_PAGE = 30
 async def project_page(visit: Visit) -> Response:
     visit.require_project(visit.subject)
     window = Window(number(visit.request.query_params.get("cursor")), _RUNS_A_PAGE)
-    found = await visit.runtime.db.read(runs.listed, window, project=visit.subject)
+    found = await visit.runtime.db.read(
+        listing.listed, window, [visit.subject], listing.RunFilter()
+    )
     return await visit.show(
         "project",
         project=visit.subject,
