@@ -48,16 +48,13 @@ class WarmUp(BaseModel):
     started. `skipped`: nothing is done now, which costs a later run only time."""
 
 
-def with_branch(conn: Connection, conversation: Conversation) -> WithBranch:
-    rows = branches.find(conn, conversation_id=branches.thread_of(conversation))
-    made = (row for row in reversed(rows) if row.tip)
-    return WithBranch(
-        **dict(conversation), branch=max(made, key=lambda row: row.current, default=None)
-    )
+def with_branches(conn: Connection, listed: list[Conversation]) -> list[WithBranch]:
+    shown = branches.shown_for(conn, {branches.thread_of(one) for one in listed})
+    return [WithBranch(**dict(one), branch=shown.get(branches.thread_of(one))) for one in listed]
 
 
 def with_sessions(conn: Connection, conversation_id: str) -> WithSessions:
-    shown = with_branch(conn, store.get(conn, conversation_id))
+    (shown,) = with_branches(conn, [store.get(conn, conversation_id)])
     return WithSessions(**dict(shown), sessions=sessions.history(conn, conversation_id))
 
 
@@ -73,7 +70,7 @@ async def list_conversations(
 
     def listed(conn: Connection) -> ConversationPage:
         found = page(conn, conversations, window, each(Conversation), **equal)
-        items = [with_branch(conn, conversation) for conversation in found.items]
+        items = with_branches(conn, found.items)
         return ConversationPage(items=items, next_cursor=found.next_cursor)
 
     return await runtime.db.read(listed)

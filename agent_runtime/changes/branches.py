@@ -127,6 +127,13 @@ def find(conn: Connection, /, **equal: Any) -> list[Branch]:
     return [Branch.model_validate(row) for row in conn.execute(query)]
 
 
+def shown_for(conn: Connection, threads: Collection[str]) -> dict[str, Branch]:
+    """By thread: the branch that it works on, or else the last one that it landed on."""
+    made = branches.c.conversation_id.in_(threads), branches.c.tip.is_not(None)
+    rows = conn.execute(select(branches).where(*made).order_by(branches.c.current, branches.c.seq))
+    return {row.conversation_id: Branch.model_validate(row) for row in rows}
+
+
 def with_open_pull_request(conn: Connection, projects: Collection[str]) -> list[Branch]:
     """Oldest first."""
     wanted = branches.c.pull_request.is_not(None), branches.c.project.in_(projects)
