@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from agent_runtime.cli.checks.findings import as_text, failures
+from agent_runtime.cli.checks.findings import as_text, failures, once_each
 from agent_runtime.cli.options import ConfigPath
 
 app = typer.Typer()
@@ -52,10 +52,11 @@ def doctor(
 
             found += asyncio.run(environments.check(loaded, _announce))
         mask = Secrets(loaded.own_secrets).mask
-        found = [replace(each, message=mask(each.message)) for each in found]
+        found = [replace(each, message=mask(each.message)) for each in once_each(found)]
     failed = failures(found)
     if as_json:
-        report = {"ok": not failed, "checks": [asdict(each) for each in found]}
+        checks = [{k: v for k, v in asdict(each).items() if k != "cause"} for each in found]
+        report = {"ok": not failed, "checks": checks}
         print(json.dumps(report, ensure_ascii=False, indent=2))
     else:
         print(as_text(found))

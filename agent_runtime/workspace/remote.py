@@ -54,7 +54,7 @@ _SERVER_FAULT = re.compile(
     r"|unable to migrate objects.*)\)$"
 )
 # Access is denied before any ref is discussed, so only the transport's message tells of it.
-_NO_ACCESS = re.compile(
+NO_ACCESS = re.compile(
     r"(?i)(returned error:|HTTP) 4(?!08|25|29)\d\d|authentication failed|could not read username"
     r"|could not read password|permission\b.*\bdenied|access denied|host key verification failed"
     r"|not allowed to|read[ -]only|repository.* not found|does not appear to be a git repository"
@@ -168,7 +168,7 @@ class Remote:
         """Runs a command that reaches the source, and again if a refused token has a successor."""
         variables = await self.variables()
         output = await Git(git.folder, variables).attempt(*arguments)
-        denied = output.status and _NO_ACCESS.search(output.stderr)
+        denied = output.status and NO_ACCESS.search(output.stderr)
         if denied and (renewed := await self.variables(refused=True)) != variables:
             return await Git(git.folder, renewed).attempt(*arguments)
         return output
@@ -179,7 +179,7 @@ def _push_error(branch: str, output: Output, *, is_main: bool) -> PushRefused | 
     if rejected := _REJECTED.search(output.stdout.decode(errors="replace")):
         said, refused = f"{output.stderr}\n{rejected[1]}", not _SERVER_FAULT.search(rejected[1])
     else:
-        said, refused = output.stderr, bool(_NO_ACCESS.search(output.stderr))
+        said, refused = output.stderr, bool(NO_ACCESS.search(output.stderr))
     said = without_credentials(said)
     if not refused:
         return Unavailable(say("git_error.push.later", branch=branch, cause=_git_said(said)))

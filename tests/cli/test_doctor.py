@@ -109,6 +109,17 @@ def test_the_forge_is_asked_whether_it_would_open_a_pull_request(install, guild)
         assert (hub.pulls, site.origin.branches()) == ({}, ["main"])
 
 
+def test_a_bad_token_is_one_fault(install, guild):
+    with github() as hub:
+        project = {"land": "pull_request", "github": hub.settings, "repo": hub.git_url}
+        site = install(started=False, project=project, env={"GITHUB_TOKEN": "an-expired-token"})
+        hub.origin, hub.token = site.origin, "another"
+        mentions(examine(site, guild), "Bad credentials")
+
+        site.configure({"projects": {"payments": {"land": "branch"}}})  # The forge is not asked.
+        mentions(examine(site, guild), "git ls-remote failed")
+
+
 def test_a_signature_is_tried(install, guild, tmp_path, monkeypatch):
     with git_account() as account:
         site = install(started=False, env={"HOME": str(account.home)})

@@ -1,7 +1,7 @@
 """What a check found, and how it is shown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,8 @@ class Finding:
     status: Literal["ok", "warning", "failed"]
     message: str
     remedy: str | None = None
+    cause: str | None = None
+    """Names a fault that another check can run into too. It is not shown."""
 
 
 def ok(check: str, message: str) -> Finding:
@@ -32,6 +34,17 @@ def from_error(check: str, error: object, otherwise: str) -> Finding:
     """Splits an error into its first sentence and its remedy. `otherwise` is the default remedy."""
     message, *remedy = re.split(r"(?<=\.) (?=[A-Z])", str(error), maxsplit=1)
     return failed(check, message, remedy[0] if remedy else otherwise)
+
+
+def token_of(project: str) -> str:
+    """The `cause` of what fails for want of a good token for this project's forge."""
+    return f"token:{project}"
+
+
+def once_each(findings: Sequence[Finding]) -> list[Finding]:
+    """Of findings with one cause, only those of the last check, which is the most particular."""
+    last = {each.cause: each.check for each in findings}
+    return [each for each in findings if not each.cause or each.check == last[each.cause]]
 
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:

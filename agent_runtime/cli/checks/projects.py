@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from agent_runtime.cli.checks.findings import Finding, failed, ok, warning
+from agent_runtime.cli.checks.findings import Finding, failed, ok, token_of, warning
 from agent_runtime.cli.checks.machine import uses_discord
 from agent_runtime.core.config import Config, Project
-from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.errors import ConfigError, SimdeongError
 from agent_runtime.execution.renaming import Stranded
 from agent_runtime.forges.credentials import Credentials
 from agent_runtime.policy.roles import approver_roles
 from agent_runtime.workspace import git as plumbing
 from agent_runtime.workspace.git import Git, without_credentials
-from agent_runtime.workspace.remote import Remote
+from agent_runtime.workspace.remote import NO_ACCESS, Remote
 
 
 async def check(config: Config) -> list[Finding]:
@@ -53,7 +53,10 @@ async def _repository(config: Config, name: str, project: Project) -> list[Findi
             # A dry run tests push access and changes nothing. A deletion needs no local commit.
             await git.run("push", "--dry-run", "--", project.repo, ":refs/heads/simdeong/doctor")
         except SimdeongError as error:
-            return [failed("git", f"{shown}: {error}", f"{remedy} It must also be able to push.")]
+            fault = failed("git", f"{shown}: {error}", f"{remedy} It must also be able to push.")
+            is_refused = isinstance(error, ConfigError) or NO_ACCESS.search(str(error))
+            with_token = remote.credentials.site_of(project.repo)
+            return [replace(fault, cause=token_of(name)) if is_refused and with_token else fault]
     return faults or [ok("git", f"{shown} has {project.branch}, and takes pushes.")]
 
 
