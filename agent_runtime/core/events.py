@@ -99,6 +99,11 @@ def of_run(conn: Connection, run_id: str, *, without: Collection[str]) -> list[E
     return [Event.model_validate(row) for row in conn.execute(query.order_by(events.c.id))]
 
 
+def of_conversation(conn: Connection, conversation_id: str, type: str) -> list[Event]:
+    query = select(events).filter_by(conversation_id=conversation_id, type=type)
+    return [Event.model_validate(row) for row in conn.execute(query.order_by(events.c.id))]
+
+
 def older_than(conn: Connection, cutoff: datetime, kept_runs: Select[str], limit: int) -> list[int]:
     """The ids of old events, except the newest: without it, ids would restart at 1."""
     old = select(events.c.id).where(

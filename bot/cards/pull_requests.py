@@ -27,6 +27,8 @@ def notice(
     if (key := f"pull.{event}") not in t:
         return Card(t("notice.unknown", code=plain(event)))
     text = t(key, pull=name_of(pull), count=len(feedback), cause=plain(cause, 600))
+    if event == "conflicting" and not pull.conflicting:
+        return Card(f"-# {t('pull.conflicted', pull=name_of(pull))}")
     if event == "conflicting":
         update = button(t("pull.update"), f"update:{pull.branch_id}", ButtonStyle.primary)
         return Card(text, [update])

@@ -52,7 +52,11 @@ def test_a_strangers_comment_is_offered_fixed_and_answered_in_korean(team):
     hub.status(hub.current(1).commit, "failure", url="https://ci.example/1>) @here")
     assert "ci.example" not in team.wait_for(thread, "CI가 실패했습니다")["content"]
     site.origin.commit({"wallet-api/app.py": "FEE = 'theirs'\n"})
-    assert verbs(team.wait_for(thread, "브랜치와 충돌합니다")) == ["update"]
+    notice = team.wait_for(thread, "브랜치와 충돌합니다")
+    assert verbs(notice) == ["update"]
+    site.origin.commit({"wallet-api/app.py": site.origin.read("wallet-api/app.py", "main~") + "\n"})
+    assert team.wait_for(thread, "충돌이 있었지만")["id"] == notice["id"]
+    assert verbs(notice) == []
 
     hub.token = "another"
     team.wait_for(thread, "상태를 확인할 수 없습니다")

@@ -13,7 +13,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.features.pull_requests import offers, people, reading, store, threads
+from agent_runtime.features.pull_requests import offers, people, reading, showing, store, threads
 from agent_runtime.features.pull_requests.events import (
     CiFailing,
     PullClosed,
@@ -76,6 +76,8 @@ def _record_state(conn: Connection, before: FollowedPull, seen: PullRequest) -> 
         events.append(conn, _ON_BECOMING[pull.state](pull))
     if pull.conflicting and not before.conflicting and not threads.only_reads(conn, pull):
         events.append(conn, PullConflicting(pull))
+    elif before.conflicting and not pull.conflicting:
+        showing.end_conflict(conn, pull)
     return pull
 
 

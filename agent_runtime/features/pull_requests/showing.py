@@ -4,13 +4,16 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
+from agent_runtime.core import events
 from agent_runtime.deliveries import discord
+from agent_runtime.deliveries import store as deliveries
 from agent_runtime.deliveries.payloads import PullOfferPayload, PullRequestPayload
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.pull_requests import threads
 from agent_runtime.features.pull_requests.events import (
     FeedbackOffered,
     PullClosed,
+    PullConflicting,
     PullEvent,
     PullMerged,
     PullReopened,
@@ -39,6 +42,17 @@ def post_pull_request(conn: Connection, runtime: Runtime, event: PullEvent) -> N
     for thread in told:
         place, subject = conversations.get(conn, thread).place, f"{event.logged.id}:{thread}"
         discord.show(conn, place, pull.project, "pull_request", subject, payload)
+
+
+def end_conflict(conn: Connection, pull: FollowedPull) -> None:
+    """Draws the notice of its conflict again, without the button."""
+    thread = conversations.get(conn, pull.conversation_id)
+    for event in events.of_conversation(conn, thread.id, PullConflicting.type):
+        subject = f"{event.id}:{thread.id}"
+        shown = deliveries.payload_of(conn, discord.DISCORD, f"pull_request:{subject}")
+        if shown and event.data["pull_request_id"] == pull.id:
+            payload = shown | {"pull_request": pull.model_dump(mode="json")}
+            discord.show(conn, thread.place, pull.project, "pull_request", subject, payload)
 
 
 def show_offer(conn: Connection, pull: FollowedPull, offer: PullOffer) -> None:
