@@ -11,7 +11,7 @@ from bot.cards.destination import merge_lines, target
 from bot.cards.files import file_lines, files_of, small_diff, totals
 from bot.cards.history import history_lines
 from bot.cards.missing import missing_lines
-from bot.cards.offers import Remaining, offer_buttons, offer_lines
+from bot.cards.offers import Remaining, offer_buttons, offer_lines, tells_of_join
 from bot.cards.parts import dotted, lines
 from bot.cards.plan import fit_lines
 from bot.models import Approval, LandDetails
@@ -31,13 +31,16 @@ def land_body(
     files, below = files_of(details), details.stacked_on
     grouped = joint.grouped_workers(details, rows)
     has_owners = details.rules is not None and bool(details.rules.worker_approvers)
+    closed_by_join = tells_of_join(approval.void_reason and approval.void_reason.sentence)
     return lines(
         message.message_lines(t, details, rows),
         history_lines(t, details, rows),
         None if grouped else check_lines(t, details.checks, rows) or t("approval.no_checks"),
         parts.review(t, details, rows),
         fit_lines(t, details.plan_fit, rows),
-        offer_lines(t, remaining, rows, "approval.left") if rows else None,
+        offer_lines(t, remaining, rows, "approval.left", joins=not closed_by_join)
+        if rows
+        else None,
         dotted(totals(t, files) if files else None, target(t, details)),
         merge_lines(t, details),
         below and t("approval.stacked", commit=code(below[:8])),

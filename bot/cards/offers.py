@@ -9,7 +9,7 @@ from bot.card import Control, button
 from bot.cards import joint
 from bot.cards.files import small_diff, totals
 from bot.cards.parts import dotted, lines, listed, who
-from bot.models import NextSteps, OpenOffer
+from bot.models import NextSteps, OpenOffer, Sentence
 from bot.patches import FileDiff
 from bot.strings import Strings
 from bot.text.markup import code, quote
@@ -26,7 +26,14 @@ class Remaining:
     edits: Mapping[str, Sequence[FileDiff]] = field(default_factory=dict)
 
 
-def offer_lines(t: Strings, remaining: Remaining, rows: int, title: str = "offer.for") -> str:
+def tells_of_join(ending: Sentence | None) -> bool:
+    """Whether a run's ending says what `offer_lines` says of a join. A message needs only one."""
+    return ending is not None and ending.code == "join.superseded"
+
+
+def offer_lines(
+    t: Strings, remaining: Remaining, rows: int, title: str = "offer.for", *, joins: bool = True
+) -> str:
     def offer(found: OpenOffer) -> str:
         paths = [code(path, 50) for path in found.paths]
         more = t("card.more", count=len(paths) - 2) if len(paths) > 2 else None
@@ -40,7 +47,7 @@ def offer_lines(t: Strings, remaining: Remaining, rows: int, title: str = "offer
     handed = [
         t(f"taken.{each.action}", person=who(each.by), worker=code(each.worker or "", 40))
         for each in remaining.steps.taken
-        if each.action in ("accept", "join")
+        if each.action == "accept" or (each.action == "join" and joins)
     ]
     return lines(listed(t, remaining.steps.offers, offer, rows), *handed[:rows])
 

@@ -12,7 +12,7 @@ from bot.cards import joint, parts
 from bot.cards.checks import check_lines
 from bot.cards.files import file_lines, may_be_small, small_diff, totals
 from bot.cards.next_steps import action_buttons, kept_line, next_lines, taken_lines
-from bot.cards.offers import Remaining, offer_buttons, offer_lines
+from bot.cards.offers import Remaining, offer_buttons, offer_lines, tells_of_join
 from bot.cards.parts import amount, dotted, fitted, lines, listed
 from bot.cards.review import review_text
 from bot.cards.shown import Shown
@@ -58,7 +58,9 @@ def result_card(
         buttons = offer_buttons(t, left, ButtonStyle.primary)
         said = _headline(t, result)
         brief = plain(t.said(result.sentence)) or said
-        text = lines(said if result.code else f"-# {brief}", offered, _outputs(t, run, outputs))
+        why = said if result.code else f"-# {brief}"
+        is_told = tells_of_join(result.sentence) and offered
+        text = lines(None if is_told else why, offered, _outputs(t, run, outputs))
         return Card(text, buttons, outputs.files)
     files, summary = list(outputs.files), t.said(result.sentence, result.summary)
     is_answer = result.outcome == "succeeded" and not result.commit

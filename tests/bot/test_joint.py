@@ -68,3 +68,5 @@ def test_a_click_adds_a_proposal_to_its_change(team):
     assert f"<@{team.ada}> added `kms-api` to this change" in card["content"]
     assert "left out" not in card["content"]
     team.discord.wait(lambda: "Closed" in first["content"])
+    told = [each["content"] for each in team.posted(thread, "this change")]
+    assert {text.count("joins this change") + text.count("to this change") for text in told} == {1}
