@@ -7,7 +7,7 @@ import discord
 
 from bot.access import readable
 from bot.approval_cards import private_copy
-from bot.card import Card, menu
+from bot.card import Card, link_button, menu
 from bot.cards.approval import details_of, subject, worker_of
 from bot.cards.lists import ListPage, small, title
 from bot.cards.missing import in_brief
@@ -17,6 +17,7 @@ from bot.cards.status import state_of
 from bot.client import Client
 from bot.cogs.conversations import model_lines
 from bot.feature import Feature, chosen, command, handles
+from bot.links import page_link
 from bot.models import Approval, Run, RunSummary, Status, Stuck
 from bot.places import place_of
 from bot.replies import UserError, redraw, reply, strings
@@ -98,7 +99,8 @@ async def _status(interaction: discord.Interaction, wanted: str) -> Card:
         body = "\n\n".join(filter(None, [*(groups or [t("team.idle")]), notes]))
         return lines(f"### {plain(project)}", body)
 
-    return page.card(t, "status-page", text)
+    link = await page_link(here.runtime, f"/v1/projects/{segment(project)}")
+    return page.card(t, "status-page", text, link_button(t("team.runs"), link))
 
 
 async def _queue(interaction: discord.Interaction, wanted: str) -> Card:

@@ -72,8 +72,9 @@ def test_a_korean_draft_is_opened_and_updated_and_links_to_its_thread(team):
     assert f"/{thread})" in pull.body
 
 
-def test_the_project_links_to_its_runs(team):
-    shown = team.discord.answer_to(team.discord.slash(team.lee, team.channel, "team project"))
+@pytest.mark.parametrize("command", ["team project", "status"])
+def test_the_project_links_to_its_runs(team, command):
+    shown = team.discord.answer_to(team.discord.slash(team.lee, team.channel, command))
 
     assert links(shown)["All runs"].startswith(f"{PUBLIC_URL}/project/")
 
