@@ -30,7 +30,7 @@ from agent_runtime.api.middleware import RequestMiddleware
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.catalog import FEATURES
-from agent_runtime.web import downloads, project_page, run_page
+from agent_runtime.web import change_pages, downloads, previews, project_page, run_page
 
 _V1 = (
     runs,
@@ -68,6 +68,6 @@ def create_app(runtime: Runtime, features: Sequence[Feature] = FEATURES) -> Fast
         app.include_router(router, prefix="/v1")
     app.include_router(openapi.router)
     # These check access themselves: by a signed link, or route by route.
-    for module in (operations, run_page, project_page, downloads):
+    for module in (operations, run_page, change_pages, previews, project_page, downloads):
         app.include_router(module.router)
     return app

@@ -47,6 +47,11 @@ class Patches:
         # A viewer who leaves must not cancel the patch that others wait for.
         return await asyncio.shield(self._making[request])
 
+    async def is_cut(self, repository: Repository, base: str, tree: str) -> bool:
+        """Whether the unguarded patch ends early. Masks change its length, so that cannot tell."""
+        raw = await repository.patch(base, tree, binary=False, limit=self._limit + 1)
+        return len(raw) > self._limit
+
     async def _make(self, request: _Request) -> bytes:
         repository, base, tree, guarded = request
         # A patch that has not passed the guard may be huge, or hide a secret in a binary file.

@@ -176,11 +176,13 @@ class Runtime:
         """
         if run.diff is None:
             return b""
-        # Only a change that has passed the guard is evaluated.
-        evaluated = run.result is not None and run.result.code == "evaluation_failed"
-        guarded = evaluated or self.rules_for(run).diff_is_guarded
         repository, base = self.repositories[run.project], since or run.diff.base
-        return await self.patches.get(repository, base, run.diff.tree, guarded=guarded)
+        return await self.patches.get(repository, base, run.diff.tree, guarded=self.is_guarded(run))
+
+    def is_guarded(self, run: Run) -> bool:
+        """Whether the run's diff has passed the diff guard. Only such a change is evaluated."""
+        evaluated = run.result is not None and run.result.code == "evaluation_failed"
+        return evaluated or self.rules_for(run).diff_is_guarded
 
     def transcript(self, run_id: str, offset: int = 0) -> tuple[bytes, int]:
         """Returns the complete lines from `offset` on, with secrets masked, and the next offset.

@@ -1,45 +1,30 @@
-"""A git patch as highlighted lines, file by file, within bounds that a phone can draw."""
+"""A git patch, file by file, in pages that a phone can draw. Every character is on some page."""
 
 import codecs
+import hashlib
 import re
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from markupsafe import Markup
-
-from agent_runtime.web.text import exact
-
-if TYPE_CHECKING:
-    from pygments.lexer import Lexer
+from agent_runtime.web import folding
+from agent_runtime.web.highlighting import Highlighter, Kind, Line, Row
 
 MAX_FILES = 300
 MAX_LINES = 6000
-MAX_FILE_LINES = 1500
-MAX_WIDTH = 2000
 MAX_CHARACTERS = 600_000
-
-# Lexers are regular expressions, and some are slow on long input. Beyond these, lines are plain.
-_COLOURED_WIDTH = 400
-_COLOURING_SECONDS = 2
+MAX_FILE_LINES = 1500
+MAX_FILE_CHARACTERS = 100_000
+MAX_WIDTH = 2000
+# Few people unfold these, so they get little of a page that they share.
+_MACHINE_MADE_LINES, _MACHINE_MADE_CHARACTERS = 200, 10_000
 
 _RENAME = re.compile(r"^rename from (.*)\nrename to (.*)", re.MULTILINE)
 _BINARY = b"\nGIT binary patch"
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-_MODE = re.compile(r"^(?:new|new file|deleted file) mode (\d+)", re.MULTILINE)
+_MODE = re.compile(r"^(?:new|new file|deleted file) mode (\d+)|^index \S+ (1[26]0000)", re.M)
 _MODES = {"100755": "executable", "120000": "symlink", "160000": "submodule"}
-
-Kind = Literal["same", "added", "removed", "hunk", "note"]
 _KINDS: dict[str, Kind] = {"+": "added", "-": "removed", "@": "hunk", "\\": "note"}
-
-
-@dataclass(frozen=True)
-class Line:
-    kind: Kind
-    old: int | None
-    new: int | None
-    html: Markup
 
 
 @dataclass(frozen=True)
@@ -51,39 +36,84 @@ class File:
     """What its lines do not show: that it is new, deleted, moved, binary, executable or a link."""
     added: int
     removed: int
-    lines: Sequence[Line]
-    cut: bool
+    edited: bool
+    """False if only its name or its mode changed."""
+    hunks: range
+    """Where they lie in the patch. They are not copied, as they may be huge."""
+    folded: folding.Reason | None = None
+    lines: Sequence[Line] = ()
+    rest: int | None = None
+    """The first row that is left for another page."""
+
+    @property
+    def names(self) -> list[str]:
+        return [self.old_path, self.path] if self.old_path else [self.path]
+
+    @property
+    def status(self) -> str:
+        return next((n for n in ("new", "deleted", "renamed") if n in self.notes), "modified")
+
+    @property
+    def id(self) -> str:
+        """For links. A file that became a link is in the patch twice, as deleted and as new."""
+        name = f"{'deleted' in self.notes}{self.path}".encode(errors="surrogateescape")
+        return f"f{hashlib.sha256(name).hexdigest()[:16]}"
+
+    def shows(self, number: int | None) -> bool:
+        return number is not None and any(line.new == number for line in self.lines)
 
 
 @dataclass(frozen=True)
 class Patch:
     files: Sequence[File]
     more_files: int
+    """How many follow these."""
     added: int
     removed: int
 
 
-def parse(patch: bytes) -> Patch:
-    """Deleted files come first, so that the bounds hide them last."""
-    sections = sorted(_sections(patch), key=lambda each: "\ndeleted file mode" not in each[0])
-    files, added, removed = [], 0, 0
-    lines_left, characters_left = MAX_LINES, MAX_CHARACTERS
-    deadline = time.monotonic() + _COLOURING_SECONDS
-    for index, (head, start, end) in enumerate(sections):
+def files_of(patch: bytes) -> list[File]:
+    """Without their lines. Deleted files come first, where nobody overlooks them."""
+    files = []
+    for head, start, end in _sections(patch):
         plus, minus = patch.count(b"\n+", start, end), patch.count(b"\n-", start, end)
-        added, removed = added + plus, removed + minus
-        if index < MAX_FILES:
-            rows, cut = _rows(patch, start, end, min(lines_left, MAX_FILE_LINES), characters_left)
-            lines_left -= len(rows)
-            characters_left -= sum(map(len, rows))
-            path, old_path = _paths(head)
-            lines = list(_lines(rows, path, deadline))
-            files.append(File(path, old_path, list(_notes(head)), plus, minus, lines, cut))
-    return Patch(files, len(sections) - len(files), added, removed)
+        notes, edited = list(_notes(head)), "\nindex " in head
+        files.append(File(*_paths(head), notes, plus, minus, edited, range(start, end)))
+    return sorted(files, key=lambda file: "deleted" not in file.notes)
+
+
+def page(
+    patch: bytes, files: Sequence[File], generated: Mapping[str, bool], start: int = 0
+) -> Patch:
+    """The files from `start` on. Folded ones get the room that the others leave."""
+    shown = [
+        replace(f, folded=folding.reason(f.names, generated, f.added + f.removed, len(f.hunks)))
+        for f in files[start : start + MAX_FILES]
+    ]
+    lines_left, characters_left, highlighter = MAX_LINES, MAX_CHARACTERS, Highlighter()
+    for index, file in sorted(enumerate(shown), key=lambda each: each[1].folded is not None):
+        lines, characters = MAX_FILE_LINES, MAX_FILE_CHARACTERS
+        if file.folded not in (None, "long"):
+            lines, characters = _MACHINE_MADE_LINES, _MACHINE_MADE_CHARACTERS
+        rows, rest = _fitting(
+            patch, file, 0, min(lines, lines_left), min(characters, characters_left)
+        )
+        lines_left -= len(rows)
+        characters_left -= sum(len(row.text) for row in rows)
+        shown[index] = replace(file, lines=highlighter.lines(rows, file.path), rest=rest)
+    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+    return Patch(shown, len(files[start + MAX_FILES :]), added, removed)
+
+
+def page_of_file(patch: bytes, file: File, start: int) -> Patch:
+    """One file's rows from `start` on, with a whole page's room."""
+    rows, rest = _fitting(patch, file, start, MAX_LINES, MAX_CHARACTERS)
+    shown = replace(file, lines=Highlighter().lines(rows, file.path), rest=rest)
+    return Patch([shown], 0, file.added, file.removed)
 
 
 def _sections(patch: bytes) -> Iterator[tuple[str, int, int]]:
-    """Each file's header, and where its hunks lie. They are not copied, as they may be huge."""
+    """Each file's header, and where its hunks lie."""
     start, last = 0, len(patch) - patch.endswith(b"\n")
     while start < last:
         end = _find(patch, b"\ndiff --git ", start, last)
@@ -107,10 +137,11 @@ def _paths(head: str) -> tuple[str, str | None]:
 
 
 def _unquoted(name: str) -> str:
-    if not name.startswith('"'):
+    if not (name.startswith('"') and name.endswith('"')):
         return name
     quoted = name[1:-1].encode(errors="surrogateescape")
-    return codecs.decode(quoted, "unicode_escape").encode("latin-1").decode(errors="replace")
+    raw = codecs.decode(quoted, "unicode_escape", "replace").encode("latin-1", "replace")
+    return raw.decode(errors="surrogateescape")
 
 
 def _notes(head: str) -> Iterator[str]:
@@ -122,86 +153,36 @@ def _notes(head: str) -> Iterator[str]:
         yield "renamed"
     if "\nBinary files " in head or "\nGIT binary patch" in head:
         yield "binary"
-    if (mode := _MODE.search(head)) and mode[1] in _MODES:
-        yield _MODES[mode[1]]
+    if (found := _MODE.search(head)) and (mode := found[1] or found[2]) in _MODES:
+        yield _MODES[mode]
     elif "\nold mode" in head:
         yield "mode"
 
 
-def _rows(
-    patch: bytes, start: int, end: int, lines: int, characters: int
-) -> tuple[list[str], bool]:
-    """The rows that fit, and whether anything was left out. Each follows a line break."""
-    rows: list[str] = []
-    cut = False
-    while start < end and len(rows) < lines and characters > 0:
-        stop = _find(patch, b"\n", start + 1, end)
-        # A character takes at most four bytes, so this is enough to tell that a row is too wide.
-        row = patch[start + 1 : min(stop, start + 4 * MAX_WIDTH + 2)].decode(
-            errors="surrogateescape"
-        )
-        if len(row) > MAX_WIDTH:
-            row, cut = row[:MAX_WIDTH] + "…", True
+def _fitting(
+    patch: bytes, file: File, start: int, lines: int, characters: int
+) -> tuple[list[Row], int | None]:
+    """The rows that fit, and the number of the first that does not."""
+    rows: list[Row] = []
+    for row in islice(_rows(patch, file.hunks), start, None):
+        if len(rows) >= lines or characters <= 0:
+            return rows, start + len(rows)
         rows.append(row)
-        start, characters = stop, characters - len(row)
-    return rows, cut or start < end
+        characters -= len(row.text)
+    return rows, None
 
 
-def _lines(rows: Sequence[str], path: str, deadline: float) -> Iterator[Line]:
-    lexer = _lexer(path) if rows and time.monotonic() < deadline else None
-    starts = [index for index, row in enumerate(rows) if row.startswith("@")]
-    for start, end in zip(starts, [*starts[1:], len(rows)], strict=False):
-        header, *hunk = rows[start:end]
-        numbers = _HUNK.match(header)
-        old, new = (int(numbers[1]), int(numbers[2])) if numbers else (0, 0)
-        yield Line("hunk", None, None, exact(header))
-        # Each side is highlighted as a whole, because a string may span several lines.
-        before = iter(_coloured([r[1:] for r in hunk if r[:1] not in ("+", "\\")], lexer, deadline))
-        after = iter(_coloured([r[1:] for r in hunk if r[:1] not in ("-", "\\")], lexer, deadline))
-        for row in hunk:
-            kind = _KINDS.get(row[:1], "same")
-            if kind == "note":
-                yield Line(kind, None, None, exact(row))
-                continue
-            was, stays = kind != "added", kind != "removed"
-            html = [next(side) for side, has in ((before, was), (after, stays)) if has][-1]
-            yield Line(kind, old if was else None, new if stays else None, html)
-            old, new = old + was, new + stays
-
-
-def _lexer(path: str) -> "Lexer | None":
-    from pygments.lexers import find_lexer_class_for_filename
-
-    found = find_lexer_class_for_filename(path)
-    return found() if found else None
-
-
-def _coloured(lines: Sequence[str], lexer: "Lexer | None", deadline: float) -> list[Markup]:
-    bare = [line.removesuffix("\r") for line in lines]
-    short = all(len(line) <= _COLOURED_WIDTH for line in bare)
-    found = _spans("\n".join(bare) + "\n", lexer, deadline) if lexer and short and bare else None
-    return [
-        html + Markup('<span class="c">␍</span>') if line.endswith("\r") else html
-        for line, html in zip(lines, found or map(exact, bare), strict=True)
-    ]
-
-
-def _spans(code: str, lexer: "Lexer", deadline: float) -> list[Markup] | None:
-    from pygments.token import STANDARD_TYPES
-
-    html, seen = [], []
-    # The unprocessed tokens: `get_tokens` would drop a byte-order mark and turn a CR into a line.
-    for _, token, value in lexer.get_tokens_unprocessed(code):
-        if time.monotonic() > deadline:
-            return None
-        seen.append(value)
-        name = STANDARD_TYPES.get(token, "")
-        colour = name if name in ("nf", "nc", "nb", "nt", "nd", "ow") else name[:1]
-        parts = str(exact(value)).split("\n")
-        if colour not in ("", "n", "o", "p", "w"):
-            parts = [part and f'<span class="{colour}">{part}</span>' for part in parts]
-        html.append("\n".join(parts))
-    # People approve what they see here, so a lexer that loses a character is not used.
-    if "".join(seen) != code:
-        return None
-    return [Markup(line) for line in "".join(html).split("\n")[:-1]]
+def _rows(patch: bytes, hunks: range) -> Iterator[Row]:
+    start, old, new = hunks.start, 0, 0
+    while start < hunks.stop:
+        stop = _find(patch, b"\n", start + 1, hunks.stop)
+        line, start = patch[start + 1 : stop].decode(errors="surrogateescape"), stop
+        kind = _KINDS.get(line[:1], "same")
+        if numbers := _HUNK.match(line):
+            old, new = int(numbers[1]), int(numbers[2])
+        was, stays = kind in ("same", "removed"), kind in ("same", "added")
+        text = line[1:] if was or stays else line
+        yield Row(kind, old if was else None, new if stays else None, text[:MAX_WIDTH])
+        for offset in range(MAX_WIDTH, len(text), MAX_WIDTH):
+            yield Row(kind, None, None, text[offset : offset + MAX_WIDTH], continued=True)
+        old, new = old + was, new + stays

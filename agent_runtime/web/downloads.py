@@ -13,13 +13,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
-from agent_runtime.core.errors import NotFound
+from agent_runtime.core.errors import NotFound, SimdeongError
 from agent_runtime.core.storage import Storage
 from agent_runtime.execution import links
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Artifact
 from agent_runtime.runs.run import Run
+from agent_runtime.web import rendering
 from agent_runtime.workflows.write import WriteOptions
 from write_agents import media_type
 
@@ -36,8 +37,19 @@ _HEADERS = {
 }
 
 
-@router.api_route(f"/{_PAGE}/{{token}}", methods=["GET", "HEAD"], include_in_schema=False)
+@router.api_route(f"/{_PAGE}/{{token:path}}", methods=["GET", "HEAD"], include_in_schema=False)
 async def download(request: Request, token: str) -> Response:
+    try:
+        return await _download(request, token)
+    except SimdeongError as error:
+        # A browser that follows a link asks for HTML by name. Programs get the problem as JSON.
+        if "text/html" not in request.headers.get("accept", "").lower():
+            raise
+        code = "gone" if isinstance(error, NotFound) else error.code
+        return await asyncio.to_thread(rendering.page, request, "refusal", error.status, code=code)
+
+
+async def _download(request: Request, token: str) -> Response:
     runtime: Runtime = request.app.state.runtime
     (run_id, *path), _ = links.verify(runtime, _PAGE, token)
     run = await runtime.db.read(runs.get, run_id)
@@ -51,17 +63,19 @@ def download_link(runtime: Runtime, run: Run, path: str | None) -> str:
     if path is None:
         _files_of(run)
         return links.link(runtime, _PAGE, run.id)
-    return links.link(runtime, _PAGE, run.id, _find_file(run, path).path)
+    return links.link(runtime, _PAGE, run.id, find_file(run, path).path)
 
 
 def one_file(storage: Storage, request: Request, run: Run, path: str) -> Response:
-    file = _find_file(run, path)
-    return _file_response(request, _blob(storage, file), PurePosixPath(file.path).name, file.sha256)
+    file = find_file(run, path)
+    return _file_response(
+        request, blob_of(storage, file), PurePosixPath(file.path).name, file.sha256
+    )
 
 
 async def all_files(storage: Storage, request: Request, run: Run) -> Response:
     files = _files_of(run)
-    sources = [(file.path, _blob(storage, file)) for file in files]
+    sources = [(file.path, blob_of(storage, file)) for file in files]
     key = hashlib.sha256("".join(file.model_dump_json() for file in files).encode()).hexdigest()
     if not (archive := storage.blob(key)).exists():
         await asyncio.to_thread(_pack, sources, archive, storage.scratch)
@@ -70,7 +84,7 @@ async def all_files(storage: Storage, request: Request, run: Run) -> Response:
 
 
 def from_memory(path: str, content: bytes) -> Response:
-    name = quote(PurePosixPath(path).name, safe="")
+    name = quote(PurePosixPath(path).name, safe="", errors="replace")
     headers = {**_HEADERS, "Content-Disposition": f"attachment; filename*=utf-8''{name}"}
     return Response(content, headers={**headers, "Content-Type": _inert_type(path)})
 
@@ -88,7 +102,7 @@ def _files_of(run: Run) -> Sequence[Artifact]:
     return files
 
 
-def _find_file(run: Run, path: str) -> Artifact:
+def find_file(run: Run, path: str) -> Artifact:
     wanted = unicodedata.normalize("NFC", path)
     for file in _files_of(run):
         if unicodedata.normalize("NFC", file.path) == wanted:
@@ -96,7 +110,7 @@ def _find_file(run: Run, path: str) -> Artifact:
     raise NotFound("This run has no such file. Its result lists those that it has.")
 
 
-def _blob(storage: Storage, file: Artifact) -> Path:
+def blob_of(storage: Storage, file: Artifact) -> Path:
     if not (blob := storage.blob(file.sha256)).is_file():
         raise NotFound(f"{file.path} is no longer kept.")
     return blob

@@ -14,7 +14,7 @@ from fastapi import Request, Response
 
 from agent_runtime.core.sentences import Language, Sentence
 from agent_runtime.core.view import WORKSPACE
-from agent_runtime.web import live, text
+from agent_runtime.web import check_logs, file_names, live, text
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -89,7 +89,7 @@ def _policy() -> str:
 
     return (
         f"default-src 'none'; style-src {digest('styles/*.css')}; script-src {digest('page.js')}; "
-        "img-src 'self' data:; connect-src 'self'; "
+        "img-src 'self' data:; connect-src 'self'; frame-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     )
 
@@ -109,5 +109,10 @@ def _environment() -> "Environment":
     environment.globals.update(source=_source, workspace=WORKSPACE, build=live.version(_policy()))
     environment.filters.update(
         exact=text.exact, plain=text.plain, prose=text.prose, headline=text.headline
+    )
+    environment.filters.update(log_of=check_logs.of, name_parts=file_names.parts)
+    environment.tests.update(
+        readable=lambda path: file_names.kind_of(path) is not None,
+        image=lambda path: file_names.kind_of(path) == "image",
     )
     return environment

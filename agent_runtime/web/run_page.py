@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from functools import partial
 
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection
@@ -11,7 +12,7 @@ from agent_runtime.changes import store as changes
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.runs import approvals, plans, votes
 from agent_runtime.runs.run import Run
-from agent_runtime.web import diffs, entries, live, rendering, timeline
+from agent_runtime.web import change_pages, entries, live, previews, rendering, timeline
 from agent_runtime.web.visits import Visit, signed
 from approval_store import Approval
 
@@ -32,13 +33,15 @@ async def run_page(visit: Visit) -> Response:
     }
     added, offset, skipped = await asyncio.to_thread(entries.tail, runtime, run.id, seen.offset)
     # All that the section of changes is drawn from. The step and the ending decide its masking.
-    source = live.version(run.diff, run.step, run.result and run.result.code, revision)
+    ending, findings = run.result and run.result.code, run.report.findings
+    source = live.version(run.diff, run.step, ending, findings, revision)
     unseen = {"entries": added, "skipped": skipped, "has_entries": seen.offset > 0}
     unseen |= {"diff": None, "has_diff": source == seen.diff}
+    unseen["preview_of"] = partial(previews.on_run_page, runtime, run)
     if source != seen.diff:
         # If its snapshot is gone, the rest of the run is still worth reading.
         with suppress(SimdeongError):
-            unseen["diff"] = await asyncio.to_thread(diffs.parse, await runtime.patch(run))
+            unseen |= await change_pages.section(visit, run)
     return await visit.show_changes("run", live.Seen(diff=source, offset=offset), values, unseen)
 
 

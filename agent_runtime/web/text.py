@@ -42,6 +42,11 @@ def prose(text: str) -> Markup:
     return Markup(_REORDERING.sub(_spelled, _markdown().render(text)))
 
 
+def document(text: str) -> Markup:
+    """A Markdown file. Unlike a message, it has ranks of headings, and its lines run on."""
+    return Markup(_REORDERING.sub(_spelled, _markdown(is_file=True).render(text)))
+
+
 def headline(text: str, limit: int = 110) -> str:
     line = " ".join(_REORDERING.sub("", text).strip().partition("\n")[0].split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
@@ -57,7 +62,7 @@ def _spelled(match: re.Match[str]) -> str:
 
 
 @cache
-def _markdown() -> "MarkdownIt":
+def _markdown(*, is_file: bool = False) -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     def tag(renderer: object, tokens: Sequence["Token"], index: int, *_: object) -> str:
@@ -65,11 +70,14 @@ def _markdown() -> "MarkdownIt":
         if token.markup.startswith("_"):
             return token.markup  # `__init__.py` is a file name, not bold text.
         # An agent's headings rank below the page's, and the CSP allows no style attribute.
-        name = "h4" if token.type.startswith("heading") else token.tag
+        name = token.tag
+        if token.type.startswith("heading"):
+            name = f"h{min(int(name[1]) + 1, 6)}" if is_file else "h4"
         return f"<{name}>" if token.nesting > 0 else f"</{name}>"
 
     rules = ["backticks", "blockquote", "emphasis", "fence", "heading", "list", "newline", "table"]
-    parser = MarkdownIt("zero", {"breaks": True}).enable(rules)
+    rules += ["code", "escape", "hr", "lheading", "strikethrough"] if is_file else []
+    parser = MarkdownIt("zero", {"breaks": not is_file}).enable(rules)
     for kind in ("em", "strong", "heading", "th", "td"):
         parser.add_render_rule(f"{kind}_open", tag)
         parser.add_render_rule(f"{kind}_close", tag)
