@@ -599,6 +599,7 @@ class Usage(Struct, kw_only=True):
     output_tokens: int = 0
     cost_usd: float | None = None
     unpriced_tokens: int = 0
+    cut_short: bool = False
     seconds: float = 0
 
 

@@ -21,7 +21,7 @@ class PageLink(BaseModel):
 
 @router.get("/runs/{run_id}/link")
 async def get_run_link(runtime: TheRuntime, run: VisibleRun) -> PageLink:
-    """The run's page. Whoever holds the address can read this run, and no other."""
+    """The run's page. Whoever holds the address can read the runs of its change, and no others."""
     return _link(runtime, "run", run.id)
 
 

@@ -16,7 +16,7 @@ from agent_runtime.core.markdown import unfenced
 from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.storage import remove_tree
 from agent_runtime.core.view import View
-from agent_runtime.engines.protocol import Launch, LimitReached, Prompt
+from agent_runtime.engines.protocol import EngineCrashed, Launch, LimitReached, Prompt
 from agent_runtime.execution import untrusted
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.pool import OpenEngine
@@ -81,6 +81,9 @@ class Agent:
             other = self._other_engine()
             limit = UsageLimit(engine=engine, resets_at=error.resets_at, other_engine=other)
             self._job.update_report(usage_limit=limit)
+            raise
+        except (asyncio.CancelledError, EngineCrashed):
+            self._job.note_cut_short()
             raise
 
     def _other_engine(self) -> EngineName | None:

@@ -240,9 +240,14 @@ def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
 
 def _recover_run(conn: Connection, runtime: Runtime, run_id: str) -> None:
     run = runs.get(conn, run_id)
-    if run.held and runtime.rules_for(run).after_crash == "requeue":
+    if not run.held:
+        return
+    if runtime.rules_for(run).after_crash == "requeue":
         runs.update(conn, run, state="queued", held=False)
-    elif run.held and questions.pending(conn, run.id):
+        return
+    report = run.report.model_copy(update={"usage": run.report.usage.as_cut_short()})
+    run = runs.update(conn, run, report=report)
+    if questions.pending(conn, run.id):
         lifecycle.pause(conn, run, in_turn=True)
-    elif run.held:
+    else:
         runtime.end_run(conn, run, _STOPPED)

@@ -227,11 +227,26 @@ class Job:
                 output_tokens=before.output_tokens + spent.output_tokens,
                 cost_usd=sum(costs) if costs else None,
                 unpriced_tokens=before.unpriced_tokens + unpriced,
+                cut_short=before.cut_short,
             )
 
-        self.update_report(usage=added(self.report.usage))
+        self._update_usage(added)
+
+    def note_cut_short(self) -> None:
+        """An engine counts a model's answer only once it is whole."""
+        self._update_usage(Usage.as_cut_short)
+
+    def _update_usage(self, change: Callable[[Usage], Usage]) -> None:
+        self.update_report(usage=change(self.report.usage))
         if self.engine and self.part:  # A reviewer's turn is no worker's.
-            self.update_part(usage=added(self.part.usage))
+            self.update_part(usage=change(self.part.usage))
+        self._progressed.set()
+
+    @property
+    def usage(self) -> Usage:
+        """As of this moment. What is saved can be some seconds old, and its time much older."""
+        seconds = round(time.monotonic() - self._started, 3)
+        return self.report.usage.model_copy(update={"seconds": seconds})
 
     async def offer(
         self,
@@ -257,8 +272,7 @@ class Job:
 
     async def transact(self, work: Callable[[Connection, Run], T]) -> T:
         """Saves the job's state, and calls `work` with the run in the same transaction."""
-        seconds = round(time.monotonic() - self._started, 3)
-        self.update_report(usage=self.report.usage.model_copy(update={"seconds": seconds}))
+        self.update_report(usage=self.usage)
         worded = tuple(filter(None, map(sentence_of, self._progress)))
         state = {
             "report": self.report,

@@ -31,7 +31,7 @@ from agent_runtime.forges.connect import connect
 from agent_runtime.forges.protocol import Forge
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle
-from agent_runtime.runs.results import Artifact
+from agent_runtime.runs.results import Artifact, Usage
 from agent_runtime.runs.run import Run
 from agent_runtime.workspace.checkouts import Checkouts
 from agent_runtime.workspace.repository import Repository
@@ -71,6 +71,9 @@ class ActiveJob(Protocol):
 
     run: Run
     conversation: Conversation
+
+    @property
+    def usage(self) -> Usage: ...
 
     def abort(self, ending: Finish) -> None: ...
 

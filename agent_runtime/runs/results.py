@@ -177,7 +177,12 @@ class Usage(Record):
     cost_usd: float | None = None
     unpriced_tokens: int = 0
     """The tokens that `cost_usd` leaves out, because their price is not known."""
+    cut_short: bool = False
+    """A turn was stopped or crashed, so what it spent last may be missing from tokens and cost."""
     seconds: float = 0
+
+    def as_cut_short(self) -> "Usage":
+        return self.model_copy(update={"cut_short": True})
 
 
 class UsageLimit(Record):

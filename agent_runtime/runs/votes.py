@@ -57,6 +57,14 @@ def missing(conn: Connection, config: Config, approval: Approval) -> tuple[Missi
     return _missing(conn, config, approval, needs, _standing(conn, config, approval, needs))
 
 
+def counted(conn: Connection, config: Config, approval: Approval) -> tuple[Vote, ...]:
+    """The votes that still stand."""
+    standing = {
+        each.id for each in _standing(conn, config, approval, requirements.of(config, approval))
+    }
+    return tuple(vote for vote in approval.votes if vote.voter.id in standing)
+
+
 def with_missing(conn: Connection, config: Config, approval: Approval) -> Approval:
     """The approval as people are shown it. Any member starts a plan, so that misses nobody."""
     if approval.state != "pending" or approval.kind == "plan":
@@ -79,7 +87,7 @@ def waits_for(conn: Connection, config: Config, actor: Actor, approval: Approval
 
 def excused(config: Config, approval: Approval) -> list[Person]:
     """The people who are not waited for: those who have approved, or may not."""
-    return [*approval.approvers, *_barred(config, approval)]
+    return [*approval.approvers, *barred(config, approval)]
 
 
 def require_second_person(conn: Connection, actor: Actor, authors: Collection[Person]) -> None:
@@ -93,10 +101,10 @@ def _require_eligible(
     if not any(need.counts(actor) for need in needs):
         requirements.require_decider(config, actor, approval)
         raise Forbidden(say("refusal.not_an_approver_then"), code="not_an_approver")
-    require_second_person(conn, actor, _barred(config, approval))
+    require_second_person(conn, actor, barred(config, approval))
 
 
-def _barred(config: Config, approval: Approval) -> tuple[Person, ...]:
+def barred(config: Config, approval: Approval) -> tuple[Person, ...]:
     allowed = requirements.allows_self_approval(config, approval)
     return () if allowed else approvals.authors(approval)
 
@@ -109,7 +117,7 @@ def _standing(
     for vote in approval.votes if needs else ():
         voter = _as_of_now(conn, config, approval, vote)
         counts = any(need.counts(voter) for need in needs)
-        if counts and not _is_among(conn, voter, [*standing, *_barred(config, approval)]):
+        if counts and not _is_among(conn, voter, [*standing, *barred(config, approval)]):
             standing.append(voter)
     return standing
 
@@ -130,7 +138,7 @@ def _missing(
             worker=need.worker,
             roles=need.sufficient_roles or need.roles,
             count=count,
-            possible=_has_enough_people(conn, config, need, _barred(config, approval)),
+            possible=_has_enough_people(conn, config, need, barred(config, approval)),
         )
         for need, count in zip(needs, _shortfall(needs, voters), strict=True)
         if count
@@ -138,7 +146,7 @@ def _missing(
 
 
 def _has_enough_people(
-    conn: Connection, config: Config, need: Requirement, barred: Collection[Person]
+    conn: Connection, config: Config, need: Requirement, authors: Collection[Person]
 ) -> bool:
     """The runtime does not know a Discord role's members, and supposes that there are enough."""
     if any(config.roles[name].discord_roles for name in need.sufficient_roles):
@@ -146,7 +154,7 @@ def _has_enough_people(
     users = {user for name in need.roles for user in config.roles[name].discord_users}
     known = [*tokens.holders(conn), *(roles.discord_actor(config, u, u, ()) for u in users)]
     able = {tokens.person_behind(conn, each.id) for each in known if need.counts(each)}
-    return len(able - {tokens.person_behind(conn, each.id) for each in barred}) >= need.count
+    return len(able - {tokens.person_behind(conn, each.id) for each in authors}) >= need.count
 
 
 def _as_of_now(conn: Connection, config: Config, approval: Approval, vote: Vote) -> Actor:

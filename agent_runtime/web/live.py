@@ -23,7 +23,8 @@ class Seen:
 
     version: str = ""
     """Of all the values that the page was drawn from, but for the next two."""
-    diff: str = ""
+    files: str = ""
+    """The version of a run's diff and files."""
     offset: int = 0
     """How much of the transcript it has, in bytes."""
 
@@ -34,7 +35,7 @@ class Seen:
         return cls(found[1], found[2], int(found[3])) if found else cls()
 
     def __str__(self) -> str:
-        return f"{_PROCESS}.{self.version}.{self.diff}.{self.offset}"
+        return f"{_PROCESS}.{self.version}.{self.files}.{self.offset}"
 
 
 def version(*values: object) -> str:

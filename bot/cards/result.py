@@ -239,7 +239,8 @@ def _spent(t: Strings, usage: Usage) -> list[str]:
     if tokens:
         spent.append(t("result.tokens", tokens=amount(tokens)))
     if cost := usage.cost_usd:
-        spent.append(f"${cost:.2f}")
+        at_least = "+" if usage.unpriced_tokens or usage.cut_short else ""
+        spent.append(f"${cost:.2f}{at_least}")
     return spent
 
 

@@ -1,25 +1,20 @@
 """The run page in real Chromium, at the width of a phone."""
 
-import shutil
 import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agent_runtime.demo.model import Hold, Run, Say, Write
+from tests.support.browser import chromium, needs_chromium
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+pytestmark = needs_chromium
 
 
 @pytest.fixture
 def page():
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        expect.set_options(timeout=60_000)
+    with chromium() as browser:
         yield browser.new_page(viewport={"width": 375, "height": 700})
-        browser.close()
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ from agent_runtime.core import decoding
 from agent_runtime.demo.model import Run, Say, Write
 from agent_runtime.runs.results import Check, FailedTest
 from agent_runtime.web import check_logs, tables
+from tests.support.browser import CHROMIUM
 from tests.support.repos import MONOREPO, fake_secret
 from tests.support.scripts import plays, reply
-from tests.web.test_browser import CHROMIUM
 
 
 def png(width, height):

@@ -13,7 +13,7 @@ from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
-from agent_runtime.runs import approvals, votes
+from agent_runtime.runs import approvals, idempotency, votes
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import Waiver
 from agent_runtime.runs.follow_ups import RunFollowedUp
@@ -73,4 +73,5 @@ def waive(
     said = Report(**blocked.report.model_dump(include={"summary", "proposals", "offers"}))
     asked = blocked.actor, blocked, plan, blocked.raw_prompt
     run = follow(conn, runtime, *asked, by_runtime=True, report=said)
+    idempotency.once(conn, "waive", blocked.id, "", lambda: run.id)  # Their pages link by this.
     return Waived(waiver=waiver, remaining=(), run=run)
