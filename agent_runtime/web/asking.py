@@ -44,12 +44,12 @@ def of_run(conn: Connection, config: Config, run: Run) -> list[Asked]:
     if run.state == "finished":
         return []
     return [
-        *(_approval(conn, config, each) for each in approvals.pending(conn, run.id)),
-        *(_question(conn, config, each) for each in questions.pending(conn, run.id)),
+        *(of_approval(conn, config, each) for each in approvals.pending(conn, run.id)),
+        *(of_question(conn, config, each) for each in questions.pending(conn, run.id)),
     ]
 
 
-def _approval(conn: Connection, config: Config, approval: Approval) -> Asked:
+def of_approval(conn: Connection, config: Config, approval: Approval) -> Asked:
     by_vote = approval.kind != "plan"
     deciders = tuple(
         Deciders(roles=need.sufficient_roles or need.roles, count=need.count, worker=need.worker)
@@ -71,7 +71,7 @@ def _approval(conn: Connection, config: Config, approval: Approval) -> Asked:
     )
 
 
-def _question(conn: Connection, config: Config, question: Question) -> Asked:
+def of_question(conn: Connection, config: Config, question: Question) -> Asked:
     patience = timedelta(seconds=config.limits.question_seconds)
     return Asked(
         id=question.id,
