@@ -93,6 +93,10 @@ def pending(conn: Connection, run_id: str) -> list[Approval]:
     return [approval for approval in of_run(conn, run_id) if approval.state == "pending"]
 
 
+def pending_in(conn: Connection, project: str) -> list[Approval]:
+    return approval_store.find(conn, approvals.c.state == "pending", approvals.c.project == project)
+
+
 def count_pending(conn: Connection) -> dict[str, int]:
     return count_by_project(conn, approvals, approvals.c.state == "pending")
 

@@ -117,6 +117,10 @@ def pending(conn: Connection, run_id: str) -> list[Question]:
     return [question for question in of_run(conn, run_id) if question.state == "pending"]
 
 
+def pending_in(conn: Connection, project: str) -> list[Question]:
+    return _find(conn, state="pending", project=project)
+
+
 def of_agents(conn: Connection) -> list[Question]:
     """The questions whose answers agents are waiting for."""
     return _find(conn, state="pending", kind="agent")

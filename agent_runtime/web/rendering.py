@@ -90,7 +90,7 @@ def _policy() -> str:
     return (
         f"default-src 'none'; style-src {digest('styles/*.css')}; script-src {digest('page.js')}; "
         "img-src 'self' data:; connect-src 'self'; frame-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     )
 
 

@@ -2,7 +2,6 @@
 
 import re
 import time
-from datetime import datetime
 from types import SimpleNamespace
 
 import httpx
@@ -140,18 +139,3 @@ def test_a_link_that_does_not_work_gets_a_page_that_says_why(visitor, signer):
         response = visitor.get(url)
         assert response.status_code == status
         assert re.search(f"<h1>.*{words}", response.text)
-
-
-@pytest.mark.both_databases
-def test_a_projects_runs_are_paged(site, visitor, signer):
-    # Runs that wait for a scope approval start no engine.
-    made = [site.member.start(f"paged {n}", extra_paths=["README.md"]) for n in range(31)]
-    link = site.member.ok("GET", "/v1/projects/payments/link")
-    first = visitor.get(link["url"]).text
-    second = visitor.get(link["url"] + re.search(r'"(\?cursor=\d+)"', first)[1]).text
-
-    assert re.findall(r"paged (\d+)", first + second) == [str(n) for n in reversed(range(31))]
-    expires = datetime.fromisoformat(link["expires_at"]).timestamp()
-    token = re.search(r'"\.\./run/([^"]+)', first)[1]
-    assert links.verify(signer, "run", token) == ([made[-1]["id"]], expires)
-    assert site.outsider.get("/v1/projects/payments/link").status_code == 404

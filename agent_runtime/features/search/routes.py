@@ -7,6 +7,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.core.pages import Page
 from agent_runtime.features.search import query, wording
 from agent_runtime.features.search.query import Hit
+from agent_runtime.features.search.tokenizer import MOST_CHARACTERS
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
 
@@ -19,7 +20,9 @@ async def search_memory(
     caller: Caller,
     projects: Projects,
     window: Paging,
-    q: Annotated[str, Query(min_length=1, max_length=200, description="Each word must be there.")],
+    q: Annotated[
+        str, Query(min_length=1, max_length=MOST_CHARACTERS, description="Each word must be there.")
+    ],
     project: str | None = None,
 ) -> Page[Hit]:
     """Past runs, decisions, pins and hand-off summaries of the caller's projects, newest first."""

@@ -12,6 +12,7 @@ from agent_runtime.core.errors import Invalid
 from agent_runtime.core.sentences import say
 
 MOST_WORDS = 12
+MOST_CHARACTERS = 200
 
 _SYLLABLES = "가-힣\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"[^\W_{_SYLLABLES}]"

@@ -5,10 +5,11 @@ from pydantic import BaseModel, Field
 from agent_runtime.core.pages import Window
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.features.search import query
+from agent_runtime.features.search.tokenizer import MOST_CHARACTERS
 
 
 class Search(BaseModel):
-    query: str = Field(max_length=200)
+    query: str = Field(max_length=MOST_CHARACTERS)
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="From the last answer.")
 
 
