@@ -222,6 +222,29 @@ def opens_whole(upgrade):
         assert member.items("/v1/search", q="regret")
         page = httpx.get(site.url + httpx.URL(old.link).raw_path.decode(), trust_env=False)
         assert "Make land.py" in page.text
+    _filters_find_earlier_runs(site)
+
+
+def _filters_find_earlier_runs(site):
+    def labels(run):
+        result = run["result"]
+        workers = filter(None, [run["worker"], *(part["worker"] for part in run["parts"])])
+        landed = result["outcome"] == "succeeded" and result["commit"]
+        outcomes = [result["outcome"], "landed"] if landed else [result["outcome"]]
+        found = {("worker", each) for each in workers} | {("outcome", each) for each in outcomes}
+        return found | {("requester", run["requester"]["id"])}
+
+    ended = site.admin.items("/v1/runs", state="finished", limit=200)
+    expected = {(run["id"], label) for run in ended for label in labels(run)}
+    listed = {
+        (run["id"], (name, value))
+        for name, value in {label for _, label in expected}
+        for run in site.admin.items("/v1/runs", limit=200, **{name: value})
+    }
+    assert ("outcome", "landed") in {label for _, label in expected}
+    assert {each for each in listed if each[0] in {run["id"] for run in ended}} == expected
+    link = site.admin.ok("GET", "/v1/projects/payments/link")["url"]
+    assert "Land this change?" in site.admin.get(httpx.URL(link).raw_path.decode()).text
 
 
 def test_all_that_was_stored_is_still_there(upgrade):

@@ -27,10 +27,10 @@ from agent_runtime.runs.approval_details import (
     ScopeDetails,
 )
 from tests.conftest import database_on
+from tests.support.browser import chromium, needs_chromium
+from tests.support.nginx import NGINX, nginx_before
 from tests.support.run_rows import ADA, MINA, add_run, joint
 from tests.support.runtime import CHANNEL, installed
-
-pytestmark = pytest.mark.both_databases
 
 COMMIT = "c0ffee4200112233445566778899aabbccddeeff"
 SECRET = "zq7vault9981"
@@ -129,6 +129,7 @@ def all_pages(board, **query):
     return found
 
 
+@pytest.mark.both_databases
 def test_all_that_waits_leads_the_first_page(board):
     page = board.get()
 
@@ -170,6 +171,7 @@ def test_its_links_expire_with_its_own_and_need_the_project(board):
     assert board.site.outsider.get("/v1/projects/payments/link").status_code == 404
 
 
+@pytest.mark.both_databases
 def test_filters_combine_and_survive_paging_as_in_the_api(board):
     odd = [n for n in range(105, 0, -2) if n not in (*ASKED, 7)]
 
@@ -189,6 +191,7 @@ def test_filters_combine_and_survive_paging_as_in_the_api(board):
         assert run["id"] == board.made[n].id
 
 
+@pytest.mark.both_databases
 def test_search_finds_unfinished_and_finished_runs_of_this_project(board):
     made = board.made
     for typed, expected in {
@@ -212,6 +215,7 @@ def test_search_finds_unfinished_and_finished_runs_of_this_project(board):
         assert '<b>"' not in page
 
 
+@pytest.mark.both_databases
 def test_odd_input_is_explained(board):
     assert "too long" in board.get(q="가" * 2000)
     assert "too long" in board.get(q=" ".join("abcdefghijklm"))
@@ -242,3 +246,24 @@ def test_an_open_page_gets_news_and_keeps_its_form(board):
 
     assert "News" in section(changed, "waiting")
     assert "<select" not in changed
+
+
+@pytest.mark.slow
+@needs_chromium
+@pytest.mark.skipif(not NGINX, reason="needs nginx")
+def test_the_form_works_without_script_under_a_proxys_prefix(board, tmp_path):
+    with nginx_before(board.site, tmp_path, "/team/simdeong") as proxy, chromium() as browser:
+        phone = {"viewport": {"width": 375, "height": 700}, "ignore_https_errors": True}
+        page = browser.new_page(java_script_enabled=False, **phone)
+        page.goto(address := board.link["url"].replace(board.site.url, proxy))
+        page.get_by_label("Asked by").select_option(label=MINA.name)
+        page.get_by_label("State").select_option(label="Done or landed")
+        page.get_by_role("searchbox").fill("task")
+        page.get_by_role("button", name="Search").click()
+        page.get_by_role("link", name="Older").click()
+        page.wait_for_url("**cursor=*")
+
+        assert page.url.startswith(f"{address}?q=task&state=succeeded&person=discord%3A7&")
+        assert page.get_by_label("Asked by").input_value() == MINA.id
+        page.locator("#history li a").last.click()
+        assert page.locator("h1").inner_text() == "task 1"
