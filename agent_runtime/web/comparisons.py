@@ -66,7 +66,7 @@ class Shown(Patch):
         return self.guarded and _is_image(file)
 
 
-NOTHING = Shown((), 0, 0, 0, guarded=False, truncated=False, pictures={})
+NOTHING = Shown((), 0, 0, 0, 0, guarded=False, truncated=False, pictures={})
 _kept: OrderedDict[tuple[Comparison, bytes, str | None, int], Shown] = OrderedDict()
 
 
@@ -113,7 +113,7 @@ async def _page(
         names = (name for file in files[start : start + diffs.MAX_FILES] for name in file.names)
         declared = await generated.declared(repository.git, comparison.base, names)
         made = await asyncio.to_thread(diffs.page, patch, files, declared, start)
-    images = [file for file in made.files if comparison.guarded and _is_image(file)]
+    images = [file for file in made.files[: made.drawn] if comparison.guarded and _is_image(file)]
     pictures = {
         file.id: await _pictures(runtime, comparison, file) for file in images[:MAX_PICTURED_FILES]
     }

@@ -13,11 +13,9 @@ from agent_runtime.web.highlighting import Highlighter, Kind, Line, Row
 MAX_FILES = 300
 MAX_LINES = 6000
 MAX_CHARACTERS = 600_000
-MAX_FILE_LINES = 1500
-MAX_FILE_CHARACTERS = 100_000
 MAX_WIDTH = 2000
-# Few people unfold these, so they get little of a page that they share.
-_MACHINE_MADE_LINES, _MACHINE_MADE_CHARACTERS = 200, 10_000
+# Lines and characters, on a page that files share. Few people unfold a lockfile.
+_FILE_ROOM, _MACHINE_MADE_ROOM = (1500, 100_000), (100, 6000)
 
 _RENAME = re.compile(r"^rename from (.*)\nrename to (.*)", re.MULTILINE)
 _BINARY = b"\nGIT binary patch"
@@ -66,8 +64,10 @@ class File:
 @dataclass(frozen=True)
 class Patch:
     files: Sequence[File]
+    drawn: int
+    """How many of `files` are on this page. The others are only listed."""
     more_files: int
-    """How many follow these."""
+    """How many follow `files`."""
     added: int
     removed: int
 
@@ -85,31 +85,31 @@ def files_of(patch: bytes) -> list[File]:
 def page(
     patch: bytes, files: Sequence[File], generated: Mapping[str, bool], start: int = 0
 ) -> Patch:
-    """The files from `start` on. Folded ones get the room that the others leave."""
-    shown = [
+    """Lists the files from `start` on, and draws them until the page is full."""
+    listed = [
         replace(f, folded=folding.reason(f.names, generated, f.added + f.removed, len(f.hunks)))
         for f in files[start : start + MAX_FILES]
     ]
+    drawn: list[File] = []
     lines_left, characters_left, highlighter = MAX_LINES, MAX_CHARACTERS, Highlighter()
-    for index, file in sorted(enumerate(shown), key=lambda each: each[1].folded is not None):
-        lines, characters = MAX_FILE_LINES, MAX_FILE_CHARACTERS
-        if file.folded not in (None, "long"):
-            lines, characters = _MACHINE_MADE_LINES, _MACHINE_MADE_CHARACTERS
-        rows, rest = _fitting(
-            patch, file, 0, min(lines, lines_left), min(characters, characters_left)
-        )
+    for file in listed:
+        room = _FILE_ROOM if file.folded in (None, "long") else _MACHINE_MADE_ROOM
+        rows, rest = _fitting(patch, file, 0, *room)
         lines_left -= len(rows)
         characters_left -= sum(len(row.text) for row in rows)
-        shown[index] = replace(file, lines=highlighter.lines(rows, file.path), rest=rest)
+        if min(lines_left, characters_left) < 0:
+            break
+        drawn.append(replace(file, lines=highlighter.lines(rows, file.path), rest=rest))
     added, removed = sum(f.added for f in files), sum(f.removed for f in files)
-    return Patch(shown, len(files[start + MAX_FILES :]), added, removed)
+    more_files = len(files[start + MAX_FILES :])
+    return Patch([*drawn, *listed[len(drawn) :]], len(drawn), more_files, added, removed)
 
 
 def page_of_file(patch: bytes, file: File, start: int) -> Patch:
     """One file's rows from `start` on, with a whole page's room."""
     rows, rest = _fitting(patch, file, start, MAX_LINES, MAX_CHARACTERS)
     shown = replace(file, lines=Highlighter().lines(rows, file.path), rest=rest)
-    return Patch([shown], 0, file.added, file.removed)
+    return Patch([shown], 1, 0, file.added, file.removed)
 
 
 def _sections(patch: bytes) -> Iterator[tuple[str, int, int]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import string
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,6 +42,7 @@ _FRAME_POLICY = (
 # cannot be spelled in any other way, and of two attributes with one name the first counts.
 _CONNECTING = re.compile(r"<(?:link|meta|base|i?frame|object|embed)(?=[\s/>])", re.IGNORECASE)
 _LEAVING = re.compile(r"""<(a|area)(?=[\s/>])(?! href=["']#)""", re.IGNORECASE)
+_IN_A_SECRET = string.ascii_letters + string.digits + "+/=._-"
 _SVG = '<svg xmlns="http://www.w3.org/2000/svg"'
 
 
@@ -112,5 +114,5 @@ def _text(runtime: Runtime, file: Artifact, limit: int) -> str | None:
     whole = decoded.text
     if file.size > limit:
         # Half a line may hold half a secret, which no rule would match.
-        whole = whole.rpartition("\n")[0] or whole.rpartition(" ")[0]
+        whole = whole.rpartition("\n")[0] or whole.rstrip(_IN_A_SECRET)
     return runtime.secrets.mask(whole)

@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from agent_runtime.web import changed_words, diffs
+from agent_runtime.web import changed_words, diffs, file_names
 from agent_runtime.workspace import generated
 from agent_runtime.workspace.git import Git
 from tests.support.repos import git, write
@@ -89,17 +89,30 @@ def test_a_rename_shows_both_names_and_deletions_come_first(parsed, name):
     ]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "parts"),
+    [
+        (None, "a/b/c.py", ("a/b/", "", "", "c.py")),
+        ("a/src/t/c.py", "a/test/t/c.py", ("a/", "src", "test", "/t/c.py")),
+        ("a/c.py", "a/a/c.py", ("a/", "c.py", "a/c.py", "")),
+        ("b.py", "c.py", ("", "b.py", "c.py", "")),
+    ],
+)
+def test_a_rename_names_what_both_paths_share_once(old, new, parts):
+    assert file_names.parts(new, old) == parts
+
+
 def test_a_huge_change_is_bounded_and_says_so_with_true_totals(parsed):
     long = {f"b{n:03}.txt": "line\n" * 2000 for n in range(diffs.MAX_FILES + 9)}
     patch = parsed({}, {"a.js": "x" * 10**6, **long})
 
     assert (len(patch.files), patch.more_files) == (diffs.MAX_FILES, 10)
     assert patch.added == 2000 * len(long) + 1
-    assert sum(len(file.lines) for file in patch.files) == diffs.MAX_LINES
+    assert [len(file.lines) for file in patch.files[:5]] == [4, 1500, 1500, 1500, 0]
     assert len(patch.files[0].lines[1].html) <= diffs.MAX_WIDTH
-    assert all(file.rest == len(file.lines) for file in patch.files)
-    later = diffs.page(parsed.patch, diffs.files_of(parsed.patch), {}, diffs.MAX_FILES)
-    assert ([file.path for file in later.files], later.more_files) == (list(long)[-10:], 0)
+    assert [file.rest for file in patch.files[: patch.drawn]] == [4, 1500, 1500, 1500]
+    last = diffs.page(parsed.patch, diffs.files_of(parsed.patch), {}, diffs.MAX_FILES + 6)
+    assert ([f.path for f in last.files], last.drawn, last.more_files) == (list(long)[-4:], 4, 0)
 
 
 def test_a_files_own_pages_hold_all_of_it(parsed):

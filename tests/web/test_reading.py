@@ -4,6 +4,7 @@ import html
 import io
 import re
 import zipfile
+from types import SimpleNamespace
 from urllib.parse import urljoin
 
 import httpx
@@ -12,11 +13,13 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from agent_runtime.core import decoding
+from agent_runtime.core.secrets import MASK, Secrets
 from agent_runtime.demo.model import Run, Say, Write
-from agent_runtime.runs.results import Check, FailedTest
-from agent_runtime.web import check_logs, tables
+from agent_runtime.runs.results import Artifact, Check, FailedTest
+from agent_runtime.web import check_logs, previews, tables
 from tests.support.browser import CHROMIUM
 from tests.support.repos import MONOREPO, fake_secret
+from tests.support.reviews import REVIEW, finding, opinion
 from tests.support.scripts import plays, reply
 
 
@@ -29,6 +32,7 @@ MOVED = "".join(f"x{n} = {n}\n" for n in range(20))
 FILES = {"logo.png": png(3, 2), "wide.png": png(40, 10), "old.py": MOVED}
 SITE = {
     "config": {"limits": {"change_bytes": 100_000}},
+    "project": {"review": True},
     "files": MONOREPO | {f"wallet-api/{name}": content for name, content in FILES.items()},
 }
 BROWSER = {"Accept": "text/html,*/*;q=0.8", "Accept-Language": "en"}
@@ -55,13 +59,19 @@ def words(page):
 
 def test_a_change_is_read_with_its_images_its_long_files_and_its_revisions(site):
     work = "mv old.py new.py; echo 'y = 1' >> new.py; cp wide.png logo.png; seq 7001 14000 > n.txt"
-    first = site.member.start(plays(site, "first take", Run(work)))
+    takes = plays(site, "first take", Run(work)), "second take"
+    plays(site, takes[1], Run("sed -i 's/y = 1/y = 2/' new.py"))
+    remarks = finding("wallet-api/new.py", 21, "Why y?"), finding("wallet-api/new.py", 2, "Far up")
+    site.model.on(REVIEW, opinion(*remarks))
+    first = site.member.start(takes[0])
     site.member.pending(first)
-    second = reply(site, first, plays(site, "second take", Run("sed -i 's/y = 1/y = 2/' new.py")))
+    second = reply(site, first, takes[1])
     page = page_of(site, second)
 
     for shown in ("Files: 3", "wallet-api/{old.py → new.py}", "Before 3 × 2", "After 40 × 10"):
         assert shown in words(page)
+    assert re.search(r"Line 2\s+Far up\s+@@.*21y = 2\s+Warning\s+Why y", words(page), re.S)
+    assert 'href="#finding-1"' in page.text and 'id="finding-1"' in page.text
     assert follow(page, "side=before").content == FILES["logo.png"]
     assert follow(page, "side=after").content == FILES["wide.png"]
     alone = follow(page, "whole diff")
@@ -180,6 +190,18 @@ def test_a_table_is_the_same_however_it_was_saved(encoding, delimiter, above):
     assert table.header == ["가맹점 이름", "수수료"]
     assert table.rows == [["서울, 강남; 본점", "1,500"], ["부산 지점", "007"]]
     assert (table.titles, table.cut) == (["월별 수수료 보고서"] * ("월" in above), False)
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.csv", "a.log"])
+def test_a_preview_is_masked_also_where_it_is_cut(tmp_path, name):
+    secret, blob = fake_secret(), tmp_path / "blob"
+    size = blob.write_text(f"key,{secret},{secret}")
+    runtime = SimpleNamespace(secrets=Secrets(), storage=SimpleNamespace(blob=lambda _: blob))
+    file = Artifact(path=name, size=size, sha256="0")
+
+    shown = previews.preview(runtime, file, previews.Room(size - 20, 10))
+
+    assert (shown.cut, MASK in repr(shown), secret[4:12] in repr(shown)) == (True, True, False)
 
 
 def test_a_long_log_is_folded_around_the_new_failure():
