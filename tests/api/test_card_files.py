@@ -1,8 +1,14 @@
 """The files of a card, one at a time."""
 
-from agent_runtime.core.secrets import MASK
+from types import SimpleNamespace
+
+from agent_runtime.core.config import Config
+from agent_runtime.core.secrets import MASK, Secrets
 from agent_runtime.demo.model import Run
-from tests.support.repos import MONOREPO
+from agent_runtime.execution import changed_files
+from agent_runtime.workspace import lfs, trees
+from agent_runtime.workspace.git import Git
+from tests.support.repos import MONOREPO, git
 from tests.support.scripts import plays, reply
 
 OWN = "dummy-model-key-for-tests"
@@ -65,3 +71,23 @@ def test_each_side_of_a_card_gives_its_own_bytes_and_nothing_else(site):
     untouched = next(path for path in MONOREPO if not path.startswith("wallet-api/"))
     assert site.member.get(f"/v1/approvals/{second['id']}/files/{untouched}").status_code == 404
     assert get(second, "app.py", "after", site.outsider).status_code == 404
+
+
+async def test_a_submodule_gives_its_commit_and_an_lfs_file_its_content_if_that_is_kept(tmp_path):
+    git(tmp_path, "init", "-q", "--bare")
+    plumbing, commit, elsewhere = Git(tmp_path), "1" * 40, lfs.Pointer.to(b"elsewhere").blob
+    store = lfs.Store(plumbing, plumbing, None)
+    with trees.Draft(trees.EMPTY_TREE) as draft:
+        draft.put(trees.Entry("vendor", trees.SUBMODULE, commit))
+        draft.add("kept.bin", trees.FILE, store.add(b"\0content"))
+        draft.add("other.bin", trees.FILE, elsewhere)
+        tree = await draft.write(plumbing)
+    repository = SimpleNamespace(
+        git=plumbing, lfs=store, tree_of=lambda name: plumbing.text("rev-parse", name)
+    )
+    runtime = SimpleNamespace(config=Config.model_validate({}), secrets=Secrets())
+
+    assert [
+        await changed_files.read(runtime, repository, tree, path)
+        for path in ("vendor", "kept.bin", "other.bin")
+    ] == [f"{commit}\n".encode(), b"\0content", elsewhere]

@@ -118,9 +118,7 @@ def test_the_link_leads_to_the_card_or_as_near_as_is_known(site):
 @pytest.mark.both_databases
 def test_the_runs_of_one_change_link_to_each_other_and_to_no_others(site):
     first = site.member.run(edits(site, "first try", "tried.py"))
-    assert asked(site, first).startswith(
-        "Land this change? 1 file · Revision 1 Straight into main"
-    )
+    assert asked(site, first).startswith("Land this change? 1 file · Revision 1 Straight into main")
     aside = reply(site, first, plays(site, "why so?", Say("Because.")))
     second = reply(site, first, edits(site, "second try", "tried.py", "FEE = 3\n"))
     site.lead.decide(site.member.pending(second), "deny").raise_for_status()

@@ -71,7 +71,8 @@ def test_a_change_is_read_with_its_images_its_long_files_and_its_revisions(site)
     for shown in ("Files: 3", "wallet-api/{old.py → new.py}", "Before 3 × 2", "After 40 × 10"):
         assert shown in words(page)
     assert re.search(r"Line 2\s+Far up\s+@@.*21y = 2\s+Warning\s+Why y", words(page), re.S)
-    assert 'href="#finding-1"' in page.text and 'id="finding-1"' in page.text
+    assert 'href="#finding-1"' in page.text
+    assert 'id="finding-1"' in page.text
     assert follow(page, "side=before").content == FILES["logo.png"]
     assert follow(page, "side=after").content == FILES["wide.png"]
     alone = follow(page, "whole diff")
