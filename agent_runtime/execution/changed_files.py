@@ -51,7 +51,8 @@ async def read(runtime: Runtime, repository: Repository, tree: str, path: str) -
     (content,) = await trees.contents(repository.git, [entry])
     if (pointer := Pointer.parse(content)) and repository.lfs.find(pointer):
         require_small(pointer.size)
-        content = await asyncio.to_thread(repository.lfs.read, pointer) or content
+        kept = await asyncio.to_thread(repository.lfs.read, pointer)
+        content = kept or content
     return await asyncio.to_thread(_masked, runtime.secrets.mask_own, shown, content)
 
 
