@@ -137,5 +137,5 @@ def _search_database(
     if project is not None and project not in config.projects:
         raise NotFound(f"There is no project {project!r}. There are: {', '.join(config.projects)}.")
     projects = [project] if project else list(config.projects)
-    secrets, window = Secrets(config.own_secrets, config.secret_patterns), Window(cursor, limit)
-    return with_database(config, lambda db: db.read(search, secrets, projects, query, window))
+    mask, window = Secrets(config.own_secrets, config.secret_patterns).mask, Window(cursor, limit)
+    return with_database(config, lambda db: db.read(search, mask, projects, query, window))

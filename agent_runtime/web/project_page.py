@@ -10,6 +10,7 @@ from agent_runtime.core.schema import Record
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.search import finished_runs
 from agent_runtime.features.search.finished_runs import Found
+from agent_runtime.features.search.screening import Mask, screened
 from agent_runtime.runs import approvals, listing
 from agent_runtime.runs.run import UNFINISHED
 from agent_runtime.web import under_way
@@ -36,11 +37,12 @@ async def project_page(visit: Visit) -> Response:
     visit.require_project(project := visit.subject)
     runtime, form = visit.runtime, Form.parse(visit.request.query_params)
 
-    def read(conn: Connection) -> tuple[under_way.UnderWay, Page[Found] | None]:
+    def read(conn: Connection, mask: Mask) -> tuple[under_way.UnderWay, Page[Found] | None]:
         """One snapshot, so that a run that finishes meanwhile is listed once."""
-        return under_way.of(conn, runtime, project, form), _history(conn, runtime, project, form)
+        unfinished = under_way.of(conn, mask, runtime.config, project, form)
+        return unfinished, _history(conn, mask, project, form)
 
-    now, history = await runtime.db.read(read)
+    now, history = await screened(runtime, read)
     return await visit.show(
         "project",
         project=project,
@@ -53,13 +55,13 @@ async def project_page(visit: Visit) -> Response:
     )
 
 
-def _history(conn: Connection, runtime: Runtime, project: str, form: Form) -> Page[Found] | None:
+def _history(conn: Connection, mask: Mask, project: str, form: Form) -> Page[Found] | None:
     """None if the form asks for no finished runs."""
     if form.mistake or form.state in UNFINISHED:
         return None
     wanted, window = replace(form.filter, state="finished"), Window(form.cursor, _RUNS_A_PAGE)
     if form.q:
-        return finished_runs.search(conn, runtime.secrets, project, form.q, wanted, window)
+        return finished_runs.search(conn, mask, project, form.q, wanted, window)
     found = listing.listed(conn, window, [project], wanted)
     return Page(items=[Found(run=run) for run in found.items], next_cursor=found.next_cursor)
 

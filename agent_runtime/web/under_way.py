@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from agent_runtime.core.config import Config
 from agent_runtime.core.schema import Record
-from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.search import finished_runs, query
 from agent_runtime.features.search.reactions import run_text
+from agent_runtime.features.search.screening import Mask
 from agent_runtime.features.search.tokenizer import Query
 from agent_runtime.runs import approvals, listing, questions
 from agent_runtime.runs.approval_details import (
@@ -54,16 +55,16 @@ class UnderWay(Record):
     """Running before queued, and each oldest first."""
 
 
-def of(conn: Connection, runtime: Runtime, project: str, form: Form) -> UnderWay:
+def of(conn: Connection, mask: Mask, config: Config, project: str, form: Form) -> UnderWay:
     unfinished = {run.id: run for run in listing.unfinished(conn, project)}
-    waiting = list(_waiting(conn, runtime, project, unfinished))
+    waiting = list(_waiting(conn, config, project, unfinished))
     if form.cursor is not None or form.mistake:
         return UnderWay(waiting_elsewhere=len(waiting))
     wanted, prefix = form.filter, finished_runs.id_prefix(form.q)
     words = Query.parse(form.q) if form.q else None
 
     def has_words(*texts: str) -> bool:
-        return not words or query.snippet(runtime.secrets, words, "\n".join(texts), 0) is not None
+        return not words or query.snippet(mask, words, "\n".join(texts), 0) is not None
 
     def is_wanted(run: Run, *shown: str) -> bool:
         is_named = prefix is not None and run.id.startswith(prefix)
@@ -89,13 +90,13 @@ def of(conn: Connection, runtime: Runtime, project: str, form: Form) -> UnderWay
 
 
 def _waiting(
-    conn: Connection, runtime: Runtime, project: str, runs: dict[str, Run]
+    conn: Connection, config: Config, project: str, runs: dict[str, Run]
 ) -> Iterator[Waiting]:
     for approval in approvals.pending_in(conn, project):
-        ask = asking.of_approval(conn, runtime.config, approval)
+        ask = asking.of_approval(conn, config, approval)
         yield Waiting(ask=ask, run=runs.get(approval.run_id or ""), requester=approval.requester)
     for question in questions.pending_in(conn, project):
-        ask, run = asking.of_question(conn, runtime.config, question), runs.get(question.run_id)
+        ask, run = asking.of_question(conn, config, question), runs.get(question.run_id)
         yield Waiting(ask=ask, run=run, requester=run.requester if run else None)
 
 

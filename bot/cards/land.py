@@ -31,7 +31,7 @@ def land_body(
     files, below = files_of(details), details.stacked_on
     grouped = joint.grouped_workers(details, rows)
     has_owners = details.rules is not None and bool(details.rules.worker_approvers)
-    closed_by_join = tells_of_join(approval.void_reason and approval.void_reason.sentence)
+    closed_by_join = tells_of_join(approval.void_reason.sentence if approval.void_reason else None)
     return lines(
         message.message_lines(t, details, rows),
         history_lines(t, details, rows),

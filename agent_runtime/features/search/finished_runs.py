@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.pages import Page, Window
 from agent_runtime.core.schema import Record
-from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.features.search import query, wording
+from agent_runtime.features.search.screening import Mask
 from agent_runtime.features.search.tokenizer import fold
 from agent_runtime.runs import listing
 from agent_runtime.runs import store as runs
@@ -37,7 +37,7 @@ def id_prefix(typed: str) -> str | None:
 
 
 def search(
-    conn: Connection, secrets: Secrets, project: str, typed: str, wanted: RunFilter, window: Window
+    conn: Connection, mask: Mask, project: str, typed: str, wanted: RunFilter, window: Window
 ) -> Page[Found]:
     """The run that is named leads the first page. The others follow, the last to finish first."""
     wanted, prefix = replace(wanted, state="finished"), id_prefix(typed)
@@ -49,7 +49,7 @@ def search(
     hits, cursor = list[query.Hit](), window.cursor
     for _ in range(_ROUNDS):
         rest = Window(cursor, window.limit - len(hits))
-        more = query.search(conn, secrets, [project], typed, rest, _SNIPPET, only_runs=chosen)
+        more = query.search(conn, mask, [project], typed, rest, _SNIPPET, only_runs=chosen)
         hits += [wording.with_sentence(conn, hit) for hit in more.items]
         if more.next_cursor is None or len(hits) == window.limit:
             break

@@ -9,9 +9,9 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from agent_runtime.conversations.store import Place
 from agent_runtime.core.pages import Page, Window
-from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.features.search import index
+from agent_runtime.features.search.screening import Mask
 from agent_runtime.features.search.store import About, entries
 from agent_runtime.features.search.tokenizer import Query
 
@@ -44,7 +44,7 @@ class Hit(About):
 
 def search(
     conn: Connection,
-    secrets: Secrets,
+    mask: Mask,
     projects: Collection[str],
     typed: str,
     window: Window,
@@ -56,21 +56,21 @@ def search(
     rows = _rows(conn, _candidates(conn, projects, query, window.cursor), only_runs)
     for checked, (row, wanted) in enumerate(rows):
         here = wanted and row.project in projects
-        shown = snippet(secrets, query, row.text, width) if here else None
+        shown = snippet(mask, query, row.text, width) if here else None
         if checked == MOST_CHECKED or (shown is not None and len(hits) == window.limit):
             return Page(items=hits, next_cursor=str(row.seq + 1))
         if shown is not None:
-            about = dict(About.model_validate(row)) | {"title": secrets.mask(row.title)}
+            about = dict(About.model_validate(row)) | {"title": mask(row.title)}
             hits.append(Hit(**about, snippet=shown))
     return Page(items=hits)
 
 
-def snippet(secrets: Secrets, query: Query, text: str, width: int) -> str | None:
+def snippet(mask: Mask, query: Query, text: str, width: int) -> str | None:
     """The text around the first word, or None unless it has all words outside its secrets.
 
     A text may be older than the rule that masks it, and a match would confirm a guess.
     """
-    if query.find(text) is None or (at := query.find(text := secrets.mask(text))) is None:
+    if query.find(text) is None or (at := query.find(text := mask(text))) is None:
         return None
     start = max(0, min(at - width // 5, len(text) - width))
     shown = " ".join(text[start : start + width].split())

@@ -7,6 +7,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.core.pages import Page
 from agent_runtime.features.search import query, wording
 from agent_runtime.features.search.query import Hit
+from agent_runtime.features.search.screening import Mask, screened
 from agent_runtime.features.search.tokenizer import MOST_CHARACTERS
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
 from agent_runtime.policy import roles
@@ -29,12 +30,12 @@ async def search_memory(
     if project is not None:
         roles.require_visible(runtime.config, caller, project, "project")
 
-    def worded(conn: Connection) -> Page[Hit]:
-        found = query.search(conn, runtime.secrets, projects, q, window)
+    def worded(conn: Connection, mask: Mask) -> Page[Hit]:
+        found = query.search(conn, mask, projects, q, window)
         hits = [_with_place(conn, wording.with_sentence(conn, hit)) for hit in found.items]
         return Page(items=hits, next_cursor=found.next_cursor)
 
-    return await runtime.db.read(worded)
+    return await screened(runtime, worded)
 
 
 def _with_place(conn: Connection, hit: Hit) -> Hit:

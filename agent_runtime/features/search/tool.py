@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from agent_runtime.core.pages import Window
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.features.search import query
+from agent_runtime.features.search.screening import screened
 from agent_runtime.features.search.tokenizer import MOST_CHARACTERS
 
 
@@ -15,8 +16,7 @@ class Search(BaseModel):
 
 async def _search_memory(job: Job, asked: Search) -> str:
     window = Window(int(asked.cursor) if asked.cursor else None, 8)
-    secrets, projects = job.runtime.secrets, [job.run.project]
-    found = await job.db.read(query.search, secrets, projects, asked.query, window, 1500)
+    found = await screened(job.runtime, query.search, [job.run.project], asked.query, window, 1500)
     return query.as_text(found)
 
 

@@ -11,7 +11,10 @@ from agent_runtime.core.schema import now
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.features.search import index, store
 from agent_runtime.features.search import query as search
+from agent_runtime.features.search.screening import screened
 from agent_runtime.features.search.tokenizer import Query
+from tests.support.idle_runtime import idle_runtime
+from tests.support.repos import fake_secret
 
 TEXTS = {
     "fee": "결제수수료를 반올림하도록 고쳤다. API키는 그대로.",
@@ -63,7 +66,7 @@ async def fill_block(db):
 async def found(db, typed, projects=("payments",), limit=50):
     names, cursor = [], None
     while True:
-        page = await db.read(search.search, Secrets(), projects, typed, Window(cursor, limit))
+        page = await db.read(search.search, Secrets().mask, projects, typed, Window(cursor, limit))
         names += [hit.id for hit in page.items]
         if page.next_cursor is None:
             return names
@@ -112,7 +115,9 @@ async def test_a_block_that_was_cut_short_is_finished_later(db, monkeypatch):
 
 async def test_a_snippet_shows_the_match_in_a_long_text(db):
     await db.transact(keep, {"long": "log line\n" * 500 + "원인은 타임아웃" + " tail" * 500})
-    (hit,) = (await db.read(search.search, Secrets(), ["payments"], "타임아웃", Window())).items
+    (hit,) = (
+        await db.read(search.search, Secrets().mask, ["payments"], "타임아웃", Window())
+    ).items
     assert "원인은 타임아웃" in hit.snippet
     assert (hit.snippet[0], hit.snippet[-1], len(hit.snippet) < 410) == ("…", "…", True)
 
@@ -121,3 +126,15 @@ async def test_a_snippet_shows_the_match_in_a_long_text(db):
 def test_no_words_or_too_many_are_refused(typed):
     with pytest.raises(Invalid, match="1 to 12 words"):
         Query.parse(typed)
+
+
+async def test_a_secret_that_only_the_scanner_knows_finds_nothing(tmp_path):
+    rare = fake_secret("pul-", 40, "0123456789abcdef")
+    guess = ["payments"], rare[:-5], Window()
+    async with idle_runtime(tmp_path) as runtime:
+        await runtime.db.transact(keep, {"old": f"rotate {rare}"})
+
+        assert (await runtime.db.read(search.search, Secrets().mask, *guess)).items
+        assert (await screened(runtime, search.search, *guess)).items == []
+        (hit,) = (await screened(runtime, search.search, ["payments"], "rotate", Window())).items
+        assert hit.snippet == "rotate [masked]"
