@@ -217,7 +217,7 @@ class Job:
         if cost is None:
             self._unpriced[model] += (unpriced := spent.input_tokens + spent.output_tokens)
         else:
-            unpriced = -self._unpriced.pop(model, 0)
+            unpriced = 0 if price else -self._unpriced.pop(model, 0)
 
         def added(before: Usage) -> Usage:
             costs = [each for each in (before.cost_usd, cost) if each is not None]

@@ -54,7 +54,7 @@ def _story(conn: Connection, config: Config, run: Run) -> dict[str, Any]:
         "report": run.result or run.report,
         "asked": asking.of_run(conn, config, run),
         "relatives": relatives.of(conn, run),
-        "card": card,
+        "card": card and card.model_copy(update={"details": {}}),  # `revision` has them.
         "revision": revision,
         "plans": [each for each in plans.shown_with(conn, run) if each.state != "pending"],
         "moments": timeline.of_run(conn, run.id),

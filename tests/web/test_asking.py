@@ -2,13 +2,15 @@
 
 import html
 import re
+import threading
 
 import httpx
 import pytest
 
-from agent_runtime.demo.model import Ask, Call, Run, Say
+from agent_runtime.demo.model import Ask, Call, Hold, Run, Say, Tokens
 from tests.support.runtime import CHANNEL, MEMBER_ROLE
 from tests.support.scripts import edits, hanging, plays, question_of, reply
+from tests.support.waiting import eventually
 
 SITE = {
     "project": {
@@ -156,3 +158,16 @@ def test_a_stopped_turn_leaves_its_usage_marked(site):
 
     assert site.member.result(run)["usage"]["cut_short"] is True
     assert "Tokens 110+ Cost Unknown The work was cut short" in words(page_of(site, run))
+
+
+def test_a_cost_that_leaves_tokens_out_says_how_many(install):
+    site, priced = install(), threading.Event()
+    steps = Tokens(900, 100), Run("true"), Hold(priced), Say("Done.")
+    run = site.member.start(plays(site, "half priced", *steps), kind="chat")
+    eventually(lambda: "Tokens 1,000 Cost Unknown" in words(page_of(site, run)))
+    site.configure({"prices": {"gpt-5.5": {"input": 100.0, "output": 100.0}}})
+    site.admin.ok("POST", "/v1/reload")
+    priced.set()
+
+    assert site.member.result(run)["usage"]["unpriced_tokens"] == 1000
+    assert "Cost $0.10+ The cost is partial: it leaves out 1,000" in words(page_of(site, run))

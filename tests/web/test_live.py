@@ -88,6 +88,15 @@ def next_answer(page):
     return answer.value
 
 
+def set_hidden(page, hidden):
+    """Chromium shows every page that Playwright drives."""
+    change = """value => {
+        Object.defineProperty(document, "hidden", { value, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
+    }"""
+    page.evaluate(change, hidden)
+
+
 @contextmanager
 def frozen(site):
     """Connections are accepted, and then nothing comes."""
@@ -215,10 +224,18 @@ def test_more_windows_than_a_browser_has_connections_all_follow(site, visit):
     pages = [visit(run) for _ in range(8)]
     assert {page.evaluate("document.visibilityState") for page in pages} == {"visible"}
 
+    # A tab in the background asks nothing, and knows that it is behind.
+    behind = pages.pop(0)
+    set_hidden(behind, True)
+    comes_to(behind, "#stale", "Out of date")
+
     site.member.ok("POST", f"/v1/runs/{run['id']}/cancel")
 
     for page in pages:
         comes_to(page, "main", "Stopped")
+    expect(behind.locator("#top")).to_contain_text("Working")
+    set_hidden(behind, False)
+    expect(behind.locator("#top")).to_contain_text("Stopped")
 
 
 def test_a_page_from_before_an_upgrade_loads_the_new_one(site, visit):

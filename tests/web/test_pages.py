@@ -99,6 +99,8 @@ def test_a_suspected_secret_and_its_waiver_are_on_the_pages(site, visitor):
     assert "Suspected secret waived" in section(before, "timeline")
     assert "lead waived a suspected secret" in section(after, "change")
     assert "A sample" in section(after, "change")
+    assert "After the waiver, continued in" in before
+    assert "Continues" in after
 
 
 def test_a_blocked_run_shows_what_the_guard_found(site, visitor):

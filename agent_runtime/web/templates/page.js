@@ -5,16 +5,18 @@ const FORMS = {
   clock: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" },
 };
 const LATE = 5_000; // An answer that is this overdue makes the page out of date.
-const HEADERS_DUE = 15_000;
-const BODY_DUE = 120_000;
-const AFTER_FAILURE = 3_000;
-const AFTER_REFUSAL = 60_000;
+const PATIENCE = 15_000;
+const MOST_PATIENCE = 120_000;
+const SOON = 3_000;
+const SELDOM = 60_000;
 
 const main = document.querySelector("main");
 const notice = document.getElementById("stale");
 // These are times by the wall clock, which goes on while a phone sleeps. Timers do not.
 let confirmed = Date.now() - performance.now();
 let asked = Date.now();
+let pause = main.dataset.pace * 1000;
+let patience = PATIENCE;
 let request = null;
 let failed = false;
 let refusal = "";
@@ -73,12 +75,12 @@ function show(fresh) {
 }
 
 async function ask() {
-  const began = (asked = Date.now());
-  request = { control: new AbortController(), due: HEADERS_DUE };
+  asked = Date.now();
+  request = { control: new AbortController(), due: patience };
   try {
     const headers = { "Simdeong-Seen": main.dataset.seen };
     const response = await fetch(location.href, { headers, redirect: "error", signal: request.control.signal });
-    request.due = BODY_DUE;
+    request.due = MOST_PATIENCE; // The runtime is there, and the body may be a large diff.
     if (response.status !== 204) {
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       // A proxy's own page, or a hotel's, has no such mark.
@@ -87,12 +89,19 @@ async function ask() {
       if (refused) refusal = [...fresh.querySelectorAll("main h1, main p")].map((line) => line.textContent).join(". ");
       if (!build || !response.ok) throw new Error(`Status ${response.status}`);
       // The style and the script of another release can only come with a whole page.
-      if (build !== main.dataset.build) return location.reload();
+      if (build !== main.dataset.build) {
+        pause = SELDOM;
+        return location.reload();
+      }
       show(fresh);
     }
-    [confirmed, failed, refusal] = [began, false, ""];
+    [confirmed, failed, refusal] = [asked, false, ""];
+    [pause, patience] = [main.dataset.pace * 1000, PATIENCE];
   } catch {
     failed = true;
+    pause = refusal ? SELDOM : SOON;
+    // An answer that is only slow must get through in the end.
+    if (request.control.signal.aborted) patience = Math.min(2 * patience, MOST_PATIENCE);
   } finally {
     request = null;
     warn();
@@ -110,7 +119,6 @@ function warn() {
 // Nothing waits on the request or the timer before it, so no failure can end the following.
 function tick() {
   const waited = Math.abs(Date.now() - asked);
-  const pause = refusal ? AFTER_REFUSAL : failed ? AFTER_FAILURE : main.dataset.pace * 1000;
   if (request && waited > request.due) request.control.abort();
   if (!request && !document.hidden && waited >= pause) ask();
   warn();
