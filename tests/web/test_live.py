@@ -221,7 +221,7 @@ def test_a_page_that_hears_nothing_says_since_when(site, visit):
 
 def test_more_windows_than_a_browser_has_connections_all_follow(site, visit):
     run = hanging(site, "watched by many")
-    pages = [visit(run) for _ in range(8)]
+    pages = [*(visit(run) for _ in range(8)), visit()]
     assert {page.evaluate("document.visibilityState") for page in pages} == {"visible"}
 
     # A tab in the background asks nothing, and knows that it is behind.
