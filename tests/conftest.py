@@ -11,10 +11,8 @@ from tests.support import databases, launcher
 from tests.support.runtime import installed, merged
 
 NO_MARIADB = f"needs MariaDB: use `.ci/mariadb make test`, or set {databases.VARIABLE}"
-BACKENDS = [
-    "sqlite",
-    pytest.param("mysql", marks=pytest.mark.skipif(not databases.SERVER, reason=NO_MARIADB)),
-]
+NEEDS_MARIADB = pytest.mark.skipif(not databases.SERVER, reason=NO_MARIADB)
+BACKENDS = ["sqlite", pytest.param("mysql", marks=NEEDS_MARIADB)]
 
 
 @contextmanager
@@ -71,7 +69,9 @@ def install(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests marked slow")
-    parser.addoption("--real-engines", action="store_true", help="never use the scripted engine")
+    parser.addoption(
+        "--real-engines", action="store_true", help="use them in place of the scripted one"
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -103,7 +103,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     real = item.config.option.real_engines or item.get_closest_marker("real_engines")
-    launcher.use_real_engines(bool(real))
+    launcher.use_real_engines(bool(real) and not item.get_closest_marker("scripted_engines"))
 
 
 def pytest_configure(config):

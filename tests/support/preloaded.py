@@ -24,9 +24,17 @@ gc.freeze()
 
 
 def script_engines(unless):
-    """From now on this process starts scripted engines, unless that file exists."""
+    """From now on this process starts scripted engines, unless that file exists.
+
+    Only Codex can resume a thread that Codex has stored, so such a home always gets the real one.
+    """
     real = launch._start
-    launch._start = lambda *how: (real if unless.exists() else ScriptedEngine.start)(*how)
+
+    def start(config, sandbox, how):
+        is_real = unless.exists() or (how.home / "sessions").exists()
+        return (real if is_real else ScriptedEngine.start)(config, sandbox, how)
+
+    launch._start = start
 
 
 def fork_the_scanner():

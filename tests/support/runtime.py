@@ -179,9 +179,13 @@ class Installation:
         usual = {"cwd": self.folder, "env": self.env, "capture_output": True, "text": True}
         return subprocess.run(command, check=False, timeout=180, **usual | options)
 
-    def start(self):
+    def launch(self, *arguments):
+        """A command's process, which starts sooner than with `cli`, and prints to the log."""
         place = {"cwd": self.folder, "env": self.env, "log": self.log}
-        self.process = launcher.start("agent_runtime", "runtime", **place)
+        return launcher.start("agent_runtime", *map(str, arguments), **place)
+
+    def start(self):
+        self.process = self.launch("runtime")
         eventually(self._answers)
         return self
 
