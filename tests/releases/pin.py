@@ -8,8 +8,8 @@ import sys
 import tarfile
 from zipfile import ZipFile
 
-from tests.releases import stories
-from tests.releases.pinned import HERE, MADE_IN, answer
+from tests.releases import stories, team_stories
+from tests.releases.pinned import HERE, MADE_IN, ON_FORGE, answer
 from tests.releases.surface import surface
 from tests.support.github import github
 from tests.support.runtime import installed
@@ -19,8 +19,8 @@ _OF_A_BUSY_RUN = ("id", "conversation_id", "kind", "prompt", "options", "attachm
 
 def pin(target):
     with github() as hub, installed(MADE_IN, started=False, **stories.SITE) as site:
-        hub.origin = site.origin
-        site.configure({"projects": {"forge": {"github": hub.settings}}})
+        site.hub, hub.origin = hub, site.origin
+        site.configure({"projects": {name: {"github": hub.settings} for name in ON_FORGE}})
         site.start()
         openapi = site.member.ok("GET", "/openapi.json")
         ids = stories.play(site)
@@ -34,6 +34,7 @@ def pin(target):
             "answers": _answers(site),
             "events": stories.events(site),
             "deliveries": stories.deliveries(site),
+            "forge": team_stories.on_forge(hub),
         }
         assert site.member.ok("GET", f"/v1/schedules/{ids['due schedule']}")["state"] == "active"
         site.kill()
@@ -95,6 +96,9 @@ def _answers(site):
         if each["conversation_id"] not in changing:
             for part in ("", "/report", "/evidence/ev-001"):
                 keep(f"investigations/{each['id']}{part}")
+    for each in site.admin.items("/v1/pull-requests"):
+        for part in ("", "/feedback", "/offers"):
+            keep(f"pull-requests/{each['id']}{part}")
     for path in ("audit?limit=200", "schedules?state=paused", "projects", "writers", "changes"):
         keep(path)
     return found

@@ -8,6 +8,8 @@ HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/stored.tar.xz"))
 # Stored files name their folder, so it is one that says nothing about who pinned the release.
 MADE_IN = Path("/srv/simdeong-fixture")
+ON_FORGE = ("forge", "threads")
+"""The projects that open pull requests."""
 
 
 def document(release, name):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Ask, Call, Hang, Hold, Run, Say, Write
-from tests.releases import later_stories
+from tests.releases import later_stories, team_stories
 from tests.support.api import ask, listening, park, through
 from tests.support.repos import fake_secret, git
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS
@@ -29,7 +29,9 @@ SITE = {
         "webhooks": {
             "ci": {"url": "http://127.0.0.1", "secret_env": "HOOK", "events": ["run.finished"]}
         },
+        "roles": team_stories.ROLES,
         "projects": {
+            **team_stories.PROJECTS,
             "strict": {"repo": "origin.git", "quorum": 2, "workers": WORKERS},
             "forge": {"repo": "origin.git", "land": "pull_request", "workers": WORKERS},
             "merging": {
@@ -65,6 +67,8 @@ def script(model):
     outcome = Answer({"agreed": ["Use Decimal."], "disputed": [], "recommendation": "Decimal."})
     delegate = named(r"Delegate (\S+)", lambda name: Call("delegate", _task(name)))
     model.on("Make ", named(r"Make (\S+)", write), Say("Made."))
+    # What the runtime writes around a comment or a log has "Make" in it too.
+    model.on("Please create ", named(r"Please create ([\w.]+)", write), Say("Made."))
     model.on("Delegate ", delegate, Say("Delegated."))
     model.on("Propose ", named(r"Propose (\S+)", lambda name: write(f"../kms-api/{name}")))
     model.on(
@@ -84,6 +88,7 @@ def script(model):
         model.on(marker, outcome)
     demo.script(model)
     later_stories.script(model)
+    team_stories.script(model)
 
 
 def _task(name):
@@ -169,9 +174,10 @@ def play(site):
     later_stories.reminded(site)
     without_agents(site)
     named, to_queue = _at_rest(site)
-    more, more_to_queue = later_stories.at_rest(site)
-    named |= more | _changes(site)
-    to_queue |= more_to_queue
+    for more, more_to_queue in (later_stories.at_rest(site), team_stories.at_rest(site)):
+        named |= more
+        to_queue |= more_to_queue
+    named |= _changes(site)
     to_merge = {name: site.member.run(f"Make {name}.py", project="merging") for name in _MERGING}
     site.stop()
     site.configure({"limits": {"concurrent_runs": 4 + _asks_for_hosts(site)}})
@@ -180,17 +186,13 @@ def play(site):
     named |= _landing_queue(site, to_merge)
     named |= {f"queued {name}": queue() for name, queue in to_queue.items()}
     soon = (datetime.now(UTC) + timedelta(seconds=30)).isoformat()
-    named["due schedule"] = _post(
-        site,
-        "schedules",
-        {
-            "project": "payments",
-            "kind": "code",
-            "at": soon,
-            "worker": "wallet-api",
-            "prompt": "Make due.py",
-        },
-    )
+    due = {"project": "payments", "kind": "code", "at": soon}
+    masked = f"Its key is {team_stories.KEY}"
+    for name, task in {
+        "due schedule": {"worker": "wallet-api", "prompt": "Make due.py"},
+        "due joint schedule": {"prompt": "Both.", "parts": team_stories.parts("due_half", masked)},
+    }.items():
+        named[name] = _post(site, "schedules", due | task)
     return {name: record["id"] for name, record in named.items()}
 
 

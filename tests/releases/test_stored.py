@@ -4,6 +4,8 @@ import json
 import tarfile
 import threading
 from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -12,12 +14,13 @@ import sqlalchemy
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Run, Say
-from tests.conftest import BACKENDS, database_on
-from tests.releases import later_stories, stories
+from tests.conftest import NEEDS_MARIADB, database_on
+from tests.releases import later_stories, stories, team_stories
 from tests.releases.comparing import missing
-from tests.releases.pinned import HERE, MADE_IN, RELEASES, answer
+from tests.releases.pinned import HERE, MADE_IN, ON_FORGE, RELEASES, answer
 from tests.support.api import ask
 from tests.support.databases import plain_engine
+from tests.support.following import Followed
 from tests.support.github import github
 from tests.support.repos import git
 from tests.support.runtime import Client, installed
@@ -25,14 +28,16 @@ from tests.support.scripts import plays, reply
 from tests.support.waiting import eventually
 from tests.support.webhooks import SECRET, Receiver
 
-# Only the real Codex can resume the stored sessions.
-pytestmark = pytest.mark.real_engines
+# Codex itself still resumes each thread that it has stored.
+pytestmark = pytest.mark.scripted_engines
 
-FIRST = "5245b60"
+FIRST, NEWEST = "5245b60", "b0ae4b7f"
 # These stored no revisions, waivers or landing queue.
 BEFORE_CHANGES = (FIRST, "a7b604d")
 # Nor did these store what `later_stories.py` makes.
 BEFORE_PLANS = (*BEFORE_CHANGES, "cb89b124")
+# Nor these what `team_stories.py` makes.
+BEFORE_TEAMS = (*BEFORE_PLANS, "b5ca2667")
 ANSWER = "Round half up."
 
 # The file that each run's commit changes.
@@ -74,6 +79,29 @@ LATER_LANDS = {
     "land on a pull request": "wallet-api/addition.py",
     "reply on an unmerged branch": "wallet-api/sequel.py",
 }
+TEAM_LANDS = {
+    "land on a thread's branch": "wallet-api/on_top.py",
+    "land without its owner": "kms-api/half.py\nwallet-api/half.py",
+    "scope of a part": "joint.md\nkms-api/second_half.py",
+    "queued joint change": "kms-api/queued_half.py\nwallet-api/queued_half.py",
+    "due joint run": "kms-api/due_half.py\nwallet-api/due_half.py",
+}
+
+# The way from SQLite to MariaDB is a backup. The runs in one are those in its data directory, so
+# they are finished a second time only for the longest migration, and for the most kinds of run.
+FINISHED = [
+    *((release, "data", "sqlite") for release in RELEASES),
+    *((release, "backup", "mysql") for release in RELEASES if release in (FIRST, NEWEST)),
+]
+ONLY_OPENED = [
+    case for case in product(RELEASES, ["backup"], ["sqlite", "mysql"]) if case not in FINISHED
+]
+
+
+def _case(release, source, backend):
+    marks = [] if release == FIRST else [pytest.mark.slow]
+    marks += [NEEDS_MARIADB] if backend == "mysql" else []
+    return pytest.param((release, source, backend), marks=marks, id=f"{release}-{source}-{backend}")
 
 
 @contextmanager
@@ -95,12 +123,15 @@ def upgraded(folder, release, source, backend, **limits):
         site.config = old.config
         site.configure(here | {"database_url": url, "webhooks": {"ci": {"url": hook.url}}})
         site.configure({"limits": limits})
-        if release not in BEFORE_PLANS:
-            site.configure({"projects": {"forge": {"github": hub.settings}}})
+        for name in old.config["projects"].keys() & ON_FORGE:
+            site.configure({"projects": {name: {"github": hub.settings}}})
+        if release not in BEFORE_TEAMS:
+            team_stories.restore_forge(hub, old.forge)
+        elif release not in BEFORE_PLANS:
             hub.open(next(_opened_branches(old)))
+        site.hub, old.pulls = hub, len(hub.pulls)
         if source == "backup":
-            restored = site.cli("restore", kept / "backup.zip")
-            assert restored.returncode == 0, restored.stderr
+            assert site.launch("restore", kept / "backup.zip").wait(180) == 0, site.log.read_text()
         else:
             _move_in(kept / "data", site.data)
         if release not in BEFORE_CHANGES:
@@ -143,21 +174,11 @@ def _leave_origin_in_place(site):
         conn.execute(moved, {"old": str(MADE_IN), "new": str(site.folder)})
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(each, marks=() if each == FIRST else pytest.mark.slow) for each in RELEASES
-    ],
-)
-def release(request):
-    return request.param
-
-
-@pytest.fixture(scope="module", params=BACKENDS)
-def upgrade(request, release, tmp_path_factory):
-    """After people have said yes to everything. The way from SQLite to MariaDB is a backup."""
-    source = "data" if request.param == "sqlite" else "backup"
-    with upgraded(tmp_path_factory.mktemp("site"), release, source, request.param) as upgrade:
+@pytest.fixture(scope="module", params=[_case(*each) for each in FINISHED])
+def upgrade(request, tmp_path_factory):
+    """After people have said yes to everything."""
+    release = request.param[0]
+    with upgraded(tmp_path_factory.mktemp("site"), *request.param) as upgrade:
         site, ids = upgrade.site, upgrade.old.ids
         site.model.on(ANSWER, Say("Rounded."))
         for name, text in {"worker question": "wallet-api", "killed at a question": ANSWER}.items():
@@ -177,7 +198,12 @@ def upgrade(request, release, tmp_path_factory):
             _remind_of(site, site.member.pending(upgrade.run("plan")))
             sequel = reply(site, upgrade.run("unmerged branch"), "Make sequel.py")
             ids["reply on an unmerged branch"] = sequel["id"]
+        upgrade.has_teams = release not in BEFORE_TEAMS
+        if upgrade.has_teams:
+            _take_up_teamwork(upgrade)
         _approve_everything(site)
+        if upgrade.has_teams:
+            _go_on_with_pull_requests(upgrade)
         yield upgrade
 
 
@@ -190,6 +216,37 @@ def _take_up_changes(upgrade):
     site.member.result(upgrade.run("merge last"))
     resumed = site.member.ok("POST", f"/v1/runs/{ids['merge withdrawn']}/resume")
     site.lead.land(resumed)
+
+
+def _take_up_teamwork(upgrade):
+    site, ids = upgrade.site, upgrade.old.ids
+    due = f"/v1/schedules/{ids['due joint schedule']}"
+    ids["due joint run"] = eventually(lambda: site.member.ok("GET", due)["last_run_id"])
+    upgrade.lacking = site.member.pending(upgrade.run("land without its owner"))
+    site.caller("keys").decide(upgrade.lacking).raise_for_status()
+
+
+def _go_on_with_pull_requests(upgrade):
+    site, hub = upgrade.site, upgrade.hub
+    discussed, red, undoing = (
+        upgrade.run(name)["conversation_id"]
+        for name in ("land for a comment", "land for a red CI", "revert after a merge")
+    )
+    undone = site.member.ok("GET", f"/v1/conversations/{undoing}")["parent_id"]
+    upgrade.pulls = [Followed(site, thread) for thread in (discussed, red, undone)]
+    discussed, red, revert = upgrade.pulls
+    hub.push(red.page.branch, {"wallet-api/by_hand.py": "made = True\n"})
+    (offer,) = red.offers()
+    red.settle(offer).raise_for_status()
+    eventually(lambda: (len(discussed.turns()), len(red.turns())) == (3, 2))
+    _approve_everything(site)
+    eventually(lambda: discussed.states() == ["answered"] * 3)
+    hub.comment(red.number, "One more thing.", "dee")
+    hub.comment(revert.number, "Please create after_all.py", "ana")
+    hub.merge(discussed.number)
+    team_stories.poll(site)
+    site.lead.land(revert.turn(1))
+    eventually(lambda: red.offers() and discussed.read()["state"] == "merged")
 
 
 def _remind_of(site, approval):
@@ -252,15 +309,17 @@ def test_all_that_was_stored_is_still_there(upgrade):
 
 
 @pytest.mark.slow
-def test_the_backup_restores_into_sqlite_too(release, tmp_path):
-    with upgraded(tmp_path, release, "backup", "sqlite", concurrent_runs=1) as upgrade:
+@pytest.mark.parametrize("case", [_case(*each) for each in ONLY_OPENED])
+def test_a_backup_restores_whole(case, tmp_path):
+    with upgraded(tmp_path, *case, concurrent_runs=1) as upgrade:
         opens_whole(upgrade)
 
 
 def test_each_waiting_change_lands_as_one_commit(upgrade):
     origin = upgrade.site.origin
     lands = LANDS | (LANDS_OF_CHANGES if upgrade.has_changes else {})
-    for name, path in (lands | (LATER_LANDS if upgrade.has_plans else {})).items():
+    lands |= (LATER_LANDS if upgrade.has_plans else {}) | (TEAM_LANDS if upgrade.has_teams else {})
+    for name, path in lands.items():
         result = upgrade.run(name)["result"]
         assert result["outcome"] == "succeeded", (name, result["summary"])
         assert origin.head(result["branch"]) == result["commit"], name
@@ -269,6 +328,34 @@ def test_each_waiting_change_lands_as_one_commit(upgrade):
     assert git(origin.path, "rev-list", "--count", f"main..{pushed}") == "1"
     if upgrade.has_changes:
         _the_queue_went_on_in_order(upgrade)
+    if upgrade.has_teams:
+        _threads_keep_their_branches_and_each_comment_is_answered_once(upgrade)
+
+
+def _threads_keep_their_branches_and_each_comment_is_answered_once(upgrade):
+    origin, (discussed, red, revert) = upgrade.site.origin, upgrade.pulls
+
+    def added(branch):
+        log = ("log", "--reverse", "--first-parent", "--format=", "--name-only", f"main..{branch}")
+        return [Path(path).stem for path in git(origin.path, *log).split()]
+
+    # Each started from `develop`, into which `undone.py` was merged.
+    assert added(discussed.page.branch)[1:] == ["discussed", "answered", "asked", "behind_a_card"]
+    assert len(discussed.answers()) == 3
+    assert added(red.page.branch)[1:] == ["red", "green", "by_hand", "suggested"]
+    assert [each["comments"][0]["body"] for each in red.offers("dismissed")] == ["Buy now!"]
+    assert added(revert.page.branch)[1:] == ["undone", "after_all"]
+    assert (
+        revert.turn(1)["conversation_id"] == upgrade.run("revert after a merge")["conversation_id"]
+    )
+    shared = upgrade.run("land on a thread's branch")["result"]["branch"]
+    assert added(shared)[1:] == ["shared", "by_hand", "on_top"]
+    merge = upgrade.run("land of a merge")["result"]
+    assert origin.head(merge["branch"]) == merge["commit"]
+    assert (added(f"{merge['commit']}^1"), added(f"{merge['commit']}^2")) == (
+        ["behind"],
+        ["undone"],
+    )
 
 
 def _the_queue_went_on_in_order(upgrade):
@@ -308,6 +395,17 @@ def test_commits_keep_their_titles_authors_and_parents(upgrade):
         assert message("land with a tied vote").count("Approved-by") == 2
     if upgrade.has_plans:
         _each_run_on_a_stack_has_its_own_branch(upgrade)
+    if upgrade.has_teams:
+        _joint_changes_keep_their_owners_votes_and_masked_words(upgrade)
+
+
+def _joint_changes_keep_their_owners_votes_and_masked_words(upgrade):
+    site, commit = upgrade.site, upgrade.run("land without its owner")["result"]["commit"]
+
+    assert [each["worker"] for each in upgrade.lacking["missing"]] == ["kms-api"]
+    assert git(site.origin.path, "log", "-1", "--format=%B", commit).count("Approved-by") == 2
+    assert team_stories.KEY in site.model.asked("Make due_half.py")[0].prompt
+    assert team_stories.KEY not in str(upgrade.run("due joint run"))
 
 
 def _each_run_on_a_stack_has_its_own_branch(upgrade):
@@ -324,7 +422,13 @@ def _each_run_on_a_stack_has_its_own_branch(upgrade):
         assert (heads, len(heads)) == (commits, height), name
     result = upgrade.run("land on a pull request")["result"]
     assert result["url"] == upgrade.hub.pull_from(result["branch"]).url
-    assert len(upgrade.hub.pulls) == 2
+    assert len(upgrade.hub.pulls) == upgrade.old.pulls + 1
+
+
+def test_an_engines_stored_thread_goes_on(upgrade):
+    (asked, *_) = upgrade.site.model.asked("you may also change granted.md")
+
+    assert any("Need more" in prompt for prompt in asked.prompts[:-1])
 
 
 def test_a_repair_turn_that_was_used_stays_used(upgrade):
@@ -355,6 +459,27 @@ def test_runs_that_change_no_code_finish(upgrade):
     }.items():
         assert member.ok("GET", f"/v1/investigations/{ids[name]}")["state"] == state
     assert member.ok("GET", f"/v1/approvals/{ids['external approval']}")["state"] == "approved"
+    if upgrade.has_teams:
+        _a_review_is_posted_once_and_its_session_stays_untrusted(upgrade)
+
+
+def _a_review_is_posted_once_and_its_session_stays_untrusted(upgrade):
+    site, ids = upgrade.site, upgrade.old.ids
+
+    def post(name):
+        return site.member.wait(site.member.ok("POST", f"/v1/runs/{ids[name]}/post-review"))
+
+    assert upgrade.run("queued review")["result"]["findings"][0]["message"] == team_stories.FINDING
+    assert post("posted review")["id"] == ids["posting"]
+    assert post("review")["result"]["code"] == "review_posted"
+    pull = upgrade.hub.pulls[upgrade.run("review")["result"]["reviewed"]["pull_request"]]
+    assert [team_stories.FINDING in each["body"] for each in pull.lines] == [True, True]
+
+    chat = upgrade.run("untrusted chat")
+    for question, where in {"Explain it": {}, "Explain ours": {"branch": "main"}}.items():
+        reply(site, chat, question, project="forge", kind="chat", **where)
+    assert team_stories.SWAYED in site.model.asked("Explain it")[0].text
+    assert team_stories.SWAYED not in site.model.asked("Explain ours")[0].text
 
 
 def test_leads_and_offers_still_start_work(upgrade):

@@ -50,6 +50,10 @@ class State:
         self.lock = threading.RLock()
         self._ids, self._time = itertools.count(1001), datetime.now(UTC).replace(microsecond=0)
 
+    def skip_ids(self, count):
+        """So that new comments and checks get no id that restored ones have."""
+        self._ids = itertools.count(next(self._ids) + count)
+
     def pull_from(self, branch):
         """The latest pull request from a branch, or None."""
         return next((p for p in reversed(self.pulls.values()) if p.branch == branch), None)
