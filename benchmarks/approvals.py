@@ -20,6 +20,8 @@ from agent_runtime.changes import store as changes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core import logs
 from agent_runtime.core.config import Config
+from agent_runtime.core.redaction import Redactor
+from agent_runtime.core.secrets import Secrets
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import AwaitApproval
 from agent_runtime.execution.feature import Feature, Step
@@ -186,7 +188,7 @@ def measure() -> Iterator[Row]:
     terminal = os.dup(2)
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
-        logs.configure(str)
+        logs.configure(Redactor(Secrets()))
         try:
             rows = [row for lanes in (1, 32) for row in asyncio.run(compare(lanes))]
         finally:

@@ -11,7 +11,7 @@ from bot.cards.parts import lines
 from bot.client import Client
 from bot.context import Asking, gather
 from bot.file_warnings import file_warnings
-from bot.launch import destination, open_thread
+from bot.launch import destination, open_thread, post_request
 from bot.mentions import from_person, is_aside, mentions_bot, names_others, replied_to, request_in
 from bot.models import DiscordOrigin, MoveCursorBody, RunRequest, Whereabouts
 from bot.places import whereabouts
@@ -117,7 +117,7 @@ async def _submit(bot: Client, message: discord.Message, locale: str) -> tuple[D
     where.existing_only, where.names_others = not mentions_bot(message), names_others(message)
     files = [file.id for file in uploaded]
     body = RunRequest(prompt=found.prompt, discord=where, attachments=files, context=found.context)
-    await runtime.post("/v1/runs", body, key=message.id)
+    await post_request(runtime, "/v1/runs", body, title, key=message.id)
     t = Strings.of(locale)
     return where, lines(transcripts(t, heard), file_warnings(t, heard), found.left_out(t))
 

@@ -14,6 +14,7 @@ from bot.models import DiscordOrigin, RunRequest, ScheduleRequest, UploadedFile
 from bot.places import place_of
 from bot.replies import UserError, strings, tell_everyone
 from bot.retries import TRANSIENT
+from bot.runtime import Runtime
 from bot.strings import Strings, locale_for
 from bot.text.markup import quote
 from bot.text.splitter import split
@@ -53,8 +54,22 @@ async def start_run(
         title = title or found.prompt or said_in(uploaded) or found.subject
     title = title or request.prompt or (uploaded[0].name if uploaded else "")
     request.discord = await destination_of(interaction, title, request.prompt + said_in(uploaded))
-    await runtime.post(route, request, key=interaction.id)
+    title = await post_request(runtime, route, request, title, key=interaction.id)
     await announce(interaction, title, request.discord, uploaded, left_out)
+
+
+async def post_request(
+    runtime: Runtime, route: str, request: RunRequest | ScheduleRequest, title: str, *, key: int
+) -> str:
+    """Returns the title to show. It outlives the person's own message, so it has no secrets."""
+    response = await runtime.request("POST", route, request, key=key)
+    made = response.json() if response.content else {}
+    shown: str = made.get("request", made).get("prompt", "")
+    if title != request.prompt or "[masked]" not in shown:
+        return title
+    if request.discord and request.discord.message_id is None:
+        request.discord.title = thread_name(shown)
+    return shown
 
 
 async def gather_for(

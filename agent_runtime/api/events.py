@@ -55,7 +55,8 @@ async def stream_events(
             while not db.signals.closed:
                 found, cursor = await db.read(look, cursor)
                 if found or time.monotonic() - last_sent >= _KEEP_ALIVE_SECONDS:
-                    yield "".join(map(_frame, found)) or ": still here\n\n"
+                    shown = await runtime.redactor.redacted(found)
+                    yield "".join(map(_frame, shown)) or ": still here\n\n"
                     last_sent = time.monotonic()
                 if len(found) < _BATCH:
                     await listener.notified(last_sent + _KEEP_ALIVE_SECONDS - time.monotonic())

@@ -6,6 +6,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_runtime.api import problems
+from agent_runtime.api.redacting import redacting
 from agent_runtime.api.throttle import Throttle
 from agent_runtime.core.errors import Invalid, SimdeongError
 from agent_runtime.core.sentences import say
@@ -21,13 +22,15 @@ class RequestMiddleware:
     """Plain ASGI for speed, because it runs for each request that the bot makes."""
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
-        self._app = app
+        self._app, self._runtime = app, runtime
         self._throttle = Throttle(lambda: runtime.config.limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(_GUARDED):
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
+        if scope["path"] != "/openapi.json":
+            send = redacting(send, self._runtime.redactor)
         try:
             await self._admit(request, send)
         except SimdeongError as error:
@@ -44,7 +47,7 @@ class RequestMiddleware:
             raise Invalid(say("refusal.nul_in_query"))
         if request.method == "GET":
             scope["query_string"] = _without_blanks(scope["query_string"])
-        receive = await bodies.read_checked(request)
+        receive = await bodies.read_checked(request, self._runtime.secrets)
         if caller != BOT and _waits(request):
             with self._throttle.waiting(caller):
                 await self._while_connected(scope, receive, send)

@@ -9,6 +9,7 @@ from agent_runtime.conversations import snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.core.pages import Page
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.http.access import (
     Caller,
@@ -40,7 +41,7 @@ class Listed(Snapshot):
 
 
 def _listed(snapshot: Snapshot, run: Run) -> Listed:
-    prompt, sentence = run.prompt[:200], run.prompt_sentence
+    prompt, sentence = start_of(run.prompt, 200), run.prompt_sentence
     workers = tuple(each.worker for each in run.parts)
     return Listed(
         **dict(snapshot),

@@ -68,7 +68,7 @@ def runtime(config: ConfigPath = None) -> None:
     from agent_runtime.features.catalog import FEATURES
 
     assembled = Runtime(load_config(config), FEATURES)
-    logs.configure(assembled.secrets.mask)
+    logs.configure(assembled.redactor)
     try:
         asyncio.run(serve(assembled))
     except Unavailable as error:

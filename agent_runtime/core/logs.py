@@ -3,23 +3,29 @@
 import logging
 import os
 import sys
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import NoReturn
 
 import structlog
 from structlog.typing import EventDict, Processor
 
+from agent_runtime.core.redaction import Redactor
 
-class _Stderr:
-    def write(self, line: str) -> None:
-        # A full disk must not make logging fail the work that is being logged.
-        with suppress(OSError):
-            os.write(2, f"{line}\n".encode(errors="replace"))
-
-    debug = info = warning = error = exception = write
+_LATER = ThreadPoolExecutor(1, "log")
 
 
-def configure(mask: Callable[[str], str]) -> None:
+class _Forwarding(logging.Handler):
+    """Hands the libraries' lines to structlog."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(KeyError, TypeError, ValueError):  # An odd level or format must fail no work.
+            structlog.get_logger().log(
+                record.levelno, record.getMessage(), exc_info=record.exc_info
+            )
+
+
+def configure(redactor: Redactor) -> None:
     """Readable lines at a terminal, and JSON lines anywhere else."""
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
@@ -33,23 +39,35 @@ def configure(mask: Callable[[str], str]) -> None:
         else structlog.processors.JSONRenderer(ensure_ascii=False, default=str)
     )
 
-    def masked(_: object, __: str, entry: EventDict) -> EventDict:
-        return {key: mask(text) if isinstance(text, str) else text for key, text in entry.items()}
+    def write(entry: EventDict) -> None:
+        # A full disk must not make logging fail the work that is being logged.
+        with suppress(OSError):
+            os.write(2, f"{render(None, '', entry)!s}\n".encode(errors="replace"))
 
-    formatter = structlog.stdlib.ProcessorFormatter(
-        foreign_pre_chain=shared,
-        processors=[
-            structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-            masked,
-            render,
-        ],
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(formatter)
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    def emit(_: object, __: str, entry: EventDict) -> NoReturn:
+        names = [name for name in entry if name != "timestamp"]
+        values = [_as_data(entry[name]) for name in names]
+
+        def write_masked() -> None:
+            write({**entry, **dict(zip(names, redactor.apply(values), strict=True))})
+
+        if redactor.is_plainly_clean(values):
+            write(entry)
+        else:
+            # The caller may be the event loop, which must not wait for the scanner.
+            try:
+                _LATER.submit(write_masked)
+            except RuntimeError:  # The process is exiting.
+                write_masked()
+        raise structlog.DropEvent
+
+    logging.basicConfig(handlers=[_Forwarding()], level=logging.WARNING, force=True)
     # Our own lines skip the logging module, which would triple their cost.
-    structlog.configure(
-        processors=[*shared, masked, render],
-        logger_factory=lambda *_: _Stderr(),
-        cache_logger_on_first_use=True,
-    )
+    structlog.configure(processors=[*shared, emit], cache_logger_on_first_use=True)
+
+
+def _as_data(value: object) -> object:
+    """Anything else, such as an exception, is written as text, and so must be masked as text."""
+    if isinstance(value, list | tuple):
+        return list(map(_as_data, value))
+    return value if isinstance(value, int | float | None) else str(value)

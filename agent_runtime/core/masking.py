@@ -2,10 +2,19 @@
 
 import bisect
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 MASK = "[masked]"
 _BESIDE = 76
 """How many characters an excerpt shows on each side of its mask."""
+
+
+class Match(NamedTuple):
+    rule: str
+    start: int
+    end: int
+    masks: bool = True
+    blocks: bool = True
 
 
 def occurrences(values: Iterable[str], text: str) -> Iterator[tuple[int, int]]:

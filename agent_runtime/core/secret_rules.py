@@ -1,18 +1,12 @@
 """Our own patterns for common kinds of secret."""
 
+import base64
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
-
-class Match(NamedTuple):
-    rule: str
-    start: int
-    end: int
-    masks: bool = True
-    blocks: bool = True
-
+from agent_runtime.core.masking import Match
+from agent_runtime.core.random_words import KEY_CHARACTERS, looks_random
 
 _PLACEHOLDER = re.compile(
     r"(?i)example|sample|dummy|fake|placeholder|change.?(me|it)|your|redacted|masked|xxxx|\*\*\*"
@@ -20,7 +14,7 @@ _PLACEHOLDER = re.compile(
 )
 _NAME_OR_PATH = re.compile(r"[A-Za-z_]+([.:/-]+[A-Za-z_]\w*)+|[A-Z0-9]+(_[A-Z0-9]+)+|[.~]*/.*")
 _SUBSTITUTION = re.compile(r"\$\(.*\)|`.*`")
-_TEST_VALUE = re.compile(r"(?i)test|mock|wrong|invalid|password|secret|token|abcd|12345")
+_TEST_VALUE = re.compile(r"(?i)test|mock|wrong|invalid|password|secret|token|privatekey|abcd|12345")
 
 
 def _is_value(text: str) -> bool:
@@ -39,8 +33,20 @@ def is_strong(text: str) -> bool:
     return len(text) >= 10 and varied and _is_value(text) and not _TEST_VALUE.search(text)
 
 
+def _is_no_code(text: str) -> bool:
+    """Without quotes, a value may be a variable or an expression."""
+    return _is_value(text) and (looks_random(text) or bool(re.search(r"[!#$@?]", text)))
+
+
 def _is_real(text: str) -> bool:
     return len(set(text)) >= 10 and not re.search("(?i)example|xxxxx", text)
+
+
+def _password_in(login: str) -> str:
+    try:
+        return base64.b64decode(login).decode().partition(":")[2]
+    except ValueError:
+        return ""
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,8 @@ def _token(name: str, prefixes: str, rest: str) -> _Rule:
 
 
 _PASSWORD_NAME = (
-    r"(?i:pass(?:word|wd|phrase)|_pass|_pwd|secret|token|(?:api|access|secret|private)[_-]?key)"
+    r"(?i:pass(?:word|wd|phrase)|_pass|_pwd|secret(?:_key_base)?|token"
+    r"|(?:api|access|secret|private)[_-]?key)"
 )
 _PASSWORD_HINTS = ("pass", "_pwd", "secret", "token", "key")
 # A UUID is not here: some services issue their keys as UUIDs, so only its name can clear one.
@@ -88,6 +95,8 @@ _NO_CREDENTIAL = re.compile(
 )
 _KEY_GAP = r"(?:[\s+\"',>]|(?<=\n)-(?!-)|\\[nr\"]){1,40}+"
 _KEY_LINE = rf"{_KEY_GAP}(?:[A-Za-z0-9+/=]{{16,}}+|[A-Za-z0-9+/=]++(?={_KEY_GAP}-+END))"
+_KEY_PIECE = f"[{KEY_CHARACTERS}]{{12,}}+"
+_BARE_VALUE = r"(?P<secret>[\w!#$%*+/=?@^~.-]{6,256}+)"
 
 _RULES = (
     _token("simdeong-token", "sd_", r"(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w-])"),
@@ -132,6 +141,27 @@ _RULES = (
         ("private key",),
         blocks=lambda text: len(text) >= 60,
     ),
+    # Beside the mark of a cut in a line or in long output, a random word may be half a key.
+    _Rule(
+        "cut-key",
+        re.compile(
+            rf"(?:(?<=…)|(?<=…\]\n)){_KEY_PIECE}|(?<![{KEY_CHARACTERS}]){_KEY_PIECE}(?=…|\n\[… )"
+        ),
+        ("…",),
+        looks_random,
+        lambda _: False,
+    ),
+    # What is left of a private key whose start was cut off.
+    _Rule(
+        "private-key",
+        re.compile(
+            r"(?m)^(?P<secret>(?:[A-Za-z0-9+/=]{1,76}+\r?\n){0,99}[A-Za-z0-9+/=]{1,76}+)\r?\n"
+            r"-----END [A-Z ]{0,20}PRIVATE KEY"
+        ),
+        ("private key",),
+        looks_random,
+        lambda _: False,
+    ),
     _Rule(
         "url-password",
         re.compile(r"://[^\s/:@\"'\\]{0,128}:(?P<secret>[^\s/\"'\\]{1,256})@"),
@@ -161,15 +191,66 @@ _RULES = (
     ),
     _Rule(
         "password",
-        re.compile(
-            rf"{_PASSWORD_NAME}(?:=|: )(?P<secret>[\w!#$%*+/=?@^~.-]{{6,256}}+)"
-            r"(?=$|[\s&\"'`]|\\[nr\"])",
-            re.ASCII,
-        ),
+        re.compile(rf"{_PASSWORD_NAME}(?:=|: ){_BARE_VALUE}(?=$|[\s&\"'`]|\\[nr\"])", re.ASCII),
         _PASSWORD_HINTS,
         _is_value,
         is_strong,
         _NO_CREDENTIAL,
+    ),
+    # The rest of a line in an INI file such as .pypirc, in aligned YAML, or in .netrc.
+    _Rule(
+        "password",
+        re.compile(
+            rf"(?:{_PASSWORD_NAME}[ \t]{{0,40}}+[=:][ \t]{{0,40}}+|password[ \t]{{1,40}}+)"
+            rf"{_BARE_VALUE}(?=[ \t]{{0,40}}+(?:[\r\n\"']|$)|[ \t]{{1,40}}+[#;])",
+            re.ASCII,
+        ),
+        _PASSWORD_HINTS,
+        _is_no_code,
+        lambda text: _is_no_code(text) and is_strong(text),
+        _NO_CREDENTIAL,
+    ),
+    _Rule(
+        "password",
+        re.compile(
+            r"(?:machine\s++\S{1,256}+|default)\s++login\s++\S{1,256}+\s++"
+            r"(?:account\s++\S{1,256}+\s++)?password\s++(?P<secret>[^\s\"'`\\]{6,256})"
+        ),
+        ("login",),
+        _is_value,
+        is_strong,
+    ),
+    # Maven's settings, and a container's variables in Kubernetes.
+    _Rule(
+        "password",
+        re.compile(
+            rf"(?:<{_PASSWORD_NAME}>"
+            r"|_(?:PASSWORD|SECRET|TOKEN|API_KEY)\"?,?\s++\"?value\"?: [\"']?)"
+            rf"{_BARE_VALUE}(?=$|[\s<\"'])",
+            re.ASCII,
+        ),
+        ("</pass", "</secret", "</token", "key>", "value:", '"value":'),
+        _is_value,
+        is_strong,
+    ),
+    # `user:password` in Base64, as npm and Docker keep it.
+    _Rule(
+        "registry-login",
+        re.compile(r"(?:_auth ?= ?\"?|\"auth\": ?\")(?P<secret>[A-Za-z0-9+/]{12,}+={0,2})"),
+        ("_auth", '"auth"'),
+        lambda text: bool(_password_in(text)),
+        lambda text: is_strong(_password_in(text)),
+    ),
+    # Apart from passwords, because its slashes can make it look like a path.
+    _Rule(
+        "aws-secret-key",
+        re.compile(
+            r"(?i:secret[_ -]?access[_ -]?key|aws[_.-]?(?:secret[_-]?key|session[_-]?token))"
+            r"[\"'\] \t:=>,]{1,40}+(?:\n\s*+value: [\"']?)?(?P<secret>[A-Za-z0-9+/]{40,}+={0,2})"
+        ),
+        ("secret", "session"),
+        looks_random,
+        lambda text: looks_random(text) and _is_real(text),
     ),
 )
 

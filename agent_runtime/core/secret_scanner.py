@@ -11,15 +11,20 @@ import codecs
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from agent_runtime.core.errors import Unavailable
-from agent_runtime.core.secret_rules import Match, is_strong, matches
+from agent_runtime.core.masking import Match, Spans
+from agent_runtime.core.random_words import random_words
+from agent_runtime.core.secret_readings import in_any_reading, readings
+from agent_runtime.core.secret_rules import is_strong, matches
 from agent_runtime.core.sentences import say
 
 if TYPE_CHECKING:
@@ -33,6 +38,10 @@ LONG_TEXT = 2**20
 _SCAN_SECONDS = 120
 # These two only tell Kingfisher where to cache its compiled rules.
 _VARIABLES = ("HOME", "XDG_CACHE_HOME")
+# Kingfisher's rules for passwords, which need not look random, want one of these nearby.
+_LOGIN = re.compile(r"(?i)(?:password|passwd|pwd)\W{0,3}[=:]|\bcurl\b|://[^\s/@]{1,300}@")
+_PUNCTUATION = b"()[]{}<>,|*&!?#@:" + bytes(range(128, 256))
+_TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
 
 class Scan(NamedTuple):
@@ -104,6 +113,11 @@ atexit.register(LONG_SCANNER.stop)
 _LONG_THREAD = ThreadPoolExecutor(1, "long-scan")
 
 
+def is_needed(text: str) -> bool:
+    """Whether Kingfisher might find something. Most chat has nothing, and need not start it."""
+    return any(any(random_words(each)) or _LOGIN.search(each) for each in readings(text))
+
+
 def scan(text: str, patterns: Sequence[str]) -> Scan:
     return (LONG_SCANNER if len(text) > LONG_TEXT else SCANNER).scan(text, patterns)
 
@@ -120,13 +134,31 @@ def _serve() -> None:
     scanner = kingfisher_sdk.Scanner()
     while header := sys.stdin.buffer.readline():
         size, patterns = json.loads(header)
-        data = sys.stdin.buffer.read(size)
-        answer = Scan(list(matches(data.decode(), patterns)), list(_kingfisher(scanner, data)))
+        text = sys.stdin.buffer.read(size).decode()
+        answer = Scan(
+            in_any_reading(text, partial(matches, patterns=patterns)),
+            in_any_reading(text, partial(_kingfisher, scanner)),
+        )
         print(json.dumps(answer), flush=True)
 
 
-def _kingfisher(scanner: "kingfisher_sdk.Scanner", data: bytes) -> Iterator[Match]:
-    found = []
+def _kingfisher(scanner: "kingfisher_sdk.Scanner", text: str) -> Iterator[Match]:
+    data = text.encode()
+    found = list(_findings(scanner, data))
+    # Most rules want a space or a quote after a key, and miss one before a comma, a bracket, a
+    # full stop or a Korean particle. The generic ones would then report too much.
+    spaced = (data.translate(_TO_SPACES) + b" ").replace(b". ", b"  ").replace(b".\n", b" \n")
+    known = Spans((start, end) for _, start, end in found)
+    found += (
+        (rule, start, min(end, len(data)))
+        for rule, start, end in _findings(scanner, spaced)
+        if not (rule.startswith("generic") or known.overlaps(start, end))
+    )
+    index = _character_offsets(data, sorted(offset for _, *span in found for offset in span))
+    return (Match(rule, index[start], index[end]) for rule, start, end in found)
+
+
+def _findings(scanner: "kingfisher_sdk.Scanner", data: bytes) -> Iterator[tuple[str, int, int]]:
     for finding in scanner.scan(data, timeout=_SCAN_SECONDS):
         where = finding.to_dict()["location"]
         start, end = where["start_offset"], where["end_offset"]
@@ -135,9 +167,7 @@ def _kingfisher(scanner: "kingfisher_sdk.Scanner", data: bytes) -> Iterator[Matc
             start, end = exact, exact + len(secret)
         rule = finding.rule_id.rpartition(".")[2].rpartition("/")[2]
         if finding.visible and not _is_made_up(rule, data[start:end].decode(errors="replace")):
-            found.append((rule, start, end))
-    index = _character_offsets(data, sorted(offset for _, *span in found for offset in span))
-    return (Match(rule, index[start], index[end]) for rule, start, end in found)
+            yield rule, start, end
 
 
 def _is_made_up(rule: str, value: str) -> bool:

@@ -6,21 +6,28 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from agent_runtime.core import secret_scanner
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.masking import MASK, Spans, occurrences
+from agent_runtime.core.masking import MASK, Match, Spans, occurrences
 from agent_runtime.core.schema import now
-from agent_runtime.core.secret_rules import Match, is_strong, matches
+from agent_runtime.core.secret_readings import as_read, in_any_reading
+from agent_runtime.core.secret_rules import is_strong, matches
 from agent_runtime.core.sentences import Sentence
 
-__all__ = ["MASK", "Finding", "Hit", "Secrets"]
+__all__ = ["MASK", "OWN_WORD", "Finding", "Hit", "Secrets"]
 
+OWN_WORD = "runtime-word"
+"""The rule for one of the runtime's own secrets that may also be an ordinary word."""
+_OWN = "runtime-secret"
 _SHORTEST = 6
 _REMEMBERED = 1000
+_SHORT_TEXT = 20_000
+"""Short enough for the event loop to tell whether it needs the scanner."""
 
 
 class Hit(BaseModel, frozen=True):
@@ -47,16 +54,18 @@ class Secrets:
         self._lasting: set[str] = set()
         self._expiring: dict[str, datetime] = {}
         self._found: tuple[str, ...] = ()
+        self.edition = 0
+        """Goes up whenever `search` may answer differently."""
         self.adopt(known, patterns)
 
     def adopt(self, known: Iterable[str], patterns: Iterable[str]) -> None:
         """Takes a new config's. A replaced key may still be valid, so it stays known."""
         self._lasting.update(map(str.strip, known))
-        self._spell_out()
         try:
             self._patterns = [re.compile(pattern).pattern for pattern in patterns]
         except re.error as error:
             raise ConfigError(f"The secret pattern {error.pattern!r} is wrong: {error}") from None
+        self._spell_out()
 
     def add_expiring(self, value: str, expires_at: datetime) -> None:
         """Takes a token that the runtime was given, and forgets those that have expired."""
@@ -70,7 +79,7 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         """Hides known values, common kinds of secret, and whatever `find` has lately found."""
-        return self._hidden(text, matches(text, self._patterns), self._found).mask(text)
+        return self._hidden(text, self._by_rules(text), self._found).mask(text)
 
     def mask_words(self, words: Sentence | str) -> Sentence | str:
         """Whatever is masked in a sentence's English is also masked in its Korean and its fields.
@@ -79,7 +88,7 @@ class Secrets:
         """
         if isinstance(words, str):
             return self.mask(words)
-        spans = self._hidden(words.en, matches(words.en, self._patterns), self._found)
+        spans = self._hidden(words.en, self._by_rules(words.en), self._found)
         hidden = spans.values(words.en)
         texts = [
             text
@@ -90,8 +99,7 @@ class Secrets:
         hidden += [t for t in texts if len(t) >= _SHORTEST and any(t in each for each in hidden)]
 
         def mask(text: str) -> str:
-            found = matches(text, self._patterns)
-            return self._hidden(text, found, (*self._found, *hidden)).mask(text)
+            return self._hidden(text, self._by_rules(text), (*self._found, *hidden)).mask(text)
 
         fields = dict(words.fields)
         for name, value in fields.items():
@@ -106,15 +114,26 @@ class Secrets:
         words = (value for value in self._known if re.fullmatch("[A-Za-z_-]{,15}", value))
         return Spans(occurrences(self._known.difference(words), text)).mask(text)
 
-    def mask_found(self, text: str) -> str:
-        """Masks only what the scanner has recently found, in a way that keeps JSON valid."""
-        for value in self._found:
-            text = text.replace(json.dumps(value, ensure_ascii=False)[1:-1], MASK)
-        return text
+    def search(self, text: str, *, with_scanner: bool) -> list[Match]:
+        """What to mask, from the text and the config alone. It neither recalls nor remembers.
+
+        With the scanner it waits, so call it in a thread.
+        """
+        if with_scanner:
+            ours, rarer = secret_scanner.scan(text, self._patterns)
+        else:
+            ours, rarer = self._by_rules(text), []
+        words = self._known - self._blocking
+        own = in_any_reading(
+            text,
+            lambda read: (*_values(_OWN, self._blocking, read), *_values(OWN_WORD, words, read)),
+        )
+        return [match for match in (*ours, *rarer, *own) if match.masks]
 
     async def learn(self, text: str) -> None:
         """Scans the text, so that `mask` also knows the rarer kinds of secret in it."""
-        await secret_scanner.in_thread(self._scan, text)
+        if len(text) > _SHORT_TEXT or secret_scanner.is_needed(text):
+            await secret_scanner.in_thread(self._learn, text)
 
     async def scrub(self, text: str) -> str:
         """Scans and then masks. For text such as a patch, whose earlier scan may be forgotten."""
@@ -135,6 +154,14 @@ class Secrets:
         values = (each for each in (*self._lasting, *self._expiring) if len(each) >= _SHORTEST)
         self._known = {spelling for value in values for spelling in _spellings(value)}
         self._blocking = set(filter(_is_distinctive, self._known))
+        self.edition += 1
+
+    def _by_rules(self, text: str) -> list[Match]:
+        return in_any_reading(text, partial(matches, patterns=self._patterns))
+
+    def _learn(self, text: str) -> None:
+        if secret_scanner.is_needed(text):
+            self._scan(text)
 
     def _scrub(self, text: str) -> str:
         found = self._scan(text)
@@ -163,13 +190,12 @@ class Secrets:
         if not text or text.isspace():
             return []
         ours, rarer = secret_scanner.scan(text, self._patterns)
-        self._remember(text[match.start : match.end] for match in rarer)
-        own = [Match("runtime-secret", *span) for span in occurrences(self._blocking, text)]
-        return [*ours, *own, *rarer]
+        self._remember(value for match in rarer for value in as_read(text, match))
+        return [*ours, *_values(_OWN, self._blocking, text), *rarer]
 
     def _hidden(self, text: str, found: Iterable[Match], values: Iterable[str]) -> Spans:
-        spans = [(match.start, match.end) for match in found if match.masks]
-        return Spans([*spans, *occurrences((*self._known, *values), text)])
+        known = in_any_reading(text, partial(_values, _OWN, (*self._known, *values)))
+        return Spans((match.start, match.end) for match in (*found, *known) if match.masks)
 
     def _remember(self, values: Iterable[str]) -> None:
         # Line by line, since a patch puts a sign before each line of a longer secret.
@@ -177,6 +203,10 @@ class Secrets:
         new = [line for line in lines if len(line) >= _SHORTEST and not line.startswith("-----")]
         if new:
             self._found = tuple(dict.fromkeys((*new, *self._found[:_REMEMBERED])))
+
+
+def _values(rule: str, values: Iterable[str], text: str) -> Iterator[Match]:
+    return (Match(rule, *span) for span in occurrences(values, text))
 
 
 def _hits(text: str, found: Iterable[Match]) -> list[tuple[Match, Hit]]:

@@ -16,6 +16,7 @@ from agent_runtime.conversations.store import Conversation, Files, Mode
 from agent_runtime.core.causes import clip
 from agent_runtime.core.config import Config, Project, Worker
 from agent_runtime.core.errors import ConfigError, Unavailable
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.schema import new_id
 from agent_runtime.core.sentences import Sentence, edited, say, sentence_of
 from agent_runtime.engines.protocol import Engine, Spent
@@ -186,7 +187,9 @@ class Job:
 
     def show(self, line: Sentence | str) -> None:
         """Adds a line to the live status."""
-        self._unshown.append(self.with_root_paths(edited(line, lambda text: text[:_SCANNED_WIDTH])))
+        self._unshown.append(
+            self.with_root_paths(edited(line, lambda text: start_of(text, _SCANNED_WIDTH)))
+        )
         self._progressed.set()
 
     def clear_progress(self) -> None:

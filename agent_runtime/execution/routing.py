@@ -10,6 +10,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation, Mode, Place
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import Forbidden, Invalid, NotFound
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import DiscordOrigin, RunRequest, require_kind
 from agent_runtime.execution.runtime import Runtime
@@ -138,7 +139,7 @@ def place_of(runtime: Runtime, origin: DiscordOrigin, title: str) -> Place:
 
 
 def title_of(runtime: Runtime, text: str) -> str:
-    return " ".join(runtime.secrets.mask(text[:4000]).split())[:_TITLE_LENGTH]
+    return start_of(" ".join(runtime.secrets.mask(start_of(text, 4000)).split()), _TITLE_LENGTH)
 
 
 def _mode_and_worker(

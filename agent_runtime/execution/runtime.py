@@ -15,18 +15,19 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.database import Database
 from agent_runtime.core.errors import Conflict, SimdeongError
 from agent_runtime.core.events import DomainEvent
+from agent_runtime.core.redaction import Redactor
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup
+from agent_runtime.execution import transcript
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.patches import Patches
 from agent_runtime.execution.pool import EnginePool
 from agent_runtime.execution.requests import RunKind
 from agent_runtime.execution.spares import Spares
-from agent_runtime.execution.transcript import read as read_transcript
 from agent_runtime.forges.connect import connect
 from agent_runtime.forges.protocol import Forge
 from agent_runtime.policy.roles import Actor
@@ -90,6 +91,7 @@ class Runtime:
         self.storage = Storage(config.data_dir)
         self.db = Database(config.database)
         self.secrets = Secrets(config.own_secrets, config.secret_patterns)
+        self.redactor = Redactor(self.secrets)
         self.patches = Patches(self.secrets, config.limits.change_bytes)
         self.sandbox = Sandbox.of(config)
         self.checkouts = Checkouts(self.storage.checkouts)
@@ -157,7 +159,11 @@ class Runtime:
         return lifecycle.finish(conn, run, ending.outcome, ending.summary, ending.code, resumable)
 
     def masked(self, value: Any) -> Any:
-        """A copy of a record, or of plain data, with the secrets in its strings masked."""
+        """A copy of a record, or of plain data, with the secrets in its strings masked.
+
+        For what is stored or told to an agent. It never waits, so it knows a rarer kind of secret
+        only from a recent scan. What leaves the runtime goes through `redactor`.
+        """
         match value:
             case str() | Sentence():
                 return self.secrets.mask_words(value)
@@ -192,9 +198,9 @@ class Runtime:
 
         It blocks on the secret scanner, so call it in a thread.
         """
-        raw = read_transcript(self.storage.transcript(run_id), offset)
-        self.secrets.find(text := raw.decode(errors="replace"))
-        return self.secrets.mask_found(text).encode(), offset + len(raw)
+        raw = transcript.read(self.storage.transcript(run_id), offset)
+        entries = transcript.parsed(raw)
+        return transcript.dumped(self.redactor.apply(entries)), offset + len(raw)
 
     def prepare_spare_checkout(self, project: str) -> None:
         """Makes a checkout in the background, since that takes seconds on a large repository."""

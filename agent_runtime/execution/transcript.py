@@ -1,6 +1,8 @@
 """A run's transcript: one JSON object a line, written as the run goes."""
 
 import json
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +33,24 @@ def read(path: Path, offset: int = 0) -> bytes:
     return content[: content.rfind(b"\n") + 1]
 
 
+def parsed(lines: bytes) -> list[dict[str, Any]]:
+    """Leaves out a line that is not whole, which may start in the middle of a secret."""
+    entries = []
+    for line in lines.splitlines():
+        with suppress(ValueError):
+            entries.append(json.loads(line))
+    return entries
+
+
+def dumped(entries: Iterable[dict[str, Any]]) -> bytes:
+    lines = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries)
+    return "".join(lines).encode(errors="replace")
+
+
 def _line(type: str, fields: dict[str, Any]) -> bytes:
     entry = {"at": now().isoformat(), "type": type, **fields}
     if isinstance(text := fields.get("text"), Sentence):
         entry |= {"text": text.en, "sentence": text}
     if sentence := entry.pop("sentence", None):
         entry["sentence"] = sentence.model_dump(mode="json")
-    return json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n"
+    return dumped([entry])

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import math
+from contextlib import suppress
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from pydantic_core import from_json
 from starlette.requests import Request
 from starlette.types import Message, Receive
 
-from agent_runtime.core.errors import Invalid, TooLarge
+from agent_runtime.core.errors import Invalid, TooLarge, Unavailable
+from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.sentences import Sentence, say
 
 MAX_DEPTH = 32
@@ -30,7 +32,7 @@ _SMALL = 64 * 1024
 _TOO_DEEP = f"The JSON nests deeper than {MAX_DEPTH} levels."
 
 
-async def read_checked(request: Request) -> Receive:
+async def read_checked(request: Request, secrets: Secrets) -> Receive:
     """Reads and checks the body. The route gets it from the `receive` that this returns."""
     headers, path = request.headers, request.scope["path"]
     length = headers.get("content-length", "0")
@@ -48,6 +50,11 @@ async def read_checked(request: Request) -> Receive:
             _check_json(body, limits)
         else:
             await asyncio.to_thread(_check_json, body, limits)
+        # A route masks inside its transaction, where it cannot wait for the scanner. Knowing the
+        # body's secrets, it keeps them out of the search index, and cuts no title through one.
+        if limits is _USUAL:
+            with suppress(Unavailable, OSError):  # They are masked when they leave in any case.
+                await secrets.learn(body.decode())
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive() -> Message:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.conversations.store import Place
 from agent_runtime.core.pages import Page, Window, each, page
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.schema import Record
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.runs.run import UNFINISHED, Kind, Memo, State
@@ -31,7 +32,7 @@ class RunSummary(Record):
     kind: Kind
     worker: str | None
     state: State
-    prompt: Annotated[str, AfterValidator(lambda prompt: prompt.strip()[:200])]
+    prompt: Annotated[str, AfterValidator(lambda prompt: start_of(prompt.strip(), 200))]
     """Its first 200 characters."""
     requester: Person
     place: Place | None

@@ -115,4 +115,4 @@ def _text(runtime: Runtime, file: Artifact, limit: int) -> str | None:
     if file.size > limit:
         # Half a line may hold half a secret, which no rule would match.
         whole = whole.rpartition("\n")[0] or whole.rstrip(_IN_A_SECRET)
-    return runtime.secrets.mask(whole)
+    return runtime.redactor.apply(whole)

@@ -60,7 +60,7 @@ class Visit:
             seen = replace(marks, version=live.version(values)) if polled else marks
             if seen == self.seen:
                 return Response(status_code=204, headers=rendering.PRIVATE)
-            shown = self.runtime.masked(values | unseen)
+            shown = self.runtime.redactor.apply(values | unseen)
             expires = datetime.fromtimestamp(self.expires, UTC)
             own = {"link": self.link, "expires": expires, "seen": seen, "polled": polled}
             return rendering.page(self.request, template, **own, **shown)

@@ -6,6 +6,7 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.callbacks.receipts import Receipt
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.sentences import edited, say
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.feature import Feature
@@ -36,8 +37,8 @@ def describe(run: Run) -> str:
         f"Result of {run.id}, a {run.kind} run"
         + (f" by {', '.join(parts.workers_of(run))}" if run.worker else "")
         + ".\n"
-        f"Its request: {run.prompt[:500]}\nMeasured by the runtime: {facts}{checks}\n"
-        f"Its own summary: {run.result.summary[:_SUMMARY]}"
+        f"Its request: {start_of(run.prompt, 500)}\nMeasured by the runtime: {facts}{checks}\n"
+        f"Its own summary: {start_of(run.result.summary, _SUMMARY)}"
     )
 
 
@@ -50,7 +51,7 @@ def deliver_callback(conn: Connection, runtime: Runtime, event: RunFinished) -> 
     if not _ensure_turn(conn, runtime, receipt) and (
         target.place is None or target.place != run.place
     ):
-        summary = edited(event.result.words, lambda text: text[:1500])
+        summary = edited(event.result.words, lambda text: start_of(text, 1500))
         outcome = say(f"outcome.{event.result.outcome}")
         fields = {"run_id": run.id, "outcome": outcome, "summary": summary}
         conversations.announce(conn, target, "callback", **fields)

@@ -1,5 +1,6 @@
 from agent_runtime.demo.model import Say
 from bot.text.markup import length
+from tests.support.repos import fake_secret
 from tests.support.waiting import eventually
 
 
@@ -12,6 +13,13 @@ def test_a_short_answer_costs_at_most_five_requests(team):
     team.discord.wait(lambda: status not in team.discord.posted(thread))
     assert len(team.discord.calls) - before <= 5
     assert team.discord.world.channel(thread)["name"] == "what is the fee?"
+
+
+def test_the_bot_repeats_no_secret_of_a_request(team):
+    secret = fake_secret("pul-", 40, "0123456789abcdef")
+    thread = team.ask(f"is {secret} valid?", Say("Revoke it."))
+    team.wait_for(thread, "Revoke it.")
+    assert team.discord.world.channel(thread)["name"] == "is [masked] valid?"
 
 
 def test_replies_continue_the_conversation_in_order_and_asides_do_not(team):

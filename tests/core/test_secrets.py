@@ -94,6 +94,7 @@ def test_a_made_up_password_is_masked_but_does_not_block(line):
         '<assemblyIdentity name="Json" publicKeyToken="30ad4fe6b2a6aeed" culture="neutral" />',
         '<Reference Include="System.Web.Mvc, Culture=neutral, PublicKeyToken=31bf3856ad364e35" />',
         'const usdcToken = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48";',
+        "    private_key: Ed25519PrivateKey | Ed448PrivateKey",
         '{"nextPageToken": "CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA"}',
         "GET /items?page_token=CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA",
         '{"idempotencyToken": "7c9e6679-7425-40de-944b-e07fc1f90ae7"}',
@@ -136,7 +137,7 @@ async def test_a_short_text_waits_for_no_long_one(monkeypatch):
     monkeypatch.setattr(secret_scanner.LONG_SCANNER, "scan", held)
     secrets, long = Secrets(), "x" * (secret_scanner.LONG_TEXT + 1)
     # More than the event loop's pool has threads.
-    waiting = asyncio.gather(*(secrets.learn(long) for _ in range(40)))
+    waiting = asyncio.gather(*(secrets.scrub(long) for _ in range(40)))
     try:
         await asyncio.to_thread(started.wait)
         assert await secrets.scrub(RARE) == MASK

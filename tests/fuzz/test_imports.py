@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.errors import Invalid, TooLarge
+from agent_runtime.core.redaction import Redactor
+from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.storage import Storage
 from agent_runtime.demo import investigation as demo
 from agent_runtime.features.investigations import archive
@@ -30,7 +32,7 @@ def export():
         storage = Storage(Path(folder))
         storage.create()
         case = answered(verifying(storage), demo.CONFIRMED)
-        return case, archive.pack(storage, "inv_" + "0" * 20, case, ())
+        return case, archive.pack(storage, Redactor(Secrets()), "inv_" + "0" * 20, case, ())
 
 
 @cache

@@ -16,6 +16,7 @@ from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.decoding import image_type
 from agent_runtime.core.errors import Invalid, SimdeongError, TooLarge
 from agent_runtime.core.faults import describe
+from agent_runtime.core.redaction import Redactor
 from agent_runtime.core.sentences import Language, Sentence, say
 from agent_runtime.core.storage import Storage
 from agent_runtime.features.investigations import report, rules
@@ -59,6 +60,7 @@ class Unpacked:
 
 def pack(
     storage: Storage,
+    redactor: Redactor,
     investigation_id: str,
     case: Case,
     draft: Sequence[Piece],
@@ -85,10 +87,11 @@ def pack(
         for path, record in records.items():
             data = record.model_dump(mode="json", exclude_none=True)
             named_first = {key: data[key] for key in ("id", "name") if key in data} | data
-            archive.writestr(path, yaml_files.dump(named_first))
+            # A mask breaks the hashes that an import checks, so only a sure secret gets one.
+            archive.writestr(path, yaml_files.dump(redactor.apply(named_first, sparingly=True)))
         for path, sha256 in images.items():
             archive.writestr(path, storage.blob(sha256).read_bytes(), zipfile.ZIP_STORED)
-        archive.writestr(_REPORT, report.render(case, language))
+        archive.writestr(_REPORT, report.render(case.redacted(redactor), language))
     return packed.getvalue()
 
 

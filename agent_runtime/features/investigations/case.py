@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from agent_runtime.core.errors import Conflict
+from agent_runtime.core.redaction import Redactor
 from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.features.investigations.documents import (
     Action,
@@ -64,6 +65,10 @@ _AFTER_VERDICT: dict[str, State] = {
 class Case:
     audit: tuple[Entry, ...] = ()
     documents: tuple[Document, ...] = ()
+
+    def redacted(self, redactor: Redactor) -> "Case":
+        """To be shown, not stored. It may wait for the secret scanner, so call it in a thread."""
+        return Case(*redactor.apply((self.audit, self.documents)))
 
     def then(
         self,

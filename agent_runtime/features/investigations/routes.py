@@ -226,7 +226,7 @@ async def get_evidence(runtime: TheRuntime, found: Visible, item_id: str) -> Res
     item = actions.item_of(await runtime.db.read(store.load, found.id), item_id)
     content = await asyncio.to_thread(runtime.storage.blob(item.sha256).read_bytes)
     if item.is_text:
-        content = (await asyncio.to_thread(runtime.secrets.mask, content.decode())).encode()
+        content = (await runtime.redactor.redacted(content.decode())).encode()
     headers = {"X-Content-Type-Options": "nosniff"}
     return Response(content, media_type=item.media_type, headers=headers)
 
@@ -307,6 +307,7 @@ async def get_report(
     runtime: TheRuntime, found: Visible, language: ReportLanguage = None
 ) -> Response:
     case = await runtime.db.read(store.load, found.id)
+    case = await asyncio.to_thread(case.redacted, runtime.redactor)
     text = report.render(case, language or await _language(runtime, found))
     return Response(text, media_type="text/markdown")
 
@@ -320,7 +321,9 @@ async def export(runtime: TheRuntime, found: Visible, language: ReportLanguage =
         [each.piece() for each in drafted],
         language or await _language(runtime, found),
     )
-    data = await asyncio.to_thread(archive.pack, runtime.storage, found.id, case, draft, language)
+    data = await asyncio.to_thread(
+        archive.pack, runtime.storage, runtime.redactor, found.id, case, draft, language
+    )
     headers = {"Content-Disposition": f'attachment; filename="{found.id}.zip"'}
     return Response(data, media_type="application/zip", headers=headers)
 

@@ -115,7 +115,7 @@ class PageWriter(AsyncExitStack):
         root, is_retry = delivery.address["conversation_id"], delivery.attempts > 1
         state = await self._db.read(store.of, root)
         content = await self._db.read(page_content.compose, self._runtime.config, notion, root)
-        content = self._runtime.masked(content)
+        content = await self._runtime.redactor.redacted(content)
 
         page_id = state.page_id if await api.page(state.page_id) else None
         if page_id is None:
@@ -150,7 +150,8 @@ class PageWriter(AsyncExitStack):
             found = await pages.find(api, page_id) if is_retry else None
             archive_id = found or await pages.create(api, page_id, title)
         lines, through = await self._db.read(page_content.finished_work, root, after)
-        await pages.archive(api, archive_id, self._runtime.masked(lines), is_retry=is_retry)
+        lines = await self._runtime.redactor.redacted(lines)
+        await pages.archive(api, archive_id, lines, is_retry=is_retry)
         await self._db.transact(store.save, root, archive_id=archive_id, archived_through=through)
         return archive_id
 

@@ -26,10 +26,7 @@ async def post(job: Job) -> Ending:
     review = await job.db.read(runs.get, PostOptions.of(job.run).posts)
     assert review.result
     # Before it is quoted, since an escaped secret is no longer found.
-    await job.runtime.secrets.learn(
-        "\n".join([review.result.review or "", *(each.message for each in review.result.findings)])
-    )
-    result: Result = job.runtime.masked(review.result)
+    result = await job.runtime.redactor.redacted(review.result)
     assert result.reviewed
     reviewed, forge = result.reviewed, job.runtime.forge(job.run.project)
     number = reviewed.pull_request or 0

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from agent_runtime.core.projects import ProjectRenamed
+from agent_runtime.core.random_words import start_of
 from agent_runtime.deliveries import discord
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.schedules import store
@@ -25,7 +26,7 @@ def post_schedule(
         prompts = (
             each["prompt"] for each in (schedule.request, *schedule.request.get("parts", ()))
         )
-        payload["prompt"] = next(filter(None, prompts), "")[:300]
+        payload["prompt"] = start_of(next(filter(None, prompts), ""), 300)
         discord.show(conn, schedule.place, schedule.project, "schedule", logged.id, payload)
 
 

@@ -5,6 +5,7 @@ from sqlalchemy import Connection
 from agent_runtime.conversations.store import PinsChanged, Place
 from agent_runtime.core.events import DomainEvent
 from agent_runtime.core.projects import ProjectRenamed
+from agent_runtime.core.random_words import start_of
 from agent_runtime.execution.routing import title_of
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.search import index, store, wording
@@ -77,7 +78,7 @@ def run_text(run: Run) -> str:
     asked = "" if run.kind == "chat" and run.parent_id else run.prompt
     commit = " ".join(filter(None, (found.commit, found.title)))
     parts = (asked, *(f"→ {each}" for each in summaries), " ".join(files), commit)
-    return "\n".join(part[:LONGEST_PART] for part in parts if part)
+    return "\n".join(start_of(part, LONGEST_PART) for part in parts if part)
 
 
 def _decision_text(approval: Approval, run: Run | None) -> str:
@@ -91,7 +92,7 @@ def _decision_text(approval: Approval, run: Run | None) -> str:
             named = ", ".join(hosts)
         case _:
             named = request
-    subject = " ".join(named[:300].split())
+    subject = " ".join(start_of(named, 300).split())
     votes = [wording.of_vote(vote).en for vote in approval.votes]
     return "\n".join([f"{subject} ({approval.kind})", *votes])
 

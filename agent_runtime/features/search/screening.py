@@ -30,7 +30,6 @@ async def screened(
         unscanned.clear()
         found = await runtime.db.read(search, mask, *args, **kwargs)
         for text in unscanned:
-            await secrets.learn(text)
-            scanned[text] = secrets.mask(text)
+            scanned[text] = await runtime.redactor.redacted(text)
         if unscanned.items() <= scanned.items():
             return found

@@ -28,7 +28,7 @@ def _destination(name: str) -> str:
 def queue_webhooks(conn: Connection, runtime: Runtime, event: DomainEvent) -> None:
     for name, hook in runtime.config.webhooks.items():
         if hook.wants(event.type, event.logged.project):
-            logged = runtime.masked(event.logged.model_dump(mode="json"))
+            logged = event.logged.model_dump(mode="json")
             store.enqueue(
                 conn,
                 _destination(name),
@@ -59,8 +59,9 @@ async def _deliver(runtime: Runtime, destination: str, hook: Webhook) -> None:
     async with await asyncio.to_thread(sending.new_client) as client:
         while True:
             for delivery in await store.take(db, destination):
+                payload = await runtime.redactor.redacted(delivery.payload)
                 try:
-                    await sending.send(client, hook, key, delivery)
+                    await sending.send(client, hook, key, delivery.id, payload)
                 except sending.Undelivered as error:
                     log.warning("webhook failed", destination=destination, cause=str(error))
                     give_up = error.gone or now() - delivery.created_at > _GIVE_UP_AFTER

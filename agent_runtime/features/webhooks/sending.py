@@ -13,7 +13,6 @@ import httpx
 from agent_runtime.core.config import Config
 from agent_runtime.core.config.webhooks import Webhook
 from agent_runtime.core.errors import ConfigError, Unavailable
-from agent_runtime.deliveries.store import Delivery
 
 _SHORTEST_KEY = 16
 _LONGEST_PAUSE = 3600
@@ -48,11 +47,13 @@ def new_client() -> httpx.AsyncClient:
     )
 
 
-async def send(client: httpx.AsyncClient, hook: Webhook, key: bytes, delivery: Delivery) -> None:
-    body, stamp = json.dumps(delivery.payload).encode(), str(int(time.time()))
-    signature = hmac.digest(key, f"{delivery.id}.{stamp}.".encode() + body, "sha256")
+async def send(
+    client: httpx.AsyncClient, hook: Webhook, key: bytes, id: str, payload: object
+) -> None:
+    body, stamp = json.dumps(payload).encode(), str(int(time.time()))
+    signature = hmac.digest(key, f"{id}.{stamp}.".encode() + body, "sha256")
     headers = {
-        "webhook-id": delivery.id,
+        "webhook-id": id,
         "webhook-timestamp": stamp,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }

@@ -148,7 +148,7 @@ async def _body(job: Job, branch: Branch, forge: Forge, body: str, commits: list
     place = (await job.db.read(conversations.get, branch.conversation_id)).place
     page = job.project.pull_requests.link_run_page and links.run_link(job.runtime, job.run)
     section = Section(
-        job.runtime.masked(commits),
+        await job.runtime.redactor.redacted(commits),
         language_of(place.locale if place else None),
         thread_url=place.thread_url if place else None,
         page_url=page if page and await forge.is_private() else None,
@@ -172,7 +172,7 @@ async def _commits(job: Job, branch: Branch, target: str) -> list[Commit]:
         *("log", "--topo-order", "--reverse", f"-{_MOST_COMMITS}", "-z"),
         *(f"--format=%H%n%T%n%an%n{_TRAILER}%n%s", f"{target}..{branch.pushed}"),
     )
-    await job.runtime.secrets.learn(text := log.decode(errors="replace"))
+    text = log.decode(errors="replace")
     landed = await job.db.read(_landed, branch)
     # The first that landed on this branch gave the pull request its title and description.
     first = next((each for each in landed.values() if each.branch == branch.name), None)

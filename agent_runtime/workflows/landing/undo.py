@@ -12,6 +12,7 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Snapshot
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.errors import Conflict, NotFound
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.sentences import Sentence, edited, joined, say, together
 from agent_runtime.execution import starting
 from agent_runtime.execution.admission import enqueue
@@ -277,7 +278,9 @@ async def _evaluate_and_ask(job: Job, judgement: Judgement) -> Ending:
 
 
 def _subject(run: Run) -> Sentence | str:
-    return edited(run.prompt_sentence or run.prompt, lambda text: " ".join(text[:200].split()))
+    return edited(
+        run.prompt_sentence or run.prompt, lambda text: " ".join(start_of(text, 200).split())
+    )
 
 
 def tell_agent_of_revert(conn: Connection, runtime: Runtime, event: RunFinished) -> None:

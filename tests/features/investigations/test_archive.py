@@ -8,6 +8,8 @@ import yaml
 
 from agent_runtime.core.config.gate import GateConfig
 from agent_runtime.core.errors import Invalid, TooLarge
+from agent_runtime.core.redaction import Redactor
+from agent_runtime.core.secrets import Secrets
 from agent_runtime.demo import investigation as demo
 from agent_runtime.features.investigations import archive
 from agent_runtime.features.investigations.documents import Particulars, Provenance, Translation
@@ -17,7 +19,9 @@ ID = "inv_" + "0" * 20
 
 
 def exported(storage, case):
-    with zipfile.ZipFile(io.BytesIO(archive.pack(storage, ID, case, ()))) as packed:
+    with zipfile.ZipFile(
+        io.BytesIO(archive.pack(storage, Redactor(Secrets()), ID, case, ()))
+    ) as packed:
         return {name: packed.read(name) for name in packed.namelist()}
 
 

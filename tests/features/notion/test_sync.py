@@ -21,6 +21,7 @@ from agent_runtime.workflows import actions
 from tests.support.approvals import A_CHANGE
 from tests.support.idle_runtime import ADA, LEE, idle_runtime
 from tests.support.notion import PERSON, Fault, Workspace, words
+from tests.support.repos import fake_secret
 
 URL = "http://127.0.0.1:9"
 TOKEN = "-".join(("dummy", "notion", "token"))
@@ -90,6 +91,17 @@ async def opened(folder, database_url=None, token=TOKEN, **settings):
 async def desk(tmp_path):
     async with opened(tmp_path) as ready:
         yield ready
+
+
+async def test_a_secret_that_only_the_scanner_knows_stays_out_of_notion(desk):
+    secret = fake_secret("pul-", 40, "0123456789abcdef")
+    await desk.work(f"try {secret}", "then this")
+    await desk.pin(f"The key is {secret}.")
+
+    assert await desk.sync() is None
+    written = str([desk.lines, desk.archived, desk.row, desk.only(desk.notion.home, "child_page")])
+    assert "The key is [masked]." in written
+    assert secret not in written
 
 
 async def test_the_page_is_rewritten_with_the_present_first(tmp_path, database_url):
