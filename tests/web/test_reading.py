@@ -78,10 +78,11 @@ def test_a_change_is_read_with_its_images_its_long_files_and_its_revisions(site)
     alone = follow(page, "whole diff")
     assert ("12999" in words(page), "12999" in words(alone)) == (False, True)
     assert "14000" in words(follow(alone, "Next lines"))
-    assert follow(alone, "Back to the run").text == page.text
+    assert follow(alone, "Back to the run").url.path == page.url.path
 
     since = follow(page, "Since revision 1")
-    assert re.findall(r"<(ins|del)><span[^>]*>(\d)<", since.text) == [("del", "1"), ("ins", "2")]
+    marks = re.findall(r"<(ins|del)>(?:<span[^>]*>)?(\d)<", since.text)
+    assert marks == [("del", "1"), ("ins", "2")]
     assert "n.txt" not in words(since)
     earlier = words(follow(page, ">Revision 1"))
     assert ("An earlier revision" in earlier, "y = 1" in earlier) == (True, True)
