@@ -284,6 +284,14 @@ class LandedFix(Struct, kw_only=True):
     changes_the_file: bool
 
 
+class LineComment(Struct, kw_only=True):
+    path: str
+    line: int
+    text: str
+    side: str = "after"
+    end_line: int | None = None
+
+
 class PartRequest(Struct, kw_only=True):
     worker: str
     prompt: str
@@ -455,6 +463,12 @@ class Context(Struct, kw_only=True):
     model: str | None
     usage_ratio: float
     context_window: int
+
+
+class EngineView(Struct, kw_only=True):
+    name: str
+    models: list[str]
+    efforts: list[str]
 
 
 class FailedTest(Struct, kw_only=True):
@@ -873,6 +887,7 @@ class ProjectView(Struct, kw_only=True):
     default_worker: str | None
     workers: list[WorkerView]
     forum_tag: str | None = None
+    engines: list[EngineView] = field(default_factory=list)
 
 
 class Question(Struct, kw_only=True):
@@ -955,6 +970,7 @@ class ContextMessage(Struct, kw_only=True):
     relation: str = "earlier"
     author: ContextAuthor | None = None
     at: datetime | None = None
+    about: str = ""
     text: str = ""
     attachments: list[str] = field(default_factory=list)
     files_left_out: list[str] = field(default_factory=list)
@@ -1189,7 +1205,8 @@ class Result(Struct, kw_only=True):
 
 
 class RequestChangesBody(Struct, kw_only=True):
-    text: str
+    text: str = ""
+    comments: list[LineComment] = field(default_factory=list)
     context: RequestContext | None = None
     discord: DiscordOrigin | None = None
 
@@ -1251,6 +1268,7 @@ class RunRequest(Struct, kw_only=True):
     paths: list[str] | None = None
     preset: str | None = None
     rounds: int | None = None
+    choice: NewChoice | None = None
     callback: Callback | None = None
     discord: DiscordOrigin | None = None
 
@@ -1275,6 +1293,7 @@ class ScheduleRequest(Struct, kw_only=True):
     paths: list[str] | None = None
     preset: str | None = None
     rounds: int | None = None
+    choice: NewChoice | None = None
     callback: Callback | None = None
     discord: DiscordOrigin | None = None
     cron: str | None = None

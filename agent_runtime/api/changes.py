@@ -13,6 +13,7 @@ from agent_runtime.core.errors import Invalid, NotFound
 from agent_runtime.core.pages import Page
 from agent_runtime.core.sentences import say
 from agent_runtime.execution import changed_files, hearing
+from agent_runtime.execution.admission import tell_thread
 from agent_runtime.execution.requests import (
     MAX_PROMPT,
     DiscordOrigin,
@@ -27,7 +28,8 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import LandDetails, details_of
 from agent_runtime.runs.run import Run
 from agent_runtime.web import downloads
-from agent_runtime.workflows.landing import decisions, override, waivers
+from agent_runtime.workflows.landing import decisions, line_comments, override, waivers
+from agent_runtime.workflows.landing.line_comments import MOST_COMMENTS, LineComment
 from agent_runtime.workflows.landing.waivers import Waived
 from agent_runtime.workflows.planning import starting
 from approval_store import Approval
@@ -106,17 +108,26 @@ async def request_changes(
     runtime: TheRuntime,
     caller: Caller,
     approval: VisibleApproval,
-    text: Annotated[str, Body(embed=True, min_length=1, max_length=MAX_PROMPT)],
+    text: Annotated[str, Body(embed=True, max_length=MAX_PROMPT)] = "",
+    comments: Annotated[tuple[LineComment, ...], Body(max_length=MOST_COMMENTS)] = (),
     context: RequestContext | None = None,
     discord: DiscordOrigin | None = None,
 ) -> Run:
-    """Voids the card, and starts the worker's next turn. For a `plan`, that turn revises it."""
+    """Voids the card, and starts the worker's next turn. For a `plan`, that turn revises it.
+
+    It needs `text`, or `comments` on the lines of a `land` card's files, or both.
+    """
+    if comments:
+        card = runtime.config, caller, approval.id
+        await runtime.db.read(decisions.card_to_send_back, *card)
+        text = await line_comments.as_request(runtime, approval, text, comments)
     if not text.strip():
         raise Invalid(say("refusal.empty_change_request"), code="empty_prompt")
     ask = starting.revise if approval.kind == "plan" else decisions.request_changes
 
     def start(conn: Connection) -> Run:
         run = ask(conn, runtime, caller, approval.id, text)
+        tell_thread(conn, run)
         return hearing.renew(
             conn, runtime, caller, run, RunRequest(context=context, discord=discord)
         )

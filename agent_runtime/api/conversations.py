@@ -1,7 +1,7 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Request, Response
-from pydantic import BaseModel, ConfigDict
+from fastapi import APIRouter, Body, Query, Request, Response
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from agent_runtime.changes import branches
@@ -10,7 +10,7 @@ from agent_runtime.conversations import sessions, store
 from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation, Pin, conversations
 from agent_runtime.core.pages import Page, each, page
-from agent_runtime.execution.requests import DiscordOrigin, Input
+from agent_runtime.execution.requests import DiscordOrigin, Input, NewChoice
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
 from agent_runtime.http.responses import responds_with
 from agent_runtime.runs.run import Run
@@ -31,10 +31,6 @@ class ConversationPage(Page[WithBranch]):
 class WithSessions(WithBranch):
     sessions: list[Session]
     """Oldest first."""
-
-
-class NewChoice(Choice):
-    model_config = ConfigDict(extra="forbid")
 
 
 class Stop(Input):
@@ -65,11 +61,17 @@ async def list_conversations(
     window: Paging,
     parent_id: str | None = None,
     worker: str | None = None,
+    recent: Annotated[
+        bool, Query(description="One page of the last active ones, without children.")
+    ] = False,
 ) -> ConversationPage:
     equal = {"parent_id": parent_id, "worker": worker, "project": projects}
 
     def listed(conn: Connection) -> ConversationPage:
-        found = page(conn, conversations, window, each(Conversation), **equal)
+        if recent:
+            found = Page(items=store.last_active(conn, projects, worker, window.limit))
+        else:
+            found = page(conn, conversations, window, each(Conversation), **equal)
         items = with_branches(conn, found.items)
         return ConversationPage(items=items, next_cursor=found.next_cursor)
 

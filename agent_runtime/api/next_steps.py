@@ -9,13 +9,12 @@ from agent_runtime.features.investigations import store as investigations
 from agent_runtime.http.access import Caller, TheRuntime, VisibleRun
 from agent_runtime.http.responses import responds_with
 from agent_runtime.policy import roles
-from agent_runtime.runs import approvals, lifecycle, offers, questions, requirements
+from agent_runtime.runs import approvals, offers, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
-from agent_runtime.workflows import joining, next_steps, unblocking
+from agent_runtime.workflows import card_actions, joining, next_steps, unblocking
 from agent_runtime.workflows.landing import decisions, waivers
 from agent_runtime.workflows.next_steps import NextSteps
-from agent_runtime.workflows.planning import starting
 
 router = APIRouter(tags=["runs"])
 
@@ -88,19 +87,10 @@ async def check_permission(
 
     def check(conn: Connection) -> None:
         match action:
-            case "deny" | "request-changes" if (
-                plan := approvals.get(conn, subject_id)
-            ).kind == "plan":
-                starting.require_open_to(config, caller, plan, discarding=action == "deny")
-            case "deny":
-                approval = approvals.get(conn, subject_id)
-                requirements.require_decider(config, caller, approval)
-                if approval.state != "pending":
-                    raise lifecycle.settled(approval, approval.state)
+            case "deny" | "request-changes":
+                card_actions.require(conn, config, caller, approvals.get(conn, subject_id), action)
             case "edit":
                 decisions.card_to_edit(conn, config, caller, subject_id)
-            case "request-changes":
-                decisions.card_to_send_back(conn, config, caller, subject_id)
             case "waive":
                 waivers.require_waivable(conn, config, caller, subject_id)
             case "answer":

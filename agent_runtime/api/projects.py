@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated
 
@@ -5,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from agent_runtime.core.config import Config, EngineName
+from agent_runtime.core.config import Config, EngineName, Project
 from agent_runtime.core.config.projects import LandMode
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.pages import Page
@@ -18,8 +19,11 @@ from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import statistics, summaries, visibility
 from agent_runtime.runs.run import UNFINISHED
 from agent_runtime.runs.summaries import RunSummary
+from agent_runtime.workflows.chat import configured_agent
 
 router = APIRouter(tags=["projects"])
+
+_EFFORTS = ("low", "medium", "high", "xhigh")
 
 
 class WorkerView(BaseModel):
@@ -34,6 +38,14 @@ class WorkerView(BaseModel):
     scope: Scope
 
 
+class EngineView(BaseModel):
+    """What a menu can offer. Other names may work too."""
+
+    name: EngineName
+    models: list[str]
+    efforts: list[str]
+
+
 class ProjectView(BaseModel):
     name: str
     branch: str
@@ -46,6 +58,7 @@ class ProjectView(BaseModel):
     forum_tag: str | None = None
     default_worker: str | None
     workers: list[WorkerView]
+    engines: list[EngineView] = []
 
 
 class Stuck(BaseModel):
@@ -71,7 +84,23 @@ def view_of(config: Config, name: str) -> ProjectView:
             workers.append({**dict(each), "name": worker, "scope": scope_for(project, worker)})
     approvers = roles.approver_roles(config, project)
     shown = {**dict(project), "name": name, "workers": workers, "approvers": approvers}
-    return ProjectView.model_validate(shown)
+    return ProjectView.model_validate(shown | {"engines": _engines(config, project)})
+
+
+def _engines(config: Config, project: Project) -> list[EngineView]:
+    """Those that the config sets up or the project uses, with each name that either gives."""
+    agents = [configured_agent(config, project, name) for name in (None, *project.workers)]
+    views = []
+    for name in dict.fromkeys((*(each.engine for each in agents), *config.engines)):
+        engine, own = config.engine(name), [each for each in agents if each.engine == name]
+        models = (engine.model, *(each.model for each in own), *engine.models)
+        efforts = (*_EFFORTS, engine.effort, *(each.effort for each in own))
+        views.append(EngineView(name=name, models=_distinct(models), efforts=_distinct(efforts)))
+    return views
+
+
+def _distinct(names: Iterable[str | None]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name]
 
 
 @router.get("/projects")

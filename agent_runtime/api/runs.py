@@ -14,7 +14,7 @@ from agent_runtime.core.config import EngineName
 from agent_runtime.core.errors import NotFound, Unavailable
 from agent_runtime.core.pages import Page
 from agent_runtime.execution import named_branches, routing
-from agent_runtime.execution.admission import submit
+from agent_runtime.execution.admission import tell_thread
 from agent_runtime.execution.requests import MAX_PROMPT, Input, RunRequest, require_kind
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.investigations import replies
@@ -34,7 +34,7 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import idempotency, listing, store
 from agent_runtime.runs.listing import OutcomeFilter, RunFilter
 from agent_runtime.runs.run import Kind, NamedBranch, Run, State
-from agent_runtime.workflows import actions, usage_limits
+from agent_runtime.workflows import actions, handoff, usage_limits
 
 router = APIRouter(tags=["runs"])
 
@@ -59,7 +59,9 @@ async def create_run(
 
     def create(conn: Connection) -> Run:
         def start() -> str:
-            return submit(conn, runtime, caller, request).id
+            run = handoff.submit_with_choice(conn, runtime, caller, request)
+            tell_thread(conn, run)
+            return run.id
 
         run = store.get(conn, idempotency.once(conn, caller.id, idempotency_key, body, start))
         # A repeat may come from someone who has left the project since.

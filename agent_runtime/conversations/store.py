@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -221,6 +222,18 @@ def family(conn: Connection, conversation_id: str) -> list[str]:
     return [conversation_id, *conn.scalars(_CHILDREN, {"id": conversation_id})]
 
 
+def last_active(
+    conn: Connection, projects: Sequence[str], worker: str | None, limit: int
+) -> list[Conversation]:
+    """Those that are no children. Each project is asked apart, so that its index has the order."""
+    query = select(conversations).where(conversations.c.parent_id.is_(None))
+    query = query.filter_by(worker=worker) if worker else query
+    query = query.order_by(conversations.c.active_at.desc()).limit(limit)
+    rows = [row for name in projects for row in conn.execute(query.filter_by(project=name))]
+    rows.sort(key=lambda row: row.active_at, reverse=True)
+    return [Conversation.model_validate(row) for row in rows[:limit]]
+
+
 def threads_active_since(conn: Connection, since: datetime) -> dict[str, str]:
     """The project of each such Discord thread, by the thread's id."""
     own = conversations.c
@@ -235,8 +248,10 @@ def update(conn: Connection, conversation_id: str, /, **changes: Any) -> None:
 
 
 def announce(conn: Connection, conversation: Conversation, code: str, **fields: Any) -> None:
-    """Posts a one-line notice in the thread. The bot has the text for each `code`."""
-    """A field that is a sentence is given in English, and whole in `sentences`."""
+    """Posts a one-line notice in the thread. The bot has the text for each `code`.
+
+    A field that is a sentence is given in English, and whole in `sentences`.
+    """
     if worded := {name: each for name, each in fields.items() if isinstance(each, Sentence)}:
         fields |= {name: each.en for name, each in worded.items()}
         fields["sentences"] = {name: each.model_dump(mode="json") for name, each in worded.items()}

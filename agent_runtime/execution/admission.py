@@ -25,6 +25,8 @@ from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Usage
 from agent_runtime.runs.run import CARD_STEPS, REPLY, Part, Run
 
+_TOLD = 1000
+
 
 def submit(
     conn: Connection,
@@ -134,6 +136,14 @@ def enqueue(
         which = questions.Item(text="Which worker should do this?", options=plan.choose_worker)
         questions.ask(conn, run, "worker", [which])
     return run
+
+
+def tell_thread(conn: Connection, run: Run) -> None:
+    """A Discord thread gets the answer to a request from elsewhere, so it gets the request too."""
+    if run.place and not run.requester.id.startswith("discord:"):
+        conversation = conversations.get(conn, run.conversation_id)
+        words = run.prompt[:_TOLD] or ", ".join(file.name for file in run.all_files)
+        conversations.announce(conn, conversation, "asked", name=run.requester.name, text=words)
 
 
 def _require_own_change(conversation: Conversation) -> None:

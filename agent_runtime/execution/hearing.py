@@ -82,6 +82,7 @@ def admit(
         text, author = runtime.secrets.mask(message.text), message.author
         return Quote(
             relation=message.relation,
+            about=runtime.secrets.mask(message.about),
             author=title_of(runtime, author.name) if author else None,
             standing=_standing(runtime.config, actor, conversation.project, author),
             at=message.at,
@@ -136,7 +137,7 @@ def within_bounds(quotes: Sequence[Quote]) -> tuple[Quote, ...]:
 
 
 def size_of(quote: Quote) -> int:
-    return sum(map(len, (quote.author or "", quote.text, *quote.files_left_out)))
+    return sum(map(len, (quote.author or "", quote.about, quote.text, *quote.files_left_out)))
 
 
 def _standing(config: Config, asker: Actor, project: str, author: ContextAuthor | None) -> Standing:

@@ -27,6 +27,7 @@ _RELATIONS: dict[Relation | FromForge, str] = {
     "linked": "the request links to this",
     "forwarded": "forwarded by the requester",
     "sent": "the requester sent you this message as the request, so its text is below",
+    "selected": "the requester picked this in their editor; your copy of the file may differ",
     "review_comment": "a comment on the pull request",
     "ci_log": "a CI job that failed on the pull request",
 }
@@ -138,10 +139,10 @@ def _around(context: RunContext, mark: str) -> str:
 
 
 def _quoted(quote: Quote, mark: str) -> str:
+    speaker = {"from": quote.author or "unknown", "who": _STANDINGS[quote.standing]}
     attributes = {
         "id": quote.id,
-        "from": quote.author or "unknown",
-        "who": _STANDINGS[quote.standing],
+        **({} if quote.relation == "selected" else speaker),
         "at": quote.at.isoformat(timespec="minutes") if quote.at else "",
         "why": _RELATIONS[quote.relation],
         "about": quote.about,

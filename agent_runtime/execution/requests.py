@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
 from agent_runtime.changes.messages import Title
-from agent_runtime.conversations.store import Conversation
+from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.config.branches import LONGEST_NAME
 from agent_runtime.core.errors import Invalid
@@ -66,6 +66,7 @@ class ContextMessage(Input):
     relation: Relation = Field("earlier", description="What it has to do with the request.")
     author: ContextAuthor | None = None
     at: datetime | None = None
+    about: str = Field("", max_length=1100, description="Where it is from, as `app.py:12-20`.")
     text: str = Field("", max_length=MAX_PROMPT)
     attachments: tuple[Label, ...] = Field((), max_length=MAX_ATTACHMENTS)
     files_left_out: tuple[Annotated[str, Field(max_length=1024)], ...] = Field(
@@ -87,6 +88,10 @@ class RequestContext(Input):
 class PartRequest(Input):
     worker: Label
     prompt: str = Field(max_length=MAX_PART_PROMPT, description="What this worker is to do.")
+
+
+class NewChoice(Choice):
+    model_config = ConfigDict(extra="forbid")
 
 
 class RunRequest(Input):
@@ -132,6 +137,9 @@ class RunRequest(Input):
     paths: tuple[str, ...] | None = Field(None, description="`write`: the files that it makes.")
     preset: Label | None = Field(None, description="`write`: a writer from the config.")
     rounds: int | None = Field(None, ge=1, le=5, description="`consult`: how long they discuss.")
+    choice: NewChoice | None = Field(
+        None, description="Replaces the `choice` of its conversation, in time for this run."
+    )
     callback: Callback | None = None
     discord: DiscordOrigin | None = None
 

@@ -6,7 +6,7 @@ from typing import Literal
 from agent_runtime.attachments.store import Attachment
 from agent_runtime.core.schema import Record
 
-Relation = Literal["earlier", "replied_to", "linked", "forwarded", "sent"]
+Relation = Literal["earlier", "replied_to", "linked", "forwarded", "sent", "selected"]
 FromForge = Literal["review_comment", "ci_log"]
 Standing = Literal["member", "non_member", "unverified", "bot", "agent"]
 
@@ -16,7 +16,7 @@ class Quote(Record):
 
     relation: Relation | FromForge
     about: str = ""
-    """A review comment's file and line, or a CI job's name."""
+    """The file and lines of a review comment or a selection, or a CI job's name."""
     id: str = ""
     """For an agent that can name it in a tool call."""
     author: str | None = None

@@ -31,14 +31,7 @@ def admit(conn: Connection, config: Config, actor: Actor, approval: Approval) ->
     Returns the approval, recounted under today's rules, with what is `missing` after that yes.
     """
     needs = requirements.of(config, approval)
-    _require_eligible(conn, config, actor, approval, needs)
-    standing = _standing(conn, config, approval, needs)
-    others = [voter for voter in standing if not _is_among(conn, voter, [actor])]
-    before, after = _shortfall(needs, standing), _shortfall(needs, [*others, actor])
-    # A second yes takes the place of the first if it counts for more, as with a new role.
-    helps = after != before and all(new <= old for new, old in zip(after, before, strict=True))
-    if len(others) < len(standing) and any(after) and not helps:
-        raise Conflict(say("refusal.already_voted"), code="already_voted")
+    others = require_useful(conn, config, actor, approval)
     kept = {voter.id for voter in others}
     dropped = [vote for vote in approval.votes if vote.voter.id not in kept]
     quorum = requirements.quorum(config, approval)
@@ -49,6 +42,22 @@ def admit(conn: Connection, config: Config, actor: Actor, approval: Approval) ->
         conn.execute(voter_roles.insert(), {**key, "discord_roles": actor.discord_roles})
     left = _missing(conn, config, approval, needs, [*others, actor])
     return approval.model_copy(update={"missing": left})
+
+
+def require_useful(
+    conn: Connection, config: Config, actor: Actor, approval: Approval
+) -> list[Actor]:
+    """Raises unless the actor's yes would be taken. Returns the others whose votes stand."""
+    needs = requirements.of(config, approval)
+    _require_eligible(conn, config, actor, approval, needs)
+    standing = _standing(conn, config, approval, needs)
+    others = [voter for voter in standing if not _is_among(conn, voter, [actor])]
+    before, after = _shortfall(needs, standing), _shortfall(needs, [*others, actor])
+    # A second yes takes the place of the first if it counts for more, as with a new role.
+    helps = after != before and all(new <= old for new, old in zip(after, before, strict=True))
+    if len(others) < len(standing) and any(after) and not helps:
+        raise Conflict(say("refusal.already_voted"), code="already_voted")
+    return others
 
 
 def missing(conn: Connection, config: Config, approval: Approval) -> tuple[Missing, ...]:

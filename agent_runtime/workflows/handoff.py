@@ -17,13 +17,13 @@ from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
 from agent_runtime.engines.protocol import ContextOverflow, EngineError, Launch, LimitReached
 from agent_runtime.execution import briefing
-from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.admission import enqueue, submit
 from agent_runtime.execution.agents import Agent, scratch
 from agent_runtime.execution.briefing import DECISIONS
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.requests import Plan, RunKind
+from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -125,6 +125,20 @@ def choose(
         request(conn, runtime, actor, conversation, choice.model_copy(update={"engine": engine}))
     else:
         conversations.update(conn, conversation_id, choice=choice)
+
+
+def submit_with_choice(
+    conn: Connection,
+    runtime: Runtime,
+    actor: Actor,
+    asked: RunRequest,
+    schedule_id: str | None = None,
+) -> Run:
+    """The choice is in time for the run, because a hand-off to another engine goes first."""
+    run = submit(conn, runtime, actor, asked, schedule_id=schedule_id)
+    if asked.choice:
+        choose(conn, runtime, actor, run.conversation_id, Choice(**dict(asked.choice)))
+    return run
 
 
 def require_login(runtime: Runtime, choice: Choice) -> None:

@@ -21,21 +21,26 @@ from bot.text.markup import code
 from bot.threads import thread_name
 
 DEFAULT = "default"
-_EFFORTS = (DEFAULT, "low", "medium", "high", "xhigh")
 
 
-async def _effort_choices(_: discord.Interaction, typed: str) -> list[app_commands.Choice[str]]:
-    return choices(((effort, effort) for effort in _EFFORTS), typed)
+async def _effort_choices(
+    interaction: discord.Interaction, typed: str
+) -> list[app_commands.Choice[str]]:
+    place = await place_if_known(interaction)
+    offered = [name for each in (place.project.engines if place else ()) for name in each.efforts]
+    return choices(((name, name) for name in dict.fromkeys([DEFAULT, *offered])), typed)
 
 
 async def _model_choices(
     interaction: discord.Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
-    """The models that this thread has used. Any other name can be typed."""
+    """Those of the config, and those that this thread has used. Any other name can be typed."""
     if (place := await place_if_known(interaction)) is None:
         return []
     used = [each.model for each in place.conversation.sessions] if place.conversation else []
-    return choices(((name, name) for name in dict.fromkeys([DEFAULT, *used]) if name), typed)
+    offered = [name for each in place.project.engines for name in each.models]
+    names = dict.fromkeys([DEFAULT, *used, *offered])
+    return choices(((name, name) for name in names if name), typed)
 
 
 class Conversations(Feature):

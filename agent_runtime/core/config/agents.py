@@ -12,6 +12,7 @@ EngineName = Literal["codex", "claude"]
 class EngineConfig(Section):
     model: str | None = None
     effort: str | None = None
+    models: tuple[str, ...] = ()
     base_url: Url | None = None
     api_key_env: Variable | None = None
     context_window: PositiveInt | None = None

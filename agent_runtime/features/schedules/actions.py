@@ -22,13 +22,13 @@ from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.sentences import say
 from agent_runtime.deliveries.discord import project_channel
 from agent_runtime.execution import routing
-from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.schedules import store, timing
 from agent_runtime.features.schedules.store import Schedule
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
+from agent_runtime.workflows.handoff import submit_with_choice
 
 MOST_SCHEDULES = 200
 _INSTANT = TypeAdapter(datetime)
@@ -165,7 +165,7 @@ def _template(
 def _dry_run(conn: Connection, runtime: Runtime, actor: Actor, request: RunRequest) -> None:
     """Submits the request and rolls back, so that it passes every check that a firing must."""
     with conn.begin_nested() as savepoint:
-        run = submit(conn, runtime, actor, request)
+        run = submit_with_choice(conn, runtime, actor, request)
         savepoint.rollback()
     if run.state == "awaiting_input":
         workers = list(runtime.config.projects[run.project].workers)

@@ -12,7 +12,6 @@ from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.deliveries import discord
 from agent_runtime.deliveries.payloads import RollCallPayload
 from agent_runtime.execution import routing
-from agent_runtime.execution.admission import submit
 from agent_runtime.execution.requests import RunRequest
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.schedules import store, timing
@@ -22,6 +21,7 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
 from agent_runtime.tokens import store as tokens
+from agent_runtime.workflows.handoff import submit_with_choice
 
 # The wall clock can jump, as it does when a machine wakes from sleep.
 _LONGEST_SLEEP = 60
@@ -84,7 +84,7 @@ def _fire(conn: Connection, runtime: Runtime, schedule: Schedule, actor: Actor |
                 schedule = store.update(conn, schedule, waits_for=ahead.id)
                 store.announce(conn, store.ScheduleDelayed(schedule))
                 return
-            run = submit(conn, runtime, actor, request, schedule_id=schedule.id)
+            run = submit_with_choice(conn, runtime, actor, request, schedule.id)
     except SimdeongError as error:
         _refuse(conn, schedule, runtime.masked(error.message), isinstance(error, TooMany))
     else:
