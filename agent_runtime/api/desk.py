@@ -6,13 +6,16 @@ from sqlalchemy import Connection
 
 from agent_runtime.api.changes import VisibleApproval
 from agent_runtime.api.conversations import WithSessions, with_sessions
+from agent_runtime.changes import store as changes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.config import Config
 from agent_runtime.core.pages import Page
-from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime, VisibleConversation
+from agent_runtime.http.access import Caller, Paging, TheRuntime, VisibleConversation
+from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, visibility, votes
 from agent_runtime.runs import store as runs
+from agent_runtime.runs.approval_details import details_of
 from agent_runtime.runs.questions import Question
 from agent_runtime.runs.run import Run
 from agent_runtime.tokens import store as tokens
@@ -25,7 +28,7 @@ router = APIRouter()
 
 
 class Card(Approval):
-    """An approval, as it stands for the caller."""
+    """An approval, as it stands for the caller. Its `details` have every field, however old."""
 
     actions: list[CardAction]
     """What the caller may do with it now."""
@@ -45,7 +48,7 @@ class Inbox(BaseModel):
     cards: list[WaitingCard]
     """Those that the caller's yes would bring nearer, oldest first."""
     questions: list[WaitingQuestion]
-    """Those of the caller's own requests, also from the Discord user that their token is tied to."""
+    """Those of the caller's own requests, also as the Discord user that their token is tied to."""
 
 
 class Exchange(BaseModel):
@@ -65,18 +68,18 @@ class History(Page[Exchange]):
 
 
 @router.get("/inbox", tags=["approvals"])
-async def get_inbox(runtime: TheRuntime, caller: Caller, projects: Projects) -> Inbox:
+async def get_inbox(runtime: TheRuntime, caller: Caller) -> Inbox:
     """All that waits for the caller."""
     config = runtime.config
+    projects = roles.visible_projects(config, caller)
+    as_guest = visibility.guest_projects(config, caller)
 
     def look(conn: Connection) -> Inbox:
         cards = []
-        for each in approvals.waiting(
-            conn, [*projects, *visibility.guest_projects(config, caller)]
-        ):
+        for each in approvals.waiting(conn, [*projects, *as_guest]):
             if votes.waits_for(conn, config, caller, each):
-                is_open = each.run_id and each.project in projects
-                where = runs.get(conn, each.run_id).conversation_id if is_open else None
+                run_id = each.run_id if each.project in projects else None
+                where = runs.get(conn, run_id).conversation_id if run_id else None
                 card = _card(conn, config, caller, each)
                 cards.append(WaitingCard(**dict(card), conversation_id=where))
         me = tokens.person_behind(conn, caller.id)
@@ -128,4 +131,8 @@ async def get_history(
 
 def _card(conn: Connection, config: Config, caller: Actor, approval: Approval) -> Card:
     actions = card_actions.open_to(conn, config, caller, approval)
-    return Card(**dict(votes.with_missing(conn, config, approval)), actions=actions)
+    details = (
+        changes.revision_for(conn, approval) if approval.kind == "land" else details_of(approval)
+    )
+    shown = dict(votes.with_missing(conn, config, approval))
+    return Card(**shown | {"details": details.model_dump(mode="json")}, actions=actions)
