@@ -16,6 +16,7 @@ from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import approvals, questions, visibility, votes
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.approval_details import details_of
+from agent_runtime.runs.listing import RunFilter, listed
 from agent_runtime.runs.questions import Question
 from agent_runtime.runs.run import Run
 from agent_runtime.tokens import store as tokens
@@ -76,14 +77,16 @@ async def get_inbox(runtime: TheRuntime, caller: Caller) -> Inbox:
 
     def look(conn: Connection) -> Inbox:
         cards = []
-        for each in approvals.waiting(conn, [*projects, *as_guest]):
+        pending = [a for name in (*projects, *as_guest) for a in approvals.pending_in(conn, name)]
+        for each in sorted(pending, key=lambda each: each.created_at):
             if votes.waits_for(conn, config, caller, each):
                 run_id = each.run_id if each.project in projects else None
                 where = runs.get(conn, run_id).conversation_id if run_id else None
                 card = _card(conn, config, caller, each)
                 cards.append(WaitingCard(**dict(card), conversation_id=where))
         me = tokens.person_behind(conn, caller.id)
-        asked = [(each, runs.get(conn, each.run_id)) for each in questions.waiting(conn, projects)]
+        open_ones = (each for name in projects for each in questions.pending_in(conn, name))
+        asked = [(each, runs.get(conn, each.run_id)) for each in open_ones]
         mine = [
             WaitingQuestion(**dict(question), conversation_id=run.conversation_id)
             for question, run in asked
@@ -119,7 +122,7 @@ async def get_history(
 
     def look(conn: Connection) -> History:
         family = conversations.family(conn, conversation.parent_id or conversation.id)
-        found = runs.listed(conn, window, conversation_id=family, project=conversation.project)
+        found = listed(conn, window, [conversation.project], RunFilter(conversation_ids=family))
         return History(
             items=[exchange(conn, run) for run in found.items],
             next_cursor=found.next_cursor,
