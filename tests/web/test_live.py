@@ -15,7 +15,9 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.storage import Storage
 from agent_runtime.demo.model import Hang, Hold, Run, Say, Tokens
 from agent_runtime.execution import links
+from agent_runtime.runs import store as runs
 from tests.support.browser import chromium, needs_chromium
+from tests.support.databases import plain_engine
 from tests.support.nginx import NGINX, nginx_before
 from tests.support.scripts import hanging, plays
 from tests.support.waiting import eventually
@@ -88,6 +90,11 @@ def next_answer(page):
     return answer.value
 
 
+def saved_usage(site, run):
+    with plain_engine(site.database_url).connect() as conn:
+        return runs.get(conn, run["id"]).report.usage
+
+
 def set_hidden(page, hidden):
     """Chromium shows every page that Playwright drives."""
     change = """value => {
@@ -117,8 +124,8 @@ def test_a_page_follows_its_run_through_a_crash_and_a_restart(site, visit):
     comes_to(page, ".facts", r"2,000\s+Cost\s+\$0.20$")
     worked = comes_to(page, ".facts", r"\d+ s")[0]
     comes_to(page, ".facts", rf"\s(?!{worked})\d+ s")
-    # The API has the tokens too, in the middle of the turn.
-    eventually(lambda: "$ echo two" in site.member.ok("GET", f"/v1/runs/{run['id']}")["progress"])
+    # The page is ahead of the database, and a crash keeps only what is saved.
+    eventually(lambda: saved_usage(site, run).input_tokens == 1800)
 
     site.kill()
     comes_to(page, "#stale", r"Out of date since .*\d\d:\d\d:\d\d\. Trying again")
