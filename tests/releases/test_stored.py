@@ -13,7 +13,7 @@ import pytest
 import sqlalchemy
 
 from agent_runtime.demo import investigation as demo
-from agent_runtime.demo.model import Ask, Run, Say
+from agent_runtime.demo.model import Ask, Hang, Run, Say
 from tests.conftest import NEEDS_MARIADB, database_on
 from tests.releases import later_stories, stories, team_stories
 from tests.releases.comparing import missing
@@ -105,7 +105,7 @@ def _case(release, source, backend):
 
 
 @contextmanager
-def upgraded(folder, release, source, backend, **limits):
+def upgraded(folder, release, source, backend, *, working=True):
     """Today's runtime, on a release's config and on its data directory or its backup."""
     with (
         database_on(backend, folder) as url,
@@ -122,7 +122,6 @@ def upgraded(folder, release, source, backend, **limits):
         here = {key: site.config[key] for key in ("listen", "engines")}
         site.config = old.config
         site.configure(here | {"database_url": url, "webhooks": {"ci": {"url": hook.url}}})
-        site.configure({"limits": limits})
         for name in old.config["projects"].keys() & ON_FORGE:
             site.configure({"projects": {name: {"github": hub.settings}}})
         if release not in BEFORE_TEAMS:
@@ -138,6 +137,10 @@ def upgraded(folder, release, source, backend, **limits):
             _leave_origin_in_place(site)
         stories.script(site.model)
         site.model.on(stories.REPAIR, Run("rm ../stray.md"))
+        if not working:
+            # The first turn keeps the only slot, so no time goes into runs that nobody looks at.
+            site.configure({"limits": {"concurrent_runs": 1}})
+            site.model.on("", Hang())
         threading.Thread(target=hook.serve_forever, args=[0.02], daemon=True).start()
         try:
             site.start()
@@ -311,7 +314,7 @@ def test_all_that_was_stored_is_still_there(upgrade):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [_case(*each) for each in ONLY_OPENED])
 def test_a_backup_restores_whole(case, tmp_path):
-    with upgraded(tmp_path, *case, concurrent_runs=1) as upgrade:
+    with upgraded(tmp_path, *case, working=False) as upgrade:
         opens_whole(upgrade)
 
 
