@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from tests.support.api import ask, park, refused
-from tests.support.runtime import toml
+from tests.support.runtime import CACHE, toml
 
 SITE = {"config": {"limits": {"requests_per_minute": 10**6, "concurrent_runs": 1}}}
 EXAMPLES = os.environ.get("SIMDEONG_FUZZ_EXAMPLES")
@@ -83,7 +83,9 @@ def fuzz(site, folder, client, known, *selection):
     command += ["--checks", f"{CHECKS},response_schema_conformance", "--no-shrink"]
     command += ["--phases", PHASES, "--max-examples", EXAMPLES or "5", *selection]
     command += ["--generation-database", "none", "--suppress-health-check", "all"]
-    done = subprocess.run(command, cwd=folder, env=site.env, capture_output=True, text=True)
+    # Hypothesis keeps its tables of Unicode there, which take seconds to make.
+    env = site.env | {"HYPOTHESIS_STORAGE_DIRECTORY": str(CACHE / "hypothesis")}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Traceback" not in site.log.read_text()

@@ -7,10 +7,14 @@ import sys
 from unittest.mock import patch
 
 import alembic.command  # noqa: F401
+import jinja2  # noqa: F401
 import kingfisher_sdk
+import markdown_it  # noqa: F401
 
 import agent_runtime.api.server
-import agent_runtime.cli.main  # noqa: F401
+import agent_runtime.cli.main
+import agent_runtime.core.mysql
+import agent_runtime.forges.github  # noqa: F401
 import bot.app  # noqa: F401
 from agent_runtime.core import secret_scanner
 from agent_runtime.engines import launch
