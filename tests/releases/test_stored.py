@@ -139,7 +139,7 @@ def upgraded(folder, release, source, backend, *, working=True):
         site.model.on(stories.REPAIR, Run("rm ../stray.md"))
         if not working:
             # The first turn keeps the only slot, so no time goes into runs that nobody looks at.
-            site.configure({"limits": {"concurrent_runs": 1}})
+            site.configure({"limits": {"concurrent_runs": 1, "drain_seconds": 0}})
             site.model.on("", Hang())
         threading.Thread(target=hook.serve_forever, args=[0.02], daemon=True).start()
         try:
