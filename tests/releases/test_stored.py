@@ -146,8 +146,10 @@ def upgraded(folder, release, source, backend, *, working=True):
             site.start()
             now = {path: answer(site.admin, path) for path in old.answers}
             owed = stories.deliveries(site)
+            link = site.admin.ok("GET", "/v1/projects/payments/link")["url"]
+            page = site.admin.get(httpx.URL(link).raw_path.decode()).text
             yield SimpleNamespace(
-                site=site, old=old, now=now, owed=owed, hook=hook, hub=hub, source=source
+                site=site, old=old, now=now, owed=owed, page=page, hook=hook, hub=hub, source=source
             )
         finally:
             site.stop()
@@ -283,6 +285,7 @@ def opens_whole(upgrade):
         page = httpx.get(site.url + httpx.URL(old.link).raw_path.decode(), trust_env=False)
         assert "Make land.py" in page.text
     _filters_find_earlier_runs(site)
+    assert "Land this change?" in upgrade.page
 
 
 def _filters_find_earlier_runs(site):
@@ -303,8 +306,6 @@ def _filters_find_earlier_runs(site):
     }
     assert ("outcome", "landed") in {label for _, label in expected}
     assert {each for each in listed if each[0] in {run["id"] for run in ended}} == expected
-    link = site.admin.ok("GET", "/v1/projects/payments/link")["url"]
-    assert "Land this change?" in site.admin.get(httpx.URL(link).raw_path.decode()).text
 
 
 def test_all_that_was_stored_is_still_there(upgrade):
