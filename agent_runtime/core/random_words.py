@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator
 
 KEY_CHARACTERS = string.ascii_letters + string.digits + "_+/=.~-"
-_WORD = re.compile(f"[{KEY_CHARACTERS}]{{16,}}")
+_WORD = re.compile(f"[{KEY_CHARACTERS}]{{14,}}")
 _PART = re.compile(r"[A-Za-z0-9]{5,}")
 # A word, a number, or a name such as `utf8EncodedValue`, `HTTPServer` or `SHA256`.
 _NAME = re.compile(

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 log = structlog.get_logger()
 
+_SEQUENCE, _NUMBER = list | tuple, int | float
 _CACHED = 20_000
 _SPREAD = 1000
 _SHORTEST_SPREAD = 8
@@ -178,18 +179,19 @@ def _texts(value: object) -> dict[str, None]:
     for each in waiting:
         if isinstance(each, str):
             texts[each] = None
-        elif isinstance(each, list | tuple):
+        elif isinstance(each, dict):
+            waiting += filter(None, map(each.__getitem__, _checked_fields(tuple(each))))
+        elif isinstance(each, _SEQUENCE):
             waiting += each
-        elif isinstance(each, dict | BaseModel):
-            fields = each if isinstance(each, dict) else vars(each)
-            waiting += filter(None, map(fields.__getitem__, _checked_fields(tuple(fields))))
+        elif not isinstance(each, _NUMBER) and isinstance(each, BaseModel):  # That test is slow.
+            waiting.append(vars(each))
     return texts
 
 
 def _rebuilt(value: Any, field: str, mask: Callable[[str, str], str]) -> Any:
     if isinstance(value, str):
         return mask(field, value) if value else value
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCE):
         items = [_rebuilt(each, field, mask) for each in value]
         return getattr(value, "_make", type(value))(items)
     if isinstance(value, dict | BaseModel):

@@ -39,7 +39,7 @@ _SCAN_SECONDS = 120
 # These two only tell Kingfisher where to cache its compiled rules.
 _VARIABLES = ("HOME", "XDG_CACHE_HOME")
 # Kingfisher's rules for passwords, which need not look random, want one of these nearby.
-_LOGIN = re.compile(r"(?i)(?:password|passwd|pwd)\W{0,3}[=:]|\bcurl\b|://[^\s/@]{1,300}@")
+_LOGIN = re.compile(r"(?i)(?:password|passwd|pwd|secret)\W{0,3}[=:]|\bcurl\b|://[^\s/@]{1,300}@")
 _PUNCTUATION = b"()[]{}<>,|*&!?#@:" + bytes(range(128, 256))
 _TO_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 

@@ -83,6 +83,7 @@ class Job:
         self._deferred: list[Callable[[Connection], object]] = []
         self._unpriced: Counter[str | None] = Counter()
         self.has_acted = False
+        self._unscanned: list[str] = []
         self._unshown: list[Sentence | str] = []
         worded = {each.en: each for each in run.progress_sentences}
         self._progress = tuple(worded.get(line, line) for line in run.progress)
@@ -184,6 +185,8 @@ class Job:
             transcript.append(path, type, **self.runtime.masked(fields))
         except OSError as error:
             self.abort(disk_failure(error))
+        if type == "output":
+            self._unscanned.append(str(fields["text"]))
 
     def show(self, line: Sentence | str) -> None:
         """Adds a line to the live status."""
@@ -201,12 +204,13 @@ class Job:
         self.runtime.secrets.warm()
 
     async def scrub(self) -> None:
-        """Scans the new progress lines and the summary for secrets, and masks them for display."""
+        """Masks the new progress lines and the summary, also for keys that commands printed."""
+        printed, self._unscanned = self._unscanned, []
         count, lines = len(self._unshown), self._unshown[-_PROGRESS_LINES:]
         secrets = self.runtime.secrets
         if self.has_acted:
-            with suppress(Unavailable, OSError):  # Common secrets are masked without the scanner.
-                await secrets.learn("\n".join((*map(str, lines), self.report.summary)))
+            with suppress(Unavailable, OSError):  # They are masked when they leave in any case.
+                await secrets.learn("\n".join((*printed, *map(str, lines), self.report.summary)))
             self.report = self.runtime.masked(self.report)
         del self._unshown[:count]  # Only now, in case the scan was cancelled.
         shown = (*self._progress, *lines)[-_PROGRESS_LINES:]

@@ -21,10 +21,11 @@ ENTRANCES = "prompt title line colour said check answer denial pin external sche
 KEYS = {
     name: "pul-" + fake_secret(name, 40, "0123456789abcdef").removeprefix(name)
     for name in ENTRANCES.split()
-} | {"aws": fake_secret("wJ/", 37)}
+} | {"aws": fake_secret("wJ/", 37), "named": fake_secret("key-", 32, "0123456789abcdef")}
 FILES = {
     "wallet-api/credentials": f"[default]\naws_secret_access_key = {KEYS['aws']}\n",
     "wallet-api/notes.txt": f"first\n{KEYS['line']}\n",
+    "wallet-api/mail.ini": f"mailgun_key = {KEYS['named']}\n",
     "wallet-api/keys.txt": f"{KEYS['colour']}\n",
     "wallet-api/check.txt": f"Error: refused\n{KEYS['check']}\n",
 }
@@ -41,10 +42,10 @@ def receiver():
 def plant(site):
     """Returns a denied run, and one that was steered."""
     steps = (
-        Run("cat credentials notes.txt; grep --color=always pul- keys.txt"),
+        Run("cat credentials notes.txt mail.ini; grep --color=always pul- keys.txt"),
         Ask("Which key?"),
         Write("app.py", "FEE = 2\n"),
-        Say(f"Used ({KEYS['said']})."),
+        Say(f"Used ({KEYS['said']}) and {KEYS['named']}."),
     )
     # The title is cut in the middle of its key.
     prompt = f"{plays(site, 'rotate keys', *steps):.<75} {KEYS['title']}\n{KEYS['prompt']}입니다"
