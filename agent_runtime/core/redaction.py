@@ -31,49 +31,15 @@ _QUICK_CHARACTERS = 20_000
 """New text that the event loop may search by itself: a few milliseconds' work."""
 
 # The runtime makes these, and programs must get them back whole.
-_REFERENCES = frozenset(
-    {
-        "id",
-        "at",
-        "timestamp",
-        "base",
-        "branch",
-        "tree",
-        "commit",
-        "sha256",
-        "binding",
-        "link",
-        "url",
-    }
-)
-_PROSE = frozenset(
-    [
-        "answers",
-        "cause",
-        "command",
-        "description",
-        "detail",
-        "details",
-        "en",
-        "ko",
-        "message",
-        "name",
-        "note",
-        "output",
-        "paths",
-        "progress",
-        "prompt",
-        "questions",
-        "reason",
-        "snippet",
-        "summary",
-        "symptom",
-        "task",
-        "text",
-        "title",
-        "topic",
-    ]
-)
+_REFERENCES = {
+    *("id", "at", "timestamp", "link", "url"),
+    *("base", "binding", "branch", "commit", "sha", "sha256", "stacked_on", "tip", "tree"),
+}
+_PROSE = {
+    *("answers", "cause", "command", "description", "detail", "details", "en", "ko", "message"),
+    *("name", "note", "output", "paths", "progress", "prompt", "questions", "reason", "snippet"),
+    *("summary", "symptom", "task", "text", "title", "topic"),
+}
 # A team's pattern for long numbers, or the database password `payments`, also matches a Discord
 # id or a project's name. So these rules apply to a single word only in a field of `_PROSE`.
 _LOOSE_RULES = ("custom", OWN_WORD)
@@ -131,7 +97,7 @@ class Redactor:
         def mask(field: str, text: str) -> str:
             is_prose = not field or field in _PROSE or len(text.split(maxsplit=1)) > 1
             hidden = [match for match in found[text] if is_prose or match.rule not in _LOOSE_RULES]
-            hidden += in_any_reading(text, mentions) if certain else ()
+            hidden += in_any_reading(text, mentions) if certain and is_prose else ()
             return Spans((each.start, each.end) for each in hidden).mask(text) if hidden else text
 
         redacted: T = _rebuilt(value, "", mask)

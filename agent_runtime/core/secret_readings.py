@@ -18,9 +18,11 @@ _SLASHES = r"\\{1,8}+"
 """Each further level of JSON or `repr` doubles them."""
 _ESC = rf"(?:\x1b|{_SLASHES}(?:u001[bB]|x1[bB]|033|e)|#x1B|\^\[|%1[bB])"
 _CSI = rf"(?:{_ESC}\[|\x9b|{_SLASHES}(?:u00|x)9[bB])"
-_STRING_END = rf"(?:\x07|{_SLASHES}(?:u0007|x07|007|a)|{_ESC}{_SLASHES})"
+_BELL = rf"(?:\x07|{_SLASHES}(?:u0007|x07|007|a))"
+# A title or a link. It ends at the next escape, so that a row of unended ones takes linear time.
+_STRING = rf"[\]P^_](?:(?!{_ESC}|{_BELL}).){{0,2000}}+(?:{_BELL}|{_ESC}{_SLASHES})"
 _COMMAND = r"[0-?]{0,64}+[ -/]{0,4}+[@-~]"
-_TERMINAL = rf"{_CSI}{_COMMAND}|{_ESC}(?:[\]P^_][^\x07\x1b\n]{{0,2000}}?{_STRING_END}|\([0AB])"
+_TERMINAL = rf"{_CSI}{_COMMAND}|{_ESC}(?:{_STRING}|\([0AB])"
 _INVISIBLE = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f"
     r"\ufeff\U000e0000-\U000e01ef]"

@@ -22,7 +22,8 @@ _BLANK = re.compile(
     "\U000e0100-\U000e01ef]"
 )
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# No more than masking reads past, or stripping could put a secret together. grep adds the `K`.
+_COLOUR = re.compile(r"\x1b\[[0-9;:]{0,64}[mK]")
 
 
 def exact(text: str) -> Markup:

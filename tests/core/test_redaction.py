@@ -147,6 +147,14 @@ def test_ordinary_lines_are_left_alone(line):
     assert Secrets().find(line) == []
 
 
+def test_the_page_shows_grep_s_output_without_its_codes():
+    assert plain("a \x1b[01;31m\x1b[Kmatch\x1b[m\x1b[K here") == "a match here"
+
+
+def test_a_row_of_unended_escapes_is_read_through():
+    assert Secrets().mask("\\e]" * 20_000 + f" {fake_secret()}").endswith(f" {MASK}")
+
+
 def test_a_secret_in_a_link_s_query_is_masked():
     assert RARE not in REDACTOR.apply("https://example.com/?next=" + quote(f"key={RARE} x"))
 
