@@ -69,7 +69,9 @@ async def list_conversations(
 
     def listed(conn: Connection) -> ConversationPage:
         if recent:
-            found = Page(items=store.last_active(conn, projects, worker, window.limit))
+            found = Page[Conversation](
+                items=store.last_active(conn, projects, worker, window.limit)
+            )
         else:
             found = page(conn, conversations, window, each(Conversation), **equal)
         items = with_branches(conn, found.items)

@@ -13,6 +13,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from agent_runtime.core import decoding
+from agent_runtime.core.redaction import Redactor
 from agent_runtime.core.secrets import MASK, Secrets
 from agent_runtime.demo.model import Run, Say, Write
 from agent_runtime.runs.results import Artifact, Check, FailedTest
@@ -198,7 +199,9 @@ def test_a_table_is_the_same_however_it_was_saved(encoding, delimiter, above):
 def test_a_preview_is_masked_also_where_it_is_cut(tmp_path, name):
     secret, blob = fake_secret(), tmp_path / "blob"
     size = blob.write_text(f"key,{secret},{secret}")
-    runtime = SimpleNamespace(secrets=Secrets(), storage=SimpleNamespace(blob=lambda _: blob))
+    runtime = SimpleNamespace(
+        redactor=Redactor(Secrets()), storage=SimpleNamespace(blob=lambda _: blob)
+    )
     file = Artifact(path=name, size=size, sha256="0")
 
     shown = previews.preview(runtime, file, previews.Room(size - 20, 10))

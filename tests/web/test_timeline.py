@@ -19,7 +19,7 @@ async def test_a_request_for_hosts_is_on_record_by_their_names(tmp_path):
 
         moments = await db.read(timeline.of_run, run.id)
         wanted = ["payments"], "b.example", Window(None, 8), 200
-        remembered = await db.read(search, runtime.secrets, *wanted)
+        remembered = await db.read(search, runtime.secrets.mask, *wanted)
 
     (asked,) = (each for each in moments if each.action == "approval.requested")
     assert (asked.subject, asked.reason) == ("a.example, b.example", "To add a library.")
