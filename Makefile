@@ -5,9 +5,10 @@ JOBS ?= $(shell echo $$(($$(nproc) + 1)))
 # Claude Code, MCP, Notion and web previews. For one alone: make extras EXTRAS=claude
 EXTRAS = browser,claude,mcp,notion
 BIN := $(VENV)/bin
+VSCODE := editors/vscode
 PYTEST = $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo run extras test test-all lint bench chaos models lock
+.PHONY: demo run extras test test-all lint bench chaos models lock vsix lint-vscode lock-vscode
 
 demo: $(VENV)/$(if $(filter --browser,$(ARGS)),.preview,.base)
 	@$(BIN)/simdeong demo $(ARGS)
@@ -45,6 +46,26 @@ models: $(VENV)/.dev
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
 		--no-annotate pyproject.toml --output-file requirements.lock
+
+# The VS Code extension, as dist/simdeong.vsix. Only these three need Node.
+vsix: $(VSCODE)/node_modules/.installed $(VSCODE)/build/openapi.json
+	mkdir -p dist
+	cd $(VSCODE) && npm run --silent package
+
+lint-vscode: $(VSCODE)/node_modules/.installed $(VSCODE)/build/openapi.json
+	cd $(VSCODE) && npm run --silent lint
+
+lock-vscode:
+	cd $(VSCODE) && npm install --package-lock-only && node tidy-lock.mjs
+
+$(VSCODE)/node_modules/.installed: $(VSCODE)/package-lock.json
+	cd $(VSCODE) && npm ci --loglevel error
+	@touch $@
+
+.PHONY: $(VSCODE)/build/openapi.json
+$(VSCODE)/build/openapi.json: $(VENV)/.base
+	@mkdir -p $(@D)
+	$(BIN)/python $(VSCODE)/openapi.py > $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Simdeong needs Python 3.11 or newer. Try: make PYTHON=python3.12")'

@@ -24,7 +24,7 @@ http {
 """
 _CERTIFICATE = (
     "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1 "
-    "-keyout privkey.pem -out fullchain.pem"
+    "-addext subjectAltName=IP:127.0.0.1 -keyout privkey.pem -out fullchain.pem"
 )
 
 
