@@ -68,7 +68,6 @@ async def list_conversations(
     equal = {"parent_id": parent_id, "worker": worker, "project": projects}
 
     def listed(conn: Connection) -> ConversationPage:
-        found: Page[Conversation]
         if recent:
             found = Page[Conversation](
                 items=store.last_active(conn, projects, worker, window.limit)

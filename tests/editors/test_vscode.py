@@ -22,13 +22,14 @@ pytestmark = [pytest.mark.slow, needs_chromium, needs_code_server]
 APP = "wallet-api/app.py"
 BEFORE = "RATE = 0.015\n\n\ndef fee(amount):\n    return int(amount * RATE)\n"
 SECOND = BEFORE.replace("int(amount * RATE)", "int(amount * RATE + 0.5)")
+REFUNDS = "".join(f"refund {number}: 환불\n" for number in range(600))
 HOSTILE = '<img src=x onerror="window.ran=1"> [run](command:workbench.action.reloadWindow) $(bug)'
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     settings = {
-        "files": MONOREPO | {APP: BEFORE},
+        "files": MONOREPO | {APP: BEFORE, "contracts/refunds.txt": REFUNDS},
         "config": {"engines": {"codex": {"models": ["gpt-5.4"], "context_window": 100_000}}},
         "project": {"review": True, "workers": {"wallet-api": {"checks": ["grep -q fee app.py"]}}},
     }
@@ -48,8 +49,8 @@ def window(site, tmp_path_factory):
         code_server(home, {"NODE_EXTRA_CA_CERTS": str(proxy / "fullchain.pem")}) as url,
         chromium() as browser,
     ):
-        editor = Editor(browser.new_page(viewport={"width": 1360, "height": 900}), home)
-        editor.page.set_default_timeout(25_000); expect.set_options(timeout=25_000) # TEMP
+        editor = Editor(browser.new_page(viewport={"width": 1360, "height": 1040}), home)
+        editor.page.set_default_timeout(60_000)
         editor.open(url, site.clone)
         editor.widen(420)
         editor.sign_in(site.address, "a-mistyped-token")
@@ -63,6 +64,7 @@ def window(site, tmp_path_factory):
 def editor(window, tmp_path):
     window.page.get_by_role("button", name="New Conversation").click()
     expect(window.box).to_have_attribute("placeholder", "What should be done?")
+    expect(window.box).to_be_focused()
     yield window
     window.page.screenshot(path=tmp_path / "end.png")
 
@@ -81,9 +83,7 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     bankers = finding(APP, 5, "round() goes to the even number: 2.5 becomes 2.")
     site.model.on(REVIEW, lambda asked: opinion(*[bankers] * ("round(" in asked.prompt)))
 
-    editor.command("Go to File...")
-    editor.prompt.get_by_role("textbox").fill("app.py")
-    editor.pick("app.py")
+    editor.go_to("app.py", "app.py")
     editor.editors.locator(".view-line").filter(has_text="return").click(click_count=3)
     editor.button("+ Selection").click()
     expect(editor.panel.locator(".piece")).to_contain_text(f"{APP}:5")
@@ -104,14 +104,15 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     editor.button(APP).click()
     expect(editor.editors.locator(".review-comment")).to_contain_text("2.5 becomes 2.")
     editor.toasts.get_by_role("button", name="Show them").click()
-    editor.comment("round(", "Keep it an int.")
+    editor.box.fill("Does a test cover 2.5?")
     editor.comment("RATE = ", "이 값은 그대로 두세요.")
+    page.screenshot(path=tmp_path / "vscode.png")  # The one in the manual.
+    editor.answer_finding("Keep it an int.")
     expect(latest(editor)).to_contain_text("not sent yet: 2")
-    page.screenshot(path=tmp_path / "vscode.png")
 
-    editor.box.fill("Half a thought")
-    page.reload()
-    expect(editor.box).to_have_value("Half a thought")
+    with page.expect_event("load"):
+        editor.command("Reload Window")
+    expect(editor.box).to_have_value("Does a test cover 2.5?")
     expect(editor.editors.locator(".review-comment")).to_have_count(3)
     editor.box.fill("")
     editor.button("Request changes").click()
@@ -119,7 +120,8 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     expect(latest(editor)).to_contain_text("revision 2")
     assert (
         f"{APP}:1\n> RATE = 0.015\n이 값은 그대로 두세요.\n\n"
-        f"{APP}:5\n>     return round(amount * RATE)\nKeep it an int."
+        f"{APP}:5\n>     return round(amount * RATE)\nKeep it an int.\n"
+        f"(On the reviewer's finding: {bankers['message']})"
     ) in site.model.asked("Keep it an int.")[0].prompt
 
     editor.button("Since the last revision").click()
@@ -157,10 +159,15 @@ def test_a_discord_conversation_goes_on_with_a_plan_a_question_a_file_and_a_hand
     expect(latest(editor).locator(".prose")).to_have_text(f"Free. {HOSTILE}")
     expect(editor.panel.locator("main img, main a")).to_have_count(0)
 
+    editor.go_to("refunds.txt", "refunds.txt")
+    expect(editor.editors).to_contain_text("refund 0")
+    editor.button("+ File").click()
+    expect(editor.panel.locator(".piece")).to_contain_text("contracts/refunds.txt")
     editor.menu("Worker").select_option("wallet-api")
     editor.menu("Mode").select_option("plan")
     editor.say("Plan a refund fee")
     expect(latest(editor)).to_contain_text("Add a fee")
+    assert REFUNDS.strip() in "".join(site.model.asked("Plan a refund fee")[0].prompts)
     editor.button("Start").click()
     expect(editor.inbox).to_contain_text("Flat or percent?")
     editor.panel.get_by_label("Percent", exact=True).check()

@@ -25,6 +25,8 @@ _SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.reduceMotion": "on",
+    "workbench.editor.useModal": "off",
+    "comments.openView": "never",
     "editor.cursorBlinking": "solid",
     "chat.disableAIFeatures": True,
     "extensions.autoCheckUpdates": False,
@@ -124,9 +126,14 @@ class Editor:
         self.prompt.get_by_role("option").filter(has_text=text).first.click()
 
     def command(self, name):
+        self.go_to(f">{name}", name)
+
+    def go_to(self, typed, entry):
         self.page.locator(".command-center-quick-pick").click()
-        self.prompt.get_by_role("textbox").fill(f">{name}")
-        self.pick(name)
+        # The box fills itself in when its first list comes.
+        expect(self.prompt.get_by_role("option").first).to_be_visible()
+        self.prompt.get_by_role("textbox").fill(typed)
+        self.pick(entry)
 
     def sign_in(self, address, token):
         self.button("Sign in").click()
@@ -140,10 +147,22 @@ class Editor:
 
     def comment(self, line, text):
         """On the right side of the open diff, at the line that has these words."""
-        self.editors.locator(".modified .view-line").filter(has_text=line).click()
-        self.command("Add Comment on Current Selection")
-        form = self.editors.locator(".comment-form.expand")
-        expect(form.locator(".monaco-editor.focused")).to_be_visible()
+        row = self.editors.locator(".modified .view-line").filter(has_text=line)
+        row.hover()
+        plus = self.editors.locator(".modified .comment-range-glyph.line-hover").bounding_box()
+        self.page.mouse.click(plus["x"] + 2, plus["y"] + 8)
+        self._write_comment(text)
+
+    def answer_finding(self, text):
+        self.editors.locator(".review-widget").filter(has_text="Reviewer").locator(
+            ".review-thread-reply-button"
+        ).click()
+        self._write_comment(text)
+
+    def _write_comment(self, text):
+        focused = self.page.locator(".monaco-editor.focused")
+        form = self.editors.locator(".comment-form-container").filter(has=focused)
+        expect(form).to_be_visible()
         self.page.keyboard.insert_text(text)
         form.get_by_role("button", name="Add to the Request").click()
         expect(self.editors.locator(".review-comment").filter(has_text=text)).to_be_visible()

@@ -15,7 +15,7 @@ export function activate(context: vscode.ExtensionContext) {
   const connection = new Connection(context.secrets);
   const comments = new Comments(connection, context.workspaceState);
   const decisions = new Decisions(connection, comments);
-  const view = new ChatView(context.extensionUri);
+  const view = new ChatView(context.extensionUri, context.workspaceState);
   const chat = new Chat(connection, view, comments, context.workspaceState);
   const inbox = new InboxView(connection, chat, context.globalState);
   const files = new RuntimeFiles(connection);

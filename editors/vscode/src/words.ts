@@ -224,6 +224,7 @@ export const WORDS = {
   "comment.thread": ["Goes with your request for changes", "수정 요청과 함께 보냅니다"],
   "comment.reviewer": ["Reviewer", "리뷰어"],
   "comment.finding": ["Finding", "리뷰 지적 사항"],
+  "comment.about": ["(On the reviewer's finding: {finding})", "(리뷰어의 지적: {finding})"],
   "comment.count": ["Your comments, not sent yet: {count}", "아직 보내지 않은 내 댓글 {count}개"],
   "comment.add_words": ["Comments on lines that go with it: {count}. Anything else? (optional)", "줄에 단 댓글 {count}개를 함께 보냅니다. 덧붙일 말 (선택)"],
   "comment.left_behind": ["Your comments on its lines ({count}) will not be sent.", "줄에 단 댓글 {count}개는 보내지 않습니다."],

@@ -66,13 +66,12 @@ export type Intent =
   | { type: "approve" | "deny" | "requestChanges" | "dropComments"; cardId: string }
   | { type: "openChange"; cardId: string; path?: string; line?: number; sinceLast?: boolean };
 
-export interface FromPanel {
-  id: number;
-  intent: Intent;
-}
+export type FromPanel =
+  { type: "intent"; id: number; intent: Intent } | { type: "draft"; draft: Draft };
 
 export type ToPanel =
   | { type: "state"; state: State }
+  | { type: "draft"; draft: Draft }
   | { type: "done"; id: number; problem?: string }
   | { type: "problem"; problem: string }
   /** Brings a card or a question into view, or without an id the message box. */

@@ -1,7 +1,10 @@
 // The frame that the panel lives in, and the messages to and from it.
 import * as vscode from "vscode";
 import { explain } from "../messages";
-import type { FromPanel, Intent, ToPanel } from "./protocol";
+import type { Draft, FromPanel, Intent, ToPanel } from "./protocol";
+
+// A webview can keep state itself, but the editor saves that only every few seconds.
+const DRAFT = "draft";
 
 export class ChatView implements vscode.WebviewViewProvider {
   onIntent: (intent: Intent) => Promise<unknown> = () => Promise.resolve();
@@ -9,7 +12,10 @@ export class ChatView implements vscode.WebviewViewProvider {
   private isReady = false;
   private focusOnceReady?: ToPanel;
 
-  constructor(private readonly root: vscode.Uri) {}
+  constructor(
+    private readonly root: vscode.Uri,
+    private readonly stored: vscode.Memento,
+  ) {}
 
   get isVisible(): boolean {
     return this.view?.visible ?? false;
@@ -44,8 +50,14 @@ export class ChatView implements vscode.WebviewViewProvider {
     else this.focusOnceReady = { type: "focus", id };
   }
 
-  private async receive({ id, intent }: FromPanel) {
-    this.isReady = true;
+  private async receive(message: FromPanel) {
+    if (message.type === "draft") return this.stored.update(DRAFT, message.draft);
+    const { id, intent } = message;
+    if (intent.type === "ready") {
+      this.isReady = true;
+      const draft = this.stored.get<Draft>(DRAFT);
+      if (draft) this.post({ type: "draft", draft });
+    }
     const problem = await this.onIntent(intent).then(() => undefined, explain);
     this.post({ type: "done", id, problem });
     if (this.focusOnceReady) this.post(this.focusOnceReady);

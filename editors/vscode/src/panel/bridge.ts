@@ -1,13 +1,9 @@
-// The panel's end of the messages, and what it keeps through a restart of the window.
+// The panel's end of the messages, and the state that it draws.
 import { useEffect, useState } from "preact/hooks";
 import type { Draft, FromPanel, Intent, State, ToPanel } from "../chat/protocol";
 import { translator } from "../strings";
 
-declare function acquireVsCodeApi(): {
-  postMessage(message: FromPanel): void;
-  getState(): Draft | undefined;
-  setState(draft: Draft): void;
-};
+declare function acquireVsCodeApi(): { postMessage(message: FromPanel): void };
 
 const editor = acquireVsCodeApi();
 const waiting = new Map<number, (worked: boolean) => void>();
@@ -18,12 +14,12 @@ interface Store {
   state?: State;
   draft: Draft;
   problem?: string;
-  /** A new object for each request, so that the same place can be asked for twice. */
-  focus?: { id?: string };
+  /** What to bring into view: a card or a question, or else the end. Each request is a new object. */
+  focus?: { id?: string; toType?: boolean };
 }
 
 let store: Store = {
-  draft: editor.getState() ?? { text: "", project: "", worker: "", mode: "auto" },
+  draft: { text: "", project: "", worker: "", mode: "auto" },
 };
 
 export const t = translator(() => store.state?.language ?? "en");
@@ -46,13 +42,13 @@ export function update(changes: Partial<Store>) {
 
 export function editDraft(edit: (draft: Draft) => Partial<Draft>) {
   update({ draft: { ...store.draft, ...edit(store.draft) } });
-  editor.setState(store.draft);
+  editor.postMessage({ type: "draft", draft: store.draft });
 }
 
 /** Whether it worked. If it did not, the panel says why. */
 export function ask(intent: Intent): Promise<boolean> {
   if (intent.type !== "warmUp") update({ problem: undefined });
-  editor.postMessage({ id: ++lastId, intent });
+  editor.postMessage({ type: "intent", id: ++lastId, intent });
   return new Promise((resolve) => waiting.set(lastId, resolve));
 }
 
@@ -76,6 +72,9 @@ window.addEventListener("message", ({ data }: MessageEvent<ToPanel>) => {
       follow(data.state);
       update({ state: data.state });
       break;
+    case "draft":
+      update({ draft: data.draft });
+      break;
     case "done":
       if (data.problem) update({ problem: data.problem });
       waiting.get(data.id)?.(!data.problem);
@@ -85,6 +84,6 @@ window.addEventListener("message", ({ data }: MessageEvent<ToPanel>) => {
       update({ problem: data.problem });
       break;
     case "focus":
-      update({ focus: { id: data.id } });
+      update({ focus: { id: data.id, toType: !data.id } });
   }
 });

@@ -153,7 +153,7 @@ function Unsent({ card, comments }: { card: Card; comments: LineComment[] }) {
   const drop = { type: "dropComments", cardId: card.id } as const;
   const reuse = () => {
     editDraft((draft) => ({ text: [draft.text, text].filter(Boolean).join("\n\n") }));
-    update({ focus: {} });
+    update({ focus: { toType: true } });
     void ask(drop);
   };
   return (

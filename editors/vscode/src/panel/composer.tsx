@@ -14,7 +14,7 @@ export function Composer({ state, projects }: { state: State; projects: Project[
   const [isSending, setSending] = useState(false);
   const [box, warmedAt] = [useRef<HTMLTextAreaElement>(null), useRef(0)];
   useEffect(() => {
-    if (focus && !focus.id) box.current?.focus();
+    if (focus?.toType) box.current?.focus();
   }, [focus]);
 
   const project = projects.find((each) => each.name === draft.project) ?? projects[0];

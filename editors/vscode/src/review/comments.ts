@@ -55,7 +55,10 @@ export class Comments implements vscode.Disposable {
     const { cardId, path, side } = cardFile(thread.uri);
     if (!text.trim() || !thread.range) return;
     const [line, end_line] = [thread.range.start.line + 1, thread.range.end.line + 1];
-    this.attach(cardId, { path, side, line, end_line, text }, thread);
+    // The agent has not read the finding that "do this" would point at.
+    const finding = thread.comments.find((each) => each.contextValue === "finding")?.body;
+    const about = typeof finding === "string" ? `\n${t("comment.about", { finding })}` : "";
+    this.attach(cardId, { path, side, line, end_line, text: text + about }, thread);
     await this.save();
   }
 
@@ -127,7 +130,8 @@ function lines(first: number, last: number): vscode.Range {
 }
 
 function asComment({ severity, sentence, message }: Finding): vscode.Comment {
-  return plainComment(t("comment.reviewer"), t(`status.${severity}`), t.said(sentence, message));
+  const [label, body] = [t(`status.${severity}`), t.said(sentence, message)];
+  return { ...plainComment(t("comment.reviewer"), label, body), contextValue: "finding" };
 }
 
 /** A body that is a string is shown as it is, and not as Markdown. */
