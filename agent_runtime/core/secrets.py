@@ -26,6 +26,8 @@ OWN_WORD = "runtime-word"
 _OWN = "runtime-secret"
 _SHORTEST = 6
 _REMEMBERED = 1000
+_INERT_WORD = re.compile(r"[\w+/=.~!#%@^-]+")
+"""It has no shell syntax, so masking its mentions hides no part of what a command does."""
 _SHORT_TEXT = 20_000
 """Short enough for the event loop to tell whether it needs the scanner."""
 
@@ -78,8 +80,8 @@ class Secrets:
         secret_scanner.SCANNER.warm()
 
     def mask(self, text: str) -> str:
-        """Hides known values, common kinds of secret, and whatever `find` has lately found."""
-        return self._hidden(text, self._by_rules(text), self._found).mask(text)
+        """Hides known values, common kinds of secret, and whatever was lately found or masked."""
+        return self._hidden(text, self._noticed(text), self._found).mask(text)
 
     def mask_words(self, words: Sentence | str) -> Sentence | str:
         """Whatever is masked in a sentence's English is also masked in its Korean and its fields.
@@ -88,7 +90,7 @@ class Secrets:
         """
         if isinstance(words, str):
             return self.mask(words)
-        spans = self._hidden(words.en, self._by_rules(words.en), self._found)
+        spans = self._hidden(words.en, self._noticed(words.en), self._found)
         hidden = spans.values(words.en)
         texts = [
             text
@@ -158,6 +160,14 @@ class Secrets:
 
     def _by_rules(self, text: str) -> list[Match]:
         return in_any_reading(text, partial(matches, patterns=self._patterns))
+
+    def _noticed(self, text: str) -> list[Match]:
+        """Once a key is stored masked, its name can no longer tell an exit what else to mask."""
+        found = self._by_rules(text)
+        sure = (match for match in found if match.masks and match.blocks and match.rule != "custom")
+        values = (value for match in sure for value in as_read(text, match))
+        self._remember(filter(_INERT_WORD.fullmatch, values))
+        return found
 
     def _learn(self, text: str) -> None:
         if secret_scanner.is_needed(text):

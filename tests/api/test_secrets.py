@@ -45,7 +45,7 @@ def plant(site):
         Run("cat credentials notes.txt mail.ini; grep --color=always pul- keys.txt"),
         Ask("Which key?"),
         Write("app.py", "FEE = 2\n"),
-        Say(f"Used ({KEYS['said']}) and {KEYS['named']}."),
+        Say(f"Used ({KEYS['said']}) and {KEYS['named']}, then {KEYS['aws']}."),
     )
     # The title is cut in the middle of its key.
     prompt = f"{plays(site, 'rotate keys', *steps):.<75} {KEYS['title']}\n{KEYS['prompt']}입니다"

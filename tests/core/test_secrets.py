@@ -175,3 +175,18 @@ def test_masking_never_hides_what_a_shell_would_run():
     command = 'git push -f; TOKEN="$(sh<./x9.sh)"'
 
     assert Secrets().mask(command) == command
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "repeated"),
+    [
+        ("aws_secret_access_key = ", fake_secret("wJ/", 37), "It is [masked]."),
+        ("DB_PASSWORD=", "Tr0ub4dor!9xQ", "It is [masked]."),
+        ("DB_PASSWORD=", "payments1", "It is payments1."),
+        ("password: '", "x1Y;reboot|Z9'", "It is x1Y;reboot|Z9'."),
+    ],
+)
+def test_a_sure_secret_stays_masked_when_it_is_repeated_without_its_name(name, value, repeated):
+    secrets = Secrets()
+    assert MASK in secrets.mask(name + value)
+    assert secrets.mask(f"It is {value}.") == repeated
