@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -66,20 +66,25 @@ def pack(
     draft: Sequence[Piece],
     language: Language = "en",
 ) -> bytes:
-    def with_texts(holder: EvidenceBundle | _Draft) -> BaseModel:
-        items = [
-            piece.model_copy(update={"text": storage.blob(piece.sha256).read_bytes().decode()})
-            if piece.is_text
-            else piece
-            for piece in holder.items
-        ]
-        return holder.model_copy(update={"items": tuple(items)})
+    def with_text(piece: Piece) -> Piece:
+        return piece.model_copy(update={"text": storage.blob(piece.sha256).read_bytes().decode()})
 
-    records: dict[str, BaseModel] = {STATE: case.session(investigation_id)}
-    for each in case.documents:
-        records[_path(each.id)] = with_texts(each) if isinstance(each, EvidenceBundle) else each
+    stored = (
+        case.audit,
+        [_with_texts(each, with_text) for each in case.documents],
+        _with_texts(_Draft(items=tuple(draft)), with_text),
+    )
+    # A mask changes the hashes, so only a sure secret gets one.
+    audit, documents, drafted = masked = redactor.apply(stored, sparingly=True)
+    sealed = case
+    if masked is not stored:
+        documents = [_with_texts(each, _measured) for each in documents]
+        drafted, sealed = _with_texts(drafted, _measured), _resealed(audit, documents)
+
+    records: dict[str, BaseModel] = {STATE: sealed.session(investigation_id)}
+    records |= {_path(each.id): each for each in documents}
     if draft:
-        records[_DRAFT] = with_texts(_Draft(items=tuple(draft)))
+        records[_DRAFT] = drafted
     images = {_image_path(each): each.sha256 for each in (*case.items, *draft) if not each.is_text}
 
     packed = io.BytesIO()
@@ -87,12 +92,38 @@ def pack(
         for path, record in records.items():
             data = record.model_dump(mode="json", exclude_none=True)
             named_first = {key: data[key] for key in ("id", "name") if key in data} | data
-            # A mask breaks the hashes that an import checks, so only a sure secret gets one.
-            archive.writestr(path, yaml_files.dump(redactor.apply(named_first, sparingly=True)))
+            archive.writestr(path, yaml_files.dump(named_first))
         for path, sha256 in images.items():
             archive.writestr(path, storage.blob(sha256).read_bytes(), zipfile.ZIP_STORED)
         archive.writestr(_REPORT, report.render(case.redacted(redactor), language))
     return packed.getvalue()
+
+
+def _with_texts(record: M, change: Callable[[Piece], Piece]) -> M:
+    """The record, with that change to each text among its evidence."""
+    if not isinstance(record, EvidenceBundle | _Draft):
+        return record
+    items = tuple(change(piece) if piece.is_text else piece for piece in record.items)
+    return record.model_copy(update={"items": items})
+
+
+def _measured(piece: Piece) -> Piece:
+    content = (piece.text or "").encode()
+    sha256 = hashlib.sha256(content).hexdigest()
+    return piece.model_copy(update={"size": len(content), "sha256": sha256})
+
+
+def _resealed(audit: Sequence[Entry], documents: Sequence[Document]) -> Case:
+    """The same history with the hashes of its masked texts, so that an import accepts it."""
+    bare = {
+        each.id: _with_texts(each, lambda piece: piece.model_copy(update={"text": None}))
+        for each in documents
+    }
+    case = Case()
+    for entry in audit:
+        added = [bare[name] for name, _ in _in_order(entry)]
+        case = case.then(entry.action, entry.by, entry.at, added, entry.note, entry.marks, entry)
+    return case
 
 
 def unpack(data: bytes, gate: GateConfig) -> Unpacked:

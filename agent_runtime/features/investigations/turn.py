@@ -52,7 +52,7 @@ async def take_turn(job: Job) -> Ending:
     if (case := await job.transact(partial(_record, job.runtime, seen, documents, commit))) is None:
         return _superseded()
     if case.state == "resolved":
-        deliver = partial(turn_runs.deliver_report, job.runtime.storage, own_id, case)
+        deliver = partial(turn_runs.deliver_report, job.runtime, own_id, case)
         job.update_report(artifacts=await asyncio.to_thread(deliver, job.conversation))
     if isinstance(documents[0], Verdict):
         return Finish("succeeded", documents[0].summary)

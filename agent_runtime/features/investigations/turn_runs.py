@@ -9,7 +9,6 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
 from agent_runtime.core.sentences import Language, language_of, say
-from agent_runtime.core.storage import Storage
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.requests import Plan
 from agent_runtime.execution.runtime import Runtime
@@ -50,11 +49,13 @@ def start_turn(
 
 
 def deliver_report(
-    storage: Storage, investigation_id: str, case: Case, conversation: Conversation
+    runtime: Runtime, investigation_id: str, case: Case, conversation: Conversation
 ) -> list[Artifact]:
     """However an investigation ends, its report is the artifact of its last run."""
-    file = File.of("report.md", report.render(case, language_in(conversation)).encode())
-    return published.deliver(storage, investigation_id, [file])
+    # Not by the redactor: this runs in transactions, which must not wait for the scanner.
+    masked = Case(*runtime.masked((case.audit, case.documents)))
+    file = File.of("report.md", report.render(masked, language_in(conversation)).encode())
+    return published.deliver(runtime.storage, investigation_id, [file])
 
 
 def keep_report(
@@ -64,7 +65,7 @@ def keep_report(
     if case.state not in CLOSED:
         return
     conversation = conversations.get(conn, investigation.conversation_id)
-    artifacts = deliver_report(runtime.storage, investigation.id, case, conversation)
+    artifacts = deliver_report(runtime, investigation.id, case, conversation)
     made = Report(artifacts=tuple(artifacts))
     run = _add_run(conn, runtime, actor, investigation, by_runtime=True, report=made)
     what = say(f"investigation.by.{case.audit[-1].action}", name=actor.name)

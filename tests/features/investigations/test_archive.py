@@ -12,15 +12,21 @@ from agent_runtime.core.redaction import Redactor
 from agent_runtime.core.secrets import Secrets
 from agent_runtime.demo import investigation as demo
 from agent_runtime.features.investigations import archive
-from agent_runtime.features.investigations.documents import Particulars, Provenance, Translation
+from agent_runtime.features.investigations.documents import (
+    Particulars,
+    Piece,
+    Provenance,
+    Translation,
+)
 from tests.support.investigations import PNG, WHEN, WHO, answered, opened, submitted, verifying
+from tests.support.repos import fake_secret
 
 ID = "inv_" + "0" * 20
 
 
-def exported(storage, case):
+def exported(storage, case, draft=()):
     with zipfile.ZipFile(
-        io.BytesIO(archive.pack(storage, Redactor(Secrets()), ID, case, ()))
+        io.BytesIO(archive.pack(storage, Redactor(Secrets()), ID, case, draft))
     ) as packed:
         return {name: packed.read(name) for name in packed.namelist()}
 
@@ -51,6 +57,20 @@ def test_an_export_comes_back_whole(case, files):
     unpacked = unpack(files)
     assert (unpacked.id, unpacked.case) == (ID, case)
     assert PNG in unpacked.contents.values()
+
+
+def test_an_export_masks_a_stored_secret_and_can_still_be_imported(storage):
+    key = fake_secret()
+    case = submitted(opened(f"Slow since {key}"), storage, f"로그 {key}\n".encode(), b"ok", PNG)
+    case = answered(case, demo.FIRST_ROUND).then("escalated", WHO, WHEN, note=f"Try {key}")
+    files = exported(storage, case, [Piece(**case.items[0].model_dump(exclude={"id"}))])
+    assert not any(key.encode() in content for content in files.values())
+
+    back = unpack(files)
+    assert (back.case.symptom, back.case.state) == ("Slow since [masked]", "escalated")
+    contents = [back.contents[each.sha256] for each in (*back.case.items, *back.draft)]
+    assert contents == [masked := "로그 [masked]\n".encode(), b"ok", PNG, masked]
+    assert back.case.documents[1:] == case.documents[1:]
 
 
 def test_any_text_comes_back_as_it_was(storage):

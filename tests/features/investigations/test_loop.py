@@ -364,3 +364,17 @@ def test_a_reason_is_scanned_for_secrets_as_evidence_is(site):
 
     report = site.member.get(f"{path}/report").text
     assert ("It was the token" in report, secret in report) == (True, False)
+
+
+def test_the_attached_report_masks_what_was_stored_before_it_counted_as_a_secret(install):
+    site = install()
+    inquiry = Inquiry(site, symptom="Member 900101-1234567 cannot pay", evidence=[])
+    site.stop()
+    site.configure(SITE["config"])
+    site.start()
+
+    closed = inquiry.move("abandon")
+
+    report = site.member.get(f"/v1/runs/{closed['report_run_id']}/artifacts/report.md").text
+    assert "cannot pay" in report
+    assert "1234567" not in report
