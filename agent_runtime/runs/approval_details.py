@@ -139,6 +139,12 @@ class LandDetails(Evaluation):
     override: bool = False
     """The change failed its evaluation, and someone asked to land it anyway."""
 
+    @property
+    def file_count(self) -> int:
+        """`files` has both paths of a renamed file, which people see as one."""
+        paths = {each.path for each in self.files}
+        return len(paths) - sum({each.old, each.new} <= paths for each in self.renames)
+
 
 class PlannedPath(Record):
     path: str

@@ -80,6 +80,16 @@ def test_a_turn_that_waits_shows_each_thing_that_it_asks(site):
     assert asked(site, run) == ""
 
 
+def test_a_rename_counts_once_and_a_revision_says_what_became_of_a_file(site):
+    moves = Run(r"mv app.py moved.py; printf '\0' > logo.bin")
+    first = site.member.run(plays(site, "move it", moves, Say("Moved.")))
+    assert asked(site, first).startswith("Land this change? 2 files")
+
+    second = reply(site, first, plays(site, "no logo", Run("rm logo.bin"), Say("Gone.")))
+    assert asked(site, second).startswith("Land this change? 1 file ")
+    assert "last revision wallet-api/logo.bin deleted binary" in words(page_of(site, second))
+
+
 def test_a_plan_leads_its_page_once(site):
     plan = {"title": "Split it", "steps": ["Cut it in two."], "paths": ["wallet-api/two.py"]}
     run = site.member.run(plays(site, "think", Call("propose_plan", plan), Say("So.")), plan=True)
