@@ -31,7 +31,7 @@ from agent_runtime.api.middleware import RequestMiddleware
 from agent_runtime.execution.feature import Feature
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.features.catalog import FEATURES
-from agent_runtime.web import change_pages, downloads, previews, project_page, run_page
+from agent_runtime.web import change_pages, downloads, previews, project_page, run_page, stray_links
 
 _V1 = (
     runs,
@@ -72,4 +72,5 @@ def create_app(runtime: Runtime, features: Sequence[Feature] = FEATURES) -> Fast
     # These check access themselves: by a signed link, or route by route.
     for module in (operations, run_page, change_pages, previews, project_page, downloads):
         app.include_router(module.router)
+    app.include_router(stray_links.router)
     return app

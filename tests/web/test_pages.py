@@ -131,6 +131,7 @@ def test_links_on_a_page_expire_with_it_and_lead_to_no_other_run(site, visitor, 
 def test_a_link_that_does_not_work_gets_a_page_that_says_why(visitor, signer):
     expired = links.link(signer, "run", "run_x", expires=int(time.time()) - 1)
     cases = [
+        *((expired + below, 404, "is not valid") for below in ("/", "/pat")),
         *((expired + below, 403, "has expired") for below in ("", "/live", "/patch")),
         (expired[:-5], 403, "not valid"),
         ("/run/한글", 403, "not valid"),
