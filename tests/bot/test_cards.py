@@ -11,7 +11,7 @@ from agent_runtime.runs.approval_details import (
     ScopeDetails,
 )
 from agent_runtime.runs.questions import Item, Question
-from agent_runtime.runs.results import FailedTest, Tally, Violation
+from agent_runtime.runs.results import FailedTest, Tally, Usage, Violation
 from agent_runtime.workflows.next_steps import OpenOffer
 from approval_store import Kind, Person, Vote
 from bot.card import CARD_LIMIT, Upload
@@ -277,3 +277,12 @@ def test_a_push_without_its_pull_request_is_not_headed_as_landed():
     run = finished(outcome="failed", code="no_pull_request", commit="a" * 40, branch="simdeong/x")
     headline = result_card(EN, run, None, Outputs()).text.partition("\n")[0]
     assert headline == "❌ **Pushed, but no pull request was opened** · `aaaaaaaa` · `simdeong/x`"
+
+
+@pytest.mark.parametrize(
+    ("gap", "cost"),
+    [({}, "$1.50"), ({"unpriced_tokens": 9}, "$1.50+"), ({"cut_short": True}, "$1.50+")],
+)
+def test_a_partial_cost_has_a_plus(gap, cost):
+    card = result_card(EN, finished(usage=Usage(cost_usd=1.5, **gap)), None, Outputs())
+    assert re.findall(r"\$[\d.]+\+?", card.text) == [cost]
