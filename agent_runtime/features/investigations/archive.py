@@ -101,10 +101,9 @@ def pack(
 
 def _with_texts(record: M, change: Callable[[Piece], Piece]) -> M:
     """The record, with that change to each text among its evidence."""
-    if not isinstance(record, EvidenceBundle | _Draft):
-        return record
-    items = tuple(change(piece) if piece.is_text else piece for piece in record.items)
-    return record.model_copy(update={"items": items})
+    pieces = record.items if isinstance(record, EvidenceBundle | _Draft) else ()
+    items = tuple(change(piece) if piece.is_text else piece for piece in pieces)
+    return record.model_copy(update={"items": items}) if items else record
 
 
 def _measured(piece: Piece) -> Piece:
