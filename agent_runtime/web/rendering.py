@@ -110,7 +110,7 @@ def _environment() -> "Environment":
     environment.filters.update(
         exact=text.exact, plain=text.plain, prose=text.prose, headline=text.headline
     )
-    environment.filters.update(log_of=check_logs.of, name_parts=file_names.parts)
+    environment.filters.update(log_of=check_logs.of, name_parts=file_names.parts, size=text.size)
     environment.tests.update(
         readable=lambda path: file_names.kind_of(path) is not None,
         image=lambda path: file_names.kind_of(path) == "image",

@@ -53,6 +53,13 @@ def headline(text: str, limit: int = 110) -> str:
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
+def size(count: int) -> str:
+    """In units that need no translation."""
+    from jinja2.filters import do_filesizeformat
+
+    return f"{count} B" if count < 1000 else do_filesizeformat(count)
+
+
 def _spelled(match: re.Match[str]) -> str:
     char, number = match[0], ord(match[0])
     if unicodedata.category(char)[0] not in "CZ" and not _BLANK.match(char):

@@ -52,6 +52,10 @@ def test_all_that_can_happen_to_a_run_has_a_name_on_the_page():
     assert keys - set(rendering.strings()) == set()
 
 
+def test_a_size_has_no_english_word():
+    assert [text.size(count) for count in (1, 999, 1500)] == ["1 B", "999 B", "1.5 kB"]
+
+
 def test_markdown_gives_structure_but_no_links_or_html():
     html = text.prose("# Hi\n**a** __init__.py <i> [x](/y) ![z](/w)\n\n|n|\n|-:|\n|1|")
 
