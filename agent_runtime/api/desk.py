@@ -9,7 +9,9 @@ from agent_runtime.api.conversations import WithSessions, with_sessions
 from agent_runtime.changes import store as changes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.config import Config
+from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.pages import Page
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.http.access import Caller, Paging, TheRuntime, VisibleConversation
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -33,6 +35,8 @@ class Card(Approval):
 
     actions: list[CardAction]
     """What the caller may do with it now."""
+    cannot_approve: Sentence | None
+    """Why `approve` is not among them, while the card waits."""
 
 
 class WaitingCard(Card):
@@ -138,4 +142,16 @@ def _card(conn: Connection, config: Config, caller: Actor, approval: Approval) -
         changes.revision_for(conn, approval) if approval.kind == "land" else details_of(approval)
     )
     shown = dict(votes.with_missing(conn, config, approval))
-    return Card(**shown | {"details": details.model_dump(mode="json")}, actions=actions)
+    shown["details"] = details.model_dump(mode="json")
+    return Card(**shown, actions=actions, cannot_approve=_obstacle(conn, config, caller, approval))
+
+
+def _obstacle(
+    conn: Connection, config: Config, caller: Actor, approval: Approval
+) -> Sentence | None:
+    try:
+        if approval.state == "pending":
+            card_actions.require(conn, config, caller, approval, "approve")
+    except SimdeongError as error:
+        return error.message if isinstance(error.message, Sentence) else None
+    return None

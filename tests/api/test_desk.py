@@ -39,12 +39,13 @@ def test_each_person_gets_what_waits_for_them_and_what_they_may_do(site):
         "cards": [],
         "questions": [],
     }
-    for client, actions in (
-        (site.admin, ["approve", "deny", "request-changes"]),
-        (site.lead, ["deny", "request-changes"]),
-        (site.member, ["request-changes"]),
+    for client, actions, why in (
+        (site.admin, ["approve", "deny", "request-changes"], None),
+        (site.lead, ["deny", "request-changes"], "refusal.self_approval"),
+        (site.member, ["request-changes"], "refusal.not_an_approver"),
     ):
-        assert history(client, run)["items"][0]["cards"][0]["actions"] == actions
+        (shown,) = history(client, run)["items"][0]["cards"]
+        assert (shown["actions"], (shown["cannot_approve"] or {}).get("code")) == (actions, why)
 
     site.admin.decide(card, "deny").raise_for_status()
     site.admin.decide(external, "deny").raise_for_status()

@@ -3,6 +3,7 @@
 The tests share one window, since it takes long to open. Each starts a conversation of its own.
 """
 
+import re
 import threading
 
 import pytest
@@ -23,6 +24,7 @@ APP = "wallet-api/app.py"
 BEFORE = "RATE = 0.015\n\n\ndef fee(amount):\n    return int(amount * RATE)\n"
 SECOND = BEFORE.replace("int(amount * RATE)", "int(amount * RATE + 0.5)")
 REFUNDS = "".join(f"refund {number}: 환불\n" for number in range(600))
+PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 HOSTILE = '<img src=x onerror="window.ran=1"> [run](command:workbench.action.reloadWindow) $(bug)'
 
 
@@ -79,7 +81,8 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     steps = Run("grep -n fee app.py"), Hold(go_on), Run("sed -i s/int/round/ app.py"), title
     site.model.on("Round fees", Tokens(input=21_000), *steps, Say("`fee` rounds now."))
     half_up = Run("sed -i 's/round.*/int(amount * RATE + 0.5)/' app.py")
-    site.model.on("Keep it an int.", half_up, title, Say("It rounds half up."))
+    more = Run(f"echo {PIXEL} | base64 -d > '표 #1.gif'; echo half up > 'why 100%?.txt'")
+    site.model.on("Keep it an int.", half_up, more, title, Say("It rounds half up."))
     bankers = finding(APP, 5, "round() goes to the even number: 2.5 becomes 2.")
     site.model.on(REVIEW, lambda asked: opinion(*[bankers] * ("round(" in asked.prompt)))
 
@@ -88,6 +91,9 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     editor.button("+ Selection").click()
     expect(editor.panel.locator(".piece")).to_contain_text(f"{APP}:5")
     editor.menu("Worker").select_option("wallet-api")
+    editor.menu("Model").select_option("codex …")
+    editor.menu("The model's name").press_sequentially("gpt-5.4-mini")
+    expect(editor.menu("The model's name")).to_have_value("gpt-5.4-mini")
     editor.menu("Model").select_option("gpt-5.4")
     editor.menu("Effort").select_option("high")
     editor.say("Round fees half up.")
@@ -115,9 +121,13 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     expect(editor.box).to_have_value("Does a test cover 2.5?")
     expect(editor.editors.locator(".review-comment")).to_have_count(3)
     editor.box.fill("")
+    card = site.mina.pending(run)
+    site.lead.ok("POST", f"/v1/approvals/{card['id']}/edit", {"title": "Round fees"})
+    expect(latest(editor)).to_contain_text("Reworded by lead.")
+    expect(latest(editor).locator(".waiting")).to_contain_text("not sent yet: 2")
     editor.button("Request changes").click()
     editor.fill_in("that go with it: 2", "")
-    expect(latest(editor)).to_contain_text("revision 2")
+    expect(latest(editor)).to_contain_text("revision 3")
     assert (
         f"{APP}:1\n> RATE = 0.015\n이 값은 그대로 두세요.\n\n"
         f"{APP}:5\n>     return round(amount * RATE)\nKeep it an int.\n"
@@ -125,24 +135,42 @@ def test_a_change_goes_from_a_request_through_line_comments_to_a_commit(site, ed
     ) in site.model.asked("Keep it an int.")[0].prompt
 
     editor.button("Since the last revision").click()
-    expect(editor.editors.locator(".editor.modified")).to_contain_text("+ 0.5")
-    expect(editor.editors.locator(".monaco-diff-editor")).to_contain_text("round(")
+    for words in ("+ 0.5", "round(", "why 100%?.txt"):
+        expect(editor.editors.locator(".multiDiffEditor")).to_contain_text(words)
+    editor.toasts.locator(".notification-toast", has_text="표 #1.gif").get_by_text(
+        "Open", exact=True
+    ).click()
+    preview = page.frame_locator("iframe.webview[src*=media-preview]").frame_locator(
+        "#active-frame"
+    )
+    expect(preview.locator("img")).to_have_js_property("naturalWidth", 1)
+    editor.editors.get_by_role("tab", name="new in revision 3").click()
     editor.editors.get_by_role("button", name="Approve This Change").click()
     expect(page.get_by_role("dialog")).to_contain_text("a new branch off main")
     page.get_by_role("dialog").get_by_role("button", name="Approve").click()
 
+    expect(editor.button("Check out")).to_be_visible()
+    (landed,) = site.mina.items("/v1/changes")
+    git(site.clone, "branch", landed["result"]["branch"])
     (site.clone / APP).write_text("my own edit\n")
     editor.button("Check out").click()
     expect(editor.panel.get_by_role("alert")).to_contain_text("your edits are kept")
     assert (site.clone / APP).read_text() == "my own edit\n"
+    assert git(site.clone, "branch", "--show-current") == "main"
+    expect(editor.button("Check out")).to_be_focused()
     git(site.clone, "restore", ".")
+    git(site.clone, "branch", "-D", landed["result"]["branch"])
     editor.button("Check out").click()
     expect(editor.toasts).to_contain_text("You are on")
-    (landed,) = site.mina.items("/v1/changes")
     assert git(site.clone, "rev-parse", "HEAD") == landed["result"]["commit"]
     assert git(site.clone, "branch", "--show-current") == landed["result"]["branch"]
     assert (site.clone / APP).read_text() == SECOND
     expect(editor.icon.locator(".badge-content")).to_be_hidden()
+
+    with page.context.expect_page() as opened:
+        editor.button("Details").click()
+    expect(opened.value).to_have_url(re.compile("/simdeong/run/."))
+    opened.value.close()
 
 
 def test_a_discord_conversation_goes_on_with_a_plan_a_question_a_file_and_a_hand_off(site, editor):

@@ -86,8 +86,13 @@ class Clone {
     if (!isBehind && !(await this.succeeds("merge-base", "--is-ancestor", fetched, local))) {
       throw new Mistake(t("git.diverged", { branch, remote }));
     }
+    if ((await this.run("branch", "--show-current")).trim() === branch) {
+      await this.run("merge", "--ff-only", fetched);
+      return;
+    }
+    // The branch moves first, so that a refusal leaves the person on the branch they were on.
+    if (isBehind) await this.run("fetch", ".", `${fetched}:${local}`);
     await this.run("switch", "--end-of-options", branch);
-    await this.run("merge", "--ff-only", fetched);
   }
 
   succeeds(...command: string[]): Promise<boolean> {

@@ -41,7 +41,8 @@ export class Runtime {
       const body = await answerTo(this.api.GET("/v1/events", { parseAs: "stream", signal }));
       if (!body) throw new Unreachable("no stream");
       const read = async () => {
-        for await (const text of body.pipeThrough(new TextDecoderStream())) {
+        // Node's fetch stops heeding the signal once its Request has been garbage-collected.
+        for await (const text of body.pipeThrough(new TextDecoderStream(), { signal })) {
           timer.refresh();
           heard();
           parser.feed(text);

@@ -50,7 +50,7 @@ export class Chat {
       this.projects = undefined;
       void this.open({});
     });
-    comments.onChanged(() => this.draw());
+    comments.onChanged(() => void this.reread());
   }
 
   draw() {
@@ -214,6 +214,7 @@ export class Chat {
       exchanges: [...shown.slice(0, Math.max(joint, 0)), ...newest],
       hasEarlier: Boolean(this.earlier),
     };
+    for (const { cards } of newest) await this.comments.carryOver(cards);
   }
 }
 

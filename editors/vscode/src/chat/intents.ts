@@ -28,6 +28,13 @@ export async function carryOut(parts: Parts, intent: Intent): Promise<void> {
   }
 }
 
+/** The editor forwards a loopback port to the browser, and code-server drops the path as it does. */
+async function openInBrowser(address: string) {
+  const { origin, pathname } = new URL(address);
+  const forwarded = await vscode.env.asExternalUri(vscode.Uri.parse(origin));
+  return vscode.env.openExternal(vscode.Uri.joinPath(forwarded, decodeURI(pathname)));
+}
+
 async function act({ connection, chat, comments, decisions }: Parts, intent: Intent) {
   switch (intent.type) {
     case "ready":
@@ -82,9 +89,7 @@ async function act({ connection, chat, comments, decisions }: Parts, intent: Int
     case "saveArtifact":
       return saveCopy(artifactUri(intent.runId, intent.path));
     case "openPage":
-      return vscode.env.openExternal(
-        vscode.Uri.parse(await connection.runtime.pageOf(intent.runId)),
-      );
+      return openInBrowser(await connection.runtime.pageOf(intent.runId));
     case "checkOut": {
       const progress = { location: vscode.ProgressLocation.Window, title: t("git.fetching") };
       return vscode.window.withProgress(progress, () => checkOut(chat.run(intent.runId)));

@@ -139,6 +139,7 @@ function Standing({ card }: { card: Card }) {
     ),
     card.void_reason && t.said(card.void_reason.sentence, card.void_reason.text),
     card.state === "pending" && t("card.expires", { time: t.time(card.expires_at) }),
+    t.said(card.cannot_approve, ""),
   ];
   return (
     <p class="quiet">
@@ -147,9 +148,14 @@ function Standing({ card }: { card: Card }) {
   );
 }
 
+function placeOf({ path, side = "after", line, end_line: last }: LineComment): string {
+  const place = `${path}:${line}${last && last > line ? `-${last}` : ""}`;
+  return side === "after" ? place : t(`comment.${side}`, { place });
+}
+
 /** Comments outlive their card, since someone else may close it in the middle of a review. */
 function Unsent({ card, comments }: { card: Card; comments: LineComment[] }) {
-  const text = comments.map(({ path, line, text }) => `${path}:${line}\n${text}`).join("\n\n");
+  const text = comments.map((each) => `${placeOf(each)}\n${each.text}`).join("\n\n");
   const drop = { type: "dropComments", cardId: card.id } as const;
   const reuse = () => {
     editDraft((draft) => ({ text: [draft.text, text].filter(Boolean).join("\n\n") }));

@@ -110,22 +110,42 @@ function Warning(props: { title: string; text?: string | null; children?: Compon
   );
 }
 
+function folderOf(path: string): string {
+  return path.slice(0, path.lastIndexOf("/") + 1);
+}
+
+/** As it is written under its folder. A file that came from another folder has that in full. */
+function nameOf({ path, oldPath }: ChangedFile): string {
+  const folder = folderOf(path);
+  const name = path.slice(folder.length);
+  if (!oldPath) return name;
+  return `${folderOf(oldPath) === folder ? oldPath.slice(folder.length) : `/${oldPath}`} → ${name}`;
+}
+
 function FileList(props: { cardId: string; files: ChangedFile[]; parts: LandDetails["parts"] }) {
   const [showsAll, setShowsAll] = useState(false);
   // Deletions come first, so that a long list cannot hide one.
   const files = props.files.toSorted(
-    (a, b) => Number(b.status === "deleted") - Number(a.status === "deleted"),
+    (a, b) =>
+      Number(b.status === "deleted") - Number(a.status === "deleted") ||
+      folderOf(a.path).localeCompare(folderOf(b.path)),
   );
   const shown = showsAll ? files : files.slice(0, FIRST_FILES);
   return (
     <div>
-      {shown.map((file) => (
-        <div class="row">
+      {shown.map((file, index) => [
+        folderOf(file.path) !== folderOf(shown[index - 1]?.path ?? "") && (
+          <div class="path quiet">
+            <Exact text={folderOf(file.path) || "./"} />
+          </div>
+        ),
+        <div class="row file">
           <Button
             look="link path"
+            label={file.oldPath ? `${file.oldPath} → ${file.path}` : file.path}
             does={{ type: "openChange", cardId: props.cardId, path: file.path }}
           >
-            <Exact text={file.oldPath ? `${file.oldPath} → ${file.path}` : file.path} />
+            <Exact text={nameOf(file)} />
           </Button>
           <span class="grow" />
           {[
@@ -134,13 +154,13 @@ function FileList(props: { cardId: string; files: ChangedFile[]; parts: LandDeta
             file.mode && t(`file.${file.mode}`),
             file.binary && t("file.binary"),
           ].map((note) => note && <span class="tag">{note}</span>)}
-          {!file.binary && (
+          {file.added + file.removed > 0 && (
             <span class="counts">
               <ins>+{file.added}</ins> <del>−{file.removed}</del>
             </span>
           )}
-        </div>
-      ))}
+        </div>,
+      ])}
       {shown.length < files.length && (
         <button type="button" class="link" onClick={() => setShowsAll(true)}>
           {t("change.more", { count: files.length - shown.length })}

@@ -74,7 +74,7 @@ export function Composer({ state, projects }: { state: State; projects: Project[
           </span>
           <Button
             look="link"
-            title={t("write.remove", { name })}
+            label={t("write.remove", { name })}
             does={{ type: "removePiece", index }}
           >
             ×

@@ -9,18 +9,28 @@ interface ButtonProps {
   does: Intent;
   look?: "primary" | "link" | "link path";
   title?: string;
+  /** Its name, if its text is short for that. */
+  label?: string;
   children: ComponentChildren;
 }
 
-/** It is off while its request is under way, so a double click asks once. */
-export function Button({ does, look, title, children }: ButtonProps) {
+/** It is off while its request is under way. With `disabled`, it would lose the keyboard's focus. */
+export function Button({ does, look, title, label, children }: ButtonProps) {
   const [isBusy, setBusy] = useState(false);
   const click = () => {
+    if (isBusy) return;
     setBusy(true);
     void ask(does).then(() => setBusy(false));
   };
   return (
-    <button type="button" class={look} title={title} disabled={isBusy} onClick={click}>
+    <button
+      type="button"
+      class={look}
+      title={title ?? label}
+      aria-label={label}
+      aria-disabled={isBusy}
+      onClick={click}
+    >
       {children}
     </button>
   );

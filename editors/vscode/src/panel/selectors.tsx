@@ -1,5 +1,6 @@
 // The menus under the message box: project, worker, mode, model and effort.
 import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
 import type { Choice, Conversation, Project } from "../api/records";
 import type { Draft, Mode } from "../chat/protocol";
 import { editDraft, t } from "./bridge";
@@ -20,12 +21,19 @@ export function Selectors({ draft, projects, project, receiver }: Props) {
   const worker = project.workers.find((each) => each.name === draft.worker);
   const used = choice.engine ?? receiver?.sessions.at(-1)?.engine ?? worker?.engine;
   const engine = project.engines.find((each) => each.name === used) ?? project.engines[0];
-  // An empty name is one that is still being typed.
-  const isTyped = choice.model != null && !engine?.models.includes(choice.model);
+  // The box must stay while "gpt-5.4-mini" is typed, although "gpt-5.4" is in the menu.
+  const [typed, setTyped] = useState<string>();
+  const isTyped =
+    choice.model != null && (choice.model === typed || !engine?.models.includes(choice.model));
+  const type = (name: string) => {
+    setTyped(name);
+    choose({ model: name });
+  };
   const model = isTyped ? "…" : (choice.model ?? "");
   const pickModel = (value: string) => {
     const [name, picked] = value.split(" ");
     const chosen = project.engines.find((each) => each.name === name)?.name ?? null;
+    setTyped(undefined);
     choose({ engine: chosen, model: picked === "…" ? "" : picked || null });
   };
   return (
@@ -92,7 +100,7 @@ export function Selectors({ draft, projects, project, receiver }: Props) {
           {t("write.model_name")}
           <input
             value={choice.model ?? ""}
-            onInput={(event) => choose({ model: event.currentTarget.value.trim() })}
+            onInput={(event) => type(event.currentTarget.value.trim())}
           />
         </label>
       )}

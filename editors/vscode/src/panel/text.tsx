@@ -23,7 +23,8 @@ const markdown = new MarkdownIt("zero").enable(RULES);
 
 /** For commands, paths and hosts: what cannot be seen is spelled out. */
 export function Exact({ text }: { text: string }) {
-  return <>{spelled(text, INVISIBLE)}</>;
+  // A long path breaks after a slash, rather than inside a name.
+  return <>{text.split(/(?<=\/)/).map((part) => [spelled(part, INVISIBLE), <wbr />])}</>;
 }
 
 export function Plain({ text }: { text: string }) {

@@ -1,6 +1,6 @@
 // What stands at a change's lines: the reviewer's findings, and my comments until they are sent.
 import * as vscode from "vscode";
-import { subjectOf, type Finding, type LineComment } from "../api/records";
+import { subjectOf, type Card, type Finding, type LineComment } from "../api/records";
 import type { Connection } from "../connection";
 import { t } from "../messages";
 import { CARD_SCHEME, cardFile, cardUri } from "./files";
@@ -54,7 +54,11 @@ export class Comments implements vscode.Disposable {
   async add({ thread, text }: vscode.CommentReply) {
     const { cardId, path, side } = cardFile(thread.uri);
     if (!text.trim() || !thread.range) return;
-    const [line, end_line] = [thread.range.start.line + 1, thread.range.end.line + 1];
+    // A finding may name a line past the end, for which the runtime would refuse the whole request.
+    const { start, end } = (await vscode.workspace.openTextDocument(thread.uri)).validateRange(
+      thread.range,
+    );
+    const [line, end_line] = [start.line + 1, end.line + 1];
     // The agent has not read the finding that "do this" would point at.
     const finding = thread.comments.find((each) => each.contextValue === "finding")?.body;
     const about = typeof finding === "string" ? `\n${t("comment.about", { finding })}` : "";
@@ -69,6 +73,25 @@ export class Comments implements vscode.Disposable {
     }
     this.drafts = this.drafts.filter((each) => !gone.includes(each));
     await this.save();
+  }
+
+  /** A card whose message is edited gives way to one with the same files, which gets its comments. */
+  async carryOver(cardsOfRun: Card[]) {
+    const cards = cardsOfRun.filter((card) => card.kind === "land");
+    const open = cards.pop();
+    const subject = open?.state === "pending" && subjectOf(open);
+    if (!subject || subject.kind !== "land") return;
+    const reworded = cards.slice(
+      cards.findLastIndex((card) => card.void_reason?.code !== "edited") + 1,
+    );
+    const moved = this.drafts.filter(
+      ({ cardId, line }) =>
+        reworded.some((card) => card.id === cardId) &&
+        line.side !== "previous" &&
+        subject.details.files.some((file) => file.path === line.path),
+    );
+    for (const draft of moved) draft.cardId = open.id;
+    if (moved.length) await this.save();
   }
 
   /** Removes a card's comments, or only these of them. */

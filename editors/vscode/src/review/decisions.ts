@@ -70,8 +70,9 @@ export class Decisions {
     if (card.state !== "pending") {
       throw new Mistake(t("error.settled", { state: t(`state.${card.state}`) }));
     }
-    if (!card.actions.includes(action)) throw new Mistake(t(`error.cannot.${action}`));
-    return card;
+    if (card.actions.includes(action)) return card;
+    const why = action === "approve" ? card.cannot_approve : null;
+    throw new Mistake(t.said(why, t(`error.cannot.${action}`)));
   }
 
   private async withWords(

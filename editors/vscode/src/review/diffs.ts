@@ -37,23 +37,46 @@ export async function openChange(card: Card, { path, line, sinceLast }: Wanted) 
   const number = details.revision;
   const revision = t(sinceLast ? "change.since_title" : "change.revision", { number });
   const { executeCommand } = vscode.commands;
+  const openOne = (file: ChangedFile, options: vscode.TextDocumentShowOptions) => {
+    const { before, after } = sides(file);
+    if (file.binary && file.status !== "modified") {
+      return executeCommand("vscode.open", file.status === "added" ? after : before, options);
+    }
+    const title = `${posix.basename(file.path)} (${revision})`;
+    return executeCommand("vscode.diff", before, after, inert(title), options);
+  };
+
+  const texts = files.filter((file) => !file.binary);
+  if (texts.length) void warnOfHiddenWhitespace();
   const [only, ...more] = files;
   if (!only) return;
-  void warnOfHiddenWhitespace();
-  if (more.length) {
-    const entries = files.map(sides).map(({ before, after }) => [after, before, after]);
-    const title = `${oneLine(details.title, 50)} (${revision})`;
-    await executeCommand("vscode.changes", inert(title), entries);
+  if (!more.length) {
+    await openOne(only, {
+      selection: line ? new vscode.Range(line - 1, 0, line - 1, 0) : undefined,
+    });
     return;
   }
-  const { before, after } = sides(only);
-  if (only.binary && only.status !== "modified") {
-    await executeCommand("vscode.open", only.status === "added" ? after : before);
-    return;
-  }
-  const selection = line ? new vscode.Range(line - 1, 0, line - 1, 0) : undefined;
-  const title = `${posix.basename(only.path)} (${revision})`;
-  await executeCommand("vscode.diff", before, after, inert(title), { selection });
+  const binaries = files.filter((file) => file.binary);
+  void offerBinaries(binaries, (file) => openOne(file, { preview: false }));
+  if (!texts.length) return;
+  // Unlike `vscode.changes`, this takes an address, by which the title bar's buttons know the card.
+  await executeCommand("_workbench.openMultiDiffEditor", {
+    title: inert(`${oneLine(details.title, 50)} (${revision})`),
+    multiDiffSourceUri: cardUri({ cardId: card.id, path: revision }),
+    resources: texts.map((file) => ({
+      originalUri: file.status === "added" ? undefined : sides(file).before,
+      modifiedUri: file.status === "deleted" ? undefined : sides(file).after,
+    })),
+  });
+}
+
+/** The view of several files leaves these out without a word. */
+async function offerBinaries(files: ChangedFile[], open: (file: ChangedFile) => Thenable<unknown>) {
+  if (!files.length) return;
+  const names = oneLine(files.map((file) => posix.basename(file.path)).join(", "));
+  const text = inert(t("change.binaries", { count: files.length, names }));
+  if (!(await vscode.window.showWarningMessage(text, t("inbox.open")))) return;
+  for (const file of files) await open(file);
 }
 
 /** By default the diff view hides changes of indentation, and those land too. */

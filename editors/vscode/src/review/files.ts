@@ -17,18 +17,19 @@ export interface CardFile {
   side?: Side;
 }
 
+// The ids are in the authority, since the editor cannot show an image whose address has a query.
 export function cardUri({ cardId, path, side }: CardFile): vscode.Uri {
-  const query = `${cardId}/${side ?? ""}`;
-  return vscode.Uri.from({ scheme: CARD_SCHEME, path: `/${path}`, query });
+  const authority = side ? `${cardId}.${side}` : cardId;
+  return vscode.Uri.from({ scheme: CARD_SCHEME, authority, path: `/${path}` });
 }
 
 export function cardFile(uri: vscode.Uri): CardFile {
-  const [cardId = "", side] = uri.query.split("/");
-  return { cardId, path: uri.path.slice(1), side: (side || undefined) as Side | undefined };
+  const [cardId = "", side] = uri.authority.split(".");
+  return { cardId, path: uri.path.slice(1), side: side as Side | undefined };
 }
 
 export function artifactUri(runId: string, path: string): vscode.Uri {
-  return vscode.Uri.from({ scheme: RUN_SCHEME, path: `/${path}`, query: runId });
+  return vscode.Uri.from({ scheme: RUN_SCHEME, authority: runId, path: `/${path}` });
 }
 
 export async function saveCopy(uri: vscode.Uri) {
@@ -78,7 +79,7 @@ export class RuntimeFiles implements vscode.FileSystemProvider {
   private async fetch(uri: vscode.Uri): Promise<Uint8Array> {
     await this.connection.ready;
     const { runtime } = this.connection;
-    if (uri.scheme === RUN_SCHEME) return runtime.artifact(uri.query, uri.path.slice(1));
+    if (uri.scheme === RUN_SCHEME) return runtime.artifact(uri.authority, uri.path.slice(1));
     const { cardId, path, side } = cardFile(uri);
     return side ? runtime.cardFile(cardId, path, side) : new Uint8Array();
   }
