@@ -143,7 +143,7 @@ def tell_thread(conn: Connection, run: Run) -> None:
     if run.place and not run.requester.id.startswith("discord:"):
         conversation = conversations.get(conn, run.conversation_id)
         words = run.prompt[:_TOLD] or ", ".join(file.name for file in run.all_files)
-        conversations.announce(conn, conversation, "asked", name=run.requester.name, text=words)
+        conversations.announce(conn, conversation, "asked", name=run.requester.name, quote=words)
 
 
 def _require_own_change(conversation: Conversation) -> None:

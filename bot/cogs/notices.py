@@ -6,7 +6,7 @@ from bot.card import Card
 from bot.delivery import Delivery
 from bot.feature import Feature, renders
 from bot.models import NoticePayload, Sentence
-from bot.text.markup import plain
+from bot.text.markup import plain, quote
 
 
 class Notices(Feature):
@@ -19,4 +19,6 @@ class Notices(Feature):
             name: plain(t.said(worded.get(name), value), 600) if isinstance(value, str) else value
             for name, value in delivery.payload.items()
         }
+        if isinstance(said := delivery.payload.get("quote"), str):
+            fields["quote"] = quote(said, 900, 12)
         return Card(t(key, **fields) if key in t else t("notice.unknown", code=plain(code, 600)))

@@ -129,4 +129,4 @@ def test_a_discord_thread_hears_of_a_request_from_elsewhere_and_becomes_the_most
     notices = []
     while taken := site.bot.ok("POST", "/v1/deliveries/take")["items"]:
         notices += [each["payload"] for each in taken if each["kind"] == "notice"]
-    assert notices == [{"code": "asked", "name": "member", "text": "from my desk"}]
+    assert notices == [{"code": "asked", "name": "member", "quote": "from my desk"}]

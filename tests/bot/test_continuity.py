@@ -17,6 +17,20 @@ def thread_after(team, prompt, answer):
     return thread
 
 
+def test_a_request_from_elsewhere_is_quoted_in_its_thread_and_answered_there(team):
+    thread = thread_after(team, "begun in Discord", "Go on.")
+    (began,) = team.site.member.items("/v1/conversations", recent=True, limit=1)
+    team.model.on("from a desk", Say("Heard you."))
+
+    team.site.member.run("from a desk\n# @everyone", kind="chat", conversation_id=began["id"])
+
+    told = team.discord.wait_for(thread, "asked from outside Discord")["content"]
+    assert told.splitlines()[:2] == ["💬 **member** asked from outside Discord:", "> from a desk"]
+    assert told.splitlines()[2].startswith("> \\# @")
+    assert "@everyone" not in told
+    team.discord.wait_for(thread, "Heard you.")
+
+
 def test_pins_are_added_listed_and_removed(team):
     thread = thread_after(team, "about pins", "Go on.")
     assert "Nothing is pinned" in says(team, thread, "thread pin")["content"]

@@ -254,10 +254,16 @@ def test_it_says_that_the_runtime_is_gone_keeps_what_was_typed_and_recovers(site
     editor.box.press("Enter")
     expect(latest(editor)).to_contain_text("Land this change?")
 
+    editor.button("Open the diff").click()
+    diffs = editor.editors.get_by_role("tab").filter(has_text="revision")
+    expect(editor.editors).to_contain_text("# again")
+    expect(diffs).not_to_have_count(0)
+
     stored = [path for path in editor.home.rglob("*") if path.is_file()]
     assert [path for path in stored if site.mina.token.encode() in path.read_bytes()] == []
     site.admin.ok("DELETE", "/v1/tokens/mina")
     site.member.start(plays(site, "any event", Say("Hi.")), kind="chat")
     expect(editor.panel.locator("main")).to_contain_text("does not accept this token")
+    expect(diffs).to_have_count(0)
     editor.sign_in(site.address, site.member.token)
     expect(editor.box).to_be_visible()

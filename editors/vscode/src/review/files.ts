@@ -48,7 +48,11 @@ export class RuntimeFiles implements vscode.FileSystemProvider {
   readonly onDidChangeFile = new vscode.EventEmitter<vscode.FileChangeEvent[]>().event;
 
   constructor(private readonly connection: Connection) {
-    connection.onLoginChanged(() => this.kept.clear());
+    connection.onLoginChanged(() => {
+      this.kept.clear();
+      const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+      void vscode.window.tabGroups.close(tabs.filter(showsRuntimeFile));
+    });
   }
 
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
@@ -83,6 +87,15 @@ export class RuntimeFiles implements vscode.FileSystemProvider {
     const { cardId, path, side } = cardFile(uri);
     return side ? runtime.cardFile(cardId, path, side) : new Uint8Array();
   }
+}
+
+/** The kinds of tab share no type, and the one for several diffs has no public one. */
+function showsRuntimeFile({ input }: vscode.Tab): boolean {
+  type Shown = { uri?: vscode.Uri; modified?: vscode.Uri; textDiffs?: Shown[] };
+  const shown = (input ?? {}) as Shown;
+  return [shown, ...(shown.textDiffs ?? [])].some(({ uri, modified }) =>
+    [CARD_SCHEME, RUN_SCHEME].includes((uri ?? modified)?.scheme ?? ""),
+  );
 }
 
 function readOnly(uri: vscode.Uri): never {
