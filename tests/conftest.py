@@ -102,8 +102,8 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    real = item.config.option.real_engines or item.get_closest_marker("real_engines")
-    launcher.use_real_engines(bool(real) and not item.get_closest_marker("scripted_engines"))
+    usual = item.config.option.real_engines and not item.get_closest_marker("scripted_engines")
+    launcher.use_real_engines(bool(usual or item.get_closest_marker("real_engines")))
 
 
 def pytest_configure(config):

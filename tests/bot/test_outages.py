@@ -5,6 +5,8 @@ import pytest
 from agent_runtime.demo.model import Say
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 
 def test_a_bot_that_was_down_delivers_what_it_owes_and_reads_what_it_missed(team):
     discord = team.discord

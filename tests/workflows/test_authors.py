@@ -7,6 +7,8 @@ from tests.support.runtime import LEAD_ROLE
 from tests.support.scripts import edits, plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {"project": {"self_approval": False}}
 
 

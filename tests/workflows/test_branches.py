@@ -13,6 +13,8 @@ from tests.support.repos import git, write
 from tests.support.scripts import describes, plays, reply, runs
 from tests.support.threads import branch_of, set_branch, subjects, titled, told, with_pull_requests
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

@@ -1,9 +1,13 @@
 """A card is held to the stricter of the rules under which it was made, and today's."""
 
+import pytest
+
 from agent_runtime.demo.model import Say
 from tests.support.repos import git
 from tests.support.runtime import LEAD_ROLE
 from tests.support.scripts import edits, question_of, restart
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def waiting(site, name, **fields):

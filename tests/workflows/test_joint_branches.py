@@ -10,6 +10,8 @@ from tests.support.scripts import describes, plays, reply
 from tests.support.threads import branch_of, titled, with_pull_requests
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 WORKERS = merged(TEAM, {"contracts": {"approvers": ["lead"]}, "client": {"checks": []}})
 
 

@@ -10,6 +10,8 @@ from tests.support.runtime import merged
 from tests.support.scripts import describes, plays, question_of, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 WORKERS = merged(TEAM, {"client": {"checks": ["! grep -rq broken ."], "dependsOn": None}})
 SITE = {"project": {"workers": WORKERS, "land": "merge", "auto_delegate": False}}
 

@@ -17,6 +17,8 @@ from tests.support.runtime import WORKERS
 from tests.support.scripts import edits, plays, reply, runs
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 CHECKED = {"checked": {**WORKERS["wallet-api"], "checks": ["true"]}}
 SITE = {
     "project": {"land": "merge", "workers": CHECKED},

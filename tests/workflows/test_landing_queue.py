@@ -13,6 +13,8 @@ from tests.support.runtime import WORKERS
 from tests.support.scripts import describes, edits, plays, reply, restart
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 FILES = {**MONOREPO, "wallet-api/lib.py": "def fee(): pass\n"}
 IMPORTS = "for f in *.py; do python3 -B $f || exit 1; done"
 

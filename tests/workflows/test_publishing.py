@@ -10,6 +10,8 @@ from tests.support.runtime import WORKERS, installed
 from tests.support.scripts import describes, plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 TEMPLATE = "## Summary\n<!-- Say why. -->\n\n## Checklist\n- [ ] I told @finance\n"
 BEGIN = "<!-- simdeong:begin "
 PAGE = "https://simdeong.example/run/"

@@ -10,6 +10,8 @@ from tests.support.repos import MONOREPO, fake_secret, git
 from tests.support.scripts import describes, edits, plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 TEMPLATE = "## Why\n<!-- Link the ticket. -->\n"
 SITE = {
     "files": {**MONOREPO, ".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE},

@@ -7,6 +7,8 @@ from agent_runtime.demo.model import Run, Say, Write
 from tests.support.repos import fake_secret
 from tests.support.scripts import describes, plays, reply
 
+pytestmark = pytest.mark.scripted_engines
+
 WORKERS = {
     "wallet-api": {"proposeOnly": []},
     "kms-api": {"writeAllowlist": ["kms-api/**", "contracts/**"]},

@@ -13,6 +13,8 @@ from tests.support.repos import git
 from tests.support.runtime import WORKERS
 from tests.support.scripts import describes
 
+pytestmark = pytest.mark.scripted_engines
+
 CHECKED = {**WORKERS["wallet-api"], "checks": ["! grep -r BROKEN ."]}
 MERGING = {"repo": "origin.git", "land": "merge", "workers": WORKERS | {"wallet-api": CHECKED}}
 SITE = {"config": {"projects": {"merging": MERGING}}}

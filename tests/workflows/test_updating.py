@@ -11,6 +11,8 @@ from tests.support.runtime import WORKERS
 from tests.support.scripts import plays, reply, runs
 from tests.support.threads import branch_of, subjects, titled, with_pull_requests
 
+pytestmark = pytest.mark.scripted_engines
+
 LINES = "".join(f"line {n}\n" for n in range(20))
 
 

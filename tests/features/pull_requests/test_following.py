@@ -10,6 +10,8 @@ from tests.support.runtime import LEAD_ROLE
 from tests.support.scripts import describes, plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 APP = "wallet-api/app.py"
 
 

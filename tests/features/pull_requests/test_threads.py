@@ -3,6 +3,8 @@
 from datetime import timedelta
 from types import SimpleNamespace
 
+import pytest
+
 from agent_runtime.core.config.load import parse_config
 from agent_runtime.core.schema import now
 from agent_runtime.demo.model import Call, Hang, Say, Write
@@ -15,6 +17,8 @@ from tests.support.databases import plain_engine
 from tests.support.following import Followed, fixes
 from tests.support.scripts import describes, plays
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 PROJECT = {"branch_name": "simdeong/{slug}"}
 
