@@ -9,9 +9,8 @@ from agent_runtime.api.conversations import WithSessions, with_sessions
 from agent_runtime.changes import store as changes
 from agent_runtime.conversations import store as conversations
 from agent_runtime.core.config import Config
-from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.pages import Page
-from agent_runtime.core.sentences import Sentence
+from agent_runtime.core.sentences import Sentence, sentence_of
 from agent_runtime.http.access import Caller, Paging, TheRuntime, VisibleConversation
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
@@ -137,21 +136,11 @@ async def get_history(
 
 
 def _card(conn: Connection, config: Config, caller: Actor, approval: Approval) -> Card:
-    actions = card_actions.open_to(conn, config, caller, approval)
+    refusals = card_actions.refusals(conn, config, caller, approval)
+    actions = [action for action, why in refusals.items() if why is None]
     details = (
         changes.revision_for(conn, approval) if approval.kind == "land" else details_of(approval)
     )
     shown = dict(votes.with_missing(conn, config, approval))
     shown["details"] = details.model_dump(mode="json")
-    return Card(**shown, actions=actions, cannot_approve=_obstacle(conn, config, caller, approval))
-
-
-def _obstacle(
-    conn: Connection, config: Config, caller: Actor, approval: Approval
-) -> Sentence | None:
-    try:
-        if approval.state == "pending":
-            card_actions.require(conn, config, caller, approval, "approve")
-    except SimdeongError as error:
-        return error.message if isinstance(error.message, Sentence) else None
-    return None
+    return Card(**shown, actions=actions, cannot_approve=sentence_of(refusals.get("approve") or ""))

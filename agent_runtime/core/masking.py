@@ -25,6 +25,10 @@ def occurrences(values: Iterable[str], text: str) -> Iterator[tuple[int, int]]:
             start = text.find(value, start + len(value))
 
 
+def mentions(rule: str, values: Iterable[str], text: str) -> Iterator[Match]:
+    return (Match(rule, *span) for span in occurrences(values, text))
+
+
 class Spans:
     """Ranges of one text. Those that overlap become one."""
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from agent_runtime.core import secret_scanner
 from agent_runtime.core.errors import Unavailable
-from agent_runtime.core.masking import Match, Spans, occurrences
+from agent_runtime.core.masking import Match, Spans, mentions
 from agent_runtime.core.random_words import random_words
 from agent_runtime.core.secret_readings import as_read, in_any_reading
 from agent_runtime.core.secrets import OWN_WORD, Secrets
@@ -92,12 +92,12 @@ class Redactor:
             for spelling in as_read(text, match)
             if len(spelling) >= _SHORTEST_SPREAD
         )
-        mentions = partial(_mentions, list(certain)[:_SPREAD])
+        repeated = partial(mentions, "mention", list(certain)[:_SPREAD])
 
         def mask(field: str, text: str) -> str:
             is_prose = not field or field in _PROSE or len(text.split(maxsplit=1)) > 1
             hidden = [match for match in found[text] if is_prose or match.rule not in _LOOSE_RULES]
-            hidden += in_any_reading(text, mentions) if certain and is_prose else ()
+            hidden += in_any_reading(text, repeated) if certain and is_prose else ()
             return Spans((each.start, each.end) for each in hidden).mask(text) if hidden else text
 
         redacted: T = _rebuilt(value, "", mask)
@@ -128,10 +128,6 @@ class Redactor:
 
 def _is_certain(match: Match) -> bool:
     return match.blocks and match.rule not in _LOOSE_RULES
-
-
-def _mentions(values: Collection[str], text: str) -> Iterator[Match]:
-    return (Match("mention", *span) for span in occurrences(values, text))
 
 
 def _possible_keys(text: str) -> Iterator[Match]:

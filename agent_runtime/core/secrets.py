@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from agent_runtime.core import secret_scanner
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.masking import MASK, Match, Spans, occurrences
+from agent_runtime.core.masking import MASK, Match, Spans, mentions, occurrences
 from agent_runtime.core.schema import now
 from agent_runtime.core.secret_readings import as_read, in_any_reading
 from agent_runtime.core.secret_rules import is_strong, matches
@@ -128,7 +128,7 @@ class Secrets:
         words = self._known - self._blocking
         own = in_any_reading(
             text,
-            lambda read: (*_values(_OWN, self._blocking, read), *_values(OWN_WORD, words, read)),
+            lambda read: (*mentions(_OWN, self._blocking, read), *mentions(OWN_WORD, words, read)),
         )
         return [match for match in (*ours, *rarer, *own) if match.masks]
 
@@ -201,10 +201,10 @@ class Secrets:
             return []
         ours, rarer = secret_scanner.scan(text, self._patterns)
         self._remember(value for match in rarer for value in as_read(text, match))
-        return [*ours, *_values(_OWN, self._blocking, text), *rarer]
+        return [*ours, *mentions(_OWN, self._blocking, text), *rarer]
 
     def _hidden(self, text: str, found: Iterable[Match], values: Iterable[str]) -> Spans:
-        known = in_any_reading(text, partial(_values, _OWN, (*self._known, *values)))
+        known = in_any_reading(text, partial(mentions, _OWN, (*self._known, *values)))
         return Spans((match.start, match.end) for match in (*found, *known) if match.masks)
 
     def _remember(self, values: Iterable[str]) -> None:
@@ -213,10 +213,6 @@ class Secrets:
         new = [line for line in lines if len(line) >= _SHORTEST and not line.startswith("-----")]
         if new:
             self._found = tuple(dict.fromkeys((*new, *self._found[:_REMEMBERED])))
-
-
-def _values(rule: str, values: Iterable[str], text: str) -> Iterator[Match]:
-    return (Match(rule, *span) for span in occurrences(values, text))
 
 
 def _hits(text: str, found: Iterable[Match]) -> list[tuple[Match, Hit]]:

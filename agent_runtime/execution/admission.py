@@ -12,6 +12,7 @@ from agent_runtime.callbacks import receipts
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.errors import Invalid, TooMany
+from agent_runtime.core.random_words import start_of
 from agent_runtime.core.schema import new_id, now
 from agent_runtime.core.sentences import Sentence, say, sentence_of
 from agent_runtime.deliveries import cursors
@@ -142,7 +143,7 @@ def tell_thread(conn: Connection, run: Run) -> None:
     """A Discord thread gets the answer to a request from elsewhere, so it gets the request too."""
     if run.place and not run.requester.id.startswith("discord:"):
         conversation = conversations.get(conn, run.conversation_id)
-        words = run.prompt[:_TOLD] or ", ".join(file.name for file in run.all_files)
+        words = start_of(run.prompt, _TOLD) or ", ".join(file.name for file in run.all_files)
         conversations.announce(conn, conversation, "asked", name=run.requester.name, quote=words)
 
 

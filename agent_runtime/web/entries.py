@@ -1,9 +1,9 @@
 """The end of a run's transcript, as the page shows it."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
+from agent_runtime.execution import transcript
 from agent_runtime.execution.runtime import Runtime
 
 MAX_BYTES = 2**20
@@ -20,9 +20,7 @@ def tail(runtime: Runtime, run_id: str, offset: int = 0) -> tuple[list[Entry], i
     if offset >= size:
         return [], size, False
     start = max(offset, size - MAX_BYTES)
-    (content, end), entries = runtime.transcript(run_id, start), []
-    for line in content.splitlines():
-        with suppress(ValueError):  # Reading may have begun in the middle of a line.
-            entries.append(json.loads(line))
+    content, end = runtime.transcript(run_id, start)
+    entries = transcript.parsed(content)
     skipped = start > offset or len(entries) > MAX_ENTRIES
     return entries[-MAX_ENTRIES:], end, skipped

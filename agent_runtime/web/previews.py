@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import string
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +10,7 @@ from markupsafe import Markup
 
 from agent_runtime.core import decoding
 from agent_runtime.core.errors import NotFound
+from agent_runtime.core.random_words import KEY_CHARACTERS
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs.results import Artifact
@@ -42,7 +42,6 @@ _FRAME_POLICY = (
 # cannot be spelled in any other way, and of two attributes with one name the first counts.
 _CONNECTING = re.compile(r"<(?:link|meta|base|i?frame|object|embed)(?=[\s/>])", re.IGNORECASE)
 _LEAVING = re.compile(r"""<(a|area)(?=[\s/>])(?! href=["']#)""", re.IGNORECASE)
-_IN_A_SECRET = string.ascii_letters + string.digits + "+/=._-"
 _SVG = '<svg xmlns="http://www.w3.org/2000/svg"'
 
 
@@ -114,5 +113,5 @@ def _text(runtime: Runtime, file: Artifact, limit: int) -> str | None:
     whole = decoded.text
     if file.size > limit:
         # Half a line may hold half a secret, which no rule would match.
-        whole = whole.rpartition("\n")[0] or whole.rstrip(_IN_A_SECRET)
+        whole = whole.rpartition("\n")[0] or whole.rstrip(KEY_CHARACTERS)
     return runtime.redactor.apply(whole)

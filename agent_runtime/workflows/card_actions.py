@@ -1,12 +1,12 @@
 """What a person may do with a card. It asks the same rules as the actions themselves."""
 
-from contextlib import suppress
 from typing import Literal, get_args
 
 from sqlalchemy import Connection
 
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.sentences import Sentence
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle, requirements, votes
 from agent_runtime.workflows.landing import decisions
@@ -31,10 +31,15 @@ def require(
             votes.require_useful(conn, config, actor, approval)
 
 
-def open_to(conn: Connection, config: Config, actor: Actor, approval: Approval) -> list[CardAction]:
-    actions = []
+def refusals(
+    conn: Connection, config: Config, actor: Actor, approval: Approval
+) -> dict[CardAction, Sentence | str | None]:
+    """For each action on a card that waits: why the actor may not take it, or None if they may."""
+    found: dict[CardAction, Sentence | str | None] = {}
     for action in get_args(CardAction) if approval.state == "pending" else ():
-        with suppress(SimdeongError):
+        try:
             require(conn, config, actor, approval, action)
-            actions.append(action)
-    return actions
+            found[action] = None
+        except SimdeongError as error:
+            found[action] = error.message
+    return found
