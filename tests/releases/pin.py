@@ -31,7 +31,7 @@ def pin(target):
             "config": site.config,
             "token": site.member.token,
             "link": site.member.ok("GET", f"/v1/runs/{ids['land']}/link")["url"],
-            "answers": _answers(site),
+            "answers": _answers(site, ids),
             "events": stories.events(site),
             "deliveries": stories.deliveries(site),
             "forge": team_stories.on_forge(hub),
@@ -55,7 +55,7 @@ def pin(target):
             archive.add(MADE_IN / name, name, filter=_anonymous)
 
 
-def _answers(site):
+def _answers(site, ids):
     """What the API says, by path, without what changes once the runtime starts again."""
     found = {}
 
@@ -101,6 +101,11 @@ def _answers(site):
             keep(f"pull-requests/{each['id']}{part}")
     for path in ("audit?limit=200", "schedules?state=paused", "projects", "writers", "changes"):
         keep(path)
+    cards = answer(site.admin, "inbox")["cards"]
+    found["inbox"] = {"cards": [each for each in cards if each["run_id"] not in asking]}
+    commented = found[f"runs/{ids['land after line comments']}"]
+    keep(f"conversations/{commented['conversation_id']}/history")
+    keep("runs?outcome=landed&limit=200")
     return found
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Ask, Call, Hang, Hold, Run, Say, Write
-from tests.releases import later_stories, team_stories
+from tests.releases import desk_stories, later_stories, team_stories
 from tests.support.api import ask, listening, park, through
 from tests.support.repos import fake_secret, git
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS
@@ -174,7 +174,8 @@ def play(site):
     later_stories.reminded(site)
     without_agents(site)
     named, to_queue = _at_rest(site)
-    for more, more_to_queue in (later_stories.at_rest(site), team_stories.at_rest(site)):
+    for further in (later_stories, team_stories, desk_stories):
+        more, more_to_queue = further.at_rest(site)
         named |= more
         to_queue |= more_to_queue
     named |= _changes(site)

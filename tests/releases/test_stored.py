@@ -4,7 +4,6 @@ import json
 import tarfile
 import threading
 from contextlib import contextmanager
-from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +14,7 @@ import sqlalchemy
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Hang, Run, Say
 from tests.conftest import NEEDS_MARIADB, database_on
-from tests.releases import later_stories, stories, team_stories
+from tests.releases import desk_stories, later_stories, stories, team_stories
 from tests.releases.comparing import missing
 from tests.releases.pinned import HERE, MADE_IN, ON_FORGE, RELEASES, answer
 from tests.support.api import ask
@@ -31,13 +30,15 @@ from tests.support.webhooks import SECRET, Receiver
 # Codex itself still resumes each thread that it has stored.
 pytestmark = pytest.mark.scripted_engines
 
-FIRST, NEWEST = "5245b60", "b0ae4b7f"
+FIRST, PREVIOUS, NEWEST = "5245b60", "b0ae4b7f", "58a82adf"
 # These stored no revisions, waivers or landing queue.
 BEFORE_CHANGES = (FIRST, "a7b604d")
 # Nor did these store what `later_stories.py` makes.
 BEFORE_PLANS = (*BEFORE_CHANGES, "cb89b124")
 # Nor these what `team_stories.py` makes.
 BEFORE_TEAMS = (*BEFORE_PLANS, "b5ca2667")
+# Nor these what `desk_stories.py` makes.
+BEFORE_DESKS = (*BEFORE_TEAMS, "b0ae4b7f")
 ANSWER = "Round half up."
 
 # The file that each run's commit changes.
@@ -86,15 +87,18 @@ TEAM_LANDS = {
     "queued joint change": "kms-api/queued_half.py\nwallet-api/queued_half.py",
     "due joint run": "kms-api/due_half.py\nwallet-api/due_half.py",
 }
+DESK_LANDS = {"land after line comments": "wallet-api/lined.py\nwallet-api/unit.py"}
 
-# The way from SQLite to MariaDB is a backup. The runs in one are those in its data directory, so
-# they are finished a second time only for the longest migration, and for the most kinds of run.
+# The way from SQLite to MariaDB is a backup, and the runs in one are those in its data directory.
+# So each release's runs are finished once, and only those of the longest migration on both.
 FINISHED = [
-    *((release, "data", "sqlite") for release in RELEASES),
-    *((release, "backup", "mysql") for release in RELEASES if release in (FIRST, NEWEST)),
+    *((release, "data", "sqlite") for release in RELEASES if release != PREVIOUS),
+    *((release, "backup", "mysql") for release in (FIRST, PREVIOUS)),
 ]
 ONLY_OPENED = [
-    case for case in product(RELEASES, ["backup"], ["sqlite", "mysql"]) if case not in FINISHED
+    (PREVIOUS, "data", "sqlite"),
+    *((release, "backup", "mysql") for release in RELEASES if release not in (FIRST, PREVIOUS)),
+    *((release, "backup", "sqlite") for release in (FIRST, NEWEST)),
 ]
 
 
@@ -203,6 +207,7 @@ def upgrade(request, tmp_path_factory):
             _remind_of(site, site.member.pending(upgrade.run("plan")))
             sequel = reply(site, upgrade.run("unmerged branch"), "Make sequel.py")
             ids["reply on an unmerged branch"] = sequel["id"]
+        upgrade.has_desks = release not in BEFORE_DESKS
         upgrade.has_teams = release not in BEFORE_TEAMS
         if upgrade.has_teams:
             _take_up_teamwork(upgrade)
@@ -314,7 +319,7 @@ def test_all_that_was_stored_is_still_there(upgrade):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [_case(*each) for each in ONLY_OPENED])
-def test_a_backup_restores_whole(case, tmp_path):
+def test_the_other_copies_open_whole(case, tmp_path):
     with upgraded(tmp_path, *case, working=False) as upgrade:
         opens_whole(upgrade)
 
@@ -323,6 +328,7 @@ def test_each_waiting_change_lands_as_one_commit(upgrade):
     origin = upgrade.site.origin
     lands = LANDS | (LANDS_OF_CHANGES if upgrade.has_changes else {})
     lands |= (LATER_LANDS if upgrade.has_plans else {}) | (TEAM_LANDS if upgrade.has_teams else {})
+    lands |= DESK_LANDS if upgrade.has_desks else {}
     for name, path in lands.items():
         result = upgrade.run(name)["result"]
         assert result["outcome"] == "succeeded", (name, result["summary"])
@@ -465,6 +471,16 @@ def test_runs_that_change_no_code_finish(upgrade):
     assert member.ok("GET", f"/v1/approvals/{ids['external approval']}")["state"] == "approved"
     if upgrade.has_teams:
         _a_review_is_posted_once_and_its_session_stays_untrusted(upgrade)
+    if upgrade.has_desks:
+        _a_request_keeps_its_choice_and_selection(upgrade)
+
+
+def _a_request_keeps_its_choice_and_selection(upgrade):
+    run = upgrade.run("queued choice")
+    talk = upgrade.site.member.ok("GET", f"/v1/conversations/{run['conversation_id']}")
+
+    assert (run["result"]["outcome"], talk["choice"]["effort"]) == ("succeeded", "low")
+    assert desk_stories.SELECTED in upgrade.site.model.asked("Explain this line")[0].prompt
 
 
 def _a_review_is_posted_once_and_its_session_stays_untrusted(upgrade):
