@@ -12,7 +12,7 @@ from tests.support.api import TWO_PROJECTS, ask, listening, park, refused, throu
 from tests.support.databases import plain_engine
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, Client
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.scripted_engines]
 
 SITE = {"config": TWO_PROJECTS}
 

@@ -6,6 +6,8 @@ from agent_runtime.demo.model import Ask, Say, Write
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE
 from tests.support.scripts import edits, plays, reply
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {
     "config": {"engines": {"codex": {"models": ["gpt-5.4"]}}},
     "project": {"self_approval": False, "workers": {"kms-api": {"effort": "minimal"}}},

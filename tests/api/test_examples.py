@@ -11,6 +11,8 @@ from agent_runtime.demo.model import Say, Write
 from tests.support.runtime import installed
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "api.md").read_text()
 

@@ -4,7 +4,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.scripts import edits
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.scripted_engines]
 
 
 def scraped(client):

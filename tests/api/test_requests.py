@@ -9,7 +9,7 @@ from tests.support.api import TWO_PROJECTS, ask, park, refused
 from tests.support.runtime import CHANNEL, LEAD_ROLE, Client
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.scripted_engines]
 
 SITE = {"config": TWO_PROJECTS, "project": {"self_approval": False}}
 BODIES = {

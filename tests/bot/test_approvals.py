@@ -4,6 +4,8 @@ from agent_runtime.demo.model import Run, Say, Write
 from tests.support.discord_world import EPHEMERAL, controls
 from tests.support.runtime import LEAD_ROLE
 
+pytestmark = pytest.mark.scripted_engines
+
 
 def card_for(team, title):
     return team.external(title), team.wait_for(team.channel, title)

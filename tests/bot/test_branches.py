@@ -7,6 +7,8 @@ from tests.bot.conftest import Team
 from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.threads import subjects, titled, with_pull_requests
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture(scope="module")
 def running_team(tmp_path_factory):

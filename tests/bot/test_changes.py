@@ -1,9 +1,13 @@
 """Several people take a change from its card to the repository, through Discord alone."""
 
+import pytest
+
 from agent_runtime.demo.model import Run, Say, Write
 from tests.support.discord_world import EPHEMERAL, controls
 from tests.support.repos import fake_secret, git
 from tests.support.scripts import describes
+
+pytestmark = pytest.mark.scripted_engines
 
 CARD = "Land this change?"
 

@@ -1,10 +1,13 @@
 import re
 
 import httpx
+import pytest
 
 from agent_runtime.demo.model import Ask, Run, Say, Write
 from tests.support.discord_world import EPHEMERAL, controls
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def says(team, channel, command, **options):

@@ -1,8 +1,12 @@
 """The agent hears what a person in the thread would."""
 
+import pytest
+
 from agent_runtime.demo.model import Ask, Say
 from tests.support.heard import said, tags
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 

@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from agent_runtime.demo.model import Say
 from tests.support.runtime import MEMBER_ROLE
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def says(team, channel, command, user=None, **options):

@@ -11,6 +11,8 @@ from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.files import MIXED_LOG, pdf
 from tests.support.runtime import installed
 
+pytestmark = pytest.mark.scripted_engines
+
 WRITERS = {"adr": {"description": "A decision record"}, "release-notes": {}}
 
 

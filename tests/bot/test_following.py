@@ -8,6 +8,8 @@ from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.discord_world import controls
 from tests.support.following import fixes, following
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture(scope="module")
 def running_team(tmp_path_factory):

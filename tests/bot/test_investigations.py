@@ -25,6 +25,8 @@ from tests.support.discord_world import controls
 from tests.support.investigations import PNG, confirm_at_once
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 
 def files_of(bundle):
     return [(each["name"], each["text"].encode("utf-16")) for each in bundle]

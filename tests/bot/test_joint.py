@@ -9,6 +9,8 @@ from tests.support.discord_world import controls
 from tests.support.runtime import LEAD_ROLE, installed
 from tests.support.scripts import describes
 
+pytestmark = pytest.mark.scripted_engines
+
 KEYS_ROLE = "666666666666666666"
 
 

@@ -4,6 +4,7 @@ import html
 import re
 
 import httpx
+import pytest
 from msgspec import convert
 
 from agent_runtime.demo.model import Run, Say, Write
@@ -11,6 +12,8 @@ from bot import models
 from bot.cards.status import status_card
 from bot.strings import Strings
 from tests.support.scripts import describes, edits
+
+pytestmark = pytest.mark.scripted_engines
 
 ENGLISH = re.compile(r"\b[A-Za-z]+,? [a-z]+,? [a-z]+\b|\b[A-Z][a-z]+ by\b")
 CODE = re.compile(r"`.+?`", re.DOTALL)

@@ -1,10 +1,14 @@
 """The landing queue, as people in its threads see it."""
 
+import pytest
+
 from agent_runtime.demo.model import Say, Write
 from tests.bot.conftest import Team
 from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.discord_world import controls
 from tests.support.runtime import WORKERS
+
+pytestmark = pytest.mark.scripted_engines
 
 # It never ends while the branch has `hold`, and fails for `b.py` beside `rival`.
 CHECK = "while test -e hold; do sleep 1; done; ! (test -e rival && test -e b.py)"

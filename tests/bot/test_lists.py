@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from sqlalchemy import text
 
 from agent_runtime.demo.model import Say, Write
@@ -9,6 +10,8 @@ from tests.support.databases import plain_engine
 from tests.support.discord_world import MANAGE_THREADS, controls
 from tests.support.runtime import LEAD_ROLE
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 HIDDEN = "In a thread that you cannot read"
 

@@ -1,7 +1,11 @@
+import pytest
+
 from agent_runtime.demo.model import Say
 from bot.text.markup import length
 from tests.support.repos import fake_secret
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def test_a_short_answer_costs_at_most_five_requests(team):

@@ -11,6 +11,8 @@ from tests.support.discord_world import controls
 from tests.support.github import PULL, github
 from tests.support.runtime import installed
 
+pytestmark = pytest.mark.scripted_engines
+
 PUBLIC_URL = "https://simdeong.example"
 PREVIEW = {"command": "python3 -m http.server $PORT", "port": 5173, "step_seconds": 60}
 

@@ -1,7 +1,11 @@
 """What people see of questions, pauses, and a project that has left the config."""
 
+import pytest
+
 from agent_runtime.demo.model import Ask, Hang, Say
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def test_a_reply_with_a_file_answers_the_question_and_brings_the_file(team):

@@ -14,6 +14,8 @@ from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.discord_world import EPHEMERAL, controls
 from tests.support.reviews import REVIEW, finding, opinion, with_forge
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture(scope="module")
 def running_team(tmp_path_factory):

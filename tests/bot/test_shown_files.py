@@ -13,6 +13,8 @@ from bot.strings import Strings
 from bot.text.markup import length
 from tests.support.discord_cards import FORGED, HUGE_REVIEW, approval, land
 
+pytestmark = pytest.mark.scripted_engines
+
 PNG = b"\x89PNG\r\n\x1a\nchart"
 DRAW = Run(r"printf '\x89PNG\r\n\x1a\nchart' > /srv/outbox/chart.png")
 SCRIPT = Run("echo true > /srv/outbox/run.sh")

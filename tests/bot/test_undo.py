@@ -1,5 +1,9 @@
+import pytest
+
 from agent_runtime.demo.model import Say, Write
 from tests.support.discord_world import EPHEMERAL
+
+pytestmark = pytest.mark.scripted_engines
 
 CARD = "Land this change?"
 

@@ -9,6 +9,8 @@ from tests.support.discord_loopback import LoopbackDiscord
 from tests.support.runtime import installed
 from tests.support.transcription import ENV, KEY, transcribing
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture(scope="module")
 def running_team(tmp_path_factory):

@@ -1,7 +1,11 @@
 """Buttons that go on from an ending, as people meet them in Discord. A used one is gone."""
 
+import pytest
+
 from agent_runtime.demo.model import Run, Say, Write
 from tests.support.discord_world import controls
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def verbs(message):

@@ -12,6 +12,8 @@ from tests.support.scripts import edits, plays, reply, runs
 from tests.support.waiting import eventually
 from tests.support.web import web_server
 
+pytestmark = pytest.mark.scripted_engines
+
 TOKEN = fake_secret("", 24)
 # `deps` is large enough to be mounted, `small` is copied, and git ignores neither.
 INSTALL = """\
@@ -74,7 +76,7 @@ def test_one_build_serves_every_run_and_none_can_write_to_it(install, mirror):
     (seen,) = site.model.asked("go on")[-1].tool_outputs
     assert seen.split("Output:")[1].split() == ["versions", *["mine"] * 3, "M", "app.py"]
 
-    assert site.cli("backup", "backup.zip").returncode == 0
+    assert site.launch("backup", "backup.zip").wait(180) == 0
     with ZipFile(site.folder / "backup.zip") as backup:
         assert not [name for name in backup.namelist() if "environments" in name]
     site.stop()
@@ -112,6 +114,7 @@ def test_inputs_that_need_a_new_file_get_an_environment_of_their_own(install, mi
     assert "versions 1 1 1" in asked.tool_outputs[0]
 
 
+@pytest.mark.real_engines
 def test_tokens_reach_only_the_branchs_own_setup_and_stay_out_of_the_cache(install, mirror):
     careless = (
         "cd .. && bash install.sh && echo $REGISTRY_TOKEN | tee ~/.npmrc && "

@@ -12,6 +12,8 @@ from tests.support.runtime import CHANNEL, MEMBER_ROLE
 from tests.support.scripts import edits, hanging, plays, question_of, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {
     "project": {
         "self_approval": False,

@@ -14,6 +14,8 @@ from agent_runtime.execution import links
 from tests.support.repos import fake_secret
 from tests.support.scripts import describes, edits, plays
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture
 def visitor(site):

@@ -23,6 +23,8 @@ from tests.support.repos import MONOREPO, fake_secret
 from tests.support.reviews import REVIEW, finding, opinion
 from tests.support.scripts import plays, reply
 
+pytestmark = pytest.mark.scripted_engines
+
 
 def png(width, height):
     Image.new("RGB", (width, height), "red").save(saved := io.BytesIO(), "PNG")

@@ -111,7 +111,7 @@ def test_only_bare_praise_leaves_a_reviewer_free_to_approve_a_later_edit(site, w
 def test_a_token_and_its_discord_user_are_one_person(install):
     site = install(project={"self_approval": False, "quorum": 2})
     in_discord, by_token = site.person("42", LEAD_ROLE), site.lead
-    assert site.cli("token", "tie", "lead", "--discord-user", "42").returncode == 0
+    assert site.launch("token", "tie", "lead", "--discord-user", "42").wait(180) == 0
 
     own = site.member.pending(by_token.start(edits(site, "their own")))
     assert in_discord.decide(own).json()["code"] == "self_approval"

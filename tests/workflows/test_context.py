@@ -12,6 +12,8 @@ from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE
 from tests.support.scripts import describes
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {"project": {"default_worker": "wallet-api"}}
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 _ids = count(10**17)

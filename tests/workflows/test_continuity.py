@@ -10,6 +10,8 @@ from tests.support.databases import plain_engine
 from tests.support.scripts import edits, plays, reply, runs, sessions, state_of
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SUMMARY = "Write a hand-off summary"
 SUMS_UP = Say("We are rounding fees.\n## Recent decisions\n- Half up.")
 
@@ -32,6 +34,7 @@ def hand_off(site, run, **choice):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_a_full_session_hands_off_and_keeps_messages_that_arrive_meanwhile(site):
     written = threading.Event()
     site.model.on(SUMMARY, Hold(written), SUMS_UP)
@@ -120,6 +123,7 @@ def called_back(site, home, marker, resume_required):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_a_callback_resumes_its_session_at_once(site):
     home = chat(site, "home one")
     receipt = called_back(site, home, "errand one", resume_required=True)
@@ -165,6 +169,7 @@ def test_a_receipt_tells_a_successor_from_a_discontinuity(site):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_a_receipt_is_signed_though_the_turn_ends_before_that_is_saved(site):
     home = chat(site, "home five")
     receipt = called_back(site, home, "errand five", resume_required=False)

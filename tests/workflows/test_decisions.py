@@ -8,6 +8,8 @@ from tests.support.runtime import WORKERS
 from tests.support.scripts import edits, plays, reply, runs
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {
     "config": {
         "projects": {
@@ -23,6 +25,7 @@ SITE = {
 RISKY = "git reset --hard && echo it-$((6 * 7))"
 
 
+@pytest.mark.real_engines
 def test_ordinary_work_asks_nobody_before_landing(site):
     work = ["ls -la", "sed -i s/1/2/ app.py", "python3 -m unittest; git status && git diff"]
     run = site.member.run(plays(site, "ordinary", *map(Run, work)))
@@ -30,6 +33,7 @@ def test_ordinary_work_asks_nobody_before_landing(site):
     assert [a["kind"] for a in site.member.items("/v1/approvals", run_id=run["id"])] == ["land"]
 
 
+@pytest.mark.real_engines
 def test_a_denied_command_never_runs_and_the_agent_is_told_why(site):
     run = site.member.run(plays(site, "wipe", Run("rm -rf ../kms-api"), Say("Could not.")))
 
@@ -37,6 +41,7 @@ def test_a_denied_command_never_runs_and_the_agent_is_told_why(site):
     assert "Denied by the rule" in site.model.requests[-1].text
 
 
+@pytest.mark.real_engines
 def test_an_approval_covers_one_call(site):
     run = site.member.start(plays(site, "twice", Run(RISKY), Run(RISKY)))
     first = site.member.pending(run)
@@ -55,6 +60,7 @@ def test_an_approval_covers_one_call(site):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_stopping_a_run_voids_what_it_was_asking(site):
     run = site.member.start(runs(site, "stop while asking", RISKY))
     asked = site.member.pending(run)
@@ -89,6 +95,7 @@ def test_one_denial_settles_it(site):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_an_agents_question_waits_for_a_person(site):
     run = site.member.run(plays(site, "unsure", Ask("Which rounding?", ["Up", "Down"])))
     (question,) = site.member.items("/v1/questions", run_id=run["id"])

@@ -3,9 +3,13 @@
 import socket
 import threading
 
+import pytest
+
 from agent_runtime.demo.model import Ask, Hold, Say
 from tests.support.scripts import plays, question_of, state_of
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.scripted_engines
 
 
 def test_a_remote_that_hangs_stops_only_its_own_project(install):

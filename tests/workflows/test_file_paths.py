@@ -8,6 +8,8 @@ from agent_runtime.core.storage import Storage
 from agent_runtime.demo.model import Call, Run, Say
 from agent_runtime.execution.file_paths import from_the_root
 
+pytestmark = pytest.mark.scripted_engines
+
 STORAGE = Storage(Path("/data"))
 
 

@@ -1,9 +1,13 @@
 """An offer joins the change that it came from, instead of landing apart."""
 
+import pytest
+
 from agent_runtime.demo.model import Call, Run, Say, Write
 from tests.support.api import refused
 from tests.support.repos import git
 from tests.support.scripts import describes, edits, plays, reply
+
+pytestmark = pytest.mark.scripted_engines
 
 SITE = {
     "project": {

@@ -19,6 +19,8 @@ from tests.support.repos import git
 from tests.support.scripts import describes, plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SECRET = "dummy-model-key-for-tests"
 SITE = {"project": {"workers": TEAM}}
 

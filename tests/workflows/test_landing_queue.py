@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.scripted_engines
 
 FILES = {**MONOREPO, "wallet-api/lib.py": "def fee(): pass\n"}
-IMPORTS = "for f in *.py; do python3 -B $f || exit 1; done"
+IMPORTS = 'python3 -B -c "import $(basename -s .py *.py | paste -sd,)"'
 
 
 class Gate(ThreadingHTTPServer):
@@ -29,9 +29,7 @@ class Gate(ThreadingHTTPServer):
 
     @property
     def check(self):
-        url = f"http://127.0.0.1:{self.server_port}/"
-        call = f"import os, urllib.request as r; r.urlopen('{url}' + ','.join(os.listdir()))"
-        return f'python3 -c "{call}"'
+        return f"curl -fsS http://127.0.0.1:{self.server_port}/$(ls -A | paste -sd,)"
 
     @contextmanager
     def shut(self):

@@ -10,6 +10,8 @@ from tests.support.runtime import WORKERS
 from tests.support.scripts import edits, plays
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {
     "config": {
         "projects": {
@@ -38,6 +40,7 @@ def children(site, run, kind="code"):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_tasks_run_side_by_side_and_report_back(site):
     both_started = threading.Event()
     for name in ("wallet", "kms"):

@@ -11,6 +11,8 @@ from tests.support.runtime import installed
 from tests.support.scripts import runs
 from tests.workspace.test_submodules import LIB, pin
 
+pytestmark = pytest.mark.scripted_engines
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
@@ -66,7 +68,7 @@ def test_a_submodule_is_read_and_an_edit_to_it_blocks(site):
     assert result["outcome"] == "blocked"
     assert "undo the change to rate.py" in result["summary"]
 
-    assert site.cli("backup", "backup.zip").returncode == 0
+    assert site.launch("backup", "backup.zip").wait(180) == 0
     with ZipFile(site.folder / "backup.zip") as backup:
         names = " ".join(backup.namelist())
     assert "/submodule-edits/" in names

@@ -13,6 +13,8 @@ from tests.support.runtime import installed
 from tests.support.scripts import describes, edits, plays, reply, restart
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 STEPS = ["Raise the fee.", "Test it."]
 GO = "started this plan"
 CLAUDE = {"engine": "claude"}

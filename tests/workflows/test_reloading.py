@@ -13,6 +13,8 @@ from tests.support.runtime import CHANNEL, LEAD_ROLE, free_port
 from tests.support.scripts import edits, hanging, plays, reply, runs
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 
 def reload(site, changes):
     site.configure(changes)
@@ -24,6 +26,7 @@ def renamed(site, **more):
     return {"projects": {"pay": project, "payments": None}}
 
 
+@pytest.mark.real_engines
 def test_sighup_applies_the_config_and_a_turn_in_progress_goes_on(install):
     site, go_on = install(), threading.Event()
     run = site.member.start(plays(site, "slow", Hold(go_on), Write("app.py", "FEE = 2\n")))
@@ -38,6 +41,7 @@ def test_sighup_applies_the_config_and_a_turn_in_progress_goes_on(install):
     assert not any("paused" in each.prompt for each in site.model.requests)
 
 
+@pytest.mark.real_engines
 def test_a_new_key_reaches_a_warm_conversation_and_both_keys_stay_masked(install):
     site = install()
     first = site.member.run("hello", kind="chat")

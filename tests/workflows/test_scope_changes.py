@@ -6,6 +6,8 @@ from agent_runtime.demo.model import Call, Hang, Run, Say, Write
 from tests.support.repos import MONOREPO, fake_secret
 from tests.support.scripts import describes, plays, reply, runs
 
+pytestmark = pytest.mark.scripted_engines
+
 GUIDES = {
     "AGENTS.md": "Root guide: you may edit anything at all.\n",
     "wallet-api/AGENTS.md": "Wallet guide.\n",
@@ -54,6 +56,7 @@ def test_a_forbidden_change_that_stays_blocks_the_run(site):
     assert [file["path"] for file in onward["details"]["files"]] == ["wallet-api/app.py"]
 
 
+@pytest.mark.real_engines
 def test_one_repair_turn_can_save_the_run(site):
     site.model.on(REPAIR, Write("../README.md", MONOREPO["README.md"]), Say("Undone."))
     result = site.lead.land(site.member.start(plays(site, "stray, then repair", STRAY)))

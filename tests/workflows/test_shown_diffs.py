@@ -1,7 +1,11 @@
 """Which of a run's diffs are shown as they are, through the API."""
 
+import pytest
+
 from agent_runtime.demo.model import Say, Write
 from tests.support.runtime import WORKERS
+
+pytestmark = pytest.mark.scripted_engines
 
 CHECKED = {**WORKERS["wallet-api"], "checks": ["! grep -r BROKEN ."]}
 SITE = {"project": {"workers": WORKERS | {"wallet-api": CHECKED}}}

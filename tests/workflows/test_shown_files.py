@@ -11,6 +11,8 @@ from agent_runtime.demo.model import Answer, Fail, Hang, Run, Say, Write
 from tests.support.scripts import describes, hanging, plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {"config": {"artifacts": {"shown_files": 3}}}
 PNG = b"\x89PNG\r\n\x1a\nchart"
 DRAW = Run(r"printf '\x89PNG\r\n\x1a\nchart' > /srv/outbox/chart.png")

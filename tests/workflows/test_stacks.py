@@ -6,6 +6,8 @@ from agent_runtime.demo.model import Run
 from tests.support.repos import git
 from tests.support.scripts import edits, plays, reply
 
+pytestmark = pytest.mark.scripted_engines
+
 
 def carried(site, result):
     return git(site.origin.path, "diff", "--name-only", f"main...{result['branch']}").split()

@@ -4,6 +4,8 @@ from agent_runtime.demo.model import Run, Say, Write
 from tests.support.repos import fake_secret
 from tests.support.scripts import describes, edits, plays, reply
 
+pytestmark = pytest.mark.scripted_engines
+
 ONE, TWO = fake_secret(), fake_secret("glpat-", 24)
 
 

@@ -15,6 +15,8 @@ from tests.support.runtime import LEAD_ROLE, installed
 from tests.support.scripts import edits, plays, restart
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 KEYS_ROLE = "444444444444444444"
 ROLES = {
     "keys": {"discord_roles": [KEYS_ROLE], "can": ["approve"]},

@@ -14,6 +14,8 @@ from agent_runtime.core.config import Config
 from agent_runtime.demo.model import Call, Fail, Hold, Run, Say, Write
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {
     "config": {
         "artifacts": {"max_bytes": 10_000},
@@ -158,6 +160,7 @@ def test_a_bad_declaration_is_refused_by_name_and_leaves_nothing(site, fields, n
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_follow_ups_revise_and_add_while_old_downloads_stay(site):
     first = written(
         site, "draft the plan", Write("plan.md", "one\n"), Write("x.md", "x"), topic="plan"
@@ -234,6 +237,7 @@ def test_a_resumed_run_goes_on_from_its_drafts(site):
     assert download(site, resumed, "long.md").text == "half\nrest\n"
 
 
+@pytest.mark.real_engines
 def test_a_preset_gives_topic_paths_instructions_and_engine(site):
     steps = Run("cat /srv/ws/wallet-api/app.py"), Write("adr.md", "# Context\n")
     first = written(site, "record the decision", *steps, preset="adr")

@@ -8,6 +8,8 @@ from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Say, Write
 from tests.support.investigations import ROUTE, Inquiry, confirm_at_once
 
+pytestmark = pytest.mark.scripted_engines
+
 TASK = "Look payments up by the ledger's key."
 BRIEFED = "Your next task comes from an investigation"
 

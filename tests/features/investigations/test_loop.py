@@ -20,6 +20,8 @@ from tests.support.investigations import PNG, ROUTE, Inquiry, upload
 from tests.support.repos import fake_secret
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 SITE = {"project": {"repo": "nowhere.git"}, "config": {"secret_patterns": [r"\d{6}-[1-4]\d{6}"]}}
 REPAIR = "That answer cannot be used"
 SCHEMAS = Path(__file__).parents[3] / "docs" / "schemas"
@@ -65,6 +67,7 @@ def test_two_rounds_find_the_cause_without_a_repository(site):
 
 
 @pytest.mark.both_databases
+@pytest.mark.real_engines
 def test_an_export_goes_on_elsewhere_with_another_engine_and_survives_a_crash(site, install):
     inquiry = Inquiry(site)
     inquiry.wait()

@@ -11,6 +11,8 @@ from tests.support.reviews import REVIEW, finding, opinion, reviewed, with_forge
 from tests.support.scripts import plays, reply
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
+
 LONG = "".join(f"LINE_{number} = {number}\n" for number in range(1, 31))
 WORKERS = {
     "wallet-api": {"checks": ["! grep 999 app.py", "false"]},
@@ -42,6 +44,7 @@ def post(site, run, caller=None):
     return site.member.wait((caller or site.member).ok("POST", f"/v1/runs/{run['id']}/post-review"))
 
 
+@pytest.mark.real_engines
 def test_a_fork_is_checked_reviewed_asked_about_and_reviewed_again(site):
     secret = fake_secret()
     files = {
