@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # One more than the cores, since tests also wait.
 JOBS ?= $(shell echo $$(($$(nproc) + 1)))
-# Claude Code, MCP, Notion and web previews. For one alone: make extras EXTRAS=claude
-EXTRAS = browser,claude,mcp,notion
+# Claude Code, MCP, Notion, web previews and machines. For one alone: make extras EXTRAS=claude
+EXTRAS = browser,claude,mcp,notion,temporal
 BIN := $(VENV)/bin
 VSCODE := editors/vscode
 PYTEST = $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder

@@ -1321,6 +1321,7 @@ class Run(Struct, kw_only=True):
     not_before: datetime | None = None
     result: Result | None = None
     finished_at: datetime | None = None
+    machine: str | None = None
     prompt_sentence: Sentence | None = None
     progress_sentences: list[Sentence] = field(default_factory=list)
     shown_files: list[ShownFile] = field(default_factory=list)

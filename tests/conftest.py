@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import tempfile
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from agent_runtime.core import migrate
 from agent_runtime.core.database import Database
 from tests.support import databases, launcher
-from tests.support.runtime import installed, merged
+from tests.support.runtime import Installation, installed, merged
+from tests.support.temporal import Temporal
 
 NO_MARIADB = f"needs MariaDB: use `.ci/mariadb make test`, or set {databases.VARIABLE}"
 NEEDS_MARIADB = pytest.mark.skipif(not databases.SERVER, reason=NO_MARIADB)
@@ -72,6 +74,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--real-engines", action="store_true", help="use them in place of the scripted one"
     )
+    parser.addoption(
+        "--on-a-machine", action="store_true", help="give all agents and checks to a remote machine"
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -110,6 +115,9 @@ def pytest_configure(config):
     forking = ExitStack()
     forking.enter_context(launcher.forking())
     config.add_cleanup(forking.close)
+    if config.option.on_a_machine:
+        folder = forking.enter_context(tempfile.TemporaryDirectory())
+        Installation.temporal = forking.enter_context(Temporal(folder)).address
     # A shell starts a background job with SIGINT ignored, and tests of Ctrl-C would inherit that.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -16,6 +16,8 @@ from agent_runtime.core.errors import ConfigError, Invalid
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import Service, running
 from agent_runtime.features.catalog import FEATURES
+from agent_runtime.machines.remote import MOST_MESSAGE_BYTES
+from agent_runtime.machines.temporal import require_extra
 
 log = structlog.get_logger()
 
@@ -29,13 +31,20 @@ class _Server(uvicorn.Server):
 async def serve(runtime: Runtime) -> None:
     """Reloads on SIGHUP. Returns after SIGTERM or SIGINT, once runs have finished or are paused."""
     app = create_app(runtime)
+    if runtime.config.machines:
+        require_extra()
+        from agent_runtime.api import machine_link
+
+        app.include_router(machine_link.router)
     settings = uvicorn.Config(
         app,
         log_config=None,
         log_level="warning",
         access_log=False,
         lifespan="off",
-        ws="none",
+        ws="websockets-sansio" if runtime.config.machines else "none",
+        ws_max_size=MOST_MESSAGE_BYTES,
+        ws_ping_interval=None,
         server_header=False,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=5,

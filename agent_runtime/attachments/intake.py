@@ -101,8 +101,8 @@ def notes(warnings: Iterable[FileWarning]) -> list[str]:
 
 def copy_to_inbox(
     storage: Storage, files: Sequence[Attachment], inbox: Path, shown_as: str, request: str = ""
-) -> tuple[str, tuple[Path, ...]]:
-    """Copies the files into a conversation's inbox. Returns text for the prompt, and the images."""
+) -> tuple[str, tuple[str, ...]]:
+    """Copies the files into a conversation's inbox. Returns the prompt's text and images."""
     lines, images, inline = [], [], _for_the_prompt(files)
     for file in files:
         content = storage.blob(file.sha256).read_bytes()
@@ -116,7 +116,7 @@ def copy_to_inbox(
         lines.append(f"Attached: {shown_as}/{file.id}/{file.name} ({file.size} bytes{form})")
         lines += notes(file.warnings)
         if file.kind == "image":
-            images.append(path)
+            images.append(file.sha256)
         elif file.id in inline:
             lines.append(f"<{file.id}>\n{content.decode()}\n</{file.id}>")
     return "\n".join(lines), tuple(images)

@@ -16,6 +16,7 @@ from agent_runtime.cli import (
     gate,
     guard,
     init,
+    machine,
     reload,
     search,
     serve,
@@ -30,7 +31,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (serve, reload, demo, init, doctor, chat, search, backup, apparmor):
+for commands in (serve, machine, reload, demo, init, doctor, chat, search, backup, apparmor):
     app.add_typer(commands.app)
 app.add_typer(tokens.app, name="token")
 app.add_typer(guard.app, name="guard")

@@ -24,6 +24,9 @@ def create(
     bot: Annotated[
         bool, typer.Option("--bot", help="For a Discord bot on another machine.")
     ] = False,
+    machine: Annotated[
+        bool, typer.Option("--machine", help="For `simdeong machine`, which it gives its name.")
+    ] = False,
     discord_user: Annotated[
         str | None, typer.Option(metavar="ID", help="Tie it to a Discord user: see `token tie`.")
     ] = None,
@@ -44,6 +47,7 @@ def create(
             role or (),
             expires_at=expires_at,
             bot=bot,
+            machine=machine,
             discord_user=discord_user,
         ),
     )
@@ -66,7 +70,7 @@ def list_tokens(config: ConfigPath = None) -> None:
             state = "revoked"
         elif ends := token.expires_at:
             state = "expired" if ends <= datetime.now(UTC) else f"until {ends:%Y-%m-%d %H:%M} UTC"
-        roles = "(bot)" if token.bot else ",".join(token.roles)
+        roles = "(bot)" if token.bot else "(machine)" if token.machine else ",".join(token.roles)
         tied = [f"discord:{token.discord_user}"] if token.discord_user else []
         print(token.id, token.name, roles, state, *tied, sep="\t")
 

@@ -49,6 +49,7 @@ conversations = table(
     Column("active_at", Instant, nullable=False),
     Column("parts", Json),
     Column("part_of", Id),
+    Column("machine", Word),
     Index("conversations_by_parent", "parent_id", "project"),
     Index("conversations_by_worker", "worker", "project"),
     Index("conversations_by_project", "project"),
@@ -136,6 +137,8 @@ class Conversation(Record):
     choice: Choice = Choice()
     pins: tuple[Pin, ...] = ()
     files: Files | None = Field(None, exclude=True)
+    machine: str | None = Field(None, exclude=True)
+    """The one that has its checkout and its session. None until it works in a pool."""
     created_by: Person
     created_at: datetime
     active_at: datetime

@@ -1,11 +1,16 @@
 """Where the runtime keeps files. Nothing else builds a path under the data directory."""
 
+import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from agent_runtime.core.errors import Conflict
 
 
 class Storage:
@@ -49,6 +54,19 @@ class Storage:
         if not self.blob(sha256).exists():
             write_atomically(self.blob(sha256), content)
         return sha256
+
+
+@contextmanager
+def locked(storage: Storage, by: str = "A runtime") -> Iterator[None]:
+    """Locks the data directory against a second process. The kernel frees the lock on a crash."""
+    storage.create()
+    with storage.lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            folder = storage.root.parent
+            raise Conflict(f"{by} is already running on {folder}. Stop it first.") from None
+        yield
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:

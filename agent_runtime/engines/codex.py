@@ -17,7 +17,7 @@ from agent_runtime.core.view import Mount, View
 from agent_runtime.engines import codex_settings, codex_toolless, container
 from agent_runtime.engines.channel import Json
 from agent_runtime.engines.codex_home import CodexHome
-from agent_runtime.engines.codex_login import CodexLogin
+from agent_runtime.engines.codex_login import Login
 from agent_runtime.engines.codex_rpc import ARGUMENTS, AppServer, Rejected
 from agent_runtime.engines.codex_turn import CodexTurn, developer_message
 from agent_runtime.engines.images import encode_image
@@ -41,7 +41,7 @@ class Codex:
         settings: EngineConfig,
         sandbox: Sandbox,
         launch: Launch,
-        login: CodexLogin | None,
+        login: Login | None,
     ) -> None:
         self.model: str | None = None
         self._server = AppServer(process, self._receive)
@@ -66,7 +66,7 @@ class Codex:
         sandbox: Sandbox,
         launch: Launch,
         environment: Mapping[str, str],
-        login: CodexLogin | None,
+        login: Login | None,
     ) -> Self:
         own = (
             Mount(bundled_package_dir(), _PROGRAM),

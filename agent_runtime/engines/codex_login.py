@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import json
 from pathlib import Path
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from codex_cli_bin import bundled_codex_path
@@ -22,6 +23,12 @@ from agent_runtime.engines.protocol import EngineError
 from agent_runtime.engines.sandbox import Sandbox
 
 _renewing: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+class Login(Protocol):
+    def tokens(self) -> Json: ...
+
+    async def renewed(self, stale: Json) -> Json: ...
 
 
 class CodexLogin:

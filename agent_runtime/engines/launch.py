@@ -11,18 +11,21 @@ from agent_runtime.engines import claude_settings, host_certificates
 from agent_runtime.engines.claude import Claude
 from agent_runtime.engines.claude_settings import TOKEN_VARIABLE, Credential
 from agent_runtime.engines.codex import Codex
-from agent_runtime.engines.codex_login import CodexLogin
+from agent_runtime.engines.codex_login import CodexLogin, Login
 from agent_runtime.engines.codex_settings import KEY_VARIABLE
 from agent_runtime.engines.outbound import Outbound
 from agent_runtime.engines.protocol import Engine, EngineError, Launch
 from agent_runtime.engines.sandbox import Sandbox
 
 
-async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
+async def start_engine(
+    config: Config, sandbox: Sandbox, launch: Launch, login: Login | None = None
+) -> Engine:
     """Returns a ready engine with no thread yet. See `Engine.adopt` for keeping a spare."""
-    check_login(config, launch.choice.engine)
+    check_login(config, launch.choice.engine, login)
+    start = partial(_start, config, sandbox, login=codex_login(config, login))
     if not launch.choice.mcp:
-        return await _start(config, sandbox, launch)
+        return await start(launch)
     try:  # The library takes a second to import, which the event loop should not wait for.
         await asyncio.to_thread(importlib.import_module, "mcp")
     except ImportError:
@@ -31,17 +34,17 @@ async def start_engine(config: Config, sandbox: Sandbox, launch: Launch) -> Engi
     from agent_runtime.engines.mcp_tools import WithMcp
 
     servers = [McpConnection(name, config, sandbox, launch.view) for name in launch.choice.mcp]
-    return await WithMcp.start(servers, launch, partial(_start, config, sandbox))
+    return await WithMcp.start(servers, launch, start)
 
 
-def check_login(config: Config, name: EngineName) -> None:
+def check_login(config: Config, name: EngineName, login: Login | None = None) -> None:
     """Raises, with the remedy, if the engine is not installed or has no key or login."""
     if name == "claude":
         claude_settings.binary()
         _claude_credential(config)
     elif variable := config.engine(name).api_key_env:
         config.secret(variable)
-    elif login := _codex_login(config):
+    elif login := codex_login(config, login):
         login.tokens()
 
 
@@ -64,7 +67,7 @@ def login_command(
     return [str(claude_settings.binary()), "setup-token"], environment
 
 
-async def _start(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
+async def _start(config: Config, sandbox: Sandbox, launch: Launch, login: Login | None) -> Engine:
     settings, environment = config.engine(launch.choice.engine), _proxies(config)
     try:
         launch.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -73,18 +76,19 @@ async def _start(config: Config, sandbox: Sandbox, launch: Launch) -> Engine:
             return await Claude(settings, sandbox, launch, environment, credential).start()
         if settings.api_key_env:
             environment[KEY_VARIABLE] = config.secret(settings.api_key_env)
-        return await Codex.start(settings, sandbox, launch, environment, _codex_login(config))
+        return await Codex.start(settings, sandbox, launch, environment, login)
     except OSError as error:
         raise EngineError(
             say("engine_error.folder_not_writable", cause=str(error.strerror))
         ) from error
 
 
-def _codex_login(config: Config) -> CodexLogin | None:
+def codex_login(config: Config, given: Login | None = None) -> Login | None:
+    """None if Codex needs no login."""
     settings = config.engine("codex")
     if settings.api_key_env or settings.base_url:
         return None
-    return CodexLogin(config.data_dir / "engines" / "codex", _proxies(config))
+    return given or CodexLogin(config.data_dir / "engines" / "codex", _proxies(config))
 
 
 def _claude_credential(config: Config) -> Credential:

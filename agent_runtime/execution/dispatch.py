@@ -19,11 +19,12 @@ from agent_runtime.core.errors import SimdeongError, Unavailable
 from agent_runtime.core.sentences import say
 from agent_runtime.core.signals import notify
 from agent_runtime.engines.protocol import EngineCrashed
-from agent_runtime.execution import continuing, outbox, run_checkout
+from agent_runtime.execution import continuing, outbox, placing, run_checkout
 from agent_runtime.execution.endings import AwaitApproval, Ending, Finish, Pause
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job, disk_failure
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.machines.protocol import MachineLost
 from agent_runtime.runs import claiming, lifecycle, questions
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Run
@@ -115,7 +116,14 @@ class Dispatcher:
         if runtime.stopping:
             return []
         slotless = runtime.slotless_steps
-        claimed = claiming.claim(conn, runtime.config, self._slots, slotless=slotless, skip=skip)
+        claimed = claiming.claim(
+            conn,
+            runtime.config,
+            self._slots,
+            runtime.machines.capacity,
+            slotless=slotless,
+            skip=skip,
+        )
         return [(run, conversations.get(conn, run.conversation_id)) for run in claimed]
 
     async def _run_job(self, job: Job) -> None:
@@ -127,7 +135,7 @@ class Dispatcher:
             if isinstance(ending, AwaitApproval):
                 others = (each.conversation_id for each in job.memo.parts)
                 await asyncio.gather(
-                    *map(job.runtime.engines.evict, {job.conversation.id, *others})
+                    *map(job.runtime.machines.evict, {job.conversation.id, *others})
                 )
             try:
                 await self._commit(job, _masked(job.runtime, ending))
@@ -183,6 +191,8 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
         if job.aborted is None:
             raise
         return job.aborted
+    except MachineLost as lost:
+        return job.aborted or placing.after_loss(job, lost)
     except EngineCrashed as error:
         return job.aborted or Finish("crashed", error.message, error.code)
     except SimdeongError as error:
@@ -199,7 +209,7 @@ async def execute(job: Job, steps: Mapping[str, Step]) -> Ending:
 
 
 async def _work(job: Job, step: Step) -> Ending:
-    await job.runtime.engines.warm_ups.released(job.conversation.id)
+    await job.runtime.warm_ups.released(job.conversation.id)
     await continuing.take_up(job)
     return await step.execute(job)
 

@@ -19,11 +19,12 @@ from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.core.random_words import start_of
 from agent_runtime.core.schema import new_id
 from agent_runtime.core.sentences import Sentence, edited, say, sentence_of
-from agent_runtime.engines.protocol import Engine, Spent
+from agent_runtime.engines.protocol import Spent
 from agent_runtime.execution import file_paths, request_text, transcript
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Ending, Finish, Pause
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.machines.lease import Lease, OpenAgent
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.policy.untrusted import restricted
 from agent_runtime.runs import offers
@@ -66,7 +67,11 @@ class Job:
         self.run, self.conversation = run, conversation
         self.tools = [tool for tool in tools if conversation.mode in tool.modes]
         self.report, self.diff, self.memo = run.report, run.diff, run.memo.model_copy()
-        self.engine: Engine | None = None
+        self.lease: Lease | None = None
+        """The conversation's machine, while the step has it."""
+        self.unsaved_turn = False
+        """Whether the conversation's agent has begun a turn of which only its machine knows."""
+        self.engine: OpenAgent | None = None
         """The conversation's engine while it is in a turn, so that people can steer it."""
         self.context_usage: tuple[str, float, int] | None = None
         """The session's id, the share of its context window in use, and that window's size."""
@@ -75,7 +80,7 @@ class Job:
         self.can_pause = runtime.rules_for(run).cancel_refusal is None
         """False while the step is better left to finish, such as during a push."""
         self.open_waits = 0
-        """How many questions and approvals the step is waiting for."""
+        """How many questions, approvals and machines the step is waiting for."""
 
         seconds = self.config.limits.run_seconds
         overdue = Finish("timed_out", say("ending.timed_out", seconds=seconds))

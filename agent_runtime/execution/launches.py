@@ -6,35 +6,34 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agent_runtime.attachments import intake
+from agent_runtime.artifacts.staging import STAGING
 from agent_runtime.core.config import AgentChoice
-from agent_runtime.core.view import Mount, View
-from agent_runtime.engines.protocol import Launch, ToolSpec
+from agent_runtime.engines.protocol import ToolSpec
 from agent_runtime.execution import outbox, untrusted
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.run_checkout import RunCheckout
+from agent_runtime.machines.protocol import AgentSpec, Sight
 
 
-def session_launch(
+def session_spec(
     job: Job,
+    workdir: RunCheckout,
     choice: AgentChoice,
     instructions: str,
-    conversation_id: str,
-    view: View,
     *,
-    with_outbox: bool = True,
-) -> Launch:
-    """Adds the job's tools, and the conversation's engine home, inbox and outbox."""
-    storage = job.runtime.storage
-    inbox = Mount(storage.folder(conversation_id, "inbox"), intake.INBOX)
-    home = storage.folder(conversation_id, choice.engine)
+    staging: bool = False,
+) -> AgentSpec:
+    """Adds the job's tools and the conversation's inbox, and its outbox or `staging` folder."""
     tools = job.offered_tools
     specs = tuple(ToolSpec(t.name, t.description, _schema_of(t.arguments)) for t in tools)
-    view = replace(view, mounts=(*view.mounts, inbox))
-    if with_outbox:
-        view = replace(view, mounts=(*view.mounts, outbox.mount(job.runtime, conversation_id)))
-        instructions += f"\n\n{outbox.instructions(job.runtime, view)}"
-    launch = Launch(choice, home, view, instructions, specs)
-    return untrusted.confined(launch) if job.untrusted else launch
+    sight = Sight(workdir.key, workdir.writable, conversation=workdir.key)
+    if staging:
+        sight = replace(sight, cwd=STAGING, folders=("staging", "inbox"))
+    else:
+        sight = replace(sight, folders=("inbox", "outbox"))
+        instructions += f"\n\n{outbox.instructions(job.runtime, workdir.opened.folders['outbox'])}"
+    spec = AgentSpec(choice, sight, instructions, specs, session=workdir.key)
+    return untrusted.confined(spec) if job.untrusted else spec
 
 
 @cache

@@ -11,7 +11,6 @@ import structlog
 from agent_runtime.artifacts import shown, staging
 from agent_runtime.conversations import notes
 from agent_runtime.conversations import store as conversations
-from agent_runtime.core.view import OUTBOX, Mount, View
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.runs import store as runs
@@ -30,14 +29,10 @@ _REFUSED = "People did not get these files from your outbox:\n{listed}"
 _REFUSALS_TOLD = 10
 
 
-def mount(runtime: Runtime, conversation_id: str) -> Mount:
-    return Mount(_folder(runtime, conversation_id), OUTBOX, writable=True)
-
-
-def instructions(runtime: Runtime, view: View) -> str:
+def instructions(runtime: Runtime, folder: str) -> str:
     rules = runtime.config.artifacts
     return _INSTRUCTIONS.format(
-        folder=runtime.sandbox.visible(view, OUTBOX),
+        folder=folder,
         count=rules.shown_files,
         size=rules.max_bytes,
         extensions=", ".join(rules.shown_extensions),

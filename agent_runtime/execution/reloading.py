@@ -11,7 +11,7 @@ from agent_runtime.engines.launch import check_login
 from agent_runtime.execution.renaming import Stranded
 from agent_runtime.policy.scopes import scope_for
 
-_FIXED_KEYS = ("data_dir", "listen", "database_url", "sandbox")
+_FIXED_KEYS = ("data_dir", "listen", "database_url", "sandbox", "machines")
 _FIXED_VARIABLES = ("SIMDEONG_DATABASE_URL", "DISCORD_TOKEN")
 # A step must not see one repository or branch as it starts, and another as it pushes.
 _FIXED_PROJECT_KEYS = ("repo", "branch")

@@ -35,7 +35,7 @@ async def carry_over(runtime: Runtime) -> None:
             if former.root.exists():
                 for run in await runtime.db.read(runs.find, project=old, held=True):
                     await snapshot_after_crash(runtime, former, run)
-                await runtime.checkouts.discard_all(former)
+                await runtime.host.checkouts.discard_all(former)
                 await relocation.move(former, runtime.repositories[new])
             await runtime.db.transact(projects.rename, old, new)
             log.info("project renamed", project=new, formerly=old)

@@ -14,7 +14,7 @@ from agent_runtime.core.random_words import start_of
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.requests import DiscordOrigin, RunRequest, require_kind
 from agent_runtime.execution.runtime import Runtime
-from agent_runtime.execution.spares import SpareKey
+from agent_runtime.machines.spares import SpareKey
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 
@@ -93,7 +93,7 @@ def conversation_for(
         title = title_of(runtime, request.topic or request.prompt or first_part or around)
         place = request.discord and place_of(runtime, request.discord, title)
         key = SpareKey(project, mode, worker)
-        fields = {"id": runtime.spares.id_for(key), "title": title, "place": place}
+        fields = {"id": runtime.host.spares.id_for(key), "title": title, "place": place}
         return conversations.create(conn, actor.person, **fields, **asdict(key))
     same_worker = worker == known.worker or known.worker is None
     if mode == "chat" and known.mode in ("lead", "chat", "code"):

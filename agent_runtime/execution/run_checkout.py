@@ -1,8 +1,7 @@
 """A conversation's checkout while a run has it: brought up to date, mounted and snapshotted."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import structlog
@@ -14,25 +13,24 @@ from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Cause
 from agent_runtime.conversations.store import Files
 from agent_runtime.core.causes import cause_of_output
+from agent_runtime.core.config.machines import LOCAL
 from agent_runtime.core.errors import Invalid, SimdeongError
 from agent_runtime.core.schema import new_id
 from agent_runtime.core.sentences import joined, say, together
-from agent_runtime.core.view import WORKSPACE, View
-from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.setup import SetupFailed
-from agent_runtime.environments.views import worker_view
-from agent_runtime.execution import ownership, starting, untrusted
-from agent_runtime.execution.environment import watcher
+from agent_runtime.execution import ownership, placing, starting, untrusted
+from agent_runtime.execution.environment import JobListener
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.named_branches import ReadOnlyBranch
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.starting import Start
+from agent_runtime.machines.lease import Lease
+from agent_runtime.machines.protocol import MachineLost, Opened
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import lifecycle, parts
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Part, Run
 from agent_runtime.workspace import guard, updates
-from agent_runtime.workspace.checkouts import Checkout
 from agent_runtime.workspace.guard import Judgement, Violation
 from agent_runtime.workspace.repository import MergeConflict, Repository
 
@@ -46,26 +44,48 @@ _MERGE_DROPPED = "The merge that was in your checkout did not land, and is gone 
 
 
 class RunCheckout:
-    def __init__(self, job: Job, scope: Scope, checkout: Checkout, files: Files) -> None:
-        self.job, self.scope, self.checkout = job, scope, checkout
+    opened: Opened
+
+    def __init__(
+        self, job: Job, lease: Lease, key: str, scope: Scope, files: Files, writable: bool
+    ) -> None:
+        self.job, self.lease, self.key, self.scope, self.writable = job, lease, key, scope, writable
         self.at_start = self.files = files
         self.undone: dict[str, str] = {}
         """Other parts' files that the last turn altered, each with its owner."""
+        self.made_by_setup: tuple[str, ...] = ()
+        """What an agent could take for part of its change, since git does not ignore it."""
 
-    @property
-    def root(self) -> str:
-        """Where an agent finds the repository."""
-        return self.job.runtime.sandbox.visible(self.view(writable=False), WORKSPACE)
+    async def show(self) -> None:
+        """Puts `files` into the checkout."""
+        job, files, scope = self.job, self.files, self.scope
+        tree = await ownership.visible_tree(job.repository, files, scope)
+        target = placing.target(job, self.key, scope.worker, files.base, tree, scope)
+        self.opened = await self.lease.machine.open(target)
 
-    def view(self, *, writable: bool) -> View:
-        worker = self.job.project.workers.get(self.scope.worker or "")
-        view = worker_view(worker, self.scope.cwd, Placement(self.checkout).mounts(writable))
-        return replace(view, untrusted=self.files.untrusted)
+    async def install_ahead(self, *, build: bool) -> None:
+        """Readies it before any run asks. Nobody hears of a `setup`."""
+        if self.writable:
+            self.made_by_setup = await self.lease.machine.install(self.key, None, build=build)
+        self.lease.machine.assume_unchanged(self.key)
+
+    async def capture(self) -> str:
+        """The tree of the files as they are now. Nothing is saved."""
+        return await self.lease.machine.snapshot(self.key)
+
+    async def is_unchanged(self) -> bool:
+        """Whether the turns since the last snapshot have left nothing to save."""
+        if same := await self.capture() == self.files.tree:
+            self.job.unsaved_turn = False
+        return same
 
     async def snapshot(self, cause: Cause = "turn") -> None:
-        job, checkout = self.job, self.checkout
-        # If the agent ran no tool, nothing changed, and git need not scan every file.
-        tree = await checkout.snapshot() if job.has_acted else checkout.assume_tree(self.files.tree)
+        job, tree = self.job, self.files.tree
+        if job.has_acted:
+            tree = await self.capture()
+        else:  # The agent ran no tool, so nothing changed, and git need not scan every file.
+            self.lease.machine.assume_unchanged(self.key)
+        job.unsaved_turn &= cause == "interrupted"
         claimed = await ownership.claim(job.repository, self.files, tree, self.scope, job.part)
         tree, self.undone = claimed.files.tree, claimed.undone
         if changed := tree != self.files.tree:
@@ -83,7 +103,7 @@ class RunCheckout:
         if changed:
             await job.save()
         if self.undone and cause == "turn":
-            await _show(job, self.scope, self.files)
+            await self.show()
 
     async def judge(self) -> Judgement:
         """Has the diff guard compare the last snapshot with the scope."""
@@ -140,17 +160,19 @@ async def run_checkout(
     files = files or await _starting_files(job, start or await starting.find(job), writable)
     if proposal:
         files = await _with_proposal(job, scope, files, proposal)
-    workdir = await _open(job, scope, files)
-    if (checkout := workdir.checkout).warning:
-        job.show(checkout.warning)
-        job.log("notice", text=checkout.warning)
-    if not writable:
-        checkout.assume_tree(files.tree)
-        yield workdir
-        return
-
-    async with AsyncExitStack() as installed:
-        await _install(workdir, installed)
+    await _admit(job, scope, files)
+    async with placing.on_own_machine(job, scope.worker) as lease:
+        workdir = RunCheckout(job, lease, job.run.agent_conversation_id, scope, files, writable)
+        await workdir.show()
+        await _leave_warning(workdir)
+        if warning := workdir.opened.warning:
+            job.show(warning)
+            job.log("notice", text=warning)
+        if not writable:
+            lease.machine.assume_unchanged(workdir.key)
+            yield workdir
+            return
+        await _install(workdir)
         # Saved when the engine accepts its prompt, so that crash recovery snapshots this checkout.
         job.memo.files = files
         try:
@@ -159,7 +181,7 @@ async def run_checkout(
             try:
                 await workdir.snapshot("interrupted")
                 job.memo.note_proposal_applied()
-            except (SimdeongError, OSError) as error:
+            except (SimdeongError, OSError, MachineLost) as error:
                 log.warning("no last snapshot", cause=str(error))
             raise
         finally:
@@ -177,7 +199,7 @@ async def _starting_files(job: Job, start: Start, writable: bool) -> Files:
     return await files_at(job, start, merging=writable)
 
 
-async def checkout_ahead(job: Job, scope: Scope, head: str) -> RunCheckout:
+async def checkout_ahead(job: Job, lease: Lease, scope: Scope, head: str) -> RunCheckout:
     """Opens the checkout before a run. Unlanded edits stay on their base, and nothing is saved."""
     files, branch = job.conversation.files, await job.db.read(branches.current, job.conversation)
     if branch and branch.tip:
@@ -187,13 +209,19 @@ async def checkout_ahead(job: Job, scope: Scope, head: str) -> RunCheckout:
         files = await files_at(job, start, merging=False)
     elif not (files and files.fork):  # Only the remote knows what is left of a stack.
         files = await files_at(job, Start(head), merging=False)
-    return await _open(job, scope, files)
+    await _admit(job, scope, files)
+    own = job.conversation
+    workdir = RunCheckout(job, lease, own.id, scope, files, own.mode == "code")
+    await workdir.show()
+    await _leave_warning(workdir)
+    await workdir.install_ahead(build=False)
+    return workdir
 
 
-async def _open(job: Job, scope: Scope, files: Files) -> RunCheckout:
-    runtime, key = job.runtime, job.run.agent_conversation_id
+async def _admit(job: Job, scope: Scope, files: Files) -> None:
+    """Makes these the job's files, unless it cannot work on them."""
     if files.untrusted:
-        untrusted.require_sandbox(runtime.sandbox)
+        untrusted.require_sandbox(job.config)
         job.memo.untrusted = True
     if scope.cwd != "." and not await job.repository.is_folder(files.base, scope.cwd):
         raise Invalid(
@@ -204,31 +232,20 @@ async def _open(job: Job, scope: Scope, files: Files) -> RunCheckout:
                 branch=job.project.branch,
             )
         )
-    checkout = await _show(job, scope, files)
     job.conversation = job.conversation.model_copy(update={"files": files})
-    if checkout.fresh:
-        await runtime.engines.evict(key)
-        runtime.prepare_spare_checkout(job.run.project)
-        if checkout.warning:
-            await job.db.transact(notes.leave_once, key, str(checkout.warning))
-    return RunCheckout(job, scope, checkout, files)
 
 
-async def _show(job: Job, scope: Scope, files: Files) -> Checkout:
-    key, repository = job.run.agent_conversation_id, job.repository
-    tree = await ownership.visible_tree(repository, files, scope)
-    return await job.runtime.checkouts.open(repository, key, files.base, tree, scope)
+async def _leave_warning(workdir: RunCheckout) -> None:
+    if workdir.opened.fresh and (warning := workdir.opened.warning):
+        await workdir.job.db.transact(notes.leave_once, workdir.key, str(warning))
 
 
-async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
+async def _install(workdir: RunCheckout) -> None:
     """Installs dependencies. If that fails, the agent still runs when it may be able to fix it."""
-    job, files, placement = workdir.job, workdir.files, Placement(workdir.checkout)
-    runtime, before = job.runtime, placement.placed
-    install = partial(
-        runtime.environments.install, workdir.checkout, job.worker, files.tree, watcher(job)
-    )
+    job, files = workdir.job, workdir.files
+    install = partial(workdir.lease.machine.install, workdir.key, JobListener(job))
     try:
-        await installed.enter_async_context(install())
+        workdir.made_by_setup = await install()
     except SetupFailed as failure:
         cause = joined(failure.what, cause_of_output(failure.output), by="\n")
         clean = await job.repository.tree_of(files.base)
@@ -239,9 +256,7 @@ async def _install(workdir: RunCheckout, installed: AsyncExitStack) -> None:
         await job.db.transact(notes.leave, job.run.agent_conversation_id, note)
         if edits:
             with suppress(SetupFailed):
-                await installed.enter_async_context(install(as_for=clean))
-    if placement.placed != before:
-        await runtime.engines.evict(job.run.agent_conversation_id)
+                workdir.made_by_setup = await install(as_for=clean)
 
 
 def _setup_failed_before(conn: Connection, conversation_id: str) -> bool:
@@ -300,11 +315,14 @@ async def changed_paths(runtime: Runtime, repository: Repository, diff: Diff) ->
 
 
 async def snapshot_after_crash(runtime: Runtime, repository: Repository, run: Run) -> None:
-    """Snapshots the checkout of a run that was interrupted by a crash of the runtime."""
-    if run.memo.files is None:
+    """Snapshots the checkout of a run that was interrupted by a crash of the runtime.
+
+    Only on the runtime's own host: another machine's lease ended with the crash.
+    """
+    if run.memo.files is None or run.machine not in (None, LOCAL):
         return
     try:
-        if checkout := await runtime.checkouts.reopen(repository, run.agent_conversation_id):
+        if checkout := await runtime.host.checkouts.reopen(repository, run.agent_conversation_id):
             seen, scope = await checkout.snapshot(), checkout.state.scope
             files = (await ownership.claim(repository, run.memo.files, seen, scope, run.part)).files
             await repository.keep(run.conversation_id, files.base, files.tree)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from types import UnionType
 from typing import Any, Literal, Protocol
 
@@ -20,21 +19,19 @@ from agent_runtime.core.secrets import Secrets
 from agent_runtime.core.sentences import Sentence
 from agent_runtime.core.storage import Storage
 from agent_runtime.engines.sandbox import Sandbox
-from agent_runtime.environments.provider import Environments
-from agent_runtime.environments.setup import Setup
 from agent_runtime.execution import transcript
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.patches import Patches
-from agent_runtime.execution.pool import EnginePool
 from agent_runtime.execution.requests import RunKind
-from agent_runtime.execution.spares import Spares
+from agent_runtime.execution.warm_ups import WarmUps
 from agent_runtime.forges.connect import connect
 from agent_runtime.forges.protocol import Forge
+from agent_runtime.machines.host import Host
+from agent_runtime.machines.pool import Pool
 from agent_runtime.policy.roles import Actor
 from agent_runtime.runs import lifecycle
 from agent_runtime.runs.results import Artifact, Usage
 from agent_runtime.runs.run import Run
-from agent_runtime.workspace.checkouts import Checkouts
 from agent_runtime.workspace.repository import Repository
 from approval_store import Person
 
@@ -93,12 +90,9 @@ class Runtime:
         self.secrets = Secrets(config.own_secrets, config.secret_patterns)
         self.redactor = Redactor(self.secrets)
         self.patches = Patches(self.secrets, config.limits.change_bytes)
-        self.sandbox = Sandbox.of(config)
-        self.checkouts = Checkouts(self.storage.checkouts)
-        setup = Setup(config, self.sandbox, self.secrets)
-        self.environments = Environments(self.storage.environments, setup, self.checkouts)
-        self.engines = EnginePool(config, self.sandbox)
-        self.spares = Spares()
+        self.host = Host(config, self.secrets, lambda project: self.repositories[project])
+        self.machines = Pool(self.host)
+        self.warm_ups = WarmUps()
         self.repositories = {name: self._repository(name) for name in config.projects}
         self._forges: dict[str, Forge] = {}
         self.jobs: dict[str, ActiveJob] = {}
@@ -116,13 +110,11 @@ class Runtime:
 
     def adopt(self, config: Config) -> None:
         """Hands a reloaded config to every service. Running processes keep their settings."""
-        sandbox = Sandbox.of(config)
-        sandbox.owner = self.sandbox.owner
-        self.config, self.sandbox = config, sandbox
+        self.config = config
         self.secrets.adopt(config.own_secrets, config.secret_patterns)
         self.patches = Patches(self.secrets, config.limits.change_bytes)
-        self.environments.adopt(Setup(config, sandbox, self.secrets))
-        self.engines.adopt(config, sandbox)
+        self.host.adopt(config, Sandbox.of(config))
+        self.machines.recount()
         known, self._forges = self.repositories, {}
         self.repositories = {n: known.get(n) or self._repository(n) for n in config.projects}
         for name, project in config.projects.items():
@@ -201,11 +193,6 @@ class Runtime:
         raw = transcript.read(self.storage.transcript(run_id), offset)
         entries = transcript.parsed(raw)
         return transcript.dumped(self.redactor.apply(entries)), offset + len(raw)
-
-    def prepare_spare_checkout(self, project: str) -> None:
-        """Makes a checkout in the background, since that takes seconds on a large repository."""
-        prepare = partial(self.checkouts.prepare, self.repositories[project])
-        self.spares.later(f"checkout:{project}", prepare)
 
     def reactions_to(self, event: type[DomainEvent]) -> list[Reaction]:
         return [reaction for wanted, reaction in self.reactions if issubclass(event, wanted)]

@@ -1,9 +1,8 @@
 """Starts, reloads and stops a runtime."""
 
 import asyncio
-import fcntl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
@@ -12,9 +11,9 @@ import tenacity
 
 from agent_runtime.core import migrate
 from agent_runtime.core.config import Config
-from agent_runtime.core.errors import Conflict, Invalid, Unauthenticated, Unavailable
+from agent_runtime.core.errors import Invalid, Unauthenticated, Unavailable
 from agent_runtime.core.sentences import say
-from agent_runtime.core.storage import Storage, remove_tree, write_atomically
+from agent_runtime.core.storage import locked, write_atomically
 from agent_runtime.execution import reloading, renaming
 from agent_runtime.execution.deadlines import keep_deadlines
 from agent_runtime.execution.dispatch import Dispatcher
@@ -79,9 +78,10 @@ class Service:
 
         async with self._dispatcher.holding(changed, must_pause):
             await _cancel(self._looping)
-            await runtime.spares.close()
+            await runtime.host.spares.close()
             runtime.adopt(config)
-            await runtime.engines.close()
+            await runtime.warm_ups.cancel()
+            await runtime.host.engines.close()
             await self._begin()
 
     async def _begin(self) -> None:
@@ -97,8 +97,8 @@ class Service:
         for each in await runtime.db.read(renaming.stranded, runtime.config):
             log.warning("work without a project; see `simdeong doctor`", **dict(each))
         for name, project in runtime.config.projects.items():
-            if project.workers:
-                runtime.prepare_spare_checkout(name)
+            if project.workers and runtime.config.works_locally:
+                runtime.host.prepare_spare_checkout(name)
 
 
 @asynccontextmanager
@@ -108,14 +108,14 @@ async def running(runtime: Runtime, features: Sequence[Feature]) -> AsyncIterato
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(runtime.storage))
         stack.push_async_callback(runtime.db.close)
-        runtime.sandbox.take_over(runtime.storage.lock)
-        remove_tree(runtime.storage.scratch)
-        runtime.storage.create()
-        await runtime.sandbox.check()
+        runtime.host.take_over()
+        if runtime.config.works_locally:
+            await runtime.host.sandbox.check()
         await runtime.db.connected(migrate.upgrade)
         await _ensure_bot_token(runtime)
-        stack.push_async_callback(runtime.engines.close)
-        stack.push_async_callback(runtime.spares.close)
+        stack.push_async_callback(runtime.host.close)
+        await stack.enter_async_context(runtime.machines.running(runtime.db))
+        stack.push_async_callback(runtime.warm_ups.cancel)
         yield await stack.enter_async_context(Service(runtime, features).started())
 
 
@@ -123,19 +123,6 @@ async def _cancel(tasks: Sequence[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
-
-
-@contextmanager
-def locked(storage: Storage) -> Iterator[None]:
-    """Locks the data directory against a second runtime. The kernel frees the lock on a crash."""
-    storage.create()
-    with storage.lock.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            folder = storage.root.parent
-            raise Conflict(f"A runtime is already running on {folder}. Stop it first.") from None
-        yield
 
 
 async def _ensure_bot_token(runtime: Runtime) -> None:

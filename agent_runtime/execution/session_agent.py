@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,23 +15,22 @@ from agent_runtime.conversations import notes, sessions
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.notes import Note
 from agent_runtime.conversations.sessions import Session
-from agent_runtime.conversations.store import Conversation
+from agent_runtime.conversations.store import Conversation, Files
 from agent_runtime.core.config import AgentChoice, EngineName
+from agent_runtime.core.config.machines import LOCAL
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.view import View
 from agent_runtime.engines.launch import check_login
-from agent_runtime.engines.protocol import ContextOverflow, Launch, Prompt
-from agent_runtime.environments.placement import Placement
-from agent_runtime.environments.setup import Watcher
-from agent_runtime.environments.views import worker_view
+from agent_runtime.engines.protocol import ContextOverflow
 from agent_runtime.execution import request_text
 from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap, run_in_progress
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.launches import session_launch
-from agent_runtime.execution.pool import OpenEngine
-from agent_runtime.execution.spares import SpareKey
+from agent_runtime.execution.launches import session_spec
+from agent_runtime.execution.run_checkout import RunCheckout
 from agent_runtime.execution.turn_handler import JobTurnHandler
+from agent_runtime.machines.lease import OpenAgent
+from agent_runtime.machines.protocol import AgentSpec, Message
+from agent_runtime.machines.spares import SpareKey
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import lifecycle
 
@@ -47,18 +46,20 @@ class SessionAgent(Agent):
         self,
         job: Job,
         conversation: Conversation,
-        opened: OpenEngine,
+        workdir: RunCheckout,
+        opened: OpenAgent,
         session: Session,
         unread: list[Note],
     ) -> None:
         super().__init__(job, opened)
         self._conversation, self._session, self._unread = conversation, session, unread
+        self._shown_inbox = workdir.opened.folders["inbox"]
         self._read: list[Note] = []
         """The notes that the session has been given in this run."""
         self._saving: asyncio.Task[Session] | None = None
 
     @property
-    def opened(self) -> OpenEngine:
+    def opened(self) -> OpenAgent:
         """An overflow replaces it."""
         return self._opened
 
@@ -69,13 +70,12 @@ class SessionAgent(Agent):
         if not (files := job.run.all_files):
             return await self.turn(request)
         inbox = storage.folder(self._conversation.id, "inbox")
-        shown_as = job.runtime.sandbox.visible(self._opened.launch.view, intake.INBOX)
         attached, images = await asyncio.to_thread(
-            intake.copy_to_inbox, storage, files, inbox, shown_as, job.run.prompt
+            intake.copy_to_inbox, storage, files, inbox, self._shown_inbox, job.run.prompt
         )
         return await self.turn(f"{request}\n\n{attached}", images)
 
-    async def _send(self, prompt: Prompt) -> str:
+    async def _send(self, prompt: Message) -> str:
         """A session that overflows is replaced, and its successor gets one try at the prompt."""
         had_history = self._session.thread is not None
         try:
@@ -86,7 +86,7 @@ class SessionAgent(Agent):
             await self._drop_session(announce=worth_a_try)
             if not worth_a_try:
                 raise
-        self._opened = await self._job.runtime.engines.start(self._opened.launch)
+        self._opened = await self._opened.restarted()
         try:
             return await self._send_once(prompt, _OVERFLOWED)
         except ContextOverflow:
@@ -101,31 +101,38 @@ class SessionAgent(Agent):
         def replace_it(conn: Connection, _: object) -> tuple[Session, list[Note]]:
             for note in read:
                 notes.leave(conn, own.id, note.text)
-            session = _replace_session(conn, job, own, self._opened.launch.choice, notice)
+            session = _replace_session(conn, job, own, self._opened.spec.choice, notice)
             return session, notes.unread(conn, own.id)
 
         self._session, self._unread = await job.transact(replace_it)
 
     def _other_engine(self) -> EngineName | None:
-        other = _OTHER_ENGINE[self._opened.launch.choice.engine]
+        other = _OTHER_ENGINE[self._opened.spec.choice.engine]
         with suppress(ConfigError):
             check_login(self._job.config, other)
             return other
         return None
 
-    async def _send_once(self, prompt: Prompt, warning: str | None = None) -> str:
+    async def _send_once(self, prompt: Message, warning: str | None = None) -> str:
         job = self._job
         briefing = self._session.briefing if self._session.thread is None else None
         news = [note.text for note in self._unread]
         missed = await run_in_progress(job, "\n".join((*news, prompt.text))) if briefing else None
         parts = [briefing, *news, warning, missed, prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
-        job.engine = self._opened.engine
+        await self._opened.lease.hold()
+        job.engine, unsaved = self._opened, job.unsaved_turn
+        job.unsaved_turn = True
         handler = JobTurnHandler(
-            job, job.engine, job.offered_tools, attended=True, on_accepted=self._accepted
+            job,
+            self._opened.started.model,
+            job.offered_tools,
+            attended=True,
+            on_accepted=self._accepted,
         )
         try:
             reply = await self._run_turn(prompt, handler)
+            job.unsaved_turn = unsaved or self._opened.spec.sight.writable
             if handler.ended_while_asking:
                 await job.transact(lifecycle.abandon_asking)
             return reply
@@ -151,10 +158,10 @@ class SessionAgent(Agent):
         """Once the engine has the prompt: saves its thread, marks notes read, signs receipts."""
         conversation, session = self._conversation, self._session
         if session.thread not in (None, thread):
-            session = _replace_session(conn, self._job, conversation, self._opened.launch.choice)
+            session = _replace_session(conn, self._job, conversation, self._opened.spec.choice)
             notes.leave(conn, conversation.id, session.briefing or "")
-        changes: dict[str, Any] = {"thread": thread, "cwd": self._opened.launch.view.cwd}
-        changes["model"] = self._opened.engine.model
+        changes: dict[str, Any] = {"thread": thread, "cwd": self._opened.started.cwd}
+        changes["model"] = self._opened.started.model
         sessions.update(conn, session.id, **changes)
         notes.mark_read(conn, read)
         for note in read:
@@ -165,15 +172,20 @@ class SessionAgent(Agent):
 
 @asynccontextmanager
 async def session_agent(
-    job: Job, configured: AgentChoice, view: View, instructions: str, *, with_outbox: bool = True
+    job: Job,
+    workdir: RunCheckout,
+    configured: AgentChoice,
+    instructions: str,
+    *,
+    staging: bool = False,
 ) -> AsyncIterator[SessionAgent]:
     """Resumes the conversation's session. If that fails, tells people and briefs a new one."""
-    runtime, conversation = job.runtime, job.conversation
+    conversation = job.conversation
     choice = conversation.choice.over(configured)
     if (own := job.run.agent_conversation_id) != conversation.id:
         conversation = await job.db.read(conversations.get, own)
         choice = conversation.choice.over(choice)
-    launch_for = partial(session_launch, job, choice, instructions, with_outbox=with_outbox)
+    spec_for = partial(session_spec, job, choice=choice, instructions=instructions, staging=staging)
 
     def load(conn: Connection) -> tuple[Session | None, list[Note]]:
         return sessions.live(conn, conversation.id), notes.unread(conn, conversation.id)
@@ -189,49 +201,41 @@ async def session_agent(
     if job.untrusted:
         await job.db.transact(sessions.update, session.id, untrusted=True)
 
-    opened = await runtime.engines.take(
-        conversation.id, launch_for(conversation.id, view), session.thread
-    )
+    opened = await workdir.lease.start_agent(spec_for(workdir), session.thread)
     try:
-        if session.thread not in (None, opened.thread):
+        if session.thread not in (None, opened.started.thread):
             session = await job.db.transact(_replace_session, job, conversation, choice)
-        agent = SessionAgent(job, conversation, opened, session, unread)
+        agent = SessionAgent(job, conversation, workdir, opened, session, unread)
         try:
             yield agent
         finally:
             opened = agent.opened
     except BaseException:
-        await opened.engine.close()
+        await opened.stop()
         raise
-    runtime.engines.keep(conversation.id, opened)
+    await opened.stop(keep_warm=True)
     is_typical = conversation.parent_id is None and not job.untrusted
-    if first_run and is_typical and job.config.limits.spare_engine:
-        _prepare_spare(job, launch_for)
+    # In a pool, nobody knows yet which machine the next conversation will get.
+    if first_run and is_typical and job.config.limits.spare_engine and not job.config.machines:
+        _prepare_spare(job, spec_for)
 
 
-def _prepare_spare(job: Job, launch_for: Callable[[str, View], Launch]) -> None:
+def _prepare_spare(job: Job, spec_for: Callable[[RunCheckout], AgentSpec]) -> None:
     """Prepares a spare with this conversation's mode and worker, in the background."""
     runtime, current = job.runtime, job.conversation
 
     async def build(spare_id: str) -> None:
-        await runtime.engines.evict(spare_id)
+        await runtime.host.engines.evict(spare_id)
         scope, head = scope_for(job.project, current.worker), await job.repository.head()
-        checkout = await runtime.checkouts.open(job.repository, spare_id, head, None, scope)
-        worker = job.project.workers.get(current.worker or "")
-        tree = await job.repository.tree_of(head)
-        async with AsyncExitStack() as stack:
-            if worker and current.mode == "code":
-                what = (checkout, worker, tree, Watcher())
-                await stack.enter_async_context(runtime.environments.install(*what))
-            checkout.assume_tree(tree)
-            view = worker_view(
-                worker, scope.cwd, Placement(checkout).mounts(current.mode == "code")
-            )
-            opened = await runtime.engines.start(launch_for(spare_id, view))
-        runtime.engines.keep(spare_id, replace(opened, unused=True))
+        files = Files(base=head, tree=await job.repository.tree_of(head))
+        async with runtime.machines.visit(LOCAL) as lease:
+            workdir = RunCheckout(job, lease, spare_id, scope, files, current.mode == "code")
+            await workdir.show()
+            await workdir.install_ahead(build=True)
+            await (await lease.start_agent(spec_for(workdir))).stop(keep_warm=True)
 
     if current.mode in ("lead", "chat", "code"):
-        runtime.spares.refill(SpareKey(current.project, current.mode, current.worker), build)
+        runtime.host.spares.refill(SpareKey(current.project, current.mode, current.worker), build)
 
 
 def _replace_session(

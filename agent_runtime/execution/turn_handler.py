@@ -16,7 +16,6 @@ from agent_runtime.core.sentences import Sentence, joined, say, together
 from agent_runtime.engines.protocol import (
     Accepted,
     Activity,
-    Engine,
     EngineEvent,
     Permission,
     Question,
@@ -52,7 +51,7 @@ class JobTurnHandler:
     def __init__(
         self,
         job: Job,
-        engine: Engine,
+        model: str | None,
         tools: Sequence[Tool],
         *,
         attended: bool,
@@ -62,7 +61,7 @@ class JobTurnHandler:
         """Only an `attended` agent may ask people anything. Without `can_act` it gets no tools."""
         self._job, self._attended, self._can_act = job, attended, can_act
         self._tools = {tool.name: tool for tool in tools}
-        self._engine, self._on_accepted = engine, on_accepted
+        self._model, self._on_accepted = model, on_accepted
         self.ended_while_asking = False
         """Whether the turn ended while its question or approval was still pending."""
         self.context: Spent | None = None
@@ -80,7 +79,7 @@ class JobTurnHandler:
             case Accepted(thread) if self._on_accepted:
                 self._on_accepted(thread)
             case Spent():
-                self._job.spend(event, self._engine.model)
+                self._job.spend(event, self._model)
                 self.context = event if event.context_tokens is not None else self.context
             case Activity(kind, text, exit_code) if kind != "delta":
                 if kind in ("command", "edit", "tool"):
@@ -155,7 +154,7 @@ class JobTurnHandler:
             if closed.answered_by:
                 job.memo.steered_by += (closed.answered_by,)
             in_use = await job.db.read(claiming.slots_in_use, job.runtime.slotless_steps)
-            if in_use > job.config.limits.concurrent_runs:
+            if in_use > job.runtime.machines.capacity:
                 job.pause()  # Another run has taken its slot, so it queues for the next.
                 await asyncio.Future()  # Until the turn is cancelled.
         answers = closed.answers or [NO_ANSWER] * len(asked)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from agent_runtime.conversations.store import Files
+from agent_runtime.core.config import Config
 from agent_runtime.core.sentences import say
-from agent_runtime.engines.protocol import Launch
-from agent_runtime.engines.sandbox import Sandbox, SandboxError
+from agent_runtime.engines.sandbox import SandboxError
+from agent_runtime.machines.protocol import AgentSpec
 from agent_runtime.workspace.repository import Repository
 
 _WARNING = """\
@@ -25,13 +26,13 @@ async def files_of(repository: Repository, commit: str) -> Files:
     return Files(base=base, tree=await repository.tree_of(commit), guides=head, untrusted=True)
 
 
-def confined(launch: Launch) -> Launch:
+def confined(spec: AgentSpec) -> AgentSpec:
     """For every agent of a job that has such files, whatever its kind of work has set up."""
     return replace(
-        launch,
-        choice=launch.choice.model_copy(update={"mcp": ()}),
-        view=replace(launch.view, untrusted=True),
-        instructions=f"{launch.instructions}\n\n{_WARNING}",
+        spec,
+        choice=spec.choice.model_copy(update={"mcp": ()}),
+        sight=replace(spec.sight, untrusted=True),
+        instructions=f"{spec.instructions}\n\n{_WARNING}",
     )
 
 
@@ -40,6 +41,6 @@ def quoted(run_id: str, text: str) -> str:
     return f"<untrusted-{run_id}>\n{text}\n</untrusted-{run_id}>"
 
 
-def require_sandbox(sandbox: Sandbox) -> None:
-    if not sandbox.enabled:
+def require_sandbox(config: Config) -> None:
+    if config.sandbox == "off":
         raise SandboxError(say("untrusted.no_sandbox"))

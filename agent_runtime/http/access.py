@@ -5,6 +5,7 @@ from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Query, Request
+from fastapi.requests import HTTPConnection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
@@ -27,7 +28,7 @@ async def _runtime(request: Request) -> Runtime:
 TheRuntime = Annotated[Runtime, Depends(_runtime)]
 
 
-def bearer(request: Request) -> str:
+def bearer(request: HTTPConnection) -> str:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthenticated("Send a token: `Authorization: Bearer TOKEN`.")
@@ -44,6 +45,8 @@ async def authenticate(request: Request) -> Actor:
 
 async def _identify(request: Request, runtime: Runtime) -> Actor:
     token = await runtime.db.read(tokens.authenticate, bearer(request))
+    if token.machine:
+        raise Forbidden("A machine's token only takes work. Use it with `simdeong machine`.")
     headers = request.headers
     if not token.bot:
         if any(name.startswith("x-discord-") for name in headers):

@@ -50,11 +50,11 @@ class Restricted(Worker):
 
 
 def restricted(project: Project) -> Project:
-    workers = {name: _worker(each) for name, each in project.workers.items()}
+    workers = {name: restricted_worker(each) for name, each in project.workers.items()}
     return project.model_copy(update={"workers": workers})
 
 
-def _worker(given: Worker) -> Restricted:
+def restricted_worker(given: Worker) -> Restricted:
     env = {
         name: value
         for name, value in given.env.items()

@@ -30,6 +30,7 @@ def claim(
     conn: Connection,
     config: Config,
     slots: Slots,
+    total: int,
     *,
     slotless: Collection[str],
     skip: Collection[str],
@@ -53,9 +54,7 @@ def claim(
         if row.project in config.projects and row.project not in skip:
             first.append(row)
     waiting = [_claimant(row) for row in first if row.step not in slotless]
-    shared = slots.share(
-        config.limits.concurrent_runs, config.projects, _holders(busy, slotless), waiting
-    )
+    shared = slots.share(total, config.projects, _holders(busy, slotless), waiting)
     ids = [*(row.id for row in first if row.step in slotless), *(each.run_id for each in shared)]
     return [store.update(conn, store.get(conn, each), state="running", held=True) for each in ids]
 

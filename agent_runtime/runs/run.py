@@ -222,6 +222,8 @@ class Memo(BaseModel):
     """The turns that come after the one in progress."""
     left: tuple[str, ...] = ()
     """Workers that were removed from the config while their parts were owed."""
+    machine: str | None = None
+    machines_lost: int = 0
     prompt_sentence: Sentence | None = None
     progress_sentences: tuple[Sentence, ...] = ()
 
@@ -251,7 +253,7 @@ class Options(Record):
 def _with_later_fields_optional(schema: dict[str, Any]) -> None:
     """Pydantic lists computed fields as required, but an earlier release does not send these."""
     lists = ("progress_sentences", "shown_files", "refused_files", "parts")
-    optional = ("prompt_sentence", *lists)
+    optional = ("prompt_sentence", "machine", *lists)
     schema["required"] = [name for name in schema["required"] if name not in optional]
     for name in lists:
         schema["properties"][name]["default"] = []
@@ -299,6 +301,12 @@ class Run(Record):
     def paused(self) -> bool:
         """It was stopped in the middle of its step, as for a restart, and goes on by itself."""
         return bool(self.memo.paused) and self.state in ("queued", "awaiting_input")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def machine(self) -> str | None:
+        """Where its agent last worked, or else its checks ran. `local` is the runtime's host."""
+        return self.memo.machine
 
     @computed_field  # type: ignore[prop-decorator]
     @property

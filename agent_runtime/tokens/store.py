@@ -6,11 +6,12 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import Boolean, Column, Connection, bindparam, or_, select
+from sqlalchemy import Boolean, Column, ColumnElement, Connection, bindparam, false, or_, select
 
 import approval_store
 from agent_runtime.core import events
 from agent_runtime.core.config import Config
+from agent_runtime.core.config.machines import LOCAL
 from agent_runtime.core.errors import Conflict, Invalid, NotFound, Unauthenticated
 from agent_runtime.core.pages import Page, Window, each, page
 from agent_runtime.core.schema import Id, Instant, Json, Record, Serial, Word, new_id, now, table
@@ -31,9 +32,12 @@ tokens = table(
     Column("expires_at", Instant),
     Column("revoked_at", Instant),
     Column("discord_user", Word),
+    Column("machine", Boolean, nullable=False, server_default=false()),
 )
 
 _BY_HASH = select(tokens).where(tokens.c.hash == bindparam("hash"))
+_OF_PEOPLE = {"bot": False, "machine": False}
+_ONLY_A_MACHINE = "A machine's token has no roles, and is neither a bot's nor a person's."
 _BOT_IS_NOBODY = "A bot's token speaks for many Discord users, so it cannot be tied to one."
 
 
@@ -48,6 +52,8 @@ class Token(Record):
     revoked_at: datetime | None = None
     discord_user: str | None = None
     """The id of the Discord user who is the same person. It gives no roles."""
+    machine: bool = False
+    """It only lets the machine of that name take work."""
 
 
 class IssuedToken(Token):
@@ -62,6 +68,7 @@ def issue(
     *,
     expires_at: datetime | None = None,
     bot: bool = False,
+    machine: bool = False,
     discord_user: str | None = None,
     by: Person | None = None,
 ) -> IssuedToken:
@@ -70,7 +77,9 @@ def issue(
     if unknown := [role for role in roles if role not in config.roles]:
         known = ", ".join(config.roles) or "none"
         raise Invalid(f"There is no role {unknown[0]!r}. The config defines: {known}.")
-    if not roles and not bot:
+    if machine:
+        _check_machine(name, alone=not (roles or bot or discord_user))
+    elif not roles and not bot:
         raise Invalid("A token needs at least one role.")
     if discord_user is not None:
         if bot:
@@ -81,9 +90,10 @@ def issue(
         name=name,
         roles=tuple(roles),
         bot=bot,
+        machine=machine,
         created_at=now(),
         expires_at=expires_at,
-        discord_user=None if bot else discord_user or _tied_to(conn, name),
+        discord_user=None if bot or machine else discord_user or _tied_to(conn, name),
     )
     secret = f"sd_{secrets.token_urlsafe(32)}"
     conn.execute(tokens.insert(), {**token.model_dump(), "hash": _hash(secret)})
@@ -119,11 +129,15 @@ def revoke(conn: Connection, id_or_name: str, by: Person | None = None) -> list[
 def tie(conn: Connection, id_or_name: str, discord_user: str, by: Person | None = None) -> str:
     """Ties a token's name to a Discord user for good, and returns the name."""
     named = or_(tokens.c.id == id_or_name, tokens.c.name == id_or_name)
-    token = conn.execute(select(tokens).where(named).order_by(tokens.c.bot)).first()
+    token = conn.execute(
+        select(tokens).where(named).order_by(tokens.c.bot, tokens.c.machine)
+    ).first()
     if token is None:
         raise NotFound(f"No token has the id or name {id_or_name!r}. See `simdeong token list`.")
     if token.bot:
         raise Invalid(_BOT_IS_NOBODY)
+    if token.machine:
+        raise Invalid(_ONLY_A_MACHINE)
     _tie_name(conn, token.name, discord_user, by)
     return str(token.name)
 
@@ -137,15 +151,14 @@ def person_behind(conn: Connection, person_id: str) -> str:
 
 def holder(conn: Connection, person: Person) -> Actor | None:
     """The person with the roles of all valid tokens of their name, or None if there is none."""
-    unexpired = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > now())
-    named = {"name": person.id.removeprefix("token:"), "bot": False, "revoked_at": None}
-    live = conn.scalars(select(tokens.c.roles).where(unexpired).filter_by(**named)).all()
+    named = {"name": person.id.removeprefix("token:"), "revoked_at": None, **_OF_PEOPLE}
+    live = conn.scalars(select(tokens.c.roles).where(_unexpired()).filter_by(**named)).all()
     return Actor(**dict(person), roles=tuple(sorted(set().union(*live)))) if live else None
 
 
 def holders(conn: Connection) -> list[Actor]:
     """Everyone who has a valid token."""
-    names = conn.scalars(select(tokens.c.name).filter_by(bot=False, revoked_at=None).distinct())
+    names = conn.scalars(select(tokens.c.name).filter_by(revoked_at=None, **_OF_PEOPLE).distinct())
     people = [Person(id=f"token:{name}", name=name) for name in names]
     return [found for person in people if (found := holder(conn, person))]
 
@@ -154,8 +167,27 @@ def listed(conn: Connection, window: Window) -> Page[Token]:
     return page(conn, tokens, window, each(Token))
 
 
+def machine_names(conn: Connection) -> list[str]:
+    """Those with a valid token."""
+    query = select(tokens.c.name).where(_unexpired()).filter_by(machine=True, revoked_at=None)
+    return sorted(set(conn.scalars(query)))
+
+
+def _unexpired() -> ColumnElement[bool]:
+    return or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > now())
+
+
+def _check_machine(name: str, *, alone: bool) -> None:
+    if not alone:
+        raise Invalid(_ONLY_A_MACHINE)
+    if name == LOCAL:
+        raise Invalid(f"{LOCAL!r} is the name of the runtime's own host. Choose another.")
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise Invalid("A machine's name has letters, digits, dots, dashes or underscores.")
+
+
 def _tied_to(conn: Connection, name: str) -> str | None:
-    query = select(tokens.c.discord_user).filter_by(name=name, bot=False).limit(1)
+    query = select(tokens.c.discord_user).filter_by(name=name, **_OF_PEOPLE).limit(1)
     user: str | None = conn.scalar(query)
     return user
 
@@ -173,7 +205,7 @@ def _tie_name(conn: Connection, name: str, discord_user: str, by: Person | None)
             f"The tokens named {name!r} are tied to the Discord user {tied}, and a tie cannot "
             "change. For another person, make a token with another name."
         )
-    untied = {"name": name, "bot": False, "discord_user": None}
+    untied = {"name": name, "discord_user": None, **_OF_PEOPLE}
     change = {"discord_user": discord_user}
     for row in conn.execute(select(tokens).filter_by(**untied)).all():
         _audit(conn, Token.model_validate(row._asdict() | change), "token.tied", by)

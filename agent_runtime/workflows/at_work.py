@@ -41,8 +41,8 @@ class AtWork:
                 job, job.scope, writable=True, proposal=proposal, start=self._start, files=files
             )
         )
-        view, text = self.workdir.view(writable=True), await instructions.worker(self.workdir)
-        self.agent = await enter(session_agent(job, worker, view, text))
+        text = await instructions.worker(self.workdir)
+        self.agent = await enter(session_agent(job, self.workdir, worker, text))
 
     async def take_turn(self, prompt: str | None = None) -> None:
         """Sends the prompt, or else what the memo says is unanswered. Then ends the turn."""

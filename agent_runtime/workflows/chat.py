@@ -26,7 +26,7 @@ async def chat(job: Job, start: Start | None = None) -> Ending:
     )
     async with run_checkout(job, scope, writable=False, start=start) as workdir:
         text = await instructions.reader(workdir)
-        async with session_agent(job, choice, workdir.view(writable=False), text) as agent:
+        async with session_agent(job, workdir, choice, text) as agent:
             job.update_report(summary=await agent.take_request())
     return Finish("succeeded")
 

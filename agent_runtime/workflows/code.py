@@ -169,7 +169,7 @@ async def _edits_while_describing(work: AtWork) -> bool:
     if job.memo.message or job.memo.title:
         return False
     await work.agent.turn(describing.PROMPT)
-    if job.memo.update != "asked" and await workdir.checkout.snapshot() == workdir.files.tree:
+    if job.memo.update != "asked" and await workdir.is_unchanged():
         return job.memo.wanted is not None
     await work.end_turn()
     return True

@@ -13,7 +13,6 @@ from agent_runtime.attachments import intake
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import AgentChoice, Config, EngineName
 from agent_runtime.core.errors import ConfigError
-from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
 from agent_runtime.execution import briefing, outbox, request_text
 from agent_runtime.execution.agents import Agent, Unusable, fresh_agent
@@ -22,6 +21,7 @@ from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.run_checkout import run_checkout
+from agent_runtime.machines.protocol import Sight
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Options
@@ -76,14 +76,14 @@ async def consult(job: Job) -> Ending:
     inbox = job.runtime.storage.folder(job.conversation.id, "inbox")
 
     async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
-        folders = Mount(inbox, intake.INBOX), outbox.mount(job.runtime, job.conversation.id)
-        view = View((*workdir.view(writable=False).mounts, *folders))
-        question, images = await _question(job, view, inbox)
-        places = {"project": job.run.project, "root": workdir.root}
-        places["outbox"] = outbox.instructions(job.runtime, view)
+        lease, opened = workdir.lease, workdir.opened
+        sight = Sight(workdir.key, conversation=job.conversation.id, folders=("inbox", "outbox"))
+        question, images = await _question(job, inbox, opened.folders["inbox"])
+        places = {"project": job.run.project, "root": opened.root}
+        places["outbox"] = outbox.instructions(job.runtime, opened.folders["outbox"])
         async with (
-            fresh_agent(job, first, view, _ROLE.format(name="A", **places)) as a,
-            fresh_agent(job, second, view, _ROLE.format(name="B", **places)) as b,
+            fresh_agent(job, lease, first, sight, _ROLE.format(name="A", **places)) as a,
+            fresh_agent(job, lease, second, sight, _ROLE.format(name="B", **places)) as b,
         ):
             rounds = await _discuss(job, a, b, question, images)
             outcome, confirmed = await _conclude(a, b, *rounds[-1])
@@ -105,7 +105,7 @@ def plan(conn: Connection, config: Config, conversation: Conversation, request: 
 
 
 async def _discuss(
-    job: Job, a: Agent, b: Agent, question: str, images: Sequence[Path]
+    job: Job, a: Agent, b: Agent, question: str, images: Sequence[str]
 ) -> list[list[str]]:
     """In the first round neither sees the other's answer, so that neither is biased by it."""
     count, rounds = ConsultOptions.of(job.run).rounds, [list(each) for each in job.memo.rounds]
@@ -123,7 +123,7 @@ async def _discuss(
 
 
 async def _remind(
-    adviser: Agent, question: str, images: Sequence[Path], rounds: Sequence[Sequence[str]]
+    adviser: Agent, question: str, images: Sequence[str], rounds: Sequence[Sequence[str]]
 ) -> str:
     said = "".join(
         f'<adviser name="{name}" round="{number}">\n{text}\n</adviser>\n'
@@ -156,7 +156,7 @@ async def _concurrently(*turns: Coroutine[Any, Any, str]) -> list[str]:
     return [task.result() for task in tasks]
 
 
-async def _question(job: Job, view: View, inbox: Path) -> tuple[str, Sequence[Path]]:
+async def _question(job: Job, inbox: Path, shown_as: str) -> tuple[str, Sequence[str]]:
     """Builds the prompt. The advisers are fresh agents, so it repeats earlier consultations."""
     storage, here = job.runtime.storage, job.conversation
     pins = await job.db.read(briefing.invariants, job.config, here)
@@ -168,7 +168,6 @@ async def _question(job: Job, view: View, inbox: Path) -> tuple[str, Sequence[Pa
         kept = await asyncio.to_thread(published.fetch, storage, run.report.artifacts)
         text = kept[0].content.decode() if kept else f"Asked, but not concluded: {run.prompt}"
         parts.append(f"Earlier in this conversation:\n{text[:_RECALLED_WIDTH]}")
-    shown_as = job.runtime.sandbox.visible(view, intake.INBOX)
     attached, images = await asyncio.to_thread(
         intake.copy_to_inbox, storage, job.run.all_files, inbox, shown_as, job.run.prompt
     )

@@ -13,18 +13,18 @@ from agent_runtime.conversations.sessions import Session
 from agent_runtime.conversations.store import Choice, Conversation
 from agent_runtime.core.errors import ConfigError, Conflict, Invalid
 from agent_runtime.core.sentences import say
-from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.launch import check_login
-from agent_runtime.engines.protocol import ContextOverflow, EngineError, Launch, LimitReached
-from agent_runtime.execution import briefing
+from agent_runtime.engines.protocol import ContextOverflow, EngineError, LimitReached
+from agent_runtime.execution import briefing, placing
 from agent_runtime.execution.admission import enqueue, submit
-from agent_runtime.execution.agents import Agent, scratch
+from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import DECISIONS
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.requests import Plan, RunKind, RunRequest
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.machines.protocol import AgentSpec, Sight
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import Scope
@@ -150,22 +150,16 @@ def require_login(runtime: Runtime, choice: Choice) -> None:
 
 
 async def _summarize(job: Job, conversation: Conversation, session: Session) -> str:
-    runtime = job.runtime
     configured = configured_agent(job.config, job.project, conversation.worker)
     choice = Choice(engine=session.engine, model=session.model).over(configured)
-    home = runtime.storage.folder(conversation.id, session.engine)
     # An engine finds a thread by its cwd. The summary needs no files, so the folder is empty.
-    async with scratch(job) as empty:
-        assert session.cwd
-        view = View((Mount(empty, session.cwd),), session.cwd)
-        launch = Launch(choice.model_copy(update={"mcp": ()}), home, view)
-        opened = await runtime.engines.take(conversation.id, launch, session.thread)
-        try:
-            if opened.thread != session.thread:
-                raise EngineError(say("engine_error.summary_not_resumed"))
-            summary = await Agent(job, opened, can_act=False).turn(_SUMMARY_PROMPT)
-        finally:
-            await opened.engine.close()
+    sight = Sight(cwd=session.cwd)
+    spec = AgentSpec(choice.model_copy(update={"mcp": ()}), sight, session=conversation.id)
+    async with placing.on_own_machine(job, conversation.worker) as lease:
+        opened = await lease.start_agent(spec, session.thread)
+        if opened.started.thread != session.thread:
+            raise EngineError(say("engine_error.summary_not_resumed"))
+        summary = await Agent(job, opened, can_act=False).turn(_SUMMARY_PROMPT)
     if not summary.strip():
         raise EngineError(say("engine_error.empty_summary"))
     return summary

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from agent_runtime.core import hosts
 from agent_runtime.core.config import Worker
-from agent_runtime.environments.placement import Placement
 from agent_runtime.execution.run_checkout import RunCheckout
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.workflows import guides, skills
@@ -133,8 +132,8 @@ def _branch(workdir: RunCheckout) -> str:
 
 def _setup(workdir: RunCheckout) -> str:
     text = _SETUP.format(setup=workdir.job.worker.setup) if workdir.job.worker.setup else ""
-    if (placed := Placement(workdir.checkout).placed) and placed.unignored:
-        text += f" Setup made {_joined(placed.unignored[:_NAMED])}: nothing there can land."
+    if made := workdir.made_by_setup:
+        text += f" Setup made {_joined(made[:_NAMED])}: nothing there can land."
     return text
 
 
@@ -155,7 +154,7 @@ def _roster(workers: Mapping[str, Worker]) -> str:
 def _network(workdir: RunCheckout, *, coding: bool) -> str:
     config = workdir.job.project.workers.get(workdir.scope.worker or "")
     allowed = config.hosts if config else ()
-    if not workdir.job.runtime.sandbox.enabled or (config and config.network):
+    if workdir.job.config.sandbox == "off" or (config and config.network):
         text = _OPEN_NETWORK
     elif hosts.ANY in allowed:
         text = _PRIVATE_NETWORK.format(reach=_ANY_HOST)
@@ -203,7 +202,7 @@ def _paragraphs(*parts: str) -> str:
 
 
 def _project_and_root(workdir: RunCheckout) -> dict[str, str]:
-    return {"project": workdir.job.run.project, "root": workdir.root}
+    return {"project": workdir.job.run.project, "root": workdir.opened.root}
 
 
 def _joined(items: Sequence[str]) -> str:

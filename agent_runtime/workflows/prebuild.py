@@ -20,11 +20,12 @@ _LANDED = "landed"
 
 async def build_ahead(runtime: Runtime) -> None:
     """Each project is watched apart, so that a remote that hangs delays no other."""
-    await runtime.environments.cache.trim()
+    await runtime.host.environments.cache.trim()
     building = asyncio.Lock()
+    builds_here = runtime.host.sandbox.enabled and runtime.config.works_locally
     async with asyncio.TaskGroup() as watching:
         for name, project in runtime.config.projects.items():
-            if runtime.sandbox.enabled and any(each.setup for each in project.workers.values()):
+            if builds_here and any(each.setup for each in project.workers.values()):
                 watching.create_task(_watch(runtime, name, building))
 
 
@@ -42,7 +43,7 @@ async def _watch(runtime: Runtime, name: str, building: asyncio.Lock) -> None:
                     async with building:
                         await _build(runtime, name, recipes[key])
                 tried = set(recipes)
-            await runtime.environments.cache.trim()
+            await runtime.host.environments.cache.trim()
             await listener.notified(runtime.config.limits.branch_poll_seconds)
 
 
@@ -54,12 +55,13 @@ def wake_prebuild(conn: Connection, runtime: Runtime, event: RunFinished) -> Non
 async def _recipes_at_head(runtime: Runtime, name: str) -> dict[str, Recipe]:
     project, repository = runtime.config.projects[name], runtime.repositories[name]
     tree = await repository.tree_of(head := await repository.head())
+    labels = set(runtime.config.machines.labels if runtime.config.machines else ())
     recipes = [
-        await runtime.environments.recipes.of(
+        await runtime.host.environments.recipes.of(
             repository, worker, scope_for(project, each), head, tree
         )
         for each, worker in project.workers.items()
-        if worker.setup
+        if worker.setup and set(worker.runs_on) <= labels
     ]
     return {recipe.key: recipe for recipe in recipes}
 
@@ -67,7 +69,7 @@ async def _recipes_at_head(runtime: Runtime, name: str) -> dict[str, Recipe]:
 async def _build(runtime: Runtime, project: str, recipe: Recipe) -> None:
     watcher = Watcher(notice=lambda text: log.warning("setup", project=project, notice=text))
     try:
-        async with runtime.environments.hold(recipe, watcher):
+        async with runtime.host.environments.hold(recipe, watcher):
             log.info("environment ready", project=project, setup=recipe.worker.setup)
     except (SimdeongError, OSError) as error:
         log.warning("no environment", project=project, cause=str(error).partition("\n")[0])

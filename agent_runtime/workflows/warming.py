@@ -5,9 +5,8 @@ runs no `setup`, and merges no edits: whatever people must be told about is left
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Literal, NoReturn
+from typing import Literal
 
 import structlog
 from sqlalchemy import Connection
@@ -15,13 +14,14 @@ from sqlalchemy import Connection
 from agent_runtime.conversations import sessions
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
+from agent_runtime.core.config.machines import LOCAL
 from agent_runtime.core.errors import Unavailable
 from agent_runtime.core.schema import new_id, now
-from agent_runtime.environments.setup import Watcher
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.execution.launches import session_launch
+from agent_runtime.execution.launches import session_spec
 from agent_runtime.execution.run_checkout import checkout_ahead
 from agent_runtime.execution.runtime import Runtime
+from agent_runtime.machines.lease import Lease
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import scope_for
@@ -48,12 +48,14 @@ async def warm_up(
 
     if not await runtime.db.read(is_free) or runtime.stopping:
         return "skipped"
-    if runtime.engines.renew(conversation.id):
+    if await runtime.machines.renew(conversation.id):
         return "warm"
+    if not runtime.machines.is_ready(_home(runtime, conversation)):
+        return "skipped"
     if not (runtime.config.limits.idle_engine_seconds and _can_be_prepared(conversation)):
         return "skipped"
     work = partial(_fetch_and_prepare, runtime, actor, conversation, tools)
-    started = runtime.engines.warm_ups.start(conversation.id, actor.id, work)
+    started = runtime.warm_ups.start(conversation.id, actor.id, work)
     return "warming" if started else "skipped"
 
 
@@ -61,6 +63,11 @@ def _can_be_prepared(conversation: Conversation) -> bool:
     """In other kinds of work, the request itself decides what the engine sees."""
     coding = conversation.mode == "code" and conversation.worker is not None
     return not conversation.part_of and (coding or conversation.mode in ("lead", "chat"))
+
+
+def _home(runtime: Runtime, conversation: Conversation) -> str | None:
+    """In a pool, only a run finds a machine for a conversation that has none."""
+    return conversation.machine or (None if runtime.config.machines else LOCAL)
 
 
 def _has_run_due(conn: Connection, conversation_id: str) -> bool:
@@ -73,23 +80,24 @@ def _has_run_due(conn: Connection, conversation_id: str) -> bool:
 async def _fetch_and_prepare(
     runtime: Runtime, actor: Actor, known: Conversation, tools: Sequence[Tool]
 ) -> None:
-    engines = runtime.engines
     # Before the hold, so that a run never waits behind it for a remote that hangs.
     head = await _unsaved_job(runtime, actor, known, tools).repository.head()
     has_job = any(job.conversation.id == known.id for job in runtime.jobs.values())
-    if has_job or runtime.stopping or engines.is_warm(known.id):
+    if has_job or runtime.stopping or await runtime.machines.renew(known.id):
         return
-    with engines.warm_ups.holding(known.id):
+    with runtime.warm_ups.holding(known.id):
         try:
             conversation = await runtime.db.read(conversations.get, known.id)
             if _can_be_prepared(conversation):
-                await _prepare(_unsaved_job(runtime, actor, conversation, tools), head)
+                async with runtime.machines.visit(_home(runtime, conversation)) as lease:
+                    await _prepare(_unsaved_job(runtime, actor, conversation, tools), lease, head)
         finally:
-            engines.on_stop()  # If no engine was kept, the checkout can be released again.
+            # If no engine was kept, the checkout can be released again.
+            runtime.host.engines.on_stop()
 
 
-async def _prepare(job: Job, head: str) -> None:
-    engines, conversation = job.runtime.engines, job.conversation
+async def _prepare(job: Job, lease: Lease, head: str) -> None:
+    conversation = job.conversation
     coding = conversation.mode == "code"
     choice = conversation.choice.over(
         configured_agent(job.config, job.project, conversation.worker)
@@ -97,25 +105,14 @@ async def _prepare(job: Job, head: str) -> None:
     session = await job.db.read(sessions.live, conversation.id)
     thread = session.thread if session and session.engine == choice.engine else None
 
-    await engines.evict(conversation.id)  # The last engine may still be stopping.
-    workdir = await checkout_ahead(job, scope_for(job.project, conversation.worker), head)
-    if coding:
-        what = workdir.checkout, job.worker, workdir.files.tree, Watcher(waiting=_refuse_setup)
-        async with job.runtime.environments.install(*what):
-            pass
-    workdir.checkout.assume_tree(workdir.files.tree)
+    await job.runtime.machines.evict(conversation.id)  # The last engine may still be stopping.
+    workdir = await checkout_ahead(job, lease, scope_for(job.project, conversation.worker), head)
     text = await (instructions.worker if coding else instructions.reader)(workdir)
-    launch = session_launch(job, choice, text, conversation.id, workdir.view(writable=coding))
-    opened = await engines.start(launch, thread)
-    if thread not in (None, opened.thread):
-        await opened.engine.close()
+    opened = await lease.start_agent(session_spec(job, workdir, choice, text), thread)
+    if thread not in (None, opened.started.thread):
         raise Unavailable("Its session cannot be resumed. The next run starts a new one.")
-    engines.keep(conversation.id, replace(opened, unused=thread is None))
+    await opened.stop(keep_warm=True)
     log.info("warmed up", conversation_id=conversation.id)
-
-
-def _refuse_setup(command: str) -> NoReturn:
-    raise Unavailable("Its dependencies are not built yet. The next run does that.")
 
 
 def _unsaved_job(

@@ -15,7 +15,6 @@ from agent_runtime.core.config import AgentChoice, Config
 from agent_runtime.core.config.writers import Writer
 from agent_runtime.core.errors import Invalid
 from agent_runtime.core.sentences import say
-from agent_runtime.core.view import Mount, View
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.feature import Feature, Step
 from agent_runtime.execution.job import Job
@@ -50,17 +49,15 @@ async def write(job: Job) -> Ending:
     revising = await _stage_files(job, declared, folder)
 
     async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
-        output = Mount(folder, staging.STAGING, writable=True)
-        view = View((*workdir.view(writable=False).mounts, output), staging.STAGING)
         text = write_agents.instructions(
             declared,
             max_bytes=max_bytes,
-            project=workdir.root,
+            project=workdir.opened.root,
             preset=preset.instructions,
             revising=revising,
         )
         choice = _agent_for(job, preset)
-        async with session_agent(job, choice, view, text, with_outbox=False) as agent:
+        async with session_agent(job, workdir, choice, text, staging=True) as agent:
             reply = await agent.take_request()
             made = await asyncio.to_thread(write_agents.collect, declared, folder, max_bytes)
             if made.problems:

@@ -70,6 +70,9 @@ class Checkouts:
         """The keys of current and future conversations. Copies are left out."""
         return [key for key in self._held if not key.startswith(COPY)]
 
+    def has(self, key: str) -> bool:
+        return key in self._held
+
     def opened_since(self, key: str, moment: datetime) -> bool:
         """Counts from the call to `open`, which may still be running."""
         return key in self._opened and self._opened[key] >= moment

@@ -35,7 +35,7 @@ __all__ = ["Change", "MergeConflict", "Repository"]
 
 # Snapshots and checkouts borrow from the history, so only `purge` may remove objects from it.
 _NEVER_PRUNE = "[gc]\n    pruneExpire = never\n"
-_TIP = "refs/heads/main"
+TIP = "refs/heads/main"
 _ONLY = "only"
 """A file in the history that names a tip, while the history holds no commit outside that tip."""
 _CACHED = 2048
@@ -263,14 +263,17 @@ class Repository:
 
     async def in_history(self, commit: str) -> bool:
         """Whether the commit was on the project's branch at the last fetch."""
-        return commit == self._head or await self.history.contains(_TIP, commit)
+        return commit == self._head or await self.history.contains(TIP, commit)
 
     async def fork_point(self, commit: str) -> str | None:
         """The newest commit that `commit` shares with the project's branch, as last fetched."""
         if commit == self._head:
             return commit
-        tip = self._head or await self.history.text("rev-parse", "--verify", _TIP)
-        return await self.git.merge_base(commit, tip)
+        return await self.git.merge_base(commit, await self.last_head())
+
+    async def last_head(self) -> str:
+        """The tip of the project's branch, as last fetched."""
+        return self._head or await self.history.text("rev-parse", "--verify", TIP)
 
     @property
     def shallow(self) -> str:
@@ -289,20 +292,26 @@ class Repository:
             return listed[ref]
         self._listed = {}
         # Fetches run one at a time, so any lock here was left by a crash.
-        (self.history.folder / f"{_TIP}.lock").unlink(missing_ok=True)
+        (self.history.folder / f"{TIP}.lock").unlink(missing_ok=True)
         before = self._take_only_tip()
-        await self.remote.fetch(self.history, f"+{ref}:{_TIP}")
+        await self.remote.fetch(self.history, f"+{ref}:{TIP}")
         self._share_shallow()
-        head = await self.history.text("rev-parse", "--verify", _TIP)
-        clean = before in ("", head) or bool(before and await self.history.contains(head, before))
+        head = await self.history.text("rev-parse", "--verify", TIP)
+        clean = await self._only_grew(before, head)
         fetch = partial(self.remote.fetch, self.history)
         has_tags = await self.tags.follow(listed, self.history, fetch, None if clean else head)
-        if not clean:
-            await self._purge({head, *self.tags.oids})
-        write_atomically(self.history.folder / _ONLY, head.encode(), durable=False)
+        await self._keep_only(head, clean)
         if has_tags:
             self._listed = listed | {ref: head}
         return head
+
+    async def _only_grew(self, before: str | None, head: str) -> bool:
+        return before in ("", head) or bool(before and await self.history.contains(head, before))
+
+    async def _keep_only(self, head: str, clean: bool) -> None:
+        if not clean:
+            await self._purge({head, *self.tags.oids})
+        write_atomically(self.history.folder / _ONLY, head.encode(), durable=False)
 
     def _take_only_tip(self) -> str | None:
         """The tip that reaches all of the history's commits: "" if it has none, None if unknown.

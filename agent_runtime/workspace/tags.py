@@ -25,7 +25,12 @@ class Tags:
 
     @property
     def oids(self) -> set[str]:
-        return {line.split()[0] for line in self.packed.splitlines()}
+        return oids_in(self.packed)
+
+    def adopt(self, packed: str) -> None:
+        if packed != self.packed:
+            write_atomically(self._file, os.fsencode(packed), durable=False)
+            self.packed = packed
 
     async def follow(
         self,
@@ -55,9 +60,7 @@ class Tags:
         except SimdeongError as error:
             log.warning("tags not fetched", cause=str(error))
             names = [name for name in names if types[listed[name]] != "missing"]
-        if (packed := "".join(f"{listed[name]} {name}\n" for name in names)) != self.packed:
-            write_atomically(self._file, os.fsencode(packed), durable=False)
-            self.packed = packed
+        self.adopt("".join(f"{listed[name]} {name}\n" for name in names))
         return not absent
 
     async def stand_in(self, base: str, tree: str, message: str) -> tuple[str, dict[str, str]]:
@@ -78,6 +81,10 @@ class Tags:
         if distance:
             commit = await git.text("commit-tree", "-m", message, "-p", commit, tree)
         return commit, {f"refs/tags/{name}": tag}
+
+
+def oids_in(packed: str) -> set[str]:
+    return {line.split()[0] for line in packed.splitlines()}
 
 
 async def _types(git: Git, oids: set[str]) -> dict[str, str]:

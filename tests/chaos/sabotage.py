@@ -98,7 +98,7 @@ def flatter_receipts():
 
 
 def leak_a_process():
-    from agent_runtime.execution.pool import EnginePool
+    from agent_runtime.machines.engine_pool import EnginePool
 
     keep = EnginePool.keep
 

@@ -103,12 +103,12 @@ async def test_an_old_spare_that_is_being_furnished_again_stays(tmp_path):
     config = {"projects": {"payments": {"repo": str(make_origin(tmp_path).path)}}}
     async with idle_runtime(tmp_path, config=config) as runtime:
         runtime.storage.create()
-        repository, held = runtime.repositories["payments"], runtime.checkouts.keys
+        repository, held = runtime.repositories["payments"], runtime.host.checkouts.keys
         head, home = await repository.head(), runtime.storage.conversations / "cnv_spare/codex"
 
         async def furnish():
             runtime.storage.folder("cnv_spare", "codex")
-            await runtime.checkouts.open(repository, "cnv_spare", head, None, Scope())
+            await runtime.host.checkouts.open(repository, "cnv_spare", head, None, Scope())
 
         async def furnish_once_released():
             while held():  # noqa: ASYNC110 (nothing announces this moment)
@@ -158,7 +158,7 @@ def test_the_cap_spares_a_running_job_and_loses_no_work(install):
 async def test_the_least_recently_used_go_first_and_each_is_measured_once(tmp_path, monkeypatch):
     config = {"projects": {"payments": {"repo": str(make_origin(tmp_path).path)}}}
     async with idle_runtime(tmp_path, config=config) as runtime:
-        repository, checkouts = runtime.repositories["payments"], runtime.checkouts
+        repository, checkouts = runtime.repositories["payments"], runtime.host.checkouts
         unsaved = (await runtime.ask("unfinished")).conversation_id
         old, new = [(await runtime.answered(prompt)).conversation_id for prompt in "ab"]
         head, folders = await repository.head(), {}
@@ -187,15 +187,20 @@ async def test_a_copy_is_released_only_if_a_crash_left_it(tmp_path):
 
     async def take(runtime, key):
         repository = runtime.repositories["payments"]
-        return await runtime.checkouts.open(repository, key, await repository.head(), None, Scope())
+        return await runtime.host.checkouts.open(
+            repository, key, await repository.head(), None, Scope()
+        )
 
     async with idle_runtime(tmp_path, config=config) as runtime:
         await take(runtime, "copy_left")
     async with idle_runtime(tmp_path, config=config) as runtime:
         await take(runtime, "copy_new")
-        await runtime.checkouts.release_leftover_copies()
+        await runtime.host.checkouts.release_leftover_copies()
 
-        assert {each.key for each in await runtime.checkouts.disk_use(bool)} == {None, "copy_new"}
+        assert {each.key for each in await runtime.host.checkouts.disk_use(bool)} == {
+            None,
+            "copy_new",
+        }
         assert await idle.orphans(runtime) == set()
 
 

@@ -85,5 +85,6 @@ def _main(module, arguments, cwd, env, log, real_engines_flag):
     sys.argv[1:] = arguments
     if module == "agent_runtime":
         preloaded.script_engines(unless=real_engines_flag)
-        preloaded.fork_the_scanner()
+        if "machine" not in arguments:
+            preloaded.fork_the_scanner()
     runpy.run_module(module, run_name="__main__")

@@ -34,9 +34,11 @@ def script_engines(unless):
     """
     real = launch._start
 
-    def start(config, sandbox, how):
+    def start(config, sandbox, how, login):
         is_real = unless.exists() or (how.home / "sessions").exists()
-        return (real if is_real else ScriptedEngine.start)(config, sandbox, how)
+        if is_real:
+            return real(config, sandbox, how, login)
+        return ScriptedEngine.start(config, sandbox, how)
 
     launch._start = start
 

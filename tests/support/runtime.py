@@ -19,6 +19,7 @@ from agent_runtime.demo.ports import reserved_port
 from agent_runtime.tokens import store as tokens
 from tests.support import launcher
 from tests.support.databases import plain_engine
+from tests.support.machines import Machine
 from tests.support.repos import MONOREPO, make_origin
 from tests.support.waiting import eventually
 
@@ -125,6 +126,9 @@ class Installation:
     `config` is merged over the usual config, and `project` over its one project.
     """
 
+    temporal = None
+    """With `pytest --on-a-machine`: its address. All work then goes to one remote machine."""
+
     def __init__(self, folder, model, *, config=(), project=(), files=MONOREPO, env=()):
         self.folder, self.model = Path(folder), model
         self.origin = make_origin(self.folder, files)
@@ -163,10 +167,13 @@ class Installation:
                 }
             },
         }
+        if self.temporal and dict(config).get("sandbox") != "off":
+            self.config["machines"] = {"temporal": self.temporal, "local": False}
         self.configure(dict(config))
         self.configure({"projects": {"payments": dict(project)}})
         self.process = None
         self._clients = {}
+        self.machines = {}
 
     def configure(self, changes):
         """Takes effect at the next start."""
@@ -187,6 +194,8 @@ class Installation:
     def start(self):
         self.process = self.launch("runtime")
         eventually(self._answers)
+        if self.temporal and "machines" in self.config and not self.machines:
+            self.machine("remote", slots=8).start()
         return self
 
     def stop(self, how=signal.SIGTERM):
@@ -201,6 +210,13 @@ class Installation:
         for client in self._clients.values():
             client.close()
         self.stop()
+        for machine in self.machines.values():
+            machine.close()
+
+    def machine(self, name, **settings):
+        """A machine of this runtime's pool. It has not been started."""
+        self.machines[name] = Machine(self, name, self._issue(name, (), machine=True), **settings)
+        return self.machines[name]
 
     def stored(self):
         """The content of each file in the data directory, where git's files come and go."""
@@ -248,11 +264,11 @@ class Installation:
             self._clients["bot"] = Client(self.url, (self.data / "bot.token").read_text())
         return self._clients["bot"]
 
-    def _issue(self, name, roles):
+    def _issue(self, name, roles, machine=False):
         # Straight into the database: a process for each token would slow every test down.
         config = Config.model_validate({"roles": self.config["roles"]})
         with plain_engine(self.database_url).begin() as conn:
-            return tokens.issue(conn, config, name, roles).secret
+            return tokens.issue(conn, config, name, roles, machine=machine).secret
 
     def _answers(self):
         assert self.process.poll() is None, self.log.read_text()

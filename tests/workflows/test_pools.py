@@ -6,7 +6,7 @@ import pytest
 
 from agent_runtime.core.errors import Unavailable
 from agent_runtime.demo.model import Run
-from agent_runtime.execution.spares import SpareKey, Spares
+from agent_runtime.machines.spares import SpareKey, Spares
 from tests.support.checkouts import checkout_keys
 from tests.support.scripts import reply, runs
 from tests.support.waiting import eventually

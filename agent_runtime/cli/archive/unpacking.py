@@ -18,8 +18,7 @@ from agent_runtime.core import migrate
 from agent_runtime.core.config import Config
 from agent_runtime.core.database import Database
 from agent_runtime.core.errors import Conflict, Invalid
-from agent_runtime.core.storage import Storage, remove_tree
-from agent_runtime.execution.service import locked
+from agent_runtime.core.storage import Storage, locked, remove_tree
 from migrations import HEAD
 
 _DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)

@@ -23,10 +23,10 @@ from agent_runtime.core.storage import remove_tree
 from agent_runtime.engines.sandbox import Sandbox
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Setup, SetupFailed, Watcher
+from agent_runtime.machines.checks.check_results import CheckResult
+from agent_runtime.machines.checks.clean_checkout import CleanCheckout
+from agent_runtime.machines.checks.commands import run_check
 from agent_runtime.policy.scopes import Scope, scope_for
-from agent_runtime.workflows.evaluation.check_results import CheckResult
-from agent_runtime.workflows.evaluation.checks import run_check
-from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
 from agent_runtime.workflows.evaluation.explanation import cause_of_check
 from agent_runtime.workspace.checkouts import Checkouts, copy_key
 from agent_runtime.workspace.repository import Repository

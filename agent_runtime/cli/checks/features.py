@@ -6,9 +6,9 @@ from agent_runtime.cli.checks.findings import Finding, failed, from_error, warni
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.features.webhooks.sending import signing_key
+from agent_runtime.machines.checks import preview
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.workflows.chat import configured_agent
-from agent_runtime.workflows.evaluation import preview
 
 
 def check(config: Config) -> Iterator[Finding]:

@@ -88,6 +88,8 @@ class Worker(AgentChoice):
     """The variables of `env` that untrusted code gets too."""
     public_mounts: tuple[LocalPath, ...] = ()
     preview: Preview | None = None
+    runs_on: tuple[Name, ...] = ()
+    """The labels that a machine needs for this worker's turns and checks."""
 
 
 class GitHub(Section):

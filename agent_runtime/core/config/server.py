@@ -19,6 +19,7 @@ from agent_runtime.core.config.agents import AgentChoice, EngineConfig, EngineNa
 from agent_runtime.core.config.base import DiscordId, LocalPath, Name, Section, Url
 from agent_runtime.core.config.budgets import Price
 from agent_runtime.core.config.consult import Consult
+from agent_runtime.core.config.machines import Machines
 from agent_runtime.core.config.projects import Project
 from agent_runtime.core.config.retention import Retention
 from agent_runtime.core.config.transcription import Transcription
@@ -80,6 +81,7 @@ class Config(Section):
     webhooks: dict[Name, Webhook] = {}
     prices: dict[str, Price] = {}
     retention: Retention = Retention()
+    machines: Machines | None = None
     roles: dict[Name, Role] = {}
     projects: dict[Name, Project] = {}
 
@@ -100,7 +102,8 @@ class Config(Section):
     @property
     def private_paths(self) -> tuple[Path, ...]:
         """The paths that must be hidden from every sandbox."""
-        return (self.data_dir, *self._sources)
+        key = self.machines.tls_key if self.machines else None
+        return (self.data_dir, *self._sources, *filter(None, [key]))
 
     @property
     def own_secrets(self) -> list[str]:
@@ -128,6 +131,11 @@ class Config(Section):
 
     def engine(self, name: EngineName) -> EngineConfig:
         return self.engines.get(name, EngineConfig())
+
+    @property
+    def works_locally(self) -> bool:
+        """Whether agents and checks may run on the runtime's own host."""
+        return self.machines is None or self.machines.local
 
     @property
     def address(self) -> tuple[str, int]:
@@ -188,6 +196,16 @@ class Config(Section):
             if unknown := set(webhook.projects or ()) - set(self.projects):
                 raise ValueError(f"webhooks.{name} names the unknown project {min(unknown)!r}")
         self._require_servers("consult.agents", self.consult.agents or ())
+        return self
+
+    @model_validator(mode="after")
+    def _machines_fit(self) -> Self:
+        if self.machines and self.sandbox == "off":
+            raise ValueError('[machines] needs the sandbox. Remove sandbox = "off"')
+        for name, project in self.projects.items():
+            for worker, each in project.workers.items():
+                if each.runs_on and not self.machines:
+                    raise ValueError(f"projects.{name}.workers.{worker}.runs_on needs [machines]")
         return self
 
     def _require_approvers(self, key: str, roles: Iterable[str]) -> None:

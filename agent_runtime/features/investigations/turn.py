@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 from agent_runtime.core.errors import explain
 from agent_runtime.core.schema import now
 from agent_runtime.core.sentences import say
-from agent_runtime.core.view import WORKSPACE, Mount, View
-from agent_runtime.execution.agents import Agent, fresh_agent, scratch
+from agent_runtime.execution import placing
+from agent_runtime.execution.agents import Agent, fresh_agent
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.run_checkout import run_checkout
@@ -33,6 +33,7 @@ from agent_runtime.features.investigations.documents import (
     Verdict,
 )
 from agent_runtime.features.investigations.turn_runs import TurnOptions, reads_source
+from agent_runtime.machines.protocol import Sight
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs.events import RunFinished
 from agent_runtime.runs.run import Run
@@ -71,20 +72,20 @@ async def _investigator(job: Job) -> AsyncIterator[tuple[Agent, str | None]]:
     choice = choice.model_copy(update={"mcp": ()})
     if reads_source(job.config, job.run.project):
         async with run_checkout(job, scope_for(job.project, None), writable=False) as workdir:
-            view, text = workdir.view(writable=False), prompts.instructions(job.project.branch)
-            async with fresh_agent(job, choice, view, text) as agent:
+            sight, text = Sight(workdir.key), prompts.instructions(job.project.branch)
+            async with fresh_agent(job, workdir.lease, choice, sight, text) as agent:
                 yield agent, workdir.files.base
     else:
-        async with scratch(job) as empty:
-            view, text = View((Mount(empty, WORKSPACE),)), prompts.instructions(None)
-            async with fresh_agent(job, choice, view, text, can_act=False) as agent:
+        async with placing.on_own_machine(job) as lease:
+            text = prompts.instructions(None)
+            async with fresh_agent(job, lease, choice, Sight(), text, can_act=False) as agent:
                 yield agent, None
 
 
 async def _ask(job: Job, agent: Agent, case: Case) -> list[Document]:
     storage, secrets = job.runtime.storage, job.runtime.secrets
     text = await asyncio.to_thread(prompts.prompt, storage, secrets, case, job.project.workers)
-    images = [storage.blob(item.sha256) for item in prompts.screenshots(case)]
+    images = [item.sha256 for item in prompts.screenshots(case)]
     check = partial(_faults, job, case)
     answer: Hypotheses | Finding
     if case.state == "hypothesizing":

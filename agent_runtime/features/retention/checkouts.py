@@ -34,17 +34,17 @@ async def release_untouched(runtime: Runtime) -> None:
 
     It must keep up with a burst of chat runs, or each of them makes a new checkout.
     """
-    checkouts = runtime.checkouts
+    checkouts = runtime.host.checkouts
     # When each checkout was found to have changes. It is skipped until it is opened again.
     kept: dict[str, datetime] = {}
     with runtime.db.signals.listen(_CLEANUP) as listener:
-        runtime.engines.on_stop = listener.set
+        runtime.host.engines.on_stop = listener.set
         await checkouts.release_leftover_copies()
         while True:
-            await idle.remove_orphans(runtime, runtime.spares.take_former(), now())
+            await idle.remove_orphans(runtime, runtime.host.spares.take_former(), now())
             keys, checked_at = set(checkouts.keys()), now()
             kept = {k: t for k, t in kept.items() if k in keys and not checkouts.opened_since(k, t)}
-            cold = [key for key in keys - kept.keys() if not runtime.engines.is_warm(key)]
+            cold = [key for key in keys - kept.keys() if not runtime.host.engines.is_warm(key)]
             touched = await asyncio.gather(*(_keep_or_release(runtime, key) for key in cold))
             kept |= dict.fromkeys(compress(cold, touched), checked_at)
             await listener.notified()
@@ -55,7 +55,7 @@ async def _keep_or_release(runtime: Runtime, key: str) -> bool:
     """Releases an idle, unchanged checkout. Returns True if it is idle but has changes."""
 
     def is_cold() -> bool:
-        return not (idle.held(runtime, key) or runtime.engines.is_warm(key))
+        return not (idle.held(runtime, key) or runtime.host.engines.is_warm(key))
 
     def look(conn: Connection) -> tuple[datetime | None, bool]:
         found = conversations.find(conn, key)
@@ -66,17 +66,17 @@ async def _keep_or_release(runtime: Runtime, key: str) -> bool:
     at_rest, could_write = await runtime.db.read(look)
     if not (at_rest and is_cold()):
         return False
-    if could_write and not await runtime.checkouts.is_untouched(key):
+    if could_write and not await runtime.host.checkouts.is_untouched(key):
         return True
     if is_cold() and await idle.stop_engine_if_unused(runtime, key, checked_at):
-        await runtime.checkouts.release(key)
+        await runtime.host.checkouts.release(key)
     return False
 
 
 async def keep_under_cap(runtime: Runtime) -> None:
     """Trims to the cap, whenever a run ends or parks, or a checkout is taken or released."""
     with runtime.db.signals.listen(_CLEANUP) as listener:
-        runtime.checkouts.on_change = listener.set
+        runtime.host.checkouts.on_change = listener.set
         while True:
             await asyncio.sleep(_MEASURE_PAUSE_SECONDS)
             listener.clear()
@@ -87,15 +87,15 @@ async def keep_under_cap(runtime: Runtime) -> None:
 async def trim(runtime: Runtime, max_bytes: float) -> None:
     """Removes the least recently used, until the rest fit or all of them are needed."""
     checked_at = now()
-    found = await runtime.checkouts.disk_use(lambda key: idle.held(runtime, key))
+    found = await runtime.host.checkouts.disk_use(lambda key: idle.held(runtime, key))
     if (excess := sum(each.size for each in found) - max_bytes) <= 0:
         return
     for each in await runtime.db.read(_least_recently_used, found):
         if each.key is None:
-            if not await runtime.checkouts.remove_spare(each.folder):
+            if not await runtime.host.checkouts.remove_spare(each.folder):
                 continue
         elif await idle.stop_engine_if_unused(runtime, each.key, checked_at):
-            await runtime.checkouts.release(each.key, reuse=False)
+            await runtime.host.checkouts.release(each.key, reuse=False)
         else:
             continue
         log.info("checkout removed for space", conversation_id=each.key, bytes=each.size)

@@ -45,18 +45,18 @@ async def release_checkouts(runtime: Runtime) -> None:
 async def _release_idle_before(runtime: Runtime, cutoff: datetime) -> datetime:
     """Returns since when the oldest remaining one is idle. Snapshots keep the released files."""
     oldest = now()
-    for key in runtime.checkouts.keys():  # noqa: SIM118 (it is no mapping)
+    for key in runtime.host.checkouts.keys():  # noqa: SIM118 (it is no mapping)
         since = await runtime.db.read(idle_since, key)
         if since and since > cutoff:
             oldest = min(oldest, since)
         elif since and await stop_engine_if_idle(runtime, key):
-            await runtime.checkouts.release(key)
+            await runtime.host.checkouts.release(key)
     return oldest
 
 
 async def orphans(runtime: Runtime) -> set[str]:
     """The ids that have a checkout or a folder but no conversation. They are unclaimed spares."""
-    keys = {*runtime.checkouts.keys(), *_folders(runtime)}
+    keys = {*runtime.host.checkouts.keys(), *_folders(runtime)}
     return await runtime.db.read(lambda conn: {k for k in keys if not conversations.find(conn, k)})
 
 
@@ -65,7 +65,7 @@ async def remove_orphans(runtime: Runtime, keys: Collection[str], cutoff: dateti
     for key in keys:
         taken = await runtime.db.read(conversations.find, key)
         if not taken and await stop_engine_if_unused(runtime, key, cutoff):
-            await runtime.checkouts.release(key)
+            await runtime.host.checkouts.release(key)
             if await stop_engine_if_unused(runtime, key, cutoff):
                 await _remove_folder(runtime, key)
 
@@ -97,19 +97,19 @@ def held(runtime: Runtime, key: str) -> bool:
         key in (job.conversation.id, *(each.conversation_id for each in job.run.memo.parts))
         for job in runtime.jobs.values()
     )
-    return has_job or runtime.engines.warm_ups.holds(key)
+    return has_job or runtime.warm_ups.holds(key)
 
 
 async def stop_engine_if_idle(runtime: Runtime, key: str) -> bool:
     """Returns whether no job has the conversation. That can change at the caller's next `await`."""
     if not held(runtime, key):
-        await runtime.engines.evict(key)
+        await runtime.host.engines.evict(key)
     return not held(runtime, key)
 
 
 async def stop_engine_if_unused(runtime: Runtime, key: str, since: datetime) -> bool:
     """As `stop_engine_if_idle`, but False too if the checkout was opened after `since`."""
-    reopened = partial(runtime.checkouts.opened_since, key, since)
+    reopened = partial(runtime.host.checkouts.opened_since, key, since)
     return not reopened() and await stop_engine_if_idle(runtime, key) and not reopened()
 
 

@@ -107,7 +107,7 @@ async def _secrets(job: Job, diff: Diff, edits: list[Edit]) -> tuple[SecretLine,
 
 
 def _withheld(job: Job, workers: Sequence[str]) -> tuple[Sentence, ...]:
-    if not job.runtime.sandbox.enabled:
+    if job.config.sandbox == "off":
         return ()  # No check runs, and each says why.
     return tuple(
         say("untrusted.checks", worker=name, withheld=each.withheld)

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
@@ -10,14 +11,13 @@ from agent_runtime.core.errors import ConfigError, SimdeongError
 from agent_runtime.core.sentences import say
 from agent_runtime.environments.setup import SetupDenied
 from agent_runtime.execution.job import Job
+from agent_runtime.machines.checks import preview
+from agent_runtime.machines.checks.check_results import CheckResult, skipped
 from agent_runtime.policy.scopes import Scope, covers, scope_for
 from agent_runtime.runs import parts
-from agent_runtime.runs.results import Check, Evaluation, Finding, Verdict
+from agent_runtime.runs.results import Artifact, Check, Evaluation, Finding, Verdict
 from agent_runtime.runs.run import Diff, Run
-from agent_runtime.workflows.evaluation import preview
-from agent_runtime.workflows.evaluation.check_results import CheckResult, skipped
-from agent_runtime.workflows.evaluation.checks import run_checks
-from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout, clean_checkout
+from agent_runtime.workflows.evaluation.copies import Copy, clean_copy
 from agent_runtime.workflows.evaluation.explanation import explain
 from agent_runtime.workflows.evaluation.review import Brief, NoReview, brief_for, review
 from agent_runtime.workspace import updates
@@ -64,14 +64,13 @@ async def examine(
         # Without a worker there is no check, but the reviewer still needs the files.
         for scope in scopes or [Scope()]:
             worker = job.project.workers[scope.worker] if scope.worker else _NO_WORKER
-            if job.untrusted and not job.runtime.sandbox.enabled:
+            if job.untrusted and job.config.sandbox == "off":
                 refused = (skipped(name, say("untrusted.no_sandbox")) for name in commands(worker))
                 own = [explain(each, None, job.runtime.secrets.mask_words) for each in refused]
             else:
                 await stack.aclose()
-                opening = clean_checkout(job, worker, scope.cwd, diff)
-                clean = await stack.enter_async_context(opening)
-                ran, own, noticed = await _compare(job, worker, scope.cwd, diff, clean)
+                clean = await stack.enter_async_context(clean_copy(job, scope, diff))
+                ran, own, noticed = await _compare(job, worker, scope, diff, clean)
                 results, findings = results + ran, findings + noticed
                 if hosts := ", ".join(clean.granted_hosts):
                     findings.append(Finding.of("warning", say("evaluation.add_hosts", hosts=hosts)))
@@ -79,10 +78,10 @@ async def examine(
                     shown.update(each.screenshot for each in ran)
             checks += (check.model_copy(update={"worker": scope.worker}) for check in own)
         checks = as_seen_by(author, [*checks, *earlier])
-        shots = await preview.keep_screenshots(job, results)
+        shots = await _keep_screenshots(job, results)
         if brief:
             digests = {hashlib.sha256(image).hexdigest() for image in shown if image}
-            images = [job.runtime.storage.blob(s.sha256) for s in shots if s.sha256 in digests]
+            images = [s.sha256 for s in shots if s.sha256 in digests]
             opinion = await review(job, brief, diff, clean, checks, images)
 
     found = Evaluation(
@@ -120,9 +119,9 @@ async def checks_of(job: Job, workers: Sequence[str], diff: Diff) -> list[Check]
     found: list[Check] = []
     for name in workers:
         if commands(worker := job.project.workers[name]):
-            cwd = scope_for(job.project, name).cwd
-            async with clean_checkout(job, worker, cwd, diff) as clean:
-                _, checks, _ = await _compare(job, worker, cwd, diff, clean)
+            scope = scope_for(job.project, name)
+            async with clean_copy(job, scope, diff) as clean:
+                _, checks, _ = await _compare(job, worker, scope, diff, clean)
             found += [check.model_copy(update={"worker": name}) for check in checks]
     return found
 
@@ -133,13 +132,15 @@ def as_seen_by(worker: str | None, checks: Sequence[Check]) -> list[Check]:
 
 
 async def _compare(
-    job: Job, worker: Worker, cwd: str, diff: Diff, clean: CleanCheckout
+    job: Job, worker: Worker, scope: Scope, diff: Diff, clean: Copy
 ) -> tuple[list[CheckResult], list[Check], list[Finding]]:
     """Runs the worker's checks, and judges each failure against the same check on the base."""
-    results = await _run_all(job, worker, clean)
+    results = await _run_all(worker, clean)
     # What a merge breaks is new to the branch, though the provisional commit has it too.
     merge = await updates.pending(job.repository, diff.base)
-    on_base = await _run_on_base(job, worker, cwd, merge.tip if merge else diff.base, results)
+    on_base = await _run_on_base(
+        job, worker, scope, merge.tip if merge else diff.base, clean, results
+    )
     checks, findings = [], []
     for result in results:
         before = on_base.get(result.command)
@@ -149,7 +150,7 @@ async def _compare(
     return results, checks, findings
 
 
-async def _run_all(job: Job, worker: Worker, clean: CleanCheckout) -> list[CheckResult]:
+async def _run_all(worker: Worker, clean: Copy) -> list[CheckResult]:
     if not (worker.checks or worker.preview):
         return []
     try:
@@ -162,14 +163,11 @@ async def _run_all(job: Job, worker: Worker, clean: CleanCheckout) -> list[Check
             failure,
             *(skipped(name, say("evaluation.setup_failed")) for name in commands(worker)),
         ]
-    checks = await run_checks(job, clean, worker)
-    # On a shared loopback, these services would also answer the base's checks.
-    await clean.stop_services()
-    return checks + (await preview.walk(job, clean, worker.preview) if worker.preview else [])
+    return await clean.run_all(worker)
 
 
 async def _run_on_base(
-    job: Job, worker: Worker, cwd: str, base: str, results: Sequence[CheckResult]
+    job: Job, worker: Worker, scope: Scope, base: str, changed: Copy, results: Sequence[CheckResult]
 ) -> dict[str, CheckResult]:
     """Reruns the checks on the base up to the last failed one, as each may need those before it."""
     failed = {result.command for result in results if result.failed}
@@ -180,8 +178,8 @@ async def _run_on_base(
         worker = worker.model_copy(update={"checks": worker.checks[: last + 1], "preview": None})
     job.show(say("progress.on_base"))
     unchanged = Diff(base=base, tree=await job.repository.tree_of(base))
-    async with clean_checkout(job, worker, cwd, unchanged) as clean:
-        return {result.command: result for result in await _run_all(job, worker, clean)}
+    async with clean_copy(job, scope, unchanged, beside=changed) as clean:
+        return {result.command: result for result in await _run_all(worker, clean)}
 
 
 def _findings(result: CheckResult, on_base: CheckResult | None) -> list[Finding]:
@@ -191,6 +189,18 @@ def _findings(result: CheckResult, on_base: CheckResult | None) -> list[Finding]
         each.model_copy(update={"severity": "warning"}) if each.message in old else each
         for each in result.findings
     ]
+
+
+async def _keep_screenshots(job: Job, results: Sequence[CheckResult]) -> list[Artifact]:
+    """Stores the screenshots, those of failures first, since a card has room for only a few."""
+    kept: list[Artifact] = []
+    for result in sorted(results, key=lambda result: not result.failed):
+        if image := result.screenshot:
+            name = "-".join(re.findall(r"\w+", result.command)[1:])
+            sha256 = await asyncio.to_thread(job.runtime.storage.put, image)
+            path = f"preview/{len(kept) + 1}-{name}.png"
+            kept.append(Artifact(path=path, size=len(image), sha256=sha256))
+    return kept
 
 
 def verdict_of(checks: Sequence[Check], reviewer: Verdict | None) -> Verdict:

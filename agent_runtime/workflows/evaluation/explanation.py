@@ -11,9 +11,9 @@ from agent_runtime.core.sentences import Sentence, edited, say, sentence_of, tog
 from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.core.view import WORKSPACE
 from agent_runtime.engines.excerpt import shorten
+from agent_runtime.machines.checks.check_results import CheckResult, split_failures, status
+from agent_runtime.machines.checks.junit import Case
 from agent_runtime.runs.results import Check, FailedTest, Tally
-from agent_runtime.workflows.evaluation.check_results import CheckResult, split_failures, status
-from agent_runtime.workflows.evaluation.junit import Case
 
 Mask = Callable[[Sentence | str], Sentence | str]
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -18,17 +18,18 @@ from agent_runtime.core.config import AgentChoice, EngineName
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.sentences import Sentence, edited, say
 from agent_runtime.core.storage import Storage
-from agent_runtime.core.view import WORKSPACE, Mount, View
 from agent_runtime.engines.excerpt import shorten
-from agent_runtime.execution import briefing, request_text, transcript, untrusted
-from agent_runtime.execution.agents import fresh_agent, scratch
+from agent_runtime.execution import briefing, placing, request_text, transcript, untrusted
+from agent_runtime.execution.agents import fresh_agent
 from agent_runtime.execution.job import Job
+from agent_runtime.machines.protocol import Sight
 from agent_runtime.runs import plans
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.results import Check, Remark, Verdict
 from agent_runtime.runs.run import Diff, Run
-from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
+from agent_runtime.workflows.evaluation.copies import Copy
 from agent_runtime.workflows.evaluation.explanation import describe_check
+from agent_runtime.workspace import trees
 
 _PATCH_BYTES = 120_000
 _REQUESTS, _REQUEST_BYTES = 20, 16_000
@@ -101,9 +102,9 @@ async def review(
     job: Job,
     brief: Brief,
     diff: Diff,
-    clean: CleanCheckout | None,
+    clean: Copy | None,
     checks: Sequence[Check],
-    images: Sequence[Path],
+    images: Sequence[str],
 ) -> Review:
     """Without a checkout, the reviewer only reads its prompt."""
     job.show(say("progress.review"))
@@ -115,12 +116,12 @@ async def review(
     prompt = job.runtime.secrets.mask("\n\n".join(sections))
     role = f"{brief.role}\n{_WITH_FILES if clean else _WITHOUT_FILES}"
     told = "\n\n".join(filter(None, (role, _INSTRUCTIONS, brief.guides)))
+    check = partial(_faults, paths=await _paths(job, diff) if clean else (), changed=changed)
     try:
-        async with scratch(job) as empty:
-            view = await clean.for_reading() if clean else View((Mount(empty, WORKSPACE),))
-            check = partial(_faults, root=clean.path if clean else empty, changed=changed)
-            async with fresh_agent(job, brief.choice, view, told, can_act=bool(clean)) as reviewer:
-                return await reviewer.answer(prompt, Review, images, check)
+        async with nullcontext(clean.lease) if clean else placing.on_free_machine(job) as lease:
+            sight, can_act = Sight(clean.key if clean else None), bool(clean)
+            async with fresh_agent(job, lease, brief.choice, sight, told, can_act=can_act) as agent:
+                return await agent.answer(prompt, Review, images, check)
     except SimdeongError as error:
         job.update_report(usage_limit=None)  # The run itself goes on.
         why = say("evaluation.no_review", cause=edited(error.message, lambda text: text[:1000]))
@@ -139,10 +140,19 @@ def choose_reviewer(
     return choice.model_copy(update={"effort": choice.effort or _EFFORT})
 
 
-def _faults(given: Review, root: Path, changed: Collection[str]) -> list[str]:
+async def _paths(job: Job, diff: Diff) -> set[str]:
+    """The tree's files and folders. A submodule's name ends with a slash."""
+    found = await trees.entries(job.repository.git, diff.tree)
+    files = {each.path for each in found}
+    modules = (f"{each.path}/" for each in found if each.mode == trees.SUBMODULE)
+    return {".", *files, *trees.folders(files), *modules}
+
+
+def _faults(given: Review, paths: Collection[str], changed: Collection[str]) -> list[str]:
     def exists(file: str) -> bool:
         path = PurePosixPath(file)
-        return not path.is_absolute() and ".." not in path.parts and os.path.lexists(root / path)
+        in_a_submodule = any(f"{folder}/" in paths for folder in path.parents)
+        return ".." not in path.parts and (str(path) in paths or in_a_submodule)
 
     faults = []
     for finding in given.findings:

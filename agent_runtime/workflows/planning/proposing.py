@@ -61,15 +61,15 @@ async def _read_only_turn(job: Job, start: Start) -> None:
     async with run_checkout(
         job, job.scope, writable=False, proposal=job.memo.proposal, start=start
     ) as workdir:
-        view, text = workdir.view(writable=False), await instructions.planner(workdir)
+        text = await instructions.planner(workdir)
         try:
-            async with session_agent(job, job.worker, view, text) as agent:
+            async with session_agent(job, workdir, job.worker, text) as agent:
                 job.update_report(summary=await agent.take_request())
                 job.memo.begun = True
         finally:
             # Nothing mounted it read-only. The next run drops whatever this finds to be changed.
-            if not job.runtime.sandbox.enabled:
-                await workdir.checkout.snapshot()
+            if job.config.sandbox == "off":
+                await workdir.capture()
 
 
 def _being_revised(conn: Connection, run: Run) -> list[Run]:

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_runtime.workflows.evaluation.check_results import CheckResult, status
+from agent_runtime.machines.checks.check_results import CheckResult, status
 
 
 def ended(code):

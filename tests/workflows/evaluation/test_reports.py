@@ -7,10 +7,10 @@ import pytest
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.sentences import edited
 from agent_runtime.engines.sandbox import Finished, SandboxError
+from agent_runtime.machines.checks import reports
+from agent_runtime.machines.checks.check_results import status
+from agent_runtime.machines.checks.commands import run_check
 from agent_runtime.runs.results import Check
-from agent_runtime.workflows.evaluation import reports
-from agent_runtime.workflows.evaluation.check_results import status
-from agent_runtime.workflows.evaluation.checks import run_check
 from agent_runtime.workflows.evaluation.explanation import cause_of_check, explain
 
 REFUSED = "Simdeong refused the connection to example.com."

@@ -1,39 +1,17 @@
-"""Runs a worker's checks in the sandbox, and reads the test reports that each one writes."""
+"""Runs a check in the sandbox, and reads the test reports that it writes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from agent_runtime.core.config import Worker
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.sentences import say
 from agent_runtime.engines.sandbox import Finished, SandboxError
-from agent_runtime.execution.job import Job
-from agent_runtime.workflows.evaluation.check_results import CheckResult, not_started, skipped
-from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
-from agent_runtime.workflows.evaluation.reports import Watch
+from agent_runtime.machines.checks.check_results import CheckResult, not_started, skipped
+from agent_runtime.machines.checks.reports import Watch
 
 # A shell's exit codes for a program that it cannot run, or cannot find.
 _NO_PROGRAM = (126, 127)
-
-
-async def run_checks(job: Job, clean: CleanCheckout, worker: Worker) -> list[CheckResult]:
-    results, seconds = [], job.config.limits.check_seconds
-    for command in worker.checks:
-        job.show(f"$ {command}")
-        if worker.reports:
-            # Undoing the last check can restore a committed report, which would look newly
-            # written, so that happens now. If it cannot, `run` fails too, and says why.
-            with suppress(SimdeongError):
-                await clean.revert_changes()
-        result = await run_check(
-            command, clean.run, clean.places(), worker.reports, seconds=seconds
-        )
-        text = result.error or result.output
-        job.log("check", command=command, text=text, exit_code=result.exit_code)
-        results.append(result)
-    return results
 
 
 async def run_check(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agent_runtime.core.sentences import Sentence
+from agent_runtime.machines.checks.junit import Case
+from agent_runtime.machines.checks.reports import Reported
 from agent_runtime.runs.results import Finding
-from agent_runtime.workflows.evaluation.junit import Case
-from agent_runtime.workflows.evaluation.reports import Reported
 
 Status = Literal["passed", "newly_failing", "already_failing", "not_run"]
 _Numbered = tuple[tuple[str, ...], int]

@@ -1,8 +1,6 @@
 """A throwaway checkout of one exact tree. Nothing of the worker's own checkout is in it."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from agent_runtime.core.config import Worker
@@ -14,13 +12,7 @@ from agent_runtime.environments.placement import Placement
 from agent_runtime.environments.provider import Environments
 from agent_runtime.environments.setup import Watcher
 from agent_runtime.environments.views import worker_view
-from agent_runtime.execution import untrusted
-from agent_runtime.execution.environment import watcher
-from agent_runtime.execution.job import Job
-from agent_runtime.policy.scopes import Scope
-from agent_runtime.runs.run import Diff
 from agent_runtime.workspace.checkout import Checkout
-from agent_runtime.workspace.checkouts import copy_key
 
 
 class CleanCheckout:
@@ -34,7 +26,6 @@ class CleanCheckout:
         self._installed = AsyncExitStack()
         self._container: Container | None = None
         self._used = False
-        self.path = checkout.path
 
     async def set_up(self) -> list[str]:
         """Runs `setup`, whose output joins the clean state. Returns the paths that it edited."""
@@ -66,7 +57,7 @@ class CleanCheckout:
 
     def places(self) -> dict[str, Path]:
         """The host folders that commands write to, by repository path ("" for the root)."""
-        return {"": self.path, **self._placement.written()}
+        return {"": self._checkout.path, **self._placement.written()}
 
     async def for_command(self) -> View:
         await self._reset()
@@ -105,25 +96,3 @@ class CleanCheckout:
 
     async def _changed(self, tree: str) -> list[str]:
         return [change.path for change in await self._checkout.repository.changes(self._tree, tree)]
-
-
-@asynccontextmanager
-async def clean_checkout(
-    job: Job, worker: Worker, cwd: str, diff: Diff
-) -> AsyncIterator[CleanCheckout]:
-    """Opens a checkout of the whole tree, even if the worker's own checkout is sparse."""
-    runtime, key = job.runtime, copy_key()
-    base = diff.base
-    if job.untrusted:
-        untrusted.require_sandbox(runtime.sandbox)
-        base = (await untrusted.files_of(job.repository, base)).base
-    async with AsyncExitStack() as stack:
-        # Released in the background, so that the card does not wait for the clean-up.
-        stack.callback(runtime.spares.later, key, partial(runtime.checkouts.release, key))
-        stack.callback(runtime.checkouts.abandon, key)
-        checkout = await runtime.checkouts.open(
-            job.repository, key, base, diff.tree, Scope(cwd=cwd)
-        )
-        clean = CleanCheckout(runtime.environments, worker, checkout, watcher(job))
-        stack.push_async_callback(clean.aclose)
-        yield clean

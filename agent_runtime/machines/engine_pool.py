@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from weakref import WeakSet
 
 from agent_runtime.core.config import Config
+from agent_runtime.engines.codex_login import Login
 from agent_runtime.engines.launch import start_engine
 from agent_runtime.engines.protocol import Engine, Launch
 from agent_runtime.engines.sandbox import Sandbox
-from agent_runtime.execution.warm_ups import WarmUps
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class EnginePool:
         self._idle: dict[str, tuple[OpenEngine, asyncio.TimerHandle]] = {}
         self._current: WeakSet[Engine] = WeakSet()
         self._closing: dict[asyncio.Task[None], str] = {}
-        self.warm_ups = WarmUps()
+        self.login: Login | None = None
+        """Stands for the ChatGPT login, on a machine that does not have it."""
         self.on_stop: Callable[[], None] = lambda: None
         """Called when a warm engine has been stopped."""
 
@@ -72,7 +73,8 @@ class EnginePool:
 
     async def start(self, launch: Launch, thread: str | None = None) -> OpenEngine:
         current = self._current
-        current.add(engine := await start_engine(self._config, self._sandbox, launch))
+        engine = await start_engine(self._config, self._sandbox, launch, self.login)
+        current.add(engine)
         try:
             return OpenEngine(engine, launch, await engine.open_thread(thread))
         except BaseException:
@@ -95,7 +97,6 @@ class EnginePool:
             await asyncio.wait(closing)
 
     async def close(self) -> None:
-        await self.warm_ups.cancel()
         for conversation_id in list(self._idle):
             self._drop(conversation_id)
         await asyncio.gather(*self._closing)

@@ -13,8 +13,8 @@ from wcmatch import glob
 
 from agent_runtime.core.errors import TooLarge
 from agent_runtime.core.sentences import Sentence, say
-from agent_runtime.workflows.evaluation import junit
-from agent_runtime.workflows.evaluation.junit import Case
+from agent_runtime.machines.checks import junit
+from agent_runtime.machines.checks.junit import Case
 from agent_runtime.workspace import files
 from agent_runtime.workspace.trees import LINK, printable
 

@@ -5,10 +5,9 @@ Server and browser each have a sandbox with no network. `relay.py` forwards the 
 
 import asyncio
 import importlib.util
-import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter
 from agent_runtime.core.config import Config
 from agent_runtime.core.config.preview import Preview
 from agent_runtime.core.errors import ConfigError, MissingExtra, SimdeongError
-from agent_runtime.core.sentences import say
+from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.sentences.recognizing import recognized
 from agent_runtime.core.view import Mount, View
 from agent_runtime.engines.container import Container
@@ -26,11 +25,10 @@ from agent_runtime.engines.process import Process
 from agent_runtime.engines.proxy import Traffic
 from agent_runtime.engines.sandbox import PYTHON
 from agent_runtime.engines.services import ServiceFailed, start_services
-from agent_runtime.execution.agents import scratch
-from agent_runtime.execution.job import Job
-from agent_runtime.runs.results import Artifact, Finding
-from agent_runtime.workflows.evaluation.check_results import CheckResult, not_started, skipped
-from agent_runtime.workflows.evaluation.clean_checkout import CleanCheckout
+from agent_runtime.machines.checks.check_results import CheckResult, not_started, skipped
+from agent_runtime.machines.checks.clean_checkout import CleanCheckout
+from agent_runtime.machines.host import Host
+from agent_runtime.runs.results import Finding
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _RELAY, _DRIVER = (
@@ -71,37 +69,24 @@ def find_browser(config: Config) -> Path:
     raise ConfigError(say("run_error.preview.no_browser", browser=wanted[0]))
 
 
-async def walk(job: Job, clean: CleanCheckout, preview: Preview) -> list[CheckResult]:
-    job.show(f"$ {preview.command}")
+async def walk(
+    host: Host, clean: CleanCheckout, preview: Preview, progress: Callable[[Sentence], None]
+) -> list[CheckResult]:
     try:
-        results = await _serve_and_walk(job, clean, preview)
+        return await _serve_and_walk(host, clean, preview, progress)
     except ServiceFailed as error:
-        results = [not_started(name, error.message) for name in names(preview)]
+        return [not_started(name, error.message) for name in names(preview)]
     except SimdeongError as error:
-        results = [skipped(name, error.message) for name in names(preview)]
-    for result in results:
-        text = result.error or result.output
-        job.log("check", command=result.command, text=text, exit_code=result.exit_code)
-    return results
+        return [skipped(name, error.message) for name in names(preview)]
 
 
-async def keep_screenshots(job: Job, results: Sequence[CheckResult]) -> list[Artifact]:
-    """Stores the screenshots, those of failures first, since a card has room for only a few."""
-    kept: list[Artifact] = []
-    for result in sorted(results, key=lambda result: not result.failed):
-        if image := result.screenshot:
-            name = "-".join(re.findall(r"\w+", result.command)[1:])
-            sha256 = await asyncio.to_thread(job.runtime.storage.put, image)
-            path = f"preview/{len(kept) + 1}-{name}.png"
-            kept.append(Artifact(path=path, size=len(image), sha256=sha256))
-    return kept
-
-
-async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> list[CheckResult]:
-    sandbox = job.runtime.sandbox
-    require_tools(job.config)
-    browser = find_browser(job.config)
-    async with scratch(job) as link, scratch(job) as folder:
+async def _serve_and_walk(
+    host: Host, clean: CleanCheckout, preview: Preview, progress: Callable[[Sentence], None]
+) -> list[CheckResult]:
+    sandbox = host.sandbox
+    require_tools(host.config)
+    browser = find_browser(host.config)
+    async with host.scratch() as link, host.scratch() as folder:
         browsing = _browser_view(browser, link, folder)
         view = await clean.for_command()
         # No network, even if the worker has it: the host's network includes the runtime's port.
@@ -120,10 +105,10 @@ async def _serve_and_walk(job: Job, clean: CleanCheckout, preview: Preview) -> l
                 await container.close()
                 why = f"{server.output}\n{say('output.no_preview', port=preview.port)}"
                 return [CheckResult(name, None, why, started=False) for name in names(preview)]
-            job.show(say("progress.preview"))
+            progress(say("progress.preview"))
             (folder / "plan.json").write_text(preview.model_dump_json(exclude_none=True), "utf-8")
             drive = _relayed("reach", preview, PYTHON[0], _DRIVER.target, str(browser), _RESULTS)
-            seconds = job.config.limits.check_seconds
+            seconds = host.config.limits.check_seconds
             done = await sandbox.run(browsing, shlex.join(drive), timeout=seconds)
         hits = [*server.limits_hit, *done.limits_hit]
         if not (folder / "launched").exists():

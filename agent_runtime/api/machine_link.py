@@ -1,0 +1,63 @@
+"""The one route that a machine's token opens."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+
+from agent_runtime.core.errors import Unauthenticated, Unavailable
+from agent_runtime.execution.runtime import Runtime
+from agent_runtime.http.access import bearer
+from agent_runtime.machines.remote import link
+from agent_runtime.machines.remote.connection import Connection
+from agent_runtime.tokens import store as tokens
+
+log = structlog.get_logger()
+router = APIRouter()
+
+_RECHECK_SECONDS = 2
+
+
+@router.websocket(link.PATH)
+async def machine_link(socket: WebSocket) -> None:
+    runtime: Runtime = socket.app.state.runtime
+    await socket.accept()
+    code, reason = 1000, ""
+    try:
+        await _serve(runtime, socket, await _machine_name(runtime, socket))
+    except Unauthenticated as refusal:
+        code, reason = link.REFUSED, str(refusal)
+    except Unavailable:
+        code, reason = 1013, "The runtime's database does not answer."
+    with suppress(WebSocketDisconnect, RuntimeError):  # It may have gone already.
+        await socket.close(code, reason)
+
+
+async def _machine_name(runtime: Runtime, socket: WebSocket) -> str:
+    token = await runtime.db.read(tokens.authenticate, bearer(socket))
+    if not token.machine:
+        raise Unauthenticated("Make its token with `simdeong token create NAME --machine`.")
+    if socket.headers.get(link.VERSION_HEADER) != link.VERSION:
+        raise Unauthenticated("It is of another release than the runtime. Upgrade both together.")
+    return token.name
+
+
+async def _serve(runtime: Runtime, socket: WebSocket, name: str) -> None:
+    """Until the link breaks. Raises once the token is revoked or has expired."""
+    connection = Connection(
+        runtime.machines, runtime.host, name, socket.send_text, socket.receive_text
+    )
+    running = asyncio.create_task(connection.run())
+    try:
+        while not (await asyncio.wait([running], timeout=_RECHECK_SECONDS))[0]:
+            with suppress(Unavailable):
+                await _machine_name(runtime, socket)
+    finally:
+        connection.hang_up()
+        try:
+            await running
+        except WebSocketDisconnect:
+            pass
+        except Exception as error:
+            log.warning("machine's link broken", machine=name, cause=repr(error))

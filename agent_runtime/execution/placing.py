@@ -1,0 +1,114 @@
+"""Where a job works: its conversation's machine for turns, and any free one for checks."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from functools import partial
+
+from sqlalchemy import Connection
+
+from agent_runtime.conversations import notes, sessions
+from agent_runtime.conversations import store as conversations
+from agent_runtime.core.config.machines import LOCAL
+from agent_runtime.core.sentences import Sentence, say, together
+from agent_runtime.execution.endings import Ending, Finish, Pause
+from agent_runtime.execution.job import Job
+from agent_runtime.machines.lease import Lease
+from agent_runtime.machines.protocol import MachineLost, Target
+from agent_runtime.policy.scopes import Scope
+from agent_runtime.policy.untrusted import Restricted
+
+_MOST_LOSSES = 3
+"""A check that brings its machine down must not get every machine in turn."""
+TURN_LOST = (
+    "The machine was lost during your last turn, and so were that turn's edits. The files are as "
+    "they were before it. Read a file again before you rely on it."
+)
+
+
+@asynccontextmanager
+async def on_own_machine(job: Job, worker: str | None = None) -> AsyncIterator[Lease]:
+    """The machine that has the conversation's checkout and session, or else their new one."""
+    own, pooled = job.run.agent_conversation_id, job.config.machines is not None
+    home = await job.db.read(_home, own) if pooled else job.conversation.machine
+    async with _lease(job, worker, home) as lease:
+        if lease.name != home and (pooled or home):
+            await job.db.transact(_move, job, own, home, lease.name)
+        job.memo.machine, job.lease = lease.name, lease
+        try:
+            yield lease
+        finally:
+            job.lease = None
+
+
+@asynccontextmanager
+async def on_free_machine(job: Job, worker: str | None = None) -> AsyncIterator[Lease]:
+    if own := job.lease:
+        await own.rest()
+    async with _lease(job, worker, None) as lease:
+        job.memo.machine = job.memo.machine or lease.name
+        if job.config.machines:
+            job.log("notice", text=say("machine.checks_on", name=lease.name))
+        yield lease
+    if own and job.engine:  # A tool asked for this, and the turn goes on.
+        await own.hold()
+
+
+def target(job: Job, key: str, worker: str | None, base: str, tree: str, scope: Scope) -> Target:
+    found = job.project.workers.get(worker or "")
+    configured = found.configured if isinstance(found, Restricted) else found
+    return Target(job.run.project, key, base, tree, scope, configured, job.untrusted)
+
+
+def after_loss(job: Job, lost: MachineLost) -> Ending:
+    """A turn may have done what cannot be repeated, so only people can ask for it again."""
+    job.log("notice", text=say("machine.lost", name=lost.name))
+    job.memo.machines_lost += 1
+    if job.unsaved_turn:
+        tell = partial(notes.leave, conversation_id=job.run.agent_conversation_id, text=TURN_LOST)
+        said = say("machine.lost_in_turn", name=lost.name)
+        return Finish("crashed", said, "machine_lost", also=tell)
+    if job.memo.machines_lost >= _MOST_LOSSES:
+        said = say("machine.lost_again", name=lost.name, count=job.memo.machines_lost)
+        return Finish("crashed", said, "machine_lost")
+    return Pause(in_turn=False)
+
+
+def _lease(job: Job, worker: str | None, home: str | None) -> AbstractAsyncContextManager[Lease]:
+    found = job.project.workers.get(worker or "")
+    labels = frozenset(found.runs_on if found else ())
+    return job.runtime.machines.lease(labels, home, partial(_waiting, job))
+
+
+@contextmanager
+def _waiting(job: Job) -> Iterator[Callable[[Sentence], None]]:
+    """The wait counts against no limit, and a stop of the runtime need not sit it out."""
+    said: Sentence | None = None
+
+    def explain(why: Sentence) -> None:
+        nonlocal said
+        if why != said:
+            job.open_waits += said is None
+            said = why
+            job.show(together(["⏳", why], " "))
+            job.log("notice", text=why)
+
+    try:
+        with job.clock.paused():
+            yield explain
+    finally:
+        job.open_waits -= said is not None
+
+
+def _home(conn: Connection, conversation_id: str) -> str | None:
+    """A session from before the pool is on the runtime's own host."""
+    if known := conversations.get(conn, conversation_id).machine:
+        return known
+    session = sessions.live(conn, conversation_id)
+    return LOCAL if session and session.thread else None
+
+
+def _move(conn: Connection, job: Job, conversation_id: str, old: str | None, new: str) -> None:
+    conversations.update(conn, conversation_id, machine=new)
+    if old:
+        moved = say("machine.moved", old=old, new=new)
+        conversations.announce(conn, job.conversation, "machine", text=moved)

@@ -1,0 +1,1 @@
+"""Checks and web previews, as a machine runs them."""

@@ -1,0 +1,302 @@
+"""Gives jobs their machines. Without `[machines]`, that is always the runtime's own host.
+
+With it, a job that wants a slot gets a ticket, which goes to Temporal as an activity. The first
+machine to show the ticket gets the job. A ticket works once, so Temporal cannot repeat any work.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import structlog
+
+from agent_runtime.core.config.machines import LOCAL
+from agent_runtime.core.database import Database
+from agent_runtime.core.errors import Conflict, Unavailable
+from agent_runtime.core.schema import new_id
+from agent_runtime.core.sentences import Sentence, say
+from agent_runtime.core.signals import notify
+from agent_runtime.machines import store
+from agent_runtime.machines.host import Host
+from agent_runtime.machines.lease import Lease
+from agent_runtime.machines.members import Dispatch, Member, Orders, OwnHost, Reach, Status
+from agent_runtime.machines.protocol import MachineLost
+from agent_runtime.machines.temporal import require_extra
+from agent_runtime.runs.store import QUEUE
+
+if TYPE_CHECKING:
+    from agent_runtime.machines.temporal.queues import Queues
+
+log = structlog.get_logger()
+
+Waiting = Callable[[], AbstractContextManager[Callable[[Sentence], None]]]
+"""Entered while a job waits for a slot. What it yields is told why, once the wait is long."""
+
+_LOOK_SECONDS = 0.5
+
+
+@dataclass
+class Ticket:
+    labels: frozenset[str]
+    only: str | None
+    """The machine that must take it, if not any will do."""
+    id: str = field(default_factory=partial(new_id, "tkt"))
+    taken: asyncio.Future[Member] = field(default_factory=asyncio.Future)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Pool:
+    def __init__(self, host: Host) -> None:
+        self._host, self._own = host, OwnHost(host)
+        self.queues: Queues | None = None
+        """None without `[machines]`."""
+        self.members: dict[str, Member] = {}
+        """The machines that are connected."""
+        self.drained: set[str] = set()
+        self.tickets: dict[str, Ticket] = {}
+        """Those that no machine has taken yet."""
+        self.losses = 0
+        """How often a machine's connection has ended without its saying that it stops."""
+        self.capacity = host.config.limits.concurrent_runs
+        """How many runs may be in progress."""
+        self._started_at = time.monotonic()
+        self._awaited_since: dict[str, float] = {}
+        self._grown = asyncio.Event()
+
+    @asynccontextmanager
+    async def running(self, db: Database) -> AsyncIterator[None]:
+        if (config := self._host.config).machines is None:
+            yield
+            return
+        require_extra()
+        from agent_runtime.machines.temporal.queues import Queues
+
+        self.drained, self._started_at = await db.read(store.drained), time.monotonic()
+        self.queues = queues = Queues(config)
+        loops = [queues.temporal.watch(), self._wake_queue(db)]
+        loops += [self._work_locally(queues)] if config.machines.local else []
+        tasks = list(map(asyncio.create_task, loops))
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    @asynccontextmanager
+    async def lease(
+        self, labels: frozenset[str], home: str | None, waiting: Waiting
+    ) -> AsyncIterator[Lease]:
+        """Waits for a machine with these labels: `home`, for as long as that can take the work."""
+        if self.queues is None:
+            lease = Lease(LOCAL, await self._own.begin())
+        else:
+            async with AsyncExitStack() as slot:
+                wanted = partial(self._if_available, home, labels)
+                member = await slot.enter_async_context(self._slot(labels, wanted, waiting))
+                again = partial(self._slot, labels, partial(_unless_lost, member), waiting)
+                lease = Lease(member.name, await member.reach.begin(), slot.pop_all(), again)
+        try:
+            yield lease
+        finally:
+            await lease.aclose()
+
+    @asynccontextmanager
+    async def visit(self, name: str | None) -> AsyncIterator[Lease]:
+        """A lease without a slot, for preparing ahead of a run."""
+        if not (name and self.is_ready(name)):
+            raise Unavailable("Its machine takes no work now.")
+        lease = Lease(name, await (self.members[name].reach if self.queues else self._own).begin())
+        try:
+            yield lease
+        finally:
+            await lease.aclose()
+
+    def is_ready(self, name: str | None) -> bool:
+        if self.queues is None:
+            return name == LOCAL
+        return name in self.members and not self.is_draining(self.members[name])
+
+    def is_draining(self, member: Member) -> bool:
+        return member.status.stopping or member.name in self.drained
+
+    async def evict(self, conversation_id: str) -> None:
+        await asyncio.gather(*(each.evict(conversation_id) for each in self._reaches()))
+
+    async def renew(self, conversation_id: str) -> bool:
+        return any([await each.renew(conversation_id) for each in self._reaches()])
+
+    async def set_drained(self, db: Database, name: str, drained: bool) -> None:
+        await db.transact(store.set_drained, name, drained)
+        self.drained = self.drained | {name} if drained else self.drained - {name}
+        self.recount()
+
+    @contextmanager
+    def joined(self, name: str, reach: Reach, status: Status) -> Iterator[Dispatch]:
+        """Counts the machine in, for as long as its connection lasts."""
+        if name in self.members:
+            raise Conflict(f"A machine named {name} is already connected.")
+        member = self.members[name] = Member(name, reach, status)
+        log.info("machine joined", machine=name, slots=status.slots, labels=status.labels)
+        self.recount()
+        try:
+            yield _Dispatch(self, member)
+        finally:
+            member.lost, left = True, member.status.stopping
+            del self.members[name]
+            self._awaited_since[name] = float("-inf") if left else time.monotonic()
+            self.losses += not left
+            log.info("machine left" if left else "machine disconnected", machine=name)
+            self.recount()
+
+    def recount(self) -> None:
+        """A run that waits for a label that no machine has keeps no other run from starting."""
+        working = [each for each in self.members.values() if not self.is_draining(each)]
+        stuck = sum(
+            bool(ticket.labels) and not any(each.has(ticket.labels) for each in working)
+            for ticket in self.tickets.values()
+        )
+        added = sum(each.status.slots for each in working if each.name != LOCAL)
+        before = self.capacity
+        self.capacity = self._host.config.limits.concurrent_runs + added + stuck
+        if self.capacity > before:
+            self._grown.set()
+
+    def orders_for(self, member: Member) -> Orders:
+        assert self.queues
+        projects = self._host.config.projects.values()
+        asked = {frozenset(w.runs_on) for project in projects for w in project.workers.values()}
+        suited = filter(member.has, asked | {frozenset()}) if not self.is_draining(member) else ()
+        return Orders(self.queues.own(member.name), tuple(sorted(map(self.queues.shared, suited))))
+
+    def _reaches(self) -> list[Reach]:
+        others = (each.reach for each in self.members.values() if each.name != LOCAL)
+        return [self._own, *others]
+
+    @asynccontextmanager
+    async def _slot(
+        self, labels: frozenset[str], wanted: Callable[[], str | None], waiting: Waiting
+    ) -> AsyncIterator[Member]:
+        async with AsyncExitStack() as tickets:
+            with waiting() as explain:
+                while True:
+                    ticket = Ticket(labels, wanted())
+                    tickets.callback(ticket.done.set)
+                    if member := await self._offer(ticket, wanted, explain):
+                        break
+            yield member
+
+    async def _offer(
+        self, ticket: Ticket, wanted: Callable[[], str | None], explain: Callable[[Sentence], None]
+    ) -> Member | None:
+        """None if the ticket is no longer what the job wants, or Temporal has forgotten it."""
+        queues = self.queues
+        assert queues
+        self.tickets[ticket.id] = ticket
+        queue = queues.own(ticket.only) if ticket.only else queues.shared(ticket.labels)
+        offer = asyncio.create_task(queues.offer(queue, ticket.id))
+        try:
+            while not offer.done() and wanted() == ticket.only:
+                await asyncio.wait([ticket.taken], timeout=_LOOK_SECONDS)
+                if ticket.taken.done():
+                    return ticket.taken.result()
+                explain(self._why_waiting(ticket))
+                self.recount()
+            if offer.done():
+                offer.result()
+            return None
+        finally:
+            offer.cancel()
+            self.tickets.pop(ticket.id, None)
+            self.recount()
+
+    def _if_available(self, name: str | None, labels: frozenset[str]) -> str | None:
+        """A machine that has only just fallen silent counts, since it has the session."""
+        queues = self.queues
+        assert queues
+        if name is None or name in self.drained or (name == LOCAL and not queues.local):
+            return None
+        patient_since = time.monotonic() - queues.temporal.access.lost_seconds
+        if (member := self.members.get(name)) is None:
+            return name if self._awaited_since.get(name, self._started_at) > patient_since else None
+        cut_off = max(member.polled_at, queues.temporal.up_since) < patient_since
+        return name if member.has(labels) and not (member.status.stopping or cut_off) else None
+
+    def _why_waiting(self, ticket: Ticket) -> Sentence:
+        assert self.queues
+        if fault := self.queues.temporal.fault:
+            return say("machine.waits.temporal", cause=fault)
+        if name := ticket.only:
+            return say(f"machine.waits.{'busy' if name in self.members else 'away'}", name=name)
+        suited = (m for m in self.members.values() if m.has(ticket.labels))
+        if not (working := [each for each in suited if not self.is_draining(each)]):
+            if ticket.labels:
+                return say("machine.waits.labels", labels=sorted(ticket.labels))
+            return say("machine.waits.none")
+        if not any(each.status.reaches_temporal for each in working):
+            return say("machine.waits.cut_off")
+        return say("machine.waits.all_busy")
+
+    async def _work_locally(self, queues: "Queues") -> None:
+        from agent_runtime.machines.temporal.poller import Poller
+
+        def status() -> Status:
+            config = self._host.config
+            assert config.machines
+            return Status(slots=config.limits.concurrent_runs, labels=config.machines.labels)
+
+        with self.joined(LOCAL, self._own, status()) as dispatch:
+            async with Poller(queues.temporal, status) as poller:
+                await poller.serve(dispatch)
+
+    async def _wake_queue(self, db: Database) -> None:
+        while True:
+            await self._grown.wait()
+            self._grown.clear()
+            with suppress(Unavailable):
+                await db.transact(notify, QUEUE)
+
+
+@dataclass
+class _Dispatch:
+    pool: Pool
+    member: Member
+
+    async def report(self, status: Status) -> Orders:
+        self.member.status = status
+        if status.reaches_temporal:
+            self.member.polled_at = time.monotonic()
+        self.pool.recount()
+        return self.pool.orders_for(self.member)
+
+    async def take(self, ticket: str) -> bool:
+        pool, member = self.pool, self.member
+        if (found := pool.tickets.get(ticket)) is None:
+            return True
+        suited = member.has(found.labels) and not pool.is_draining(member)
+        if not (found.only == member.name if found.only else suited):
+            return False
+        del pool.tickets[ticket]
+        found.taken.set_result(member)
+        member.busy += 1
+        try:
+            await found.done.wait()
+        finally:
+            member.busy -= 1
+        return True
+
+
+def _unless_lost(member: Member) -> str:
+    if member.lost:
+        raise MachineLost(member.name)
+    return member.name
