@@ -10,7 +10,7 @@ from agent_runtime.core import migrate
 from agent_runtime.core.database import Database
 from tests.support import databases, launcher
 from tests.support.runtime import Installation, installed, merged
-from tests.support.temporal import Temporal
+from tests.support.temporal import MISSING, PROGRAM, Temporal
 
 NO_MARIADB = f"needs MariaDB: use `.ci/mariadb make test`, or set {databases.VARIABLE}"
 NEEDS_MARIADB = pytest.mark.skipif(not databases.SERVER, reason=NO_MARIADB)
@@ -67,6 +67,15 @@ def install(tmp_path_factory):
         yield lambda **settings: stack.enter_context(
             installed(tmp_path_factory.mktemp("site"), **settings)
         )
+
+
+@pytest.fixture(scope="session")
+def temporal(tmp_path_factory):
+    """A server for the tests that do it no harm. Each runtime has task queues of its own."""
+    if not PROGRAM:
+        pytest.skip(MISSING)
+    with Temporal(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
 
 
 def pytest_addoption(parser):
