@@ -74,6 +74,8 @@ class Member:
         self.name, self.reach, self.status = name, reach, status
         self.busy = 0
         """The slots in use."""
+        self.leases = 0
+        """The jobs that need it. One whose checks run elsewhere has no slot here meanwhile."""
         self.lost = False
         self.polled_at = time.monotonic()
         """When it last said that it reaches Temporal, or else when it joined."""

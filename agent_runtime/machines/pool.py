@@ -33,6 +33,7 @@ from agent_runtime.machines.members import Dispatch, Member, Orders, OwnHost, Re
 from agent_runtime.machines.protocol import MachineLost
 from agent_runtime.machines.temporal import require_extra
 from agent_runtime.runs.store import QUEUE
+from approval_store import Person
 
 if TYPE_CHECKING:
     from agent_runtime.machines.temporal.queues import Queues
@@ -98,6 +99,7 @@ class Pool:
         self, labels: frozenset[str], home: str | None, waiting: Waiting
     ) -> AsyncIterator[Lease]:
         """Waits for a machine with these labels: `home`, for as long as that can take the work."""
+        member = None
         if self.queues is None:
             lease = Lease(LOCAL, await self._own.begin())
         else:
@@ -106,9 +108,12 @@ class Pool:
                 member = await slot.enter_async_context(self._slot(labels, wanted, waiting))
                 again = partial(self._slot, labels, partial(_unless_lost, member), waiting)
                 lease = Lease(member.name, await member.reach.begin(), slot.pop_all(), again)
+                member.leases += 1
         try:
             yield lease
         finally:
+            if member:
+                member.leases -= 1
             await lease.aclose()
 
     @asynccontextmanager
@@ -136,8 +141,10 @@ class Pool:
     async def renew(self, conversation_id: str) -> bool:
         return any([await each.renew(conversation_id) for each in self._reaches()])
 
-    async def set_drained(self, db: Database, name: str, drained: bool) -> None:
-        await db.transact(store.set_drained, name, drained)
+    async def set_drained(
+        self, db: Database, name: str, drained: bool, by: Person | None = None
+    ) -> None:
+        await db.transact(store.set_drained, name, drained, by)
         self.drained = self.drained | {name} if drained else self.drained - {name}
         self.recount()
 
