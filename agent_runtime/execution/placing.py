@@ -32,7 +32,11 @@ async def on_own_machine(job: Job, worker: str | None = None) -> AsyncIterator[L
     home = await job.db.read(_home, own) if pooled else job.conversation.machine
     async with _lease(job, worker, home) as lease:
         if lease.name != home and (pooled or home):
-            await job.db.transact(_move, job, own, home, lease.name)
+            moved = say("machine.moved", old=home, new=lease.name) if home else None
+            await job.db.transact(_move, job, own, lease.name, moved)
+            if moved:  # Only Discord shows a thread's notices.
+                job.show(together(["🖥️", moved], " "))
+                job.log("notice", text=moved)
         job.memo.machine, job.lease = lease.name, lease
         try:
             yield lease
@@ -107,8 +111,7 @@ def _home(conn: Connection, conversation_id: str) -> str | None:
     return LOCAL if session and session.thread else None
 
 
-def _move(conn: Connection, job: Job, conversation_id: str, old: str | None, new: str) -> None:
-    conversations.update(conn, conversation_id, machine=new)
-    if old:
-        moved = say("machine.moved", old=old, new=new)
+def _move(conn: Connection, job: Job, conversation: str, new: str, moved: Sentence | None) -> None:
+    conversations.update(conn, conversation, machine=new)
+    if moved:
         conversations.announce(conn, job.conversation, "machine", text=moved)
