@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import structlog
+from structlog.typing import FilteringBoundLogger
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, TLSConfig
 from temporalio.service import RPCError
@@ -57,7 +58,8 @@ class Temporal:
     client: Client
     """Set once it has been `up`."""
 
-    def __init__(self, access: Access, identity: str) -> None:
+    def __init__(self, access: Access, identity: str, logger: FilteringBoundLogger = log) -> None:
+        self._log = logger
         self.access, self._identity, self._connected = access, identity, False
         self.fault: str | None = None
         """Why the last try to reach it failed."""
@@ -79,7 +81,7 @@ class Temporal:
             elif not self.up.is_set():
                 self.fault, self.up_since = None, time.monotonic()
                 self.up.set()
-                log.info("Temporal answers", address=self.access.address)
+                self._log.info("Temporal answers", address=self.access.address)
         return self.fault
 
     async def watch(self) -> None:
@@ -92,7 +94,7 @@ class Temporal:
         self.up_since = math.inf
         self.up.clear()
         if not known:
-            log.warning("Temporal cannot be used", cause=self.fault)
+            self._log.warning("Temporal cannot be used", cause=self.fault)
 
     async def _connect(self) -> None:
         """Only once: the client reconnects by itself."""
