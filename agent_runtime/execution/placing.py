@@ -80,7 +80,8 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
 def _lease(job: Job, worker: str | None, home: str | None) -> AbstractAsyncContextManager[Lease]:
     found = job.project.workers.get(worker or "")
     labels = frozenset(found.runs_on if found else ())
-    return job.runtime.machines.lease(labels, home, partial(_waiting, job))
+    held = job.lease.name if job.lease else None
+    return job.runtime.machines.lease(labels, home, partial(_waiting, job), held)
 
 
 @contextmanager

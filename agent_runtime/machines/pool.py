@@ -96,15 +96,21 @@ class Pool:
 
     @asynccontextmanager
     async def lease(
-        self, labels: frozenset[str], home: str | None, waiting: Waiting
+        self, labels: frozenset[str], home: str | None, waiting: Waiting, held: str | None = None
     ) -> AsyncIterator[Lease]:
-        """Waits for a machine with these labels: `home`, for as long as that can take the work."""
+        """Waits for a machine with these labels: `home`, for as long as that can take the work.
+
+        `held` is the machine on which the job already has a lease.
+        """
+
+        def wanted() -> str | None:
+            return self._if_available(home, labels) or self._if_last_resort(held, labels)
+
         member = None
         if self.queues is None:
             lease = Lease(LOCAL, await self._own.begin())
         else:
             async with AsyncExitStack() as slot:
-                wanted = partial(self._if_available, home, labels)
                 member = await slot.enter_async_context(self._slot(labels, wanted, waiting))
                 again = partial(self._slot, labels, partial(_unless_lost, member), waiting)
                 lease = Lease(member.name, await member.reach.begin(), slot.pop_all(), again)
@@ -238,6 +244,14 @@ class Pool:
             return name if self._awaited_since.get(name, self._started_at) > patient_since else None
         cut_off = max(member.polled_at, queues.temporal.up_since) < patient_since
         return name if member.has(labels) and not (member.status.stopping or cut_off) else None
+
+    def _if_last_resort(self, name: str | None, labels: frozenset[str]) -> str | None:
+        """A draining machine runs its jobs' checks if no other can, or its drain would not end."""
+        member = self.members.get(name or "")
+        if not (member and member.has(labels) and self.is_draining(member)):
+            return None
+        others = (each for each in self.members.values() if not self.is_draining(each))
+        return None if any(m.has(labels) and m.status.reaches_temporal for m in others) else name
 
     def _why_waiting(self, ticket: Ticket) -> Sentence:
         assert self.queues
