@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from agent_runtime.core.config import Limits
+
 UNITS = Path(__file__).parents[1] / "deploy" / "systemd"
 BREAK_THE_SANDBOX = {
     *("RestrictNamespaces", "SystemCallFilter", "ProtectProc", "ProcSubset", "PrivateUsers"),
@@ -24,7 +26,21 @@ def test_systemd_accepts_the_units(tmp_path):
     assert (done.returncode, "simdeong" in done.stderr) == (0, False), done.stderr
 
 
-def test_the_hardening_leaves_the_sandbox_possible():
-    keys = re.findall(r"(?m)^(\w+)=", (UNITS / "simdeong-runtime.service").read_text())
-    assert {"ExecStart", "Delegate"} <= set(keys)
-    assert not BREAK_THE_SANDBOX & set(keys)
+def settings(name):
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", (UNITS / f"simdeong-{name}.service").read_text()))
+
+
+@pytest.mark.parametrize("name", ["runtime", "machine"])
+def test_the_hardening_leaves_the_sandbox_possible(name):
+    keys = settings(name).keys()
+    assert {"ExecStart", "Delegate"} <= keys
+    assert not BREAK_THE_SANDBOX & keys
+
+
+def test_a_machine_is_as_hardened_as_the_runtime_and_has_time_to_drain():
+    runtime, machine, limits = settings("runtime"), settings("machine"), Limits()
+    assert {key for key, value in runtime.items() if machine.get(key) != value} == {
+        *("Description", "After", "User", "StateDirectory", "WorkingDirectory"),
+        *("ExecStart", "ExecReload", "TimeoutStopSec"),
+    }
+    assert int(machine["TimeoutStopSec"]) > limits.run_seconds + limits.question_seconds
