@@ -477,6 +477,16 @@ class FailedTest(Struct, kw_only=True):
     new: bool
 
 
+class MachineView(Struct, kw_only=True):
+    name: str
+    state: str
+    drained: bool
+    slots: int = 0
+    busy: int = 0
+    jobs: int = 0
+    labels: list[str] = field(default_factory=list)
+
+
 class Missing(Struct, kw_only=True):
     roles: list[str]
     worker: str | None = None
@@ -554,6 +564,11 @@ class Tally(Struct, kw_only=True):
     failed: int
     skipped: int
     newly_failed: int
+
+
+class TemporalView(Struct, kw_only=True):
+    reachable: bool
+    problem: str | None
 
 
 class Translation(Struct, kw_only=True):
@@ -730,12 +745,6 @@ class ScopeDetails(Struct, kw_only=True):
     authors: list[Person] = field(default_factory=list)
 
 
-class Status(Struct, kw_only=True):
-    runs: dict[str, int]
-    stuck_deliveries: list[Stuck]
-    unreachable_pull_requests: list[FollowedPull] = field(default_factory=list)
-
-
 class Problem(Struct, kw_only=True):
     title: str
     status: int
@@ -873,6 +882,15 @@ class PersonUsage(Struct, kw_only=True):
     output_tokens: int = 0
     cost_usd: float | None = None
     unpriced_tokens: int = 0
+
+
+class PoolView(Struct, kw_only=True):
+    machines: list[MachineView]
+    temporal: TemporalView
+    slots: int
+    busy: int
+    waiting: int
+    capacity: int
 
 
 class ProjectView(Struct, kw_only=True):
@@ -1129,6 +1147,13 @@ class SchedulePayload(Struct, kw_only=True):
     schedule: ScheduleSummary
     prompt: str
     cause: str | None = None
+
+
+class Status(Struct, kw_only=True):
+    runs: dict[str, int]
+    stuck_deliveries: list[Stuck]
+    unreachable_pull_requests: list[FollowedPull] = field(default_factory=list)
+    pool: PoolView | None = None
 
 
 class UploadedFile(Struct, kw_only=True):

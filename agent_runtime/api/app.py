@@ -16,6 +16,7 @@ from agent_runtime.api import (
     discord,
     events,
     links,
+    machines,
     next_steps,
     openapi,
     operations,
@@ -51,6 +52,7 @@ _V1 = (
     snapshots,
     links,
     reload,
+    machines,
 )
 
 

@@ -1,8 +1,9 @@
-"""Metrics are counted in the database at each scrape, so a restart loses none."""
+"""Metrics are counted in the database at each scrape, so a restart loses none but the pool's."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import get_args
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -10,6 +11,7 @@ from sqlalchemy import Connection
 
 from agent_runtime.core.schema import now
 from agent_runtime.deliveries import store as deliveries
+from agent_runtime.machines.overview import MachineState, PoolView
 from agent_runtime.runs import approvals, statistics
 from agent_runtime.runs.run import UNFINISHED
 
@@ -18,6 +20,8 @@ from agent_runtime.runs.run import UNFINISHED
 class _Scrape:
     conn: Connection
     projects: Sequence[str]
+    pool: PoolView | None
+    losses: int
 
     def collect(self) -> Iterator[Metric]:
         yield from self._unfinished()
@@ -28,6 +32,8 @@ class _Scrape:
             ("deliveries_stuck", "Deliveries that keep failing.", deliveries.count_stuck),
         ):
             yield self._gauge(name, text, count(self.conn))
+        if self.pool:
+            yield from _of_pool(self.pool, self.losses)
         yield from ProcessCollector(registry=None).collect()
 
     def _unfinished(self) -> Iterator[Metric]:
@@ -62,5 +68,29 @@ class _Scrape:
         return gauge
 
 
-def exposition(conn: Connection, projects: Sequence[str]) -> bytes:
-    return generate_latest(_Scrape(conn, projects))
+def _of_pool(pool: PoolView, losses: int) -> Iterator[Metric]:
+    for name, text, value in (
+        ("temporal_up", "Whether the runtime can use Temporal.", pool.temporal.reachable),
+        ("pool_slots", "Slots of the machines that are ready.", pool.slots),
+        ("pool_slots_busy", "Those of them that are in use.", pool.busy),
+        ("pool_waiting_jobs", "Jobs that wait for a slot.", pool.waiting),
+        ("pool_capacity_runs", "How many runs may be in progress.", pool.capacity),
+    ):
+        yield GaugeMetricFamily(f"simdeong_{name}", text, value)
+    yield CounterMetricFamily("simdeong_machine_losses", "Links that ended unannounced.", losses)
+    labels = ["machine", "state"]
+    states = GaugeMetricFamily("simdeong_machine_state", "1 for its present state.", labels=labels)
+    slots = GaugeMetricFamily("simdeong_machine_slots", "0 while offline.", labels=["machine"])
+    busy = GaugeMetricFamily("simdeong_machine_slots_busy", "Slots in use.", labels=["machine"])
+    for machine in pool.machines:
+        for state in get_args(MachineState):
+            states.add_metric([machine.name, state], machine.state == state)
+        slots.add_metric([machine.name], machine.slots)
+        busy.add_metric([machine.name], machine.busy)
+    yield from (states, slots, busy)
+
+
+def exposition(
+    conn: Connection, projects: Sequence[str], pool: PoolView | None, losses: int
+) -> bytes:
+    return generate_latest(_Scrape(conn, projects, pool, losses))

@@ -3,9 +3,10 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
+from agent_runtime.api.machines import VisiblePool
 from agent_runtime.core.config import Config, EngineName, Project
 from agent_runtime.core.config.projects import LandMode
 from agent_runtime.core.errors import Invalid
@@ -14,6 +15,7 @@ from agent_runtime.deliveries import store as deliveries
 from agent_runtime.features.pull_requests import threads
 from agent_runtime.features.pull_requests.store import FollowedPull
 from agent_runtime.http.access import Caller, Paging, Projects, TheRuntime
+from agent_runtime.machines.overview import PoolView
 from agent_runtime.policy import roles
 from agent_runtime.policy.scopes import Scope, scope_for
 from agent_runtime.runs import statistics, summaries, visibility
@@ -74,6 +76,8 @@ class Status(BaseModel):
     stuck_deliveries: list[Stuck]
     unreachable_pull_requests: list[FollowedPull] = []
     """Open ones that cannot be polled. Each has its `problem`."""
+    pool: PoolView | None = Field(None, exclude_if=lambda pool: pool is None)
+    """Left out without `[machines]`."""
 
 
 def view_of(config: Config, name: str) -> ProjectView:
@@ -120,8 +124,8 @@ async def get_project(runtime: TheRuntime, caller: Caller, name: str) -> Project
 
 
 @router.get("/status")
-async def get_status(runtime: TheRuntime, projects: Projects) -> Status:
-    """The work in progress, and the deliveries and polls that keep failing."""
+async def get_status(runtime: TheRuntime, projects: Projects, pool: VisiblePool) -> Status:
+    """The work in progress, the deliveries and polls that keep failing, and the machines."""
 
     def look(conn: Connection) -> Status:
         counts = dict.fromkeys(UNFINISHED, 0)
@@ -132,6 +136,7 @@ async def get_status(runtime: TheRuntime, projects: Projects) -> Status:
             runs=counts,
             stuck_deliveries=runtime.masked(stuck),
             unreachable_pull_requests=threads.unreachable(conn, runtime.config, projects),
+            pool=pool,
         )
 
     return await runtime.db.read(look)

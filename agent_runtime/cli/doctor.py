@@ -30,6 +30,7 @@ def doctor(
         features,
         forges,
         machine,
+        pool,
         projects,
         voice,
     )
@@ -41,6 +42,7 @@ def doctor(
     if loaded := machine.loaded(path):
         found += machine.housekeeping(loaded, path)
         found += asyncio.run(database.check(loaded))
+        found += asyncio.run(pool.check(loaded))
         found += asyncio.run(projects.check(loaded))
         found += asyncio.run(forges.check(loaded))
         found += asyncio.run(commits.check(loaded))

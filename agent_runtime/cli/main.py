@@ -17,6 +17,7 @@ from agent_runtime.cli import (
     guard,
     init,
     machine,
+    pool,
     reload,
     search,
     serve,
@@ -34,6 +35,7 @@ app = typer.Typer(
 for commands in (serve, machine, reload, demo, init, doctor, chat, search, backup, apparmor):
     app.add_typer(commands.app)
 app.add_typer(tokens.app, name="token")
+app.add_typer(pool.app, name="pool")
 app.add_typer(guard.app, name="guard")
 app.add_typer(gate.app, name="gate")
 

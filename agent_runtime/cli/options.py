@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
+from urllib.parse import quote
 
 import typer
 
@@ -17,6 +18,15 @@ ConfigPath = Annotated[
     Path | None,
     typer.Option("--config", help="Default: $SIMDEONG_CONFIG, or ./simdeong.toml.", metavar="FILE"),
 ]
+Url = Annotated[
+    str | None,
+    typer.Option(envvar="SIMDEONG_URL", help="The runtime. Default: the config's `listen`."),
+]
+
+
+def path_segment(text: str) -> str:
+    """Dots are escaped too, or the HTTP client would resolve `..`."""
+    return quote(text, safe="").replace(".", "%2E")
 
 
 def with_database(config: "Config", work: Callable[["Database"], Awaitable[T]]) -> T:

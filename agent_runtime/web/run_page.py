@@ -52,6 +52,7 @@ def _story(conn: Connection, config: Config, run: Run) -> dict[str, Any]:
     return {
         "run": run,
         "report": run.result or run.report,
+        "machine": run.machine if config.machines else None,
         "asked": asking.of_run(conn, config, run),
         "relatives": relatives.of(conn, run),
         "card": card and card.model_copy(update={"details": {}}),  # `revision` has them.

@@ -99,6 +99,7 @@ def result_card(
         if is_answer and run.kind == "code" and not result.proposals
         else None,
         t("plan.none") if result.code == "no_plan" else None,
+        _machine(run, result),
         *_spent(t, result.usage),
     )
     return Card(
@@ -228,6 +229,14 @@ def _outputs(t: Strings, run: Run, outputs: Outputs) -> str:
             )
             return lines(f"📄 {code(file.name)}", start and fence(start, language), *links)
     return lines(*links)
+
+
+def _machine(run: Run, result: Result) -> str | None:
+    """Named where it may be the cause. `local` is all that there is without a pool."""
+    went_wrong = result.outcome in ("failed", "timed_out", "stalled", "crashed")
+    if not went_wrong or run.machine in (None, "local") or result.code == "machine_lost":
+        return None
+    return f"🖥️ {code(run.machine or '', 32)}"
 
 
 def _spent(t: Strings, usage: Usage) -> list[str]:

@@ -10,6 +10,7 @@ from bot.approval_cards import private_copy
 from bot.card import Card, link_button, menu
 from bot.cards.approval import details_of, subject, worker_of
 from bot.cards.lists import ListPage, small, title
+from bot.cards.machines import pool_lines
 from bot.cards.missing import in_brief
 from bot.cards.parts import dotted, lines, listed, request_of, when, who, workers_of
 from bot.cards.pull_requests import status_line
@@ -96,7 +97,8 @@ async def _status(interaction: discord.Interaction, wanted: str) -> Card:
             listed(t, status.stuck_deliveries, lambda each: _stuck(t, each), 3) if first else None,
             listed(t, unreachable, lambda each: status_line(t, each), 3) if first else None,
         )
-        body = "\n\n".join(filter(None, [*(groups or [t("team.idle")]), notes]))
+        pool = pool_lines(t, status.pool, width // 8) if status.pool and first else None
+        body = "\n\n".join(filter(None, [*(groups or [t("team.idle")]), notes, pool]))
         return lines(f"### {plain(project)}", body)
 
     link = await page_link(here.runtime, f"/v1/projects/{segment(project)}")

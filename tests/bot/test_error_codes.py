@@ -18,7 +18,7 @@ ENDINGS = {
     *("no_pull_request", "no_sandbox", "nothing_to_land", "path_taken", "push_refused"),
     *("runtime_stopped", "secret", "setup_failed", "unusable_artifact", "unusable_output"),
     *("not_checked", "scope_narrowed", "target_changed", "votes_missing", "worker_removed"),
-    *("context_overflow", "withdrawn", "forge_rate_limited"),
+    *("context_overflow", "withdrawn", "forge_rate_limited", "machine_lost"),
 }
 BOTH = {"config", "database", "disk", "git", "internal", "rate_limited", "unavailable"}
 

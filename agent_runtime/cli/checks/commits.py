@@ -42,9 +42,9 @@ async def _try_a_commit(config: Config, name: str, repository: Repository) -> Fi
 
 
 async def _agents_can_read(config: Config, path: Path) -> bool:
-    """False without a sandbox, which has a warning of its own."""
+    """False without a sandbox, which has a warning of its own, and if no agent runs here."""
     sandbox = Sandbox.of(config)
-    if not sandbox.enabled:
+    if not (sandbox.enabled and config.works_locally):
         return False
     # A hidden path is an empty folder, or /dev/null.
     command = f"find -H {shlex.quote(str(path.resolve()))} -type f -readable | grep -q ."

@@ -13,6 +13,7 @@ from contextlib import aclosing
 from pathlib import Path
 
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
+from agent_runtime.cli.checks.machine import runs_here
 from agent_runtime.core import causes
 from agent_runtime.core.config import Config, Worker
 from agent_runtime.core.errors import SimdeongError
@@ -77,8 +78,14 @@ async def check(config: Config, starting: Callable[[str], None]) -> list[Finding
             repository = Repository.of(folder / "repositories" / name, project, config.environment)
             for each, worker in project.workers.items():
                 checker = _WorkerCheck(environments, name, each, worker, starting)
-                if worker.setup or worker.checks:
+                if not (worker.setup or worker.checks):
+                    continue
+                if runs_here(config, worker):
                     found += await checker.findings(repository, checkouts)
+                else:
+                    message = f"{each} works on other machines, so nothing of it was run here."
+                    remedy = f"Try it there: `simdeong chat --project {name} --worker {each}`."
+                    found.append(warning("checks", message, remedy))
     finally:
         await asyncio.to_thread(remove_tree, folder)
     return found

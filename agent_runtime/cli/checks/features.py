@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, warning
+from agent_runtime.cli.checks.machine import runs_here
 from agent_runtime.core.config import Config, Project
 from agent_runtime.core.errors import SimdeongError
 from agent_runtime.features.webhooks.sending import signing_key
@@ -64,7 +65,8 @@ def _prices(config: Config, name: str, project: Project) -> Iterator[Finding]:
 
 
 def _previews(config: Config) -> Iterator[Finding]:
-    if any(worker.preview for each in config.projects.values() for worker in each.workers.values()):
+    workers = [worker for each in config.projects.values() for worker in each.workers.values()]
+    if any(worker.preview and runs_here(config, worker) for worker in workers):
         try:
             preview.require_tools(config)
         except SimdeongError as error:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent_runtime.cli.checks.findings import Finding, failed, from_error, ok, warning
-from agent_runtime.core.config import AgentChoice, Config, EngineName, load_config
+from agent_runtime.core.config import AgentChoice, Config, EngineName, Worker, load_config
 from agent_runtime.core.config.load import env_path, load_environment, parse_config, read_text
 from agent_runtime.core.config.mistakes import nearest
 from agent_runtime.core.errors import SimdeongError
@@ -18,6 +18,7 @@ from agent_runtime.engines import apparmor, cgroups
 from agent_runtime.engines.launch import check_login
 from agent_runtime.engines.limits import rlimit_binds
 from agent_runtime.engines.sandbox import Sandbox, bubblewrap
+from agent_runtime.machines.temporal import require_extra
 
 _DISCORD_KEYS = {"channels", "discord_roles", "discord_users"}
 
@@ -34,6 +35,7 @@ async def essentials(path: Path) -> list[Finding]:
             found.append(_discord_token(environment, env_path(path)))
         if config:
             found += _engines(config.with_environment(environment))
+            found += _temporal_client(config.with_environment(environment))
     if config:
         found += _data_dir(config.data_dir)
     if not shutil.which("git"):
@@ -46,6 +48,7 @@ def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
     keys = {config.engine(name).api_key_env for name in engines_in_use(config)}
     checked = keys | {project.github.token_env for project in config.projects.values()}
     checked |= {hook.secret_env for hook in config.webhooks.values()}
+    checked |= {config.machines.api_key_env if config.machines else None}
     workers = [each for project in config.projects.values() for each in project.workers.values()]
     checked |= {variable for worker in workers for variable in worker.setup_secrets}
     for variable in sorted(set(config.secret_variables) - checked):
@@ -61,7 +64,7 @@ def housekeeping(config: Config, path: Path) -> Iterator[Finding]:
         yield (failed if free < 0.5 else warning)("disk", message, remedy)
     else:
         yield ok("disk", message)
-    if config.sandbox != "off":
+    if config.sandbox != "off" and config.works_locally:
         yield _limits(config)
         if apparmor.restricts() is False and not apparmor.survives_reboot(bubblewrap()):
             message = (
@@ -87,6 +90,12 @@ def uses_discord(config: Config) -> bool:
         or not config.roles
         or any(each.model_fields_set & _DISCORD_KEYS for each in sections)
     )
+
+
+def runs_here(config: Config, worker: Worker) -> bool:
+    """Whether the runtime's own host can be given this worker's setup and checks."""
+    labels = config.machines.labels if config.machines else ()
+    return config.works_locally and set(worker.runs_on).issubset(labels)
 
 
 def engines_in_use(config: Config) -> list[EngineName]:
@@ -140,6 +149,18 @@ def _engines(config: Config) -> Iterator[Finding]:
             yield ok(name, f"Installed, and uses {how}.")
 
 
+def _temporal_client(config: Config) -> Iterator[Finding]:
+    """Temporal itself need not answer for a start: work waits for it."""
+    if config.machines:
+        try:
+            require_extra()
+            from agent_runtime.machines.temporal.client import Access
+
+            Access.of(config)
+        except SimdeongError as error:
+            yield from_error("temporal", error, "Correct that under [machines].")
+
+
 def _data_dir(folder: Path) -> Iterator[Finding]:
     there = _existing_part(folder)
     if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK)):
@@ -155,6 +176,8 @@ async def _sandbox(config: Config | None) -> Finding:
     if config and config.sandbox == "off":
         message = "It is off: agents can reach all that this user can, and have no limits."
         return warning("sandbox", message, 'Remove `sandbox = "off"`.')
+    if config and not config.works_locally:
+        return ok("sandbox", "This host takes no work. Each machine tries its own as it starts.")
     try:
         await Sandbox(True).check()
     except SimdeongError as error:
