@@ -59,7 +59,7 @@ async def test_what_a_newer_runtime_adds_fails_only_the_deliveries_that_cannot_b
     broken["run"]["requester"] = "no longer a record"
     kind["kind"], asks["approval"]["kind"] = "digest", "budget"
     newer["priority"] = newer["approval"]["details"]["urgency"] = 3
-    newer["run"] |= {"kind": "review", "state": "paused", "machine": {"name": "far"}}
+    newer["run"] |= {"kind": "review", "state": "paused", "weather": {"name": "far"}}
     pages, reports = asyncio.Queue(), asyncio.Queue()
     pages.put_nowait({"items": items})
 
