@@ -146,6 +146,8 @@ async def _unless_just_failed(
         try:
             return await fetching()
         except SimdeongError as error:
+            if not repository.source:  # No server was asked, and the runtime may yet send it.
+                raise
             log.warning("download failed", cause=str(error))
             ended = time.monotonic()
             failures[what] = ended + RETRY_SECONDS * max(1, (ended - began) / 5), error.message

@@ -1,8 +1,7 @@
 """A machine's copy of a project's repository. It has no source: the runtime sends it all."""
 
 import asyncio
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,9 +13,11 @@ from agent_runtime.workspace import submodules, transfer
 from agent_runtime.workspace.git import Git
 from agent_runtime.workspace.repository import TIP, Repository
 from agent_runtime.workspace.tags import oids_in
-from agent_runtime.workspace.transfer import Cargo, Sink, Supplier, Want
+from agent_runtime.workspace.transfer import MOST_HAVES, Cargo, Sink, Supplier, Want
 
 _KEPT = "stock"
+_REFS = f"refs/kept/{_KEPT}"
+_PINNED = "refs/pinned"
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class History:
     scratch: Path
 
     async def send(self, want: Want, sink: Sink) -> None:
-        if (want.kind, want.oid) != ("history", self.branch.head):
+        offered = oids_in(self.branch.tags).issuperset(want.tags)
+        if not offered or (want.kind, want.oid) != ("history", self.branch.head):
             raise Forbidden(say("machine.not_offered"))
-        roots = [want.oid, *oids_in(self.branch.tags)]
+        roots = [want.oid, *want.tags]
         await transfer.send_pack(self.repository.git, roots, want.haves, sink, self.scratch)
 
 
@@ -56,6 +58,7 @@ class Mirror(Repository):
         super().__init__(root, "", "main", {})
         self._stocked: dict[str, Cargo] = {}
         """By key: the last cargo, whose objects are kept."""
+        self._stocking = asyncio.Lock()
 
     async def head(self) -> str:
         if not self._head:
@@ -66,13 +69,14 @@ class Mirror(Repository):
         """As after a fetch, what a forced push has dropped leaves the history."""
         async with self._fetching:
             history, before = self.history, self._take_only_tip()
-            if before != branch.head or not oids_in(branch.tags) <= self.tags.oids:
-                want = Want(kind="history", oid=branch.head, haves=(before,) if before else ())
+            haves = (before,) if before else await _named_by(history, TIP)
+            tags = tuple(oids_in(branch.tags) - self.tags.oids)
+            if tags or branch.head not in haves:
+                want = Want(kind="history", oid=branch.head, haves=haves, tags=tags)
                 await _fetch_pack(history, want, supplier, scratch)
-            _write_shallow(history, branch.shallow)
+            _write_shallow(history, branch.shallow.split())
             self._share_shallow()
-            (history.folder / f"{TIP}.lock").unlink(missing_ok=True)
-            await history.run("update-ref", TIP, branch.head)
+            await _set_refs(history, {TIP: branch.head})
             self.tags.adopt(branch.tags)
             await self._keep_only(branch.head, await self._only_grew(before, branch.head))
             if self.ignore != branch.ignore:
@@ -82,15 +86,22 @@ class Mirror(Repository):
 
     async def stock(self, key: str, cargo: Cargo, supplier: Supplier, scratch: Path) -> None:
         """Gets what it lacks of the cargo, and keeps it for this key."""
-        if (last := self._stocked.get(key)) == cargo:
+        if self._stocked.get(key) == cargo:
             return
-        haves = (self._head, *((last.base, last.tree) if last else ()))
-        await _stock(self, cargo, haves, (), supplier, scratch)
-        await self.keep(f"{_KEPT}/{key}", cargo.base, cargo.tree)
+        async with self._stocking:
+            own = await _named_by(self.git, f"{_REFS}/{key}")
+            haves = (self._head, *own, *await _named_by(self.git, _REFS))
+            await _stock(self, cargo, haves, (), supplier, scratch)
+            await self.hold(key, cargo)
+
+    async def hold(self, key: str, cargo: Cargo) -> None:
+        """Keeps a cargo that is all here, in place of the key's last. Later packs build on it."""
+        refs = {f"{_REFS}/{key}/base": cargo.base, f"{_REFS}/{key}/tree": cargo.tree}
+        await _set_refs(self.git, refs)
         self._stocked[key] = cargo
 
     async def forget_unless(self, needed: Callable[[str], bool]) -> None:
-        refs = await self.git.text("for-each-ref", "--format=%(refname)", f"refs/kept/{_KEPT}")
+        refs = await self.git.text("for-each-ref", "--format=%(refname)", _REFS)
         for key in {ref.split("/")[3] for ref in refs.splitlines()}:
             if not needed(key):
                 self._stocked.pop(key, None)
@@ -107,15 +118,18 @@ async def _stock(
 ) -> None:
     git, commits = repository.git, (cargo.base, *cargo.also)
     here = await transfer.present(git, [*commits, cargo.tree])
+    haves = tuple(dict.fromkeys(haves))[: MOST_HAVES - len(commits)]
+    if cargo.shallow:
+        _write_shallow(git, (*transfer.shallow_ends(git), *cargo.shallow))
     for commit in commits:
         if commit not in here:
             want = Want(kind="commit", oid=commit, haves=haves, within=within)
             await _fetch_pack(git, want, supplier, scratch)
-        if within:  # As a submodule's commit is when it is fetched: pinned, and without parents.
-            _write_shallow(git, f"{_shallow(git)}{commit}\n")
-            await git.run("update-ref", f"refs/pinned/{commit}", commit)
+        if within:  # As a submodule's commit is when it is fetched.
+            await _set_refs(git, {f"{_PINNED}/{commit}": commit})
+        haves += (commit,)
     if cargo.tree not in here and cargo.tree != await repository.tree_of(cargo.base):
-        want = Want(kind="tree", oid=cargo.tree, haves=(*haves, cargo.base), within=within)
+        want = Want(kind="tree", oid=cargo.tree, haves=haves, within=within)
         await _fetch_pack(git, want, supplier, scratch)
     absent = await asyncio.to_thread(
         lambda: [each for each in cargo.large if not repository.lfs.find(each.pointer)]
@@ -124,9 +138,9 @@ async def _stock(
         await transfer.fetch_large(repository, large, supplier, within, scratch)
     for module in cargo.modules:
         store, inner = repository.submodule(module.store, module.path), module.cargo
-        await _stock(store, inner, (), (*within, module.path), supplier, scratch)
+        pinned = await _named_by(store.git, _PINNED)
+        await _stock(store, inner, pinned, (*within, module.path), supplier, scratch)
         await submodules.record(repository, store, inner.base, inner.tree)
-    repository.failed_downloads.clear()
 
 
 async def _fetch_pack(git: Git, want: Want, supplier: Supplier, scratch: Path) -> None:
@@ -134,12 +148,20 @@ async def _fetch_pack(git: Git, want: Want, supplier: Supplier, scratch: Path) -
         await git.run("index-pack", "--stdin", stdin=pack)
 
 
-def _shallow(git: Git) -> str:
-    return file.read_text() if (file := git.folder / "shallow").exists() else ""
+async def _named_by(git: Git, refs: str) -> tuple[str, ...]:
+    return tuple((await git.text("for-each-ref", "--format=%(objectname)", refs)).split())
 
 
-def _write_shallow(git: Git, text: str) -> None:
-    if lines := sorted(set(text.splitlines(keepends=True))):
-        write_atomically(git.folder / "shallow", os.fsencode("".join(lines)), durable=False)
+async def _set_refs(git: Git, refs: Mapping[str, str]) -> None:
+    """Each has one writer at a time, so any lock was left by a crash."""
+    for ref in refs:
+        (git.folder / f"{ref}.lock").unlink(missing_ok=True)
+    lines = "".join(f"update {ref} {oid}\n" for ref, oid in refs.items())
+    await git.run("update-ref", "--stdin", stdin=lines.encode())
+
+
+def _write_shallow(git: Git, ends: Iterable[str]) -> None:
+    if text := "".join(f"{oid}\n" for oid in sorted(set(ends))):
+        write_atomically(git.folder / "shallow", text.encode(), durable=False)
     else:
         (git.folder / "shallow").unlink(missing_ok=True)

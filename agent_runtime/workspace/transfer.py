@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,9 +26,16 @@ from agent_runtime.workspace.repository import Repository
 
 Oid = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
+MOST_HAVES = 100
+
 _CHUNK = 2**20
 # A snapshot's files, and room for their trees and for what does not compress.
 _MOST_ACCEPTED = worktree.MOST_BYTES + 64 * 2**20
+_MOST_ALLOCATED = 2 * worktree.MOST_BYTES
+# The base may have a `.gitmodules` that git dislikes, and a snapshot's own is never read.
+_STRICT = "--strict=" + ",".join(
+    f"gitmodules{setting}=ignore" for setting in ("Name", "Path", "Update", "Url")
+)
 
 
 class Large(BaseModel, frozen=True):
@@ -47,6 +54,8 @@ class Cargo(BaseModel, frozen=True):
     tree: Oid
     also: tuple[Oid, ...] = ()
     """In a submodule: the commit that the parent's base has, if that is another."""
+    shallow: tuple[Oid, ...] = ()
+    """The commits whose parents the sender does not have, or does not send."""
     large: tuple[Large, ...] = ()
     modules: tuple["Module", ...] = ()
 
@@ -61,8 +70,10 @@ class Want(BaseModel, frozen=True):
     kind: Literal["history", "commit", "tree", "large"]
     """A `commit` comes with its ancestors, unless it is a submodule's."""
     oid: str
-    haves: tuple[Oid, ...] = Field((), max_length=100)
+    haves: tuple[Oid, ...] = Field((), max_length=MOST_HAVES)
     """Commits and trees that the receiver has whole."""
+    tags: tuple[Oid, ...] = ()
+    """With the `history`: the objects of the tags that the receiver lacks."""
     within: tuple[str, ...] = ()
     """The paths of the submodules that lead to it."""
 
@@ -87,10 +98,17 @@ async def cargo_of(repository: Repository, base: str, tree: str) -> tuple[Cargo,
     for each in found.submodules:
         inner, _ = await cargo_of(each.repository, each.commit, each.tree)
         before = {e.oid for e in layout.submodules if e.path == each.path} - {each.commit}
-        inner = inner.model_copy(update={"also": await present(each.repository.git, before)})
+        also = await present(each.repository.git, before)
+        inner = inner.model_copy(update={"also": also, "shallow": (each.commit, *also)})
         modules.append(Module(store=each.repository.root.name, path=each.path, cargo=inner))
     listed = tuple(Large(oid=each.oid, size=each.size) for each in large)
-    return Cargo(base=base, tree=tree, large=listed, modules=tuple(modules)), found.missing
+    shallow = shallow_ends(repository.git)
+    cargo = Cargo(base=base, tree=tree, shallow=shallow, large=listed, modules=tuple(modules))
+    return cargo, found.missing
+
+
+def shallow_ends(git: Git) -> tuple[str, ...]:
+    return tuple(file.read_text().split()) if (file := git.folder / "shallow").exists() else ()
 
 
 @dataclass(frozen=True)
@@ -110,25 +128,25 @@ class Source:
         large = next((each.pointer for each in cargo.large if each.oid == want.oid), None)
         if want.kind == "large" and large and (file := repository.lfs.find(large)):
             await _stream(file, sink)
-        elif want.kind != "large" and want.oid in (cargo.base, cargo.tree, *cargo.also):
-            options = ("--no-walk",) if want.within else ()
-            await send_pack(repository.git, [want.oid], want.haves, sink, self.scratch, *options)
+        elif want.kind in ("commit", "tree") and want.oid in (cargo.base, cargo.tree, *cargo.also):
+            alone = [want.oid] if want.within and want.oid != cargo.tree else []
+            roots = [f"{want.oid}^{{tree}}" if alone else want.oid]
+            await send_pack(repository.git, roots, want.haves, sink, self.scratch, *alone)
         else:
             raise Forbidden(say("machine.not_offered"))
 
 
 async def send_pack(
-    git: Git, oids: Iterable[str], haves: Collection[str], sink: Sink, scratch: Path, *options: str
+    git: Git, oids: Sequence[str], haves: Collection[str], sink: Sink, scratch: Path, *also: str
 ) -> None:
+    """Sends what `oids` reach and `haves` do not, and the single objects in `also`."""
     shared = await present(git, haves)
     # Git leaves a commit's files out only if it is the parent of one that is sent.
     left_out = (f"^{name}" for oid in shared for name in (oid, f"{oid}^{{tree}}"))
-    asked = "".join(f"{line}\n" for line in (*oids, *left_out)).encode()
-    if options:  # A negative commit would make git walk after all.
-        asked = re.sub(rb"(?m)^\^\w+\n", b"", asked)
-    listing = await git.run("rev-list", "--objects", *options, "--stdin", stdin=asked)
+    listing = await git.run("rev-list", "--objects", "--stdin", stdin=_lines([*oids, *left_out]))
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        name = await git.text("pack-objects", "--quiet", f"{folder}/pack", stdin=listing)
+        asked = _lines(also) + listing
+        name = await git.text("pack-objects", "--quiet", f"{folder}/pack", stdin=asked)
         await _stream(Path(folder, f"pack-{name}.pack"), sink)
 
 
@@ -137,9 +155,9 @@ async def accept(
 ) -> str:
     """Takes a snapshot from a host that is not trusted, and returns its tree.
 
-    Git checks each object, and that all it names is there. No commit is asked for.
+    Git checks each object, and that all it names is there. No commit is taken.
     """
-    await _Accepting(supplier, scratch).take(repository, cargo, tuple(known), ())
+    await _Accepting(supplier, scratch, _MOST_ACCEPTED).take(repository, cargo, tuple(known), ())
     return cargo.tree
 
 
@@ -147,7 +165,7 @@ async def accept(
 class _Accepting:
     supplier: Supplier
     scratch: Path
-    room: int = _MOST_ACCEPTED
+    room: int
 
     async def take(
         self, repository: Repository, cargo: Cargo, known: tuple[str, ...], within: tuple[str, ...]
@@ -167,10 +185,24 @@ class _Accepting:
         if not await present(repository.git, [cargo.tree]):
             want = Want(kind="tree", oid=cargo.tree, haves=known, within=within)
             async with fetched(self.supplier, want, self.scratch, self.room) as pack:
-                self.room -= Path(pack.name).stat().st_size
-                await repository.git.run("unpack-objects", "-q", "--strict", stdin=pack)
+                await self._weigh(repository.git, pack)
+                await repository.git.run("unpack-objects", "-q", _STRICT, stdin=pack)
         if await repository.tree_of(cargo.tree) != cargo.tree:
             raise NotFound(say("git_error.no_snapshot", commit=cargo.tree))
+
+    async def _weigh(self, git: Git, pack: IO[bytes]) -> None:
+        """Looks into it away from the repository, since a small pack can hold huge files."""
+        folder = Path(pack.name).parent
+        git = git.using(GIT_OBJECT_DIRECTORY=folder, GIT_ALLOC_LIMIT=str(_MOST_ALLOCATED))
+        await git.run("index-pack", "--stdin", stdin=pack)
+        os.lseek(pack.fileno(), 0, os.SEEK_SET)
+        form = "--batch-check=%(objecttype) %(objectsize)"
+        words = (await git.text("cat-file", "--batch-all-objects", form)).split()
+        if set(words[::2]) - {"blob", "tree"}:
+            raise Forbidden(say("machine.not_files"))
+        self.room -= sum(map(int, words[1::2]))
+        if self.room < 0:
+            raise TooLarge(say("machine.too_large"))
 
 
 async def fetch_large(
@@ -212,8 +244,8 @@ async def present(git: Git, oids: Collection[str]) -> tuple[str, ...]:
     """Those that are commits or trees here."""
     if not oids:
         return ()
-    asked = "".join(f"{oid}\n" for oid in oids).encode()
-    found = await git.text("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
+    form = "--batch-check=%(objectname) %(objecttype)"
+    found = await git.text("cat-file", form, stdin=_lines(oids))
     return tuple(re.findall(r"(?m)^(\w+) (?:commit|tree)$", found))
 
 
@@ -226,6 +258,10 @@ class _FileSink:
         if self.room is not None and self.file.tell() + len(data) > self.room:
             raise TooLarge(say("machine.too_large"))
         await asyncio.to_thread(self.file.write, data)
+
+
+def _lines(words: Iterable[str]) -> bytes:
+    return "".join(f"{word}\n" for word in words).encode()
 
 
 async def _stream(path: Path, sink: Sink) -> None:

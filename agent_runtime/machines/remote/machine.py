@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from agent_runtime.core.errors import Forbidden, SimdeongError
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.claude_settings import TOKEN_VARIABLE
 from agent_runtime.engines.protocol import TurnHandler
 from agent_runtime.machines.checks.check_results import CheckResult
@@ -46,7 +47,9 @@ class RemoteMachine:
         self._targets: dict[str, Target] = {}
         """By key, each with the tree that both sides last had."""
         self._agents: dict[str, AgentSpec] = {}
-        self._filled: set[tuple[str, Folder]] = set()
+        self._lent: dict[Path, list[Entry]] = {}
+        """What each of the runtime's folders held when it was last copied, either way."""
+        self._closed = False
         self._copying = asyncio.Lock()
 
     async def open(self, target: Target) -> Opened:
@@ -114,16 +117,21 @@ class RemoteMachine:
 
     async def steer(self, agent: str, text: str) -> bool:
         with suppress(MachineLost):
-            return await self._served.steer(agent, text)
+            return agent in self._agents and await self._served.steer(agent, text)
         return False
 
     async def stop_agent(self, agent: str, keep_warm: bool = False) -> None:
-        if (spec := self._agents.pop(agent, None)) and spec.session and keep_warm:
+        if (spec := self._agents.pop(agent, None)) is None:
+            return
+        if spec.session and keep_warm:
             self._link.warm.add(spec.session)
         with suppress(MachineLost):
             await self._served.stop_agent(agent, keep_warm)
 
     async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed, self._agents = True, {}
         with suppress(MachineLost):
             await self._served.close()
 
@@ -142,11 +150,9 @@ class RemoteMachine:
 
     @asynccontextmanager
     async def _lending_folders(self, sight: Sight) -> AsyncIterator[None]:
-        """Only the inbox is sent twice: two agents may be writing to another at once."""
         async with self._copying:
             for name in sight.folders:
-                if name == "inbox" or (sight.conversation, name) not in self._filled:
-                    await self._send_folder(sight.conversation, name)
+                await self._send_folder(sight.conversation, name)
         try:
             yield
         except BaseException:
@@ -156,12 +162,14 @@ class RemoteMachine:
         await self._fetch_folders(sight)
 
     async def _send_folder(self, conversation: str, name: Folder) -> None:
+        """Only if the runtime has changed it, since another agent may be writing to the copy."""
         folder = self._host.storage.folder(conversation, name)
         most = None if name == "inbox" else self._host.config.artifacts.max_bytes
         entries = await asyncio.to_thread(folders.listed, folder, most)
-        reader = _Reading(partial(_read_listed, folder, entries))
-        await self._served.fill(conversation, name, entries, reader)
-        self._filled.add((conversation, name))
+        if entries != self._lent.get(folder):
+            reader = _Reading(partial(_read_listed, folder, entries))
+            await self._served.fill(conversation, name, entries, reader)
+            self._lent[folder] = entries
 
     async def _fetch_folders(self, sight: Sight) -> None:
         conversation, most = sight.conversation, self._host.config.artifacts.max_bytes
@@ -172,6 +180,7 @@ class RemoteMachine:
                 reader = _Reading(partial(self._served.read, conversation, name))
                 folder = self._host.storage.folder(conversation, name)
                 await folders.fill(folder, entries[: folders.MOST_ENTRIES], reader)
+                self._lent[folder] = await asyncio.to_thread(folders.listed, folder, most)
 
 
 @dataclass
@@ -184,7 +193,7 @@ class _Reading:
     read: Callable[..., Coroutine[Any, Any, bytes]]
 
 
-async def _read_listed(folder: Path, entries: list[Entry], entry: Entry) -> bytes:
+async def _read_listed(folder: Path, entries: list[Entry], entry: Entry, start: int) -> bytes:
     if entry not in entries:
-        raise Forbidden("That file was not offered.")
-    return await asyncio.to_thread(folders.read, folder, entry)
+        raise Forbidden(say("machine.not_offered"))
+    return await asyncio.to_thread(folders.read, folder, entry, start)

@@ -120,9 +120,10 @@ class ServedMachine(LocalMachine):
 
     async def cargo(self, key: str) -> Cargo:
         own = self._own[key]
-        repository = own.checkout.repository
-        cargo, _ = await transfer.cargo_of(repository, own.target.base, own.tree)
-        self._sources[key] = Source(repository, cargo, self._host.storage.scratch)
+        mirror = self._depot.mirror(own.target.project)
+        cargo, _ = await transfer.cargo_of(mirror, own.target.base, own.tree)
+        await mirror.hold(key, cargo)
+        self._sources[key] = Source(mirror, cargo, self._host.storage.scratch)
         return cargo
 
     async def send(self, key: str, want: Want, sink: Sink) -> None:
@@ -135,15 +136,16 @@ class ServedMachine(LocalMachine):
     async def fill(
         self, conversation: str, folder: Folder, entries: Sequence[Entry], reader: Reader
     ) -> None:
+        self.keys.add(conversation)
         await folders.fill(self._host.storage.folder(conversation, folder), entries, reader)
 
     async def listed(self, conversation: str, folder: Folder, most_bytes: int) -> list[Entry]:
         path = self._host.storage.folder(conversation, folder)
         return await asyncio.to_thread(folders.listed, path, most_bytes)
 
-    async def read(self, conversation: str, folder: Folder, entry: Entry) -> bytes:
+    async def read(self, conversation: str, folder: Folder, entry: Entry, start: int) -> bytes:
         path = self._host.storage.folder(conversation, folder)
-        return await asyncio.to_thread(folders.read, path, entry)
+        return await asyncio.to_thread(folders.read, path, entry, start)
 
     async def close(self) -> None:
         self._withdraw()
