@@ -187,8 +187,8 @@ async def test_a_step_says_what_a_crash_means(tmp_path, rules, outcome, resumabl
 async def test_saves_that_overlap_store_a_snapshot_once(tmp_path):
     class Saving(Tally):
         async def count(self, job):
-            untouched = SimpleNamespace(assume_tree=lambda tree: tree)
-            await RunCheckout(job, None, untouched, Files(base="b", tree="t")).snapshot()
+            lease = SimpleNamespace(machine=SimpleNamespace(assume_unchanged=lambda key: None))
+            await RunCheckout(job, lease, "key", None, Files(base="b", tree="t"), True).snapshot()
             await asyncio.gather(job.save(), job.save())
             return Finish("succeeded", job.conversation.id)
 

@@ -28,6 +28,7 @@ from tests.support.repos import git, make_origin
 from tests.support.scripts import edits, hanging, reply, runs, sessions
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
 AT_ONCE = {"retention": dict.fromkeys(Retention.model_fields, 1e-6)}
 
 

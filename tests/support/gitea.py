@@ -207,7 +207,7 @@ class Repository:
         ask("UpdateTask", state={"id": task, "result": result})
 
 
-def _certificate(folder, name, *options):
+def certificate(folder, name, *options):
     command = ["openssl", "req", "-x509", "-nodes", "-days", "7", "-subj", f"/CN=Test {name}"]
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
     files = ["-keyout", f"{name}-key.pem", "-out", f"{name}.pem"]
@@ -219,9 +219,9 @@ def gitea():
     # Not under pytest's folder, which only its owner can enter.
     folder, port = Path(tempfile.mkdtemp(prefix="gitea-")), free_port()
     folder.chmod(0o755)  # Sandboxes are given the file that SSL_CERT_FILE names.
-    _certificate(folder, "ca", "-addext", "keyUsage=keyCertSign")
+    certificate(folder, "ca", "-addext", "keyUsage=keyCertSign")
     signed = ["-CA", "ca.pem", "-CAkey", "ca-key.pem", "-addext", "basicConstraints=CA:FALSE"]
-    _certificate(folder, "server", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    certificate(folder, "server", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
     server = Server(folder, port)
     settings = _SETTINGS.format(folder=folder, port=port, url=server.url, page=PAGE)
     write(folder, {"app.ini": settings})

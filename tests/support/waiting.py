@@ -3,9 +3,9 @@ import time
 
 def within(seconds, look):
     """What `look` gives, as soon as that is true or the time is up."""
-    deadline = time.monotonic() + seconds
-    while not (found := look()) and time.monotonic() < deadline:
-        time.sleep(0.02)
+    began = time.monotonic()
+    while not (found := look()) and (waited := time.monotonic() - began) < seconds:
+        time.sleep(min(0.02 + waited / 20, 0.1))
     return found
 
 

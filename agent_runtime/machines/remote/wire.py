@@ -205,7 +205,10 @@ class Wire:
             return
         method = method_of(offered.protocol, message.method)
         given = self._read_arguments(method, message.arguments)
-        invoke = partial(getattr(offered.target, message.method), **given)
+        # By position, since what implements a protocol may name its parameters otherwise.
+        bound = method.signature.bind(None, **given)
+        bound.apply_defaults()
+        invoke = partial(getattr(offered.target, message.method), *bound.args[1:])
         context = offered.during.context.copy() if offered.during else contextvars.copy_context()
         if method.result is None:
             try:

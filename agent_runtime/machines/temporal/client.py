@@ -2,9 +2,11 @@
 
 import asyncio
 import math
+import re
 import time
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +14,7 @@ import structlog
 from structlog.typing import FilteringBoundLogger
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, TLSConfig
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from agent_runtime.core.config import Config
@@ -107,15 +110,21 @@ class Temporal:
                 api_key=access.api_key,
                 tls=access.tls and tls,
                 identity=self._identity,
+                runtime=_quiet(),
             )
             self._connected = True
 
 
+@cache
+def _quiet() -> Runtime:
+    """Its own log would repeat `fault` for every poll, in another format."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
+
+
 def _brief(why: Exception | str) -> str:
-    """The client nests its causes, and quotes the innermost last."""
+    """Until it has connected, the client dumps nested errors. Their texts say why."""
     text = str(why) or "no answer"
-    quoted = text.split('"')
-    return (quoted[-2] if isinstance(why, RuntimeError) and quoted[2:] else text)[:200]
+    return ": ".join(re.findall(r'(?:message|error): "?([^"{}]+)', text))[:200] or text[-200:]
 
 
 def _read(path: Path | None) -> bytes | None:

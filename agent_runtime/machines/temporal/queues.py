@@ -18,6 +18,8 @@ _LONGEST_WAIT = timedelta(hours=6)
 """After it, Temporal drops a ticket. If its job still waits, that gets a new one."""
 _LONGEST_HOLD = timedelta(days=30)
 _RECHECK_SECONDS = 5
+_BEATS_MISSED = 3
+"""Few, since a ticket that went to a frozen machine waits that long, and a retry costs no work."""
 
 
 class Queues:
@@ -48,7 +50,9 @@ class Queues:
                     task_queue=queue,
                     schedule_to_start_timeout=_LONGEST_WAIT,
                     start_to_close_timeout=_LONGEST_HOLD,
-                    heartbeat_timeout=timedelta(seconds=temporal.access.lost_seconds),
+                    heartbeat_timeout=timedelta(
+                        seconds=_BEATS_MISSED * temporal.access.beat_seconds
+                    ),
                     retry_policy=_UNTIL_TAKEN,
                     id_conflict_policy=ActivityIDConflictPolicy.USE_EXISTING,
                     rpc_timeout=RPC_TIMEOUT,

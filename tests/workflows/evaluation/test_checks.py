@@ -14,6 +14,7 @@ from tests.support.repos import fake_secret
 from tests.support.runtime import installed
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.scripted_engines
 POSITIVE = "python3 -c 'import app; assert app.FEE > 0, \"the fee is gone\"'"
 FAILED = "failed its evaluation"
 REVIEW = "Review this change."
@@ -211,6 +212,7 @@ def test_a_lasting_failure_lands_only_on_an_audited_approval_of_its_own(site):
     assert site.member.post(f"/v1/runs/{run['id']}/override").status_code == 409
 
 
+@pytest.mark.real_engines
 def test_the_reviewer_sees_requests_and_evidence_but_not_the_workers_account(site):
     first = change(site, "raise the fee", "FEE = 2\n", **reviews("pass"))
     same = {**reviews("pass"), "conversation_id": first["conversation_id"]}

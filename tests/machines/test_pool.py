@@ -1,0 +1,276 @@
+"""Runs on real machines, placed by a real Temporal."""
+
+import signal
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from agent_runtime.demo.model import Ask, Hang, Hold, Run, Say, Write
+from agent_runtime.execution.placing import TURN_LOST
+from tests.support.api import ask, listening, through
+from tests.support.runtime import Client, installed
+from tests.support.scripts import describes, edits, hanging, plays, question_of, reply, runs
+from tests.support.temporal import MISSING, PROGRAM, Temporal
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.scripted_engines, pytest.mark.skipif(not PROGRAM, reason=MISSING)]
+
+FORGE_TOKEN = "only-the-runtime-may-push"
+# The check waits for as long as the folder that its machine mounts has this file.
+WAITS = "while [ -e {gate}/closed ]; do sleep 0.05; done; ! grep -q wrong app.py"
+
+
+@pytest.fixture(scope="module")
+def pool(temporal, tmp_path_factory):
+    gate = tmp_path_factory.mktemp("gate")
+    workers = {
+        "wallet-api": {"checks": [WAITS.format(gate=gate)], "mounts": [str(gate)]},
+        "kms-api": {"runs_on": ["hsm"]},
+        "pusher": {
+            "writeAllowlist": ["contracts/**"],
+            "setup": "true",
+            "setup_secrets": ["GITHUB_TOKEN"],
+        },
+    }
+    config = {"machines": {"temporal": temporal.address, "local": False, "lost_seconds": 6}}
+    settings = {"config": config, "project": {"workers": workers, "land": "merge"}}
+    folder = tmp_path_factory.mktemp("pool")
+    with installed(folder, env={"GITHUB_TOKEN": FORGE_TOKEN}, **settings) as site:
+        site.gate = gate / "closed"
+        for name in ("one", "two"):
+            site.machine(name, slots=1)
+        yield site
+
+
+@pytest.fixture
+def site(pool):
+    """Both machines are up, whatever the last test did to them."""
+    pool.gate.unlink(missing_ok=True)
+    for machine in (pool.machines["one"], pool.machines["two"]):
+        if not machine.process or machine.process.poll() is not None:
+            machine.start()
+    return pool
+
+
+def now(site, run):
+    return site.admin.ok("GET", f"/v1/runs/{run['id']}")
+
+
+def says(site, run, text):
+    eventually(lambda: any(text in line for line in now(site, run)["progress"]))
+
+
+def transcript(site, run):
+    return site.admin.get(f"/v1/runs/{run['id']}/transcript").text
+
+
+def moves(site, run):
+    """What the thread has been told of its machines."""
+    with listening(site.admin, after=0) as stream:
+        events = through(stream, ask(site.admin))
+    own = (each["data"] for each in events if each["conversation_id"] == run["conversation_id"])
+    return [data["text"] for data in own if data.get("code") == "machine"]
+
+
+def checker_of(site, run, times=1):
+    """The machine on which the run's check is waiting."""
+    eventually(lambda: transcript(site, run).count('"machine.checks_on"') >= times)
+    says(site, run, "$ while")
+    named = transcript(site, run).rpartition("runs on the machine ")[2]
+    return site.machines[named.partition(".")[0]]
+
+
+def test_a_change_is_made_checked_and_landed_and_its_conversation_stays(site, temporal):
+    steps = Write("app.py", "FEE = 'marker-in-code'\n"), describes("Fee"), Say("Done.")
+    run = site.member.start(plays(site, "marker-in-prompt", *steps))
+    result = site.lead.land(run)
+    later = [reply(site, run, runs(site, f"look {n}", "cat app.py")) for n in range(3)]
+
+    assert (result["outcome"], result["verdict"]) == ("succeeded", "pass")
+    assert "marker-in-code" in site.origin.read("wallet-api/app.py")
+    assert {each["machine"] for each in later} == {now(site, run)["machine"]} < {"one", "two"}
+    assert all("marker-in-code" in each["result"]["summary"] for each in later)
+    assert not list((site.data / "runtime/checkouts").iterdir())
+    history = b"".join(file.read_bytes() for file in temporal.folder.glob("temporal.db*"))
+    assert b"tkt_" in history
+    assert [w for w in (b"marker-in", b"dummy-model", b"wallet", b"payments") if w in history] == []
+
+
+def test_more_runs_than_slots_all_get_their_checks(site):
+    """Each rests its own slot for its check, or two would hold both slots for good."""
+    started = [site.member.start(edits(site, f"crowd {n}", content=f"N = {n}\n")) for n in range(4)]
+
+    assert all(site.lead.pending(run)["kind"] == "land" for run in started)
+    assert {now(site, run)["machine"] for run in started} == {"one", "two"}
+
+
+def test_people_decide_answer_steer_and_stop_as_they_do_locally(site):
+    held = threading.Event()
+    steps = Run("git push --force"), Ask("Which?"), Write("app.py", "X = 1\n"), Hold(held), Say("")
+    run = site.member.start(plays(site, "attended", *steps))
+    site.lead.decide(site.lead.pending(run), "deny", reason="Not here.").raise_for_status()
+    eventually(lambda: now(site, run)["state"] == "awaiting_input")
+    asked = question_of(site, run)["id"]
+    site.member.ok("POST", f"/v1/questions/{asked}/answer", {"answers": ["The blue one"]})
+    says(site, run, "app.py")
+    site.member.ok("POST", f"/v1/runs/{run['id']}/steer", {"text": "Hurry."})
+    site.member.ok("POST", f"/v1/runs/{run['id']}/cancel")
+    result = site.member.result(run)
+    held.set()
+
+    heard = "\n".join(site.model.asked("attended")[-1].tool_outputs)
+    assert ("Not here." in heard, "The blue one" in heard) == (True, True)
+    assert (result["outcome"], result["changed_files"]) == ("cancelled", ["wallet-api/app.py"])
+
+
+def test_a_run_waits_for_its_labels_says_so_and_holds_no_other_up(site):
+    run = site.member.start(edits(site, "needs hsm", "keys.py"), worker="kms-api")
+    says(site, run, "the labels hsm")
+    assert site.member.run(plays(site, "meanwhile", Say("Hi.")), kind="chat")["result"]
+
+    vault = site.machine("vault", labels=["hsm", "big"]).start()
+    site.lead.pending(run)
+    vault.stop()
+
+    assert (now(site, run)["machine"], vault.process.poll()) == ("vault", 0)
+
+
+def test_a_machine_that_comes_back_late_changes_nothing_and_the_thread_goes_on(site):
+    first = site.member.start(edits(site, "kept edit", "kept.py", "KEPT = 1\n"))
+    site.lead.pending(first)
+    lost, held = site.machines[now(site, first)["machine"]], threading.Event()
+    steps = Write("gone.py", "GONE = 1\n"), Hold(held), Write("late.py", "LATE = 1\n"), Say("Late.")
+    fields = {"conversation_id": first["conversation_id"], "kind": None, "worker": None}
+    run = site.member.start(plays(site, "cut short", *steps), **fields)
+    eventually(lambda: len(site.model.asked("cut short")) == 2)
+
+    joins = lost.joins()
+    lost.process.send_signal(signal.SIGSTOP)
+    with ExitStack() as thaw:
+        thaw.callback(lost.process.send_signal, signal.SIGCONT)
+        result = site.member.result(run)
+        held.set()
+        after = reply(site, first, runs(site, "what is left", "ls"))
+    eventually(lambda: lost.joins() > joins)
+    again = reply(site, first, runs(site, "and now", "ls"))
+
+    assert (result["outcome"], result["code"]) == ("crashed", "machine_lost")
+    assert now(site, run)["result"] == result
+    assert after["machine"] == again["machine"] != lost.name
+    for listing in (after["result"]["summary"], again["result"]["summary"]):
+        assert [name in listing for name in ("kept.py", "gone.py", "late.py")] == [1, 0, 0]
+    assert TURN_LOST in site.model.asked("what is left")[0].prompt
+    assert [lost.name in text for text in moves(site, first)] == [True]
+
+
+def test_a_check_whose_machine_is_killed_runs_again_and_the_turn_does_not(site):
+    site.gate.touch()
+    run = site.member.start(
+        plays(site, "once", Write("app.py", "O = 1\n"), describes("O"), Say(""))
+    )
+    killed = checker_of(site, run)
+    killed.kill()
+    killed.start()
+    checker_of(site, run, times=2)
+    site.gate.unlink()
+
+    assert site.lead.pending(run)["details"]["verdict"] == "pass"
+    assert len(site.model.asked("once")) == 3
+
+
+def test_a_check_that_keeps_losing_its_machine_ends_its_run_and_keeps_the_edits(site):
+    site.gate.touch()
+    run = site.member.start(edits(site, "poison", "poison.py"))
+    for times in (1, 2, 3):
+        killed = checker_of(site, run, times)
+        killed.kill()
+        killed.start()
+    result = site.member.result(run)
+
+    assert (result["code"], result["resumable"]) == ("machine_lost", True)
+    assert result["changed_files"] == ["wallet-api/poison.py"]
+
+
+def test_a_machine_that_is_told_to_stop_finishes_its_turn_and_takes_no_other(site):
+    held = threading.Event()
+    run = site.member.start(plays(site, "draining", Hold(held), Say("Whole.")), kind="chat")
+    leaving = site.machines[eventually(lambda: now(site, run)["machine"])]
+    leaving.process.send_signal(signal.SIGTERM)
+    eventually(lambda: '"draining"' in leaving.log.read_text())
+    other = site.member.run(plays(site, "elsewhere", Say("Hi.")), kind="chat")
+    held.set()
+
+    assert site.member.result(run)["summary"] == "Whole."
+    assert leaving.process.wait(60) == 0
+    assert reply(site, run, plays(site, "moved", Say("Hi.")))["machine"] == other["machine"]
+    assert other["machine"] != leaving.name
+
+
+def test_a_restart_of_the_runtime_keeps_a_turns_edits_and_its_machine(site):
+    run = hanging(site, "paused", Write("half.py", "HALF = 1\n"))
+    before = eventually(lambda: now(site, run)["machine"])
+    site.stop()
+    plays(site, "paused", describes("Half"), Say("Done."))
+    site.start()
+
+    assert site.lead.pending(run)["kind"] == "land"
+    assert "+HALF = 1" in site.member.get(f"/v1/runs/{run['id']}/diff").text
+    assert (now(site, run)["machine"], moves(site, run)) == (before, [])
+
+
+def test_a_machine_never_gets_what_pushes_even_if_a_worker_names_it(site):
+    run = site.member.run(plays(site, "wants the token", Say("Hi.")), worker="pusher")
+
+    assert "GITHUB_TOKEN is not set" in run["result"]["summary"]
+
+
+def test_a_machines_token_opens_only_the_link_and_only_until_it_is_revoked(site):
+    extra = site.machine("extra").start()
+    with Client(site.url, extra.env["SIMDEONG_TOKEN"]) as client:
+        paths = ("/v1/runs", "/v1/projects", "/v1/events", "/openapi.json", "/metrics")
+        assert {client.get(path).status_code for path in paths} == {403}
+    site.admin.ok("DELETE", "/v1/tokens/extra")
+    assert extra.process.wait(60) == 2
+
+    extra.env["SIMDEONG_TOKEN"] = site.admin.token
+    assert extra.launch().process.wait(60) == 2
+    assert ("revoked" in (log := extra.log.read_text()), "--machine" in log) == (True, True)
+
+
+def test_work_outlives_temporal_and_new_work_waits_for_it(install, tmp_path):
+    with Temporal(tmp_path) as own:
+        site = install()
+        earlier = site.member.run(plays(site, "before the pool", Say("Hi.")), kind="chat")
+        site.stop()
+        site.configure({"machines": {"temporal": own.address}})
+        site.start()
+        held = threading.Event()
+        fields = {"conversation_id": earlier["conversation_id"], "kind": "chat"}
+        running = site.member.start(plays(site, "in flight", Hold(held), Say("Whole.")), **fields)
+        eventually(lambda: site.model.asked("in flight"))
+
+        own.kill()
+        waiting = site.member.start(plays(site, "queued", Say("At last.")), kind="chat")
+        says(site, waiting, "Waiting for Temporal")
+        held.set()
+        assert site.member.result(running)["summary"] == "Whole."
+        for file in own.folder.glob("temporal.db*"):
+            file.unlink()
+        own.start()
+
+        assert site.member.result(waiting)["summary"] == "At last."
+        assert (now(site, running)["machine"], moves(site, earlier)) == ("local", [])
+        own.kill()
+        site.stop()
+        assert site.process.poll() == 0
+
+
+def test_a_run_with_no_machine_says_so_and_can_be_stopped(install, temporal):
+    site = install(config={"machines": {"temporal": temporal.address, "local": False}})
+    run = site.member.start(plays(site, "nobody home", Hang()))
+    says(site, run, "none is taking work")
+    site.member.ok("POST", f"/v1/runs/{run['id']}/cancel")
+
+    assert site.member.result(run)["outcome"] == "cancelled"
+    assert not site.model.asked("nobody home")
