@@ -4,6 +4,7 @@ from agent_runtime.conversations import notes
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.briefing import said_by_people
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.placing import EDITS_LOST
 from agent_runtime.runs import questions
 
 _CUT_SHORT = (
@@ -31,6 +32,8 @@ async def take_up(job: Job) -> None:
     if memo.paused == "in_turn":
         # All of it, since an engine that is stopped may not have saved what it was given last.
         told += _CUT_SHORT, await said_by_people(job)
-    memo.paused = memo.earlier_try = None
+    if memo.unsent_edits:
+        told.append(EDITS_LOST)
+    memo.paused, memo.earlier_try, memo.unsent_edits = None, None, False
     if note := "\n\n".join(told).strip():
         await job.transact(lambda conn, run: notes.leave(conn, run.agent_conversation_id, note))

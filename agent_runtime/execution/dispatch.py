@@ -259,5 +259,9 @@ def _recover_run(conn: Connection, runtime: Runtime, run_id: str) -> None:
     run = runs.update(conn, run, report=report)
     if questions.pending(conn, run.id):
         lifecycle.pause(conn, run, in_turn=True)
+    elif run.memo.unsent_edits:
+        placing.tell_of_lost_edits(conn, run)
+        said = say("machine.runtime_stopped", name=str(run.machine))
+        runtime.end_run(conn, run, replace(_STOPPED, summary=said))
     else:
         runtime.end_run(conn, run, _STOPPED)

@@ -16,12 +16,13 @@ from agent_runtime.machines.lease import Lease
 from agent_runtime.machines.protocol import MachineLost, Target
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.policy.untrusted import Restricted
+from agent_runtime.runs.run import Run
 
 _MOST_LOSSES = 3
 """A check that brings its machine down must not get every machine in turn."""
-TURN_LOST = (
-    "The machine was lost during your last turn, and so were that turn's edits. The files are as "
-    "they were before it. Read a file again before you rely on it."
+EDITS_LOST = (
+    "Your last turn lost its link to Simdeong, and its edits with it. The files are as they were "
+    "before that turn, whatever else you are told. Read a file again before you rely on it."
 )
 
 
@@ -67,14 +68,22 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
     """A turn may have done what cannot be repeated, so only people can ask for it again."""
     job.log("notice", text=say("machine.lost", name=lost.name))
     job.memo.machines_lost += 1
+    if job.memo.unsent_edits:
+        said = say("machine.lost_edits", name=lost.name)
+        return Finish(
+            "crashed", said, "machine_lost", also=partial(tell_of_lost_edits, run=job.run)
+        )
     if job.unsaved_turn:
-        tell = partial(notes.leave, conversation_id=job.run.agent_conversation_id, text=TURN_LOST)
-        said = say("machine.lost_in_turn", name=lost.name)
-        return Finish("crashed", said, "machine_lost", also=tell)
+        return Finish("crashed", say("machine.lost_in_turn", name=lost.name), "machine_lost")
     if job.memo.machines_lost >= _MOST_LOSSES:
         said = say("machine.lost_again", name=lost.name, count=job.memo.machines_lost)
         return Finish("crashed", said, "machine_lost")
     return Pause(in_turn=False)
+
+
+def tell_of_lost_edits(conn: Connection, run: Run) -> None:
+    """If the machine comes back, the agent's session there remembers having made them."""
+    notes.leave_once(conn, run.agent_conversation_id, EDITS_LOST)
 
 
 def _lease(job: Job, worker: str | None, home: str | None) -> AbstractAsyncContextManager[Lease]:

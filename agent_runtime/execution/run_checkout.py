@@ -76,7 +76,7 @@ class RunCheckout:
     async def is_unchanged(self) -> bool:
         """Whether the turns since the last snapshot have left nothing to save."""
         if same := await self.capture() == self.files.tree:
-            self.job.unsaved_turn = False
+            self.job.unsaved_turn = self.job.memo.unsent_edits = False
         return same
 
     async def snapshot(self, cause: Cause = "turn") -> None:
@@ -94,7 +94,7 @@ class RunCheckout:
             job.note_owners(self.files)
             job.memo.edited = True
             job.defer(partial(lifecycle.supersede_card, newer=job.run))
-        job.diff = Diff(base=self.files.base, tree=tree)
+        job.diff, job.memo.unsent_edits = Diff(base=self.files.base, tree=tree), False
         job.defer(_saving_snapshot(job.run, cause, self.files))
         if cause == "interrupted":
             job.update_report(

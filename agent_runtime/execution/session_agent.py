@@ -123,6 +123,9 @@ class SessionAgent(Agent):
         await self._opened.lease.hold()
         job.engine, unsaved = self._opened, job.unsaved_turn
         job.unsaved_turn = True
+        job.memo.unsent_edits = (
+            self._opened.spec.sight.writable and self._opened.lease.name != LOCAL
+        )
         handler = JobTurnHandler(
             job,
             self._opened.started.model,

@@ -224,6 +224,8 @@ class Memo(BaseModel):
     """Workers that were removed from the config while their parts were owed."""
     machine: str | None = None
     machines_lost: int = 0
+    unsent_edits: bool = False
+    """A remote machine may have edits that no snapshot has. They end with its lease."""
     prompt_sentence: Sentence | None = None
     progress_sentences: tuple[Sentence, ...] = ()
 

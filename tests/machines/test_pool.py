@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from agent_runtime.demo.model import Ask, Hang, Hold, Run, Say, Write
-from agent_runtime.execution.placing import TURN_LOST
+from agent_runtime.execution.placing import EDITS_LOST
 from tests.support.api import ask, listening, through
 from tests.support.runtime import Client, installed
 from tests.support.scripts import describes, edits, hanging, plays, question_of, reply, runs
@@ -160,7 +160,7 @@ def test_a_machine_that_comes_back_late_changes_nothing_and_the_thread_goes_on(s
     assert after["machine"] == again["machine"] != lost.name
     for listing in (after["result"]["summary"], again["result"]["summary"]):
         assert [name in listing for name in ("kept.py", "gone.py", "late.py")] == [1, 0, 0]
-    assert TURN_LOST in site.model.asked("what is left")[0].prompt
+    assert EDITS_LOST in site.model.asked("what is left")[0].prompt
     assert [lost.name in text for text in moves(site, first)] == [True]
 
 
@@ -217,6 +217,20 @@ def test_a_restart_of_the_runtime_keeps_a_turns_edits_and_its_machine(site):
     assert site.lead.pending(run)["kind"] == "land"
     assert "+HALF = 1" in site.member.get(f"/v1/runs/{run['id']}/diff").text
     assert (now(site, run)["machine"], moves(site, run)) == (before, [])
+
+
+def test_a_crash_of_the_runtime_says_that_a_remote_turns_edits_are_gone(site):
+    run = hanging(site, "crashing", Write("unsent.py", "UNSENT = 1\n"))
+    says(site, run, "unsent.py")
+    site.kill()
+    site.start()
+    result = site.member.result(run)
+    after = reply(site, run, runs(site, "after the crash", "ls"))
+
+    assert (result["code"], "edits are gone" in result["summary"]) == ("runtime_stopped", True)
+    assert "app.py" in after["result"]["summary"]
+    assert "unsent.py" not in after["result"]["summary"]
+    assert EDITS_LOST in site.model.asked("after the crash")[0].prompt
 
 
 def test_a_machine_never_gets_what_pushes_even_if_a_worker_names_it(site):

@@ -282,7 +282,7 @@ def test_a_result_names_a_remote_machine_only_where_it_may_be_the_cause():
 
     assert "🖥️ `big`" in card("big", outcome="timed_out")
     assert "🖥️" not in card("local", outcome="timed_out") + card("big", summary="Done.")
-    said = say("machine.lost_in_turn", name="big")
+    said = say("machine.lost_edits", name="big")
     lost = {"outcome": "crashed", "code": "machine_lost", "summary": said.en, "sentence": said}
     for language, headline, resume in (("en", "was lost", "Resume"), ("ko", "머신", "이어서 하기")):
         text = card("big", language, **lost)

@@ -122,9 +122,10 @@ def _quiet() -> Runtime:
 
 
 def _brief(why: Exception | str) -> str:
-    """Until it has connected, the client dumps nested errors. Their texts say why."""
+    """Until it has connected, the client dumps nested errors. The innermost says why."""
     text = str(why) or "no answer"
-    return ": ".join(re.findall(r'(?:message|error): "?([^"{}]+)', text))[:200] or text[-200:]
+    causes: list[str] = re.findall(r'(?:message|error): "?([^"{}]+)', text)
+    return [text, *causes][-1].strip()[:200]
 
 
 def _read(path: Path | None) -> bytes | None:
