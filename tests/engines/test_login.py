@@ -14,6 +14,7 @@ from agent_runtime.core.errors import ConfigError
 from agent_runtime.demo.model import Fail, Say
 from agent_runtime.engines import claude_settings, codex_settings, launch
 from agent_runtime.engines.launch import check_login, login_command
+from tests.support.machine_rig import machine_rig
 
 
 def token(serial, plan="pro"):
@@ -160,3 +161,23 @@ async def test_engines_share_one_subscription_and_refresh_it_once(rig, service, 
     assert service.spent == ["once-0"]
     assert "once-1" in (folder / "auth.json").read_text()
     assert not [path for home in homes for path in home.rglob("auth.json")]
+
+
+@pytest.mark.parametrize("rig", ["codex"], indirect=True)
+async def test_a_remote_machine_has_the_runtime_refresh_its_token(rig, service, monkeypatch):
+    subscribe(rig, service, monkeypatch)
+    real = launch._start
+
+    def only_a_new_token(request):
+        return Say("In.") if request.headers["authorization"].endswith(token(1)) else Fail(401)
+
+    (folder := rig.folder / "pool").mkdir()
+    async with machine_rig(folder, remote=True) as far:
+        launch._start, far.model = real, rig.model  # The rig restores the first on leaving.
+        far.host.adopt(rig.config, far.host.sandbox)
+        await far.open()
+        assert await far.play(await far.agent(), only_a_new_token) == "In."
+
+    assert service.spent == ["once-0"]
+    stored = [path for path in (folder / "machine-data").rglob("*") if path.is_file()]
+    assert not [path for path in stored if b"once-" in path.read_bytes()]
