@@ -117,9 +117,11 @@ def _told(machine: "MachineView") -> str:
 
 
 def _as_text(pool: "PoolView") -> str:
+    from rich.cells import cell_len, set_cell_size  # A Hangul letter takes two columns.
+
     rows = [("MACHINE", "STATE", "BUSY", "JOBS", "LABELS"), *map(_row, pool.machines)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
     none = ["There is no machine. Make a token with `simdeong token create NAME --machine`."]
     problem = pool.temporal.problem or "no answer yet"
     return "\n".join(

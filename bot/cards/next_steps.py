@@ -26,6 +26,8 @@ def kept_line(t: Strings, run: Run, result: Result) -> str:
         return t("kept.posting" if "posts" in run.options else "kept.review")
     if run.kind != "code":
         return t("kept.write" if run.kind == "write" else "kept.conversation")
+    if result.code == "machine_lost" and not result.changed_files:
+        return t("kept.earlier")
     if not result.changed_files or result.code == "nothing_to_land":
         return t("kept.code")
     if result.outcome == "blocked":

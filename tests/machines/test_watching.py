@@ -31,7 +31,10 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.scripted_engines
 
-WORKERS = {"wallet-api": {"runs_on": ["gpu"], "checks": ["true"]}}
+WORKERS = {
+    "wallet-api": {"runs_on": ["gpu"], "checks": ["true"]},
+    "kms-api": {"checks": ["sleep 600"]},
+}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +49,7 @@ def site(temporal, tmp_path_factory):
     ):
         trust = {"SSL_CERT_FILE": str(proxy / "fullchain.pem")}
         site.machine("big", labels=["gpu"], url=url, env=trust).start()
-        site.machine("_spare_")
+        site.machine("_예비_")
         eventually(lambda: site.member.ok("GET", "/v1/machines")["slots"] == 5)
         yield site
 
@@ -82,19 +85,22 @@ def page_of(site, run):
 def test_the_api_the_command_and_doctor_show_the_same_pool(site):
     pool = site.member.ok("GET", "/v1/machines")
     assert [(m["name"], m["state"], m["slots"], m["labels"]) for m in pool["machines"]] == [
-        ("_spare_", "offline", 0, []),
+        ("_예비_", "offline", 0, []),
         ("big", "ready", 2, ["gpu"]),
         ("local", "ready", 3, []),
     ]
     assert (pool["temporal"]["reachable"], pool["waiting"], pool["capacity"]) == (True, 0, 5)
     assert site.member.ok("GET", "/v1/status")["pool"] == pool
     assert site.member.ok("GET", "/readyz") == {"status": "ready"}
-    assert "big      ready    0/2   0     gpu\n" in command(site, "pool", "status")[1]
+    assert (
+        "_예비_   offline\nbig      ready    0/2   0     gpu\n"
+        in command(site, "pool", "status")[1]
+    )
     found = doctor(site)
     assert "with standalone activities" in found["temporal"][0]
-    assert found["temporal"][1].startswith("warning: Machines (_spare_, big) look for 127.0.0.1")
+    assert found["temporal"][1].startswith("warning: Machines (_예비_, big) look for 127.0.0.1")
     assert found["machines"][0] == "ok: Ready, with 5 slots in all: big, local."
-    assert [each[:26] for each in found["machines"][1:]] == ["warning: Offline: _spare_."]
+    assert [each[:23] for each in found["machines"][1:]] == ["warning: Offline: _예비_."]
 
 
 @pytest.mark.slow
@@ -107,10 +113,10 @@ def test_discord_shows_the_pool_in_both_languages(site):
             asked = (discord.slash(ada, channel, "status", locale=each) for each in ("en-US", "ko"))
             english, korean = (discord.answer_to(each)["content"] for each in asked)
     assert english.endswith(
-        "🖥️ **Machines** · 0 of 5 slots in use\n-# `_spare_` · offline\n"
+        "🖥️ **Machines** · 0 of 5 slots in use\n-# `_예비_` · offline\n"
         "-# `big` · ready · 0/2 · `gpu`\n-# `local` · ready · 0/3"
     )
-    assert "슬롯 5개 중 0개 사용 중\n-# `_spare_` · 오프라인" in korean
+    assert "슬롯 5개 중 0개 사용 중\n-# `_예비_` · 오프라인" in korean
 
 
 def test_a_drained_machine_finishes_its_turn_and_takes_no_more_until_it_is_put_back(site):
@@ -143,11 +149,27 @@ def test_a_drained_machine_finishes_its_turn_and_takes_no_more_until_it_is_put_b
     assert site.member.result(second)["summary"] == "Looked."
     assert site.member.pending(first)["kind"] == "land"
     assert "Machine <code>big</code>" in page_of(site, first)
-    trail = site.admin.items("/v1/audit", subject="machine:big")
+    trail = site.admin.items("/v1/audit", subject="machine:big", limit=2)
     assert [(each["action"], each["actor"] and each["actor"]["id"]) for each in trail] == [
         ("machine.undrained", None),
         ("machine.drained", "token:admin"),
     ]
+
+
+def test_a_machine_is_not_idle_while_its_jobs_checks_run_on_another(site):
+    go_on = threading.Event()
+    site.model.on("rotate keys", Hold(go_on), Write("keys.txt", "new\n"), Say("Rotated."))
+    run = site.member.start("rotate keys", worker="kms-api")
+    (home,) = eventually(lambda: [name for name, each in machines(site).items() if each["busy"]])
+    (other,) = {"big", "local"} - {home}
+    site.admin.ok("POST", f"/v1/machines/{home}/drain")
+    go_on.set()
+
+    eventually(lambda: [machines(site)[name]["busy"] for name in (home, other)] == [0, 1])
+    assert [machines(site)[home][field] for field in ("state", "jobs")] == ["draining", 1]
+    site.member.ok("POST", f"/v1/runs/{run['id']}/cancel")
+    eventually(lambda: machines(site)[home]["state"] == "drained")
+    site.admin.ok("POST", f"/v1/machines/{home}/undrain")
 
 
 def test_only_admins_drain_and_only_machines_that_exist(site):
@@ -157,28 +179,28 @@ def test_only_admins_drain_and_only_machines_that_exist(site):
     assert "pool" not in site.outsider.ok("GET", "/v1/status")
     assert "simdeong_machine" not in site.outsider.get("/metrics").text
     for name in ("BIG", "..", "big?", "큰 것"):
-        said = f"There is no machine named {name}. The pool has: _spare_, big, local."
+        said = f"There is no machine named {name}. The pool has: _예비_, big, local."
         assert command(site, "pool", "drain", name) == (2, said)
     assert "no machine's name" in command(site, "pool", "drain", "a/b")[1]
     assert not any(each["drained"] for each in machines(site).values())
 
 
 def test_a_restored_backup_keeps_the_tokens_and_the_drains(site, install, tmp_path):
-    assert "is offline, and will take no work" in command(site, "pool", "drain", "_spare_")[1]
+    assert "is offline, and will take no work" in command(site, "pool", "drain", "_예비_")[1]
     assert site.admin.ok("POST", "/v1/machines/local/drain")["state"] == "drained"
     assert command(site, "backup", tmp_path / "all.zip")[0] == 0
-    for name in ("_spare_", "local"):
+    for name in ("_예비_", "local"):
         site.admin.ok("POST", f"/v1/machines/{name}/undrain")
 
     other = install(started=False, config={"machines": site.config["machines"]})
     assert command(other, "restore", tmp_path / "all.zip")[0] == 0
     other.start()
     spare = other.machine("unused")
-    spare.env["SIMDEONG_TOKEN"] = site.machines["_spare_"].env["SIMDEONG_TOKEN"]
+    spare.env["SIMDEONG_TOKEN"] = site.machines["_예비_"].env["SIMDEONG_TOKEN"]
     spare.start()
     states = {name: each["state"] for name, each in machines(other).items()}
     assert states == {
-        "_spare_": "drained",
+        "_예비_": "drained",
         "big": "offline",
         "local": "drained",
         "unused": "offline",
@@ -287,6 +309,7 @@ def test_a_result_names_a_remote_machine_only_where_it_may_be_the_cause():
     for language, headline, resume in (("en", "was lost", "Resume"), ("ko", "머신", "이어서 하기")):
         text = card("big", language, **lost)
         assert headline in text.splitlines()[0]
+        assert Strings(language)("kept.earlier") in text
         assert (text.count("big"), text.count(resume)) == (1, 1)
 
 
