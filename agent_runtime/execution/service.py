@@ -81,7 +81,7 @@ class Service:
             await runtime.host.spares.close()
             runtime.adopt(config)
             await runtime.warm_ups.cancel()
-            await runtime.host.engines.close()
+            await runtime.machines.stop_engines()
             await self._begin()
 
     async def _begin(self) -> None:

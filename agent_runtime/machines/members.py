@@ -52,6 +52,9 @@ class Reach(Protocol):
     async def renew(self, conversation_id: str) -> bool:
         """Starts its warm engine's idle time again. False if it has none there."""
 
+    async def stop_engines(self) -> None:
+        """Stops the warm ones, after the config was read again."""
+
 
 @dataclass
 class OwnHost:
@@ -65,6 +68,9 @@ class OwnHost:
 
     async def renew(self, conversation_id: str) -> bool:
         return self.host.engines.renew(conversation_id)
+
+    async def stop_engines(self) -> None:
+        await self.host.engines.close()
 
 
 class Member:

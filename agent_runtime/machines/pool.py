@@ -147,6 +147,9 @@ class Pool:
     async def renew(self, conversation_id: str) -> bool:
         return any([await each.renew(conversation_id) for each in self._reaches()])
 
+    async def stop_engines(self) -> None:
+        await asyncio.gather(*(each.stop_engines() for each in self._reaches()))
+
     async def set_drained(
         self, db: Database, name: str, drained: bool, by: Person | None = None
     ) -> None:

@@ -6,11 +6,13 @@ import os
 import random
 import threading
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from agent_runtime.artifacts import staging
-from agent_runtime.core.errors import Unavailable
+from agent_runtime.core.config import McpServer
+from agent_runtime.core.errors import ConfigError, Unavailable
 from agent_runtime.demo.model import (
     Answer,
     Ask,
@@ -34,7 +36,8 @@ from agent_runtime.engines.protocol import (
 )
 from agent_runtime.environments.setup import SetupDenied, SetupFailed
 from agent_runtime.machines.protocol import Sight
-from agent_runtime.policy.actions import Command, Edit
+from agent_runtime.policy.actions import Command, Edit, McpCall
+from tests.engines import mcp_server
 from tests.engines.test_contract import GREET, PIXEL
 from tests.support.engines import descendants, eventually, sleeper
 from tests.support.machine_rig import CONVERSATION, TOKEN, RecordingListener, machine_rig
@@ -306,6 +309,30 @@ async def test_only_a_warm_engine_outlives_close_and_a_thread_outlives_its_engin
     assert set(descendants()) == before
     assert first.isdisjoint(await converse(thread, False))
     assert (rig.started.thread, len(rig.model.requests[-1].prompts)) == (thread, 3)
+
+
+async def test_a_new_config_stops_warm_engines_and_withdraws_a_key(rig):
+    before = set(descendants())
+    await rig.machine.stop_agent(await rig.agent(Sight(), session=CONVERSATION), keep_warm=True)
+    assert await rig.reach.renew(CONVERSATION)
+    rig.adopt(rig.host.config.with_environment(rig.environment))
+    await rig.reach.stop_engines()
+    assert (set(descendants()), await rig.reach.renew(CONVERSATION)) == (before, False)
+    with pytest.raises(ConfigError, match="KEY"):
+        await rig.agent(Sight())
+
+
+async def test_an_mcp_server_gets_its_token_and_its_calls_pass_the_gate(rig):
+    script = Path(mcp_server.__file__)
+    server = McpServer(command=("python3", str(script)), mounts=(script,), pass_env=("DOCS_TOKEN",))
+    config = rig.host.config.model_copy(update={"mcp": {"docs": server}})
+    rig.adopt(config.with_environment({**config.environment, "DOCS_TOKEN": "the-librarian"}))
+    calls = (Call("docs__search", {"query": query}) for query in ("fees", "unwelcome"))
+    await rig.play(await rig.agent(Sight(), mcp=("docs",)), *calls, Run("env"))
+    found, refused, variables = rig.model.requests[-1].tool_outputs
+    assert rig.handler.actions[0] == McpCall("docs", "search", {"query": "fees"})
+    assert ("found fees as the-librarian" in found, "금요일" in refused) == (True, True)
+    assert "the-librarian" not in variables
 
 
 async def test_the_inbox_is_read_only_and_the_outbox_is_judged_as_the_agent_left_it(rig):

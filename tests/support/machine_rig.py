@@ -17,7 +17,7 @@ from agent_runtime.core.secrets import Secrets
 from agent_runtime.demo.model import ScriptedModel
 from agent_runtime.engines import launch
 from agent_runtime.machines.host import Host
-from agent_runtime.machines.local import LocalMachine
+from agent_runtime.machines.members import OwnHost
 from agent_runtime.machines.protocol import AgentSpec, MachineLost, Message, Sight, Target
 from agent_runtime.machines.remote.connection import Connection
 from agent_runtime.machines.remote.link import MachineEnd
@@ -60,8 +60,8 @@ class RecordingListener:
 class MachineRig:
     """`host` is the runtime's own, and `working` is where the work is done."""
 
-    def __init__(self, folder, model, web, remote):
-        self.folder, self.model, self.web, self.remote = folder, model, web, remote
+    def __init__(self, folder, model, web):
+        self.folder, self.model, self.web = folder, model, web
         self.origin = make_origin(folder)
         self.repository = Repository(folder / "repository", str(self.origin.path), "main", {})
         self.handler = RecordingHandler()
@@ -79,7 +79,10 @@ class MachineRig:
         """Each keyword names a section of the config, and gives its changes."""
         config = self.host.config
         changed = {k: getattr(config, k).model_copy(update=v) for k, v in sections.items()}
-        self.host.adopt(config.model_copy(update=changed), self.host.sandbox)
+        self.adopt(config.model_copy(update=changed))
+
+    def adopt(self, config):
+        self.host.adopt(config, self.host.sandbox)
 
     async def connect(self, *, restart=False):
         """Ends the link, if there is one, and makes another."""
@@ -105,7 +108,11 @@ class MachineRig:
         """Closes the machine, and starts its next use."""
         if self.machine:
             await self.machine.close()
-        self.machine = await self.connection.begin() if self.remote else LocalMachine(self.host)
+        self.machine = await self.reach.begin()
+
+    @property
+    def reach(self):
+        return self.connection or OwnHost(self.host)
 
     async def aclose(self):
         await self.machine.close()
@@ -134,9 +141,9 @@ class MachineRig:
         repository = self.working.repository("payments")
         return (await self.working.checkouts.reopen(repository, key)).path
 
-    async def agent(self, sight=None, thread=None, **spec):
+    async def agent(self, sight=None, thread=None, mcp=(), **spec):
         sight = sight or Sight(CONVERSATION, writable=True)
-        spec, agent = AgentSpec(AgentChoice(engine="codex"), sight, **spec), new_id("agt")
+        spec, agent = AgentSpec(AgentChoice(engine="codex", mcp=mcp), sight, **spec), new_id("agt")
         self.started = await self.machine.start_agent(agent, spec, thread)
         return agent
 
@@ -156,7 +163,7 @@ async def machine_rig(folder, *, remote):
         return ScriptedEngine.start(config, sandbox, how)
 
     with ScriptedModel() as model, web_server() as web, patch.object(launch, "_start", scripted):
-        rig = MachineRig(folder, model, web, remote)
+        rig = MachineRig(folder, model, web)
         await (rig.connect() if remote else rig.begin())
         try:
             yield rig

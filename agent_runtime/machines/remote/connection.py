@@ -92,13 +92,18 @@ class Connection:
         self.warm.discard(conversation_id)
         return False
 
+    async def stop_engines(self) -> None:
+        """A machine stops them when it gets new settings."""
+        with suppress(MachineLost):
+            await self._configure()
+
     async def grant(self, variables: Iterable[str], *, with_login: bool = False) -> None:
         """Hands over these secrets. One that is not set is missed there, with the usual error."""
         config = await self._configure()
-        allowed = set(variables).intersection(config.environment) - _never_given(config)
+        kept_back = _never_given(config)
         login = codex_login(config) if with_login else None
         self._has_login |= login is not None
-        given = {name: config.environment[name] for name in allowed}
+        given = {n: None if n in kept_back else config.environment.get(n) for n in variables}
         self._far.grant(Grant(given, login.tokens() if login else None))
 
     async def share_history(self, project: str) -> None:

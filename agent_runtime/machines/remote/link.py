@@ -44,7 +44,8 @@ class Welcome:
 class Grant:
     """The secrets that the next piece of work needs."""
 
-    variables: dict[str, str] = field(repr=False)
+    variables: dict[str, str | None] = field(repr=False)
+    """None withdraws one that was granted before."""
     codex_login: dict[str, Any] | None = field(default=None, repr=False)
 
 

@@ -56,10 +56,13 @@ class Depot:
         self.configured = True
         await self.host.engines.close()
 
-    def grant(self, variables: Mapping[str, str]) -> None:
-        if not variables.items() <= self._granted.items():
-            self._granted.update(variables)
-            self.host.secrets.adopt(variables.values(), ())
+    def grant(self, variables: Mapping[str, str | None]) -> None:
+        given = {name: value for name, value in variables.items() if value is not None}
+        for name in variables.keys() - given.keys():
+            self._granted.pop(name, None)
+        if not given.items() <= self._granted.items():
+            self._granted.update(given)
+            self.host.secrets.adopt(given.values(), ())
 
     async def forget_secrets(self) -> None:
         """Warm engines hold some, so they stop too."""
