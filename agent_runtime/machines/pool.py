@@ -261,7 +261,9 @@ class Pool:
         if fault := self.queues.temporal.fault:
             return say("machine.waits.temporal", cause=fault)
         if name := ticket.only:
-            return say(f"machine.waits.{'busy' if name in self.members else 'away'}", name=name)
+            if name in self.members:
+                return say("machine.waits.busy", name=name)
+            return say("machine.waits.away", name=name)
         suited = (m for m in self.members.values() if m.has(ticket.labels))
         if not (working := [each for each in suited if not self.is_draining(each)]):
             if ticket.labels:

@@ -151,7 +151,7 @@ def test_the_runtimes_lines_are_found_again_in_a_programs_output():
 
 
 def test_each_line_that_travels_as_english_comes_back_as_itself():
-    driver = (SOURCE / "workflows/evaluation/driver.py").read_text()
+    driver = (SOURCE / "machines/checks/driver.py").read_text()
     for code, (english, _) in catalog().items():
         if (group := code.partition(".")[0]) in ("output", "driver", "vote"):
             sent = say(code, **dict.fromkeys(fields_in(english), "7"))
