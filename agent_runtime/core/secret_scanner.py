@@ -15,6 +15,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -54,6 +55,7 @@ class Scanner:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._timer: threading.Timer | None = None
+        self._used_at = 0.0
 
     def warm(self) -> None:
         """Starts the process without waiting for it."""
@@ -84,11 +86,10 @@ class Scanner:
             self._end()
 
     def _running(self) -> subprocess.Popen[bytes]:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = threading.Timer(IDLE_SECONDS, self.stop)
-        self._timer.daemon = True
-        self._timer.start()
+        # A timer is a thread, and every command of every agent comes here. So it is not reset.
+        self._used_at = time.monotonic()
+        if self._timer is None:
+            self._look_again_in(IDLE_SECONDS)
         if self._process is None:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
@@ -100,7 +101,24 @@ class Scanner:
             )
         return self._process
 
+    def _look_again_in(self, seconds: float) -> None:
+        self._timer = threading.Timer(seconds, self._stop_if_idle)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _stop_if_idle(self) -> None:
+        with self._lock:
+            if threading.current_thread() is not self._timer:
+                return
+            if (left := self._used_at + IDLE_SECONDS - time.monotonic()) > 0:
+                self._look_again_in(left)
+            else:
+                self._end()
+
     def _end(self) -> None:
+        if timer := self._timer:
+            self._timer = None
+            timer.cancel()
         if process := self._process:
             self._process = None
             with contextlib.suppress(OSError), process:

@@ -158,6 +158,9 @@ def test_the_scanner_ends_when_idle_and_returns_after_a_crash(monkeypatch):
     scanner, before = secret_scanner.Scanner(), set(psutil.Process().children())
     scanner.warm()
     (first,) = set(psutil.Process().children()) - before
+    threads = set(threading.enumerate())
+    scanner.warm()
+    assert set(threading.enumerate()) <= threads
     first.kill()
     monkeypatch.setattr(secret_scanner, "IDLE_SECONDS", 0.01)
     assert scanner.scan(RARE).kingfisher
