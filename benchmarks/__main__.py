@@ -15,6 +15,8 @@ NAMES = (
     "scale",
     "crowd",
     "capacity",
+    "machines",
+    "coordination",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -37,7 +37,7 @@ _COMPARED = (
     (_REPLY, "tuned `codex exec`", None),
     (_MENTION, "tuned `codex exec`", None),
 )
-_SETTLE_SECONDS = 0.3
+SETTLE_SECONDS = 0.3
 _NO_OTHER_TRAFFIC = (
     *("model", "model_provider", "model_providers", "web_search"),
     *("check_for_update_on_startup", "analytics", "feedback"),
@@ -117,11 +117,11 @@ def _after_idle() -> Iterator[Row]:
             asked, said = f"question {number}.", f"answer {number}."
             site.model.on(asked, Say(said))
             eventually(at_rest)
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(SETTLE_SECONDS)
             with samples.timed(name):
                 baseline.exec(asked)
             for work, thread in threads.items():
-                time.sleep(_SETTLE_SECONDS)
+                time.sleep(SETTLE_SECONDS)
                 if work == _TYPED:
                     discord.start_typing(ours.person, thread)
                     time.sleep(_TYPING_SECONDS)
@@ -163,11 +163,11 @@ def _while_warm() -> Iterator[Row]:
             site.model.on(asked, Say(said))
             eventually(lambda n=number: site.log.read_text().count("spare ready") > n)
             for name, work in {**baselines, _REPLY: reply, _MENTION: mention}.items():
-                time.sleep(_SETTLE_SECONDS)
+                time.sleep(SETTLE_SECONDS)
                 before = len(discord.calls)
                 with samples.timed(name):
                     work(asked)
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(SETTLE_SECONDS)
             samples["requests"].append(len(discord.calls) - before)
         for _ in range(_COLD_ROUNDS):
             mention(asked)  # It takes the spare, and the next is not made for half a second.

@@ -26,6 +26,11 @@ def at_most(work: str, ours: float, baseline: float, limit: float | None) -> Row
     return Row(work, measured, f"≤ {limit:g}×", ratio <= limit) if limit else Row(work, measured)
 
 
+def without_temporal(name: str) -> Row:
+    why = f"Temporal is not on PATH. Run `.ci/temporal make bench ARGS={name}`"
+    return Row(f"`{name}`", f"**Left out:** {why}")
+
+
 class Samples(defaultdict[str, list[float]]):
     def __init__(self) -> None:
         super().__init__(list)

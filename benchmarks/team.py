@@ -31,8 +31,8 @@ class Team:
 
 
 @contextmanager
-def team(**limits: Any) -> Iterator[Team]:
-    config = {"limits": {"spare_engine": True, **limits}}
+def team(machines: dict[str, Any] | None = None, **limits: Any) -> Iterator[Team]:
+    config = {"limits": {"spare_engine": True, **limits}, "machines": machines}
     with (
         tempfile.TemporaryDirectory() as folder,
         installed(folder, config=config, project={"default_worker": "wallet-api"}) as site,
