@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import Field
 
 from agent_runtime.core.config import AgentChoice
 from agent_runtime.core.errors import SimdeongError
@@ -119,16 +121,21 @@ class Activity:
         return cls(kind, str(words), sentence=sentence_of(words))
 
 
+# Checked in what a machine reports, since a run whose totals cannot be stored cannot end.
+_Tokens = Annotated[int, Field(ge=0, lt=2**31)]
+_Dollars = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
 @dataclass(frozen=True)
 class Spent:
     """Tokens used since the last `Spent`, and how full the context is now."""
 
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float | None = None
-    context_tokens: int | None = None
-    context_window: int | None = None
+    input_tokens: _Tokens = 0
+    cached_tokens: _Tokens = 0
+    output_tokens: _Tokens = 0
+    cost_usd: _Dollars | None = None
+    context_tokens: _Tokens | None = None
+    context_window: _Tokens | None = None
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from typing import Protocol
 
 import pytest
 
-from agent_runtime.core.errors import SimdeongError
+from agent_runtime.core.errors import SimdeongError, TooLarge
 from agent_runtime.core.sentences import say
 from agent_runtime.engines.protocol import Alive, EngineEvent, LimitReached, Spent
 from agent_runtime.environments.setup import SetupDenied
 from agent_runtime.machines.protocol import MachineLost
+from agent_runtime.machines.remote import wire
 from agent_runtime.machines.remote.wire import ROOT, Wire
 
 
@@ -187,3 +188,58 @@ async def test_an_error_keeps_its_kind_and_what_steps_read_from_it(error):
             await far.turn(Gate())
 
     assert vars(raised.value) == vars(error)
+
+
+async def test_a_call_that_arrives_together_with_its_cancellation_still_cleans_up():
+    """A lease's `close` that never began would keep its machine from draining."""
+    cleaned = asyncio.Event()
+
+    class Closing(Machine):
+        async def echo(self, text, data):
+            try:
+                await asyncio.Future()
+            finally:
+                cleaned.set()
+
+    line, answers = asyncio.Queue(), asyncio.Queue()
+    far = Wire(answers.put, line.get, partial(MachineLost, "runtime"))
+    far.offer(ROOT, Closing(), Far)
+    arguments = {"text": ["", ""], "data": ["", ""]}
+    for kind in ("call", "cancel"):
+        message = {"type": kind, "id": 1, "to": ROOT, "method": "echo", "arguments": arguments}
+        line.put_nowait(json.dumps(message))
+    running = asyncio.create_task(far.run(lambda: 60))
+    await answers.get()
+    far.hang_up()
+    await running
+
+    assert cleaned.is_set()
+
+
+async def test_what_is_too_large_for_the_link_fails_its_call_and_no_other(monkeypatch):
+    monkeypatch.setattr(wire, "MOST_MESSAGE_BYTES", 1000)
+
+    async def turn(handler):
+        return "x" * 1000
+
+    async with linked(Machine(turn)) as (far, *_):
+        with pytest.raises(TooLarge):
+            await far.turn(Gate())
+        with pytest.raises(TooLarge):
+            await far.echo("x" * 1000, b"")
+        assert await far.echo("small", b"") == ("small", b"")
+
+
+@pytest.mark.parametrize(
+    "spent", [Spent(input_tokens=-1), Spent(output_tokens=2**63), Spent(cost_usd=-1e300)]
+)
+async def test_a_count_that_could_not_be_stored_or_true_ends_the_link(spent):
+    async def turn(handler):
+        handler.observe(spent)
+        return "done"
+
+    async with linked(Machine(turn)) as (far, *_):
+        with pytest.raises(MachineLost):
+            await far.turn(gate := Gate())
+
+    assert gate.events == []

@@ -1,4 +1,4 @@
 """Machines on other hosts, and their link to the runtime. It needs the extra `temporal`."""
 
 MOST_MESSAGE_BYTES = 128 * 2**20
-"""The largest hold a check's test cases, or a preview's screenshots."""
+"""Room for a check's test cases, or a preview's screenshots, which each go in one message."""

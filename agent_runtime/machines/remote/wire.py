@@ -16,6 +16,9 @@ from typing import Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel
 
+from agent_runtime.core.errors import TooLarge
+from agent_runtime.core.sentences import say
+from agent_runtime.machines.remote import MOST_MESSAGE_BYTES
 from agent_runtime.machines.remote.faults import Fault
 from agent_runtime.machines.remote.interfaces import Codec, Method, method_of, properties_of
 
@@ -177,9 +180,13 @@ class Wire:
         return given
 
     def _post(self, **message: object) -> None:
-        if not self._ended.done():
-            # The standard library's JSON keeps the lone surrogates of a file's odd name.
-            self._outgoing.put_nowait(json.dumps(message))
+        if self._ended.done():
+            return
+        # The standard library's JSON keeps the lone surrogates of a file's odd name.
+        if len(text := json.dumps(message)) > MOST_MESSAGE_BYTES:
+            # The other end would close the link, and with it every other job's work.
+            raise TooLarge(say("machine.too_large_to_send"))
+        self._outgoing.put_nowait(text)
 
     async def _write(self) -> None:
         while True:
@@ -194,7 +201,8 @@ class Wire:
                 self._serve(message)
             elif message.type == "cancel":
                 if task := self._answering.get(message.id):
-                    _cancel_once(task)
+                    # Not before it has begun, or its own cleaning up would never run.
+                    asyncio.get_running_loop().call_soon(_cancel_once, task)
             elif (call := self._calls.get(message.id)) and not call.answer.done():
                 call.answer.set_result(message)
 
