@@ -1,10 +1,12 @@
 """The runtime's end of one machine's link."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
+
+import structlog
 
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Forbidden
@@ -25,6 +27,10 @@ from agent_runtime.machines.remote.link import (
 from agent_runtime.machines.remote.machine import RemoteMachine
 from agent_runtime.machines.remote.wire import ROOT, Wire
 from agent_runtime.workspace.mirror import Branch, History
+
+log = structlog.get_logger()
+
+_TIDY_SECONDS = 30
 
 
 class Connection:
@@ -82,11 +88,11 @@ class Connection:
     async def evict(self, conversation_id: str) -> None:
         if conversation_id in self.warm:
             self.warm.remove(conversation_id)
-            with suppress(MachineLost):
+            async with self._if_it_can():
                 await self._far.evict(conversation_id)
 
     async def renew(self, conversation_id: str) -> bool:
-        with suppress(MachineLost):
+        async with self._if_it_can():
             if conversation_id in self.warm and await self._far.renew(conversation_id):
                 return True
         self.warm.discard(conversation_id)
@@ -94,7 +100,7 @@ class Connection:
 
     async def stop_engines(self) -> None:
         """A machine stops them when it gets new settings."""
-        with suppress(MachineLost):
+        async with self._if_it_can():
             await self._configure()
 
     async def grant(self, variables: Iterable[str], *, with_login: bool = False) -> None:
@@ -122,6 +128,16 @@ class Connection:
             await self._far.configure(Settings(*parts))
             self._config = config
         return config
+
+    @asynccontextmanager
+    async def _if_it_can(self) -> AsyncIterator[None]:
+        """A run's result and a reload wait for these calls, and must not fail or hang with them."""
+        try:
+            with suppress(MachineLost):
+                async with asyncio.timeout(_TIDY_SECONDS):
+                    yield
+        except Exception as error:
+            log.warning("warm engines not reached", machine=self._name, cause=repr(error))
 
     def _joined(self) -> Dispatch:
         if self._dispatch is None:
