@@ -1,7 +1,7 @@
 """Where a job works: its conversation's machine for turns, and any free one for checks."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from functools import partial
 
 from sqlalchemy import Connection
@@ -47,15 +47,14 @@ async def on_own_machine(job: Job, worker: str | None = None) -> AsyncIterator[L
 
 @asynccontextmanager
 async def on_free_machine(job: Job, worker: str | None = None) -> AsyncIterator[Lease]:
-    if own := job.lease:
-        await own.rest()
-    async with _lease(job, worker, None) as lease:
+    async with (
+        job.lease.resting() if job.lease else nullcontext(),
+        _lease(job, worker, None) as lease,
+    ):
         job.memo.machine = job.memo.machine or lease.name
         if job.config.machines:
             job.log("notice", text=say("machine.checks_on", name=lease.name))
         yield lease
-    if own and job.engine:  # A tool asked for this, and the turn goes on.
-        await own.hold()
 
 
 def target(job: Job, key: str, worker: str | None, base: str, tree: str, scope: Scope) -> Target:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -25,6 +25,7 @@ from agent_runtime.engines.protocol import (
 from agent_runtime.execution.countdown import Countdown
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.job import Job, Tool
+from agent_runtime.machines.protocol import MachineLost
 from agent_runtime.policy import gate
 from agent_runtime.policy.actions import Action, Command, Edit
 from agent_runtime.runs import approvals, claiming, lifecycle, questions
@@ -119,13 +120,21 @@ class JobTurnHandler:
         if not self._can_act or (tool := self._tools.get(name)) is None:
             return ToolResult(f"There is no tool {name} in this turn.", ok=False)
         current_turn.set(self)
+        with self.stall.paused():  # The engine is silent because it waits for us.
+            result = await self._result_of(tool, arguments)
+            if lease := self._job.lease:  # A tool that runs checks gives the slot up.
+                with suppress(MachineLost):  # If only Temporal is out of reach, the turn can end.
+                    await lease.hold()
+        return result
+
+    async def _result_of(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
+        """A machine that a tool loses is another than the turn's, so the agent can try again."""
         try:
-            with self.stall.paused():  # The engine is silent because it waits for us.
-                checked = tool.arguments.model_validate(arguments)
-                return ToolResult(self._job.runtime.masked(await tool.call(self._job, checked)))
+            checked = tool.arguments.model_validate(arguments)
+            return ToolResult(self._job.runtime.masked(await tool.call(self._job, checked)))
         except ValidationError as error:
             return ToolResult(explain(error.errors()), ok=False)
-        except SimdeongError as error:
+        except (SimdeongError, MachineLost) as error:
             return ToolResult(str(error), ok=False)
 
     async def ask(self, asked: Sequence[Question]) -> Sequence[str]:

@@ -1,7 +1,8 @@
 """A job's hold on a machine, and the agents that it has started there."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from agent_runtime.core.schema import new_id
@@ -26,19 +27,27 @@ class Lease:
         """Without `next_slot`, nothing counts the machine's slots."""
         self.name, self.machine = name, machine
         self._slot, self._next_slot = slot, next_slot
+        self._rests = 0
+        """An agent's tools run side by side, so there can be several."""
+        self._asking = asyncio.Lock()
 
-    async def rest(self) -> None:
-        """Frees the slot. Checkouts and agents stay open."""
-        if slot := self._slot:
-            self._slot = None
-            await slot.aclose()
+    @asynccontextmanager
+    async def resting(self) -> AsyncIterator[None]:
+        """Frees the slot, until the next `hold` after the block. Checkouts and agents stay open."""
+        self._rests += 1
+        try:
+            await self._free()
+            yield
+        finally:
+            self._rests -= 1
 
     async def hold(self) -> None:
-        """Waits for a slot on the same machine, if it has rested."""
-        if self._next_slot and not self._slot:
-            slot = AsyncExitStack()
-            await slot.enter_async_context(self._next_slot())
-            self._slot = slot
+        """Waits for a slot on the same machine, unless it has one or still rests."""
+        async with self._asking, AsyncExitStack() as slot:
+            if self._next_slot and not (self._slot or self._rests):
+                await slot.enter_async_context(self._next_slot())
+                if not self._rests:
+                    self._slot = slot.pop_all()
 
     async def start_agent(self, spec: AgentSpec, thread: str | None = None) -> "OpenAgent":
         agent = new_id("agt")
@@ -48,7 +57,12 @@ class Lease:
         try:
             await self.machine.close()
         finally:
-            await self.rest()
+            await self._free()
+
+    async def _free(self) -> None:
+        if slot := self._slot:
+            self._slot = None
+            await slot.aclose()
 
 
 @dataclass(frozen=True)

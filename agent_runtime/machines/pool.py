@@ -112,7 +112,7 @@ class Pool:
         else:
             async with AsyncExitStack() as slot:
                 member = await slot.enter_async_context(self._slot(labels, wanted, waiting))
-                again = partial(self._slot, labels, partial(_unless_lost, member), waiting)
+                again = partial(self._slot, labels, partial(self._unless_lost, member), waiting)
                 lease = Lease(member.name, await member.reach.begin(), slot.pop_all(), again)
                 member.leases += 1
         try:
@@ -242,11 +242,26 @@ class Pool:
         assert queues
         if name is None or name in self.drained or (name == LOCAL and not queues.local):
             return None
-        patient_since = time.monotonic() - queues.temporal.access.lost_seconds
         if (member := self.members.get(name)) is None:
-            return name if self._awaited_since.get(name, self._started_at) > patient_since else None
-        cut_off = max(member.polled_at, queues.temporal.up_since) < patient_since
-        return name if member.has(labels) and not (member.status.stopping or cut_off) else None
+            since = self._awaited_since.get(name, self._started_at)
+            return None if self._is_long_ago(since) else name
+        leaving = member.status.stopping or self._stays_cut_off(member)
+        return name if member.has(labels) and not leaving else None
+
+    def _unless_lost(self, member: Member) -> str:
+        """One that is cut off from Temporal gets no ticket, so its resting jobs must move."""
+        if member.lost or self._stays_cut_off(member):
+            raise MachineLost(member.name)
+        return member.name
+
+    def _stays_cut_off(self, member: Member) -> bool:
+        """The time in which the runtime could not reach Temporal either does not count."""
+        assert self.queues
+        return self._is_long_ago(max(member.polled_at, self.queues.temporal.up_since))
+
+    def _is_long_ago(self, moment: float) -> bool:
+        assert self.queues
+        return time.monotonic() - moment > self.queues.temporal.access.lost_seconds
 
     def _if_last_resort(self, name: str | None, labels: frozenset[str]) -> str | None:
         """A draining machine runs its jobs' checks if no other can, or its drain would not end."""
@@ -261,7 +276,7 @@ class Pool:
         if fault := self.queues.temporal.fault:
             return say("machine.waits.temporal", cause=fault)
         if name := ticket.only:
-            if name in self.members:
+            if name in self.members and self.members[name].status.reaches_temporal:
                 return say("machine.waits.busy", name=name)
             return say("machine.waits.away", name=name)
         suited = (m for m in self.members.values() if m.has(ticket.labels))
@@ -320,9 +335,3 @@ class _Dispatch:
         finally:
             member.busy -= 1
         return True
-
-
-def _unless_lost(member: Member) -> str:
-    if member.lost:
-        raise MachineLost(member.name)
-    return member.name
