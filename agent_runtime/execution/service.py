@@ -1,19 +1,19 @@
 """Starts, reloads and stops a runtime."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
 import structlog
-import tenacity
 
 from agent_runtime.core import migrate
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Invalid, Unauthenticated, Unavailable
 from agent_runtime.core.sentences import say
 from agent_runtime.core.storage import locked, write_atomically
+from agent_runtime.core.supervising import restart_on_error
 from agent_runtime.execution import reloading, renaming
 from agent_runtime.execution.deadlines import keep_deadlines
 from agent_runtime.execution.dispatch import Dispatcher
@@ -39,7 +39,7 @@ class Service:
     @asynccontextmanager
     async def started(self) -> AsyncIterator[Self]:
         await self._begin()
-        serving = asyncio.create_task(_restart_on_error(self._dispatcher.serve))
+        serving = asyncio.create_task(restart_on_error(self._dispatcher.serve))
         try:
             yield self
         finally:
@@ -91,7 +91,7 @@ class Service:
             await renaming.carry_over(runtime)
         finally:
             self._looping = [
-                asyncio.create_task(_restart_on_error(partial(loop, runtime)))
+                asyncio.create_task(restart_on_error(partial(loop, runtime)))
                 for loop in self._loops
             ]
         for each in await runtime.db.read(renaming.stranded, runtime.config):
@@ -133,15 +133,3 @@ async def _ensure_bot_token(runtime: Runtime) -> None:
         return
     issued = await runtime.db.transact(tokens.issue, runtime.config, "discord-bot", (), bot=True)
     write_atomically(path, issued.secret.encode())
-
-
-@tenacity.retry(wait=tenacity.wait_fixed(1))
-async def _restart_on_error(loop: Callable[[], Awaitable[None]]) -> None:
-    try:
-        await loop()
-    except Unavailable as error:
-        log.warning("background work waits", cause=str(error))
-        raise
-    except Exception:
-        log.exception("background work failed")
-        raise

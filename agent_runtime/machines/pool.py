@@ -6,13 +6,12 @@ machine to show the ticket gets the job. A ticket works once, so Temporal cannot
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
     asynccontextmanager,
     contextmanager,
-    suppress,
 )
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +25,7 @@ from agent_runtime.core.errors import Conflict, Unavailable
 from agent_runtime.core.schema import new_id
 from agent_runtime.core.sentences import Sentence, say
 from agent_runtime.core.signals import notify
+from agent_runtime.core.supervising import restart_on_error
 from agent_runtime.machines import store
 from agent_runtime.machines.host import Host
 from agent_runtime.machines.lease import Lease
@@ -84,9 +84,10 @@ class Pool:
 
         self.drained, self._started_at = await db.read(store.drained), time.monotonic()
         self.queues = queues = Queues(config)
-        loops = [queues.temporal.watch(), self._wake_queue(db)]
-        loops += [self._work_locally(queues)] if config.machines.local else []
-        tasks = list(map(asyncio.create_task, loops))
+        loops: list[Callable[[], Awaitable[None]]]
+        loops = [queues.temporal.watch, partial(self._wake_queue, db)]
+        loops += [partial(self._work_locally, queues)] if config.machines.local else []
+        tasks = [asyncio.create_task(restart_on_error(loop)) for loop in loops]
         try:
             yield
         finally:
@@ -302,10 +303,9 @@ class Pool:
 
     async def _wake_queue(self, db: Database) -> None:
         while True:
+            await db.transact(notify, QUEUE)  # First, so that a restart repeats one that failed.
             await self._grown.wait()
             self._grown.clear()
-            with suppress(Unavailable):
-                await db.transact(notify, QUEUE)
 
 
 @dataclass

@@ -13,6 +13,7 @@ from agent_runtime.machines.lease import Lease
 from agent_runtime.machines.members import Status
 from agent_runtime.machines.protocol import MachineLost
 from agent_runtime.machines.remote.served import Server
+from agent_runtime.machines.temporal.client import Access, Temporal
 from tests.support.machine_rig import machine_rig
 
 
@@ -93,3 +94,9 @@ async def test_a_machine_that_fails_to_tidy_up_costs_no_result_and_no_reload(tmp
         await rig.reach.stop_engines()
 
     assert len(asked) == 3
+
+
+async def test_an_address_that_temporals_client_refuses_is_given_as_the_reason():
+    temporal = Temporal(Access("127.0.0.1 :1", "default", 30), "one")
+
+    assert "invalid target URL" in await temporal.probe()

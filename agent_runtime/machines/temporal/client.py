@@ -24,8 +24,8 @@ log = structlog.get_logger()
 
 ACTIVITY = "slot"
 RPC_TIMEOUT = timedelta(seconds=5)
-# The client raises `RuntimeError` until its first connection.
-FAULTS = (RPCError, RuntimeError)
+# Until its first connection, the client raises `RuntimeError`, or `ValueError` for a bad setting.
+FAULTS = (RPCError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True)
