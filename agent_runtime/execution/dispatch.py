@@ -236,6 +236,7 @@ def _save_ending(job: Job, ending: Ending, conn: Connection, run: Run) -> None:
     if isinstance(ending, Pause):
         lifecycle.pause(conn, run, in_turn=ending.in_turn)
     elif isinstance(ending, Finish):
+        placing.tell_of_lost_edits(conn, run)
         job.runtime.end_run(conn, run, ending)
     elif runs.has_successor(conn, run):
         lifecycle.supersede(conn, run)

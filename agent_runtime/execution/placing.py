@@ -68,10 +68,7 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
     job.log("notice", text=say("machine.lost", name=lost.name))
     job.memo.machines_lost += 1
     if job.memo.unsent_edits:
-        said = say("machine.lost_edits", name=lost.name)
-        return Finish(
-            "crashed", said, "machine_lost", also=partial(tell_of_lost_edits, run=job.run)
-        )
+        return Finish("crashed", say("machine.lost_edits", name=lost.name), "machine_lost")
     if job.unsaved_turn:
         return Finish("crashed", say("machine.lost_in_turn", name=lost.name), "machine_lost")
     if job.memo.machines_lost >= _MOST_LOSSES:
@@ -81,8 +78,9 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
 
 
 def tell_of_lost_edits(conn: Connection, run: Run) -> None:
-    """If the machine comes back, the agent's session there remembers having made them."""
-    notes.leave_once(conn, run.agent_conversation_id, EDITS_LOST)
+    """For a run that ends, however it does. Its agent's session may remember having made them."""
+    if run.memo.unsent_edits:
+        notes.leave_once(conn, run.agent_conversation_id, EDITS_LOST)
 
 
 def _lease(job: Job, worker: str | None, home: str | None) -> AbstractAsyncContextManager[Lease]:

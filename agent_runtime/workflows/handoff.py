@@ -150,6 +150,7 @@ def require_login(runtime: Runtime, choice: Choice) -> None:
 
 
 async def _summarize(job: Job, conversation: Conversation, session: Session) -> str:
+    """Empty if a recap must do."""
     configured = configured_agent(job.config, job.project, conversation.worker)
     choice = Choice(engine=session.engine, model=session.model).over(configured)
     # An engine finds a thread by its cwd. The summary needs no files, so the folder is empty.
@@ -158,6 +159,8 @@ async def _summarize(job: Job, conversation: Conversation, session: Session) -> 
     async with placing.on_own_machine(job, conversation.worker) as lease:
         opened = await lease.start_agent(spec, session.thread)
         if opened.started.thread != session.thread:
+            if job.config.machines:  # The session has stayed behind on another machine.
+                return ""
             raise EngineError(say("engine_error.summary_not_resumed"))
         summary = await Agent(job, opened, can_act=False).turn(_SUMMARY_PROMPT)
     if not summary.strip():

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from agent_runtime.demo.model import Ask, Hang, Hold, Run, Say, Write
+from agent_runtime.demo.model import Ask, Call, Hang, Hold, Run, Say, Write
 from agent_runtime.execution.placing import EDITS_LOST
 from tests.support.api import ask, listening, through
 from tests.support.runtime import Client, installed
@@ -164,6 +164,25 @@ def test_a_machine_that_comes_back_late_changes_nothing_and_the_thread_goes_on(s
     assert [lost.name in text for text in moves(site, first)] == [True]
 
 
+def test_a_stop_that_a_frozen_machine_misses_is_told_and_a_hand_off_moves(site):
+    run = hanging(site, "frozen", Write("frozen.py", "F = 1\n"))
+    says(site, run, "frozen.py")
+    frozen = site.machines[now(site, run)["machine"]]
+    frozen.process.send_signal(signal.SIGSTOP)
+    site.member.ok("POST", f"/v1/runs/{run['id']}/cancel")
+    frozen.kill()
+    assert site.member.result(run)["outcome"] == "cancelled"
+
+    site.admin.ok("POST", f"/v1/machines/{frozen.name}/drain")
+    handoff = site.member.ok("POST", f"/v1/conversations/{run['conversation_id']}/handoff")
+    handed = site.member.result(handoff)
+    site.admin.ok("POST", f"/v1/machines/{frozen.name}/undrain")
+    reply(site, run, plays(site, "thawed", Say("Hi.")))
+
+    assert handed["outcome"] == "succeeded"
+    assert EDITS_LOST in site.model.asked("thawed")[0].prompt
+
+
 def test_a_check_whose_machine_is_killed_runs_again_and_the_turn_does_not(site):
     site.gate.touch()
     run = site.member.start(
@@ -177,6 +196,24 @@ def test_a_check_whose_machine_is_killed_runs_again_and_the_turn_does_not(site):
 
     assert site.lead.pending(run)["details"]["verdict"] == "pass"
     assert len(site.model.asked("once")) == 3
+
+
+def test_a_check_that_loses_its_machine_fails_the_leads_tool_and_not_its_turn(site):
+    made = site.member.start(edits(site, "to verify", "verified.py"))
+    site.lead.decide(site.lead.pending(made), "deny").raise_for_status()
+    site.member.result(made)
+    site.gate.touch()
+    held, verify = threading.Event(), Call("verify_run", {"run_id": made["id"]})
+    run = site.member.start(plays(site, "is it so", Hold(held), verify, Say("Unsure.")), kind=None)
+    own = eventually(lambda: now(site, run)["machine"])
+    site.admin.ok("POST", f"/v1/machines/{own}/drain")  # So that the check goes to the other.
+    held.set()
+    (killed := checker_of(site, run)).kill()
+    result = site.member.result(run)
+    site.admin.ok("POST", f"/v1/machines/{own}/undrain")
+
+    assert (result["outcome"], result["summary"]) == ("succeeded", "Unsure.")
+    assert f"{killed.name} was lost" in site.model.asked("is it so")[-1].tool_outputs[0]
 
 
 def test_a_check_that_keeps_losing_its_machine_ends_its_run_and_keeps_the_edits(site):
