@@ -129,7 +129,7 @@ class Dispatcher:
     async def _run_job(self, job: Job) -> None:
         structlog.contextvars.bind_contextvars(run_id=job.run.id)
         try:
-            ending = await execute(job, self._steps)
+            ending = placing.unless_edits_lost(await execute(job, self._steps), job.memo)
             await outbox.collect(job)
             await job.scrub()
             if isinstance(ending, AwaitApproval):

@@ -16,7 +16,7 @@ from agent_runtime.machines.lease import Lease
 from agent_runtime.machines.protocol import MachineLost, Target
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.policy.untrusted import Restricted
-from agent_runtime.runs.run import Run
+from agent_runtime.runs.run import Memo, Run
 
 _MOST_LOSSES = 3
 """A check that brings its machine down must not get every machine in turn."""
@@ -68,13 +68,24 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
     job.log("notice", text=say("machine.lost", name=lost.name))
     job.memo.machines_lost += 1
     if job.memo.unsent_edits:
-        return Finish("crashed", say("machine.lost_edits", name=lost.name), "machine_lost")
+        return _without_edits(lost.name)
     if job.unsaved_turn:
         return Finish("crashed", say("machine.lost_in_turn", name=lost.name), "machine_lost")
     if job.memo.machines_lost >= _MOST_LOSSES:
         said = say("machine.lost_again", name=lost.name, count=job.memo.machines_lost)
         return Finish("crashed", said, "machine_lost")
     return Pause(in_turn=False)
+
+
+def unless_edits_lost(ending: Ending, memo: Memo) -> Ending:
+    """After a pause, no turn that has ended is sent again. Without its edits, it is not done."""
+    if isinstance(ending, Pause) and not ending.in_turn and memo.unsent_edits:
+        return _without_edits(str(memo.machine))
+    return ending
+
+
+def _without_edits(machine: str) -> Finish:
+    return Finish("crashed", say("machine.lost_edits", name=machine), "machine_lost")
 
 
 def tell_of_lost_edits(conn: Connection, run: Run) -> None:

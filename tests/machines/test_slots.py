@@ -8,12 +8,15 @@ import pytest
 
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Unavailable
+from agent_runtime.execution.endings import Pause
+from agent_runtime.execution.placing import unless_edits_lost
 from agent_runtime.machines import pool as pools
 from agent_runtime.machines.lease import Lease
 from agent_runtime.machines.members import Status
 from agent_runtime.machines.protocol import MachineLost
 from agent_runtime.machines.remote.served import Server
 from agent_runtime.machines.temporal.client import Access, Temporal
+from agent_runtime.runs.run import Memo
 from tests.support.machine_rig import machine_rig
 
 
@@ -100,3 +103,11 @@ async def test_an_address_that_temporals_client_refuses_is_given_as_the_reason()
     temporal = Temporal(Access("127.0.0.1 :1", "default", 30), "one")
 
     assert "invalid target URL" in await temporal.probe()
+
+
+def test_a_pause_after_a_turn_whose_edits_never_arrived_ends_the_run():
+    lost, between, within = Memo(machine="one", unsent_edits=True), Pause(False), Pause(True)
+
+    assert unless_edits_lost(between, lost).code == "machine_lost"
+    assert unless_edits_lost(within, lost) is within
+    assert unless_edits_lost(between, Memo(machine="one")) is between
