@@ -58,7 +58,7 @@ class Rig:
     def __init__(
         self, site: Installation, temporal: Temporal, simulators: subprocess.Popen
     ) -> None:
-        self.site, self._input, self._machines = site, simulators.stdin, 0
+        self.site, self._simulators, self._machines = site, simulators, 0
         self._pids = {
             _RUNTIME: site.process.pid,
             _TEMPORAL: temporal.process.pid,
@@ -67,7 +67,9 @@ class Rig:
 
     @property
     def printed(self) -> str:
-        return (self.site.folder / "simulators.log").read_text()
+        ended, text = self._simulators.poll(), (self.site.folder / "simulators.log").read_text()
+        assert ended is None, text[-4000:]
+        return text
 
     @property
     def turns(self) -> int:
@@ -77,7 +79,7 @@ class Rig:
     def grow_to(self, machines: int) -> None:
         for number in range(self._machines, machines):
             token = self.site.machine(f"machine-{number}").env["SIMDEONG_TOKEN"]
-            print(token, file=self._input, flush=True)
+            print(token, file=self._simulators.stdin, flush=True)
         self._machines = machines
         eventually(lambda: self.printed.count("Temporal answers") >= machines, _PATIENCE)
 
@@ -143,7 +145,9 @@ def _flows(rig: Rig) -> Iterator[Row]:
     """Whole runs, from the request to the card, asked for at an even pace."""
     member = rig.site.member
     rig.grow_to(1)
-    member.pending(member.start(simulated.prompt(0)))
+    warm_up = member.start(simulated.prompt(0))
+    eventually(lambda: rig.turns)
+    member.pending(warm_up)
     for machines, pace in FLOWS:
         rig.grow_to(machines)
         runs = []

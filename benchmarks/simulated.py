@@ -88,7 +88,7 @@ class _Discarding:
         """The runtime has made the pack and sent it, which is the cost that counts."""
 
 
-async def _nothing(**_: object) -> None:
+async def _nothing(*_: object) -> None:
     """Answers a call whose work is all on the machine."""
 
 
@@ -130,7 +130,7 @@ class Machine:
         self._base = target.base
         return Opened(WORKSPACE, {"inbox": "/in", "outbox": "/out", "staging": "/stage"}, True, "")
 
-    async def install(self, **_: object) -> tuple[str, ...]:
+    async def install(self, *_: object) -> tuple[str, ...]:
         return ()
 
     set_up = listed = install
@@ -179,10 +179,13 @@ class Daemon(daemon.Daemon):
 
 
 async def _main(url: str) -> None:
+    lines, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+    await loop.connect_read_pipe(partial(asyncio.StreamReaderProtocol, lines), sys.stdin)
     with patch.object(daemon, "Server", Server):
         async with asyncio.TaskGroup() as machines:
-            while token := await asyncio.to_thread(sys.stdin.readline):
-                machines.create_task(Daemon(None, url, token.strip(), Status(slots=SLOTS)).run())
+            async for line in lines:
+                token = line.decode().strip()
+                machines.create_task(Daemon(None, url, token, Status(slots=SLOTS)).run())
             sys.exit()  # The benchmark has gone.
 
 
