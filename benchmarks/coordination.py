@@ -168,13 +168,13 @@ def _flows(rig: Rig) -> Iterator[Row]:
         yield Row(f"{machines} machines, asked for {pace} runs a second", f"{rate:.1f} a second")
         yield Row("· request to slot; API", f"{_spread(waits)}; {_spread(load.answers)}")
         yield Row("· CPU for each run", ", ".join(each))
-        yield Row("· runs a second that one core would carry", load.per_core(len(runs)))
         yield Row("· memory", rig.memory())
         if rate < _KEEPS_UP * pace:
             troubles.append("it fell behind")
         if troubles:
             yield Row("· no more were tried", "; ".join(troubles))
             break
+        yield Row("· runs a second that one core would carry", load.per_core(len(runs)))
 
 
 def _crowds(rig: Rig) -> Iterator[Row]:
@@ -188,7 +188,6 @@ def _crowds(rig: Rig) -> Iterator[Row]:
         shares = (f"{name} {used / load.seconds:.0%}" for name, used in load.cpu.items())
         yield Row(f"{machines} machines, {turns} runs in mid-turn: API", _spread(load.answers))
         yield Row("· CPU, of one core", ", ".join(shares))
-        yield Row("· such runs that one core would carry", load.per_core(turns * load.seconds))
         yield Row("· memory", rig.memory())
         troubles = rig.troubles()
         if turns < machines * SLOTS:
@@ -198,6 +197,8 @@ def _crowds(rig: Rig) -> Iterator[Row]:
         if troubles:
             yield Row("· no more were tried", "; ".join(troubles))
             break
+        # Only now: a process that is starved leaves work undone, and so looks cheaper.
+        yield Row("· such runs that one core would carry", load.per_core(turns * load.seconds))
 
 
 def _spread(seconds: list[float]) -> str:
