@@ -129,9 +129,11 @@ class Runs(Feature):
     ) -> None:
         place = await place_of(interaction)
         queue = await _queue(place)
-        if not (running := [run for run in queue if run.state == "running"]):
-            raise UserError("refusal.not_running" if queue else "run.idle")
-        await place.runtime.post(f"/v1/runs/{running[-1].id}/steer", SteerRunBody(text=text))
+        # A turn that waits for an answer or for a command's approval is in progress too.
+        if not (begun := [run for run in queue if run.state != "queued"]):
+            raise UserError("refusal.not_running")
+        at_work = next((run for run in begun[::-1] if run.state == "running"), begun[-1])
+        await place.runtime.post(f"/v1/runs/{at_work.id}/steer", SteerRunBody(text=text))
         await reply(interaction, lines(strings(interaction)("run.steered"), quote(text, 900, 12)))
 
     @command("run diff")

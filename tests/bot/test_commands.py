@@ -158,3 +158,15 @@ def test_the_project_lists_its_workers_and_their_scopes(team):
     text = says(team, lunch, "team project")["content"]
     assert "May change `wallet-api/**`" in text
     assert "May propose `kms-api/**`" in text
+
+
+def test_a_turn_can_be_steered_while_its_command_waits_for_approval(team):
+    discord = team.discord
+    team.model.on("spare the branch", Say("I will leave it."))
+    thread = team.ask("push it over", Run("git push --force"), Say("Not pushed."))
+    card = team.wait_for(thread, "Run this command?")
+
+    steered = discord.slash(team.ada, thread, "run steer", text="spare the branch")
+    discord.answer_to(steered, "> spare the branch")
+    discord.submit(team.lee, discord.click(team.lee, card, "deny"), "")
+    team.wait_for(thread, "I will leave it.")
