@@ -14,7 +14,8 @@ from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy.roles import Actor
 from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import parts
-from agent_runtime.runs.run import RESTORE, Memo, Options, Run, WantedPaths
+from agent_runtime.runs import store as runs
+from agent_runtime.runs.run import CARD_STEPS, REPLY, RESTORE, Memo, Options, Run, WantedPaths
 
 
 class KeptOptions(Options, extra="allow"):
@@ -22,13 +23,15 @@ class KeptOptions(Options, extra="allow"):
 
 
 def ask_again(conn: Connection, runtime: Runtime, actor: Actor, run: Run) -> Run:
-    """Queues the same request, at the step that has its kind's name."""
+    """Queues the same request, at the step that has its kind's name, or as a reply to a card."""
     assert run.result
     plan = Plan(run.kind, run.kind, run.scope, KeptOptions.of(run))
     if run.kind == "code":
         project = runtime.config.projects[run.project]
         scope = scope_for(project, run.worker)
         step = step_after_asking(run.step, run.memo)
+        if run.step == REPLY and runs.card_before(conn, run, CARD_STEPS):
+            step = REPLY  # Any other step would void the card, with its votes.
         plan = replace(plan, step=step, scope=scope, memo=_carried_memo(run))
         plan.memo.update = "asked" if run.memo.update else None
         plan.memo.parts = parts.renewed(project, run.memo.parts, granted=False)
