@@ -24,6 +24,10 @@ EDITS_LOST = (
     "Your last turn lost its link to Simdeong, and its edits with it. The files are as they were "
     "before that turn, whatever else you are told. Read a file again before you rely on it."
 )
+MOVED = (
+    "This conversation has moved to another machine, with the files of its last snapshot. What git "
+    "ignores, such as build output or packages that you installed, stayed behind."
+)
 
 
 @asynccontextmanager
@@ -74,6 +78,7 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
     if job.memo.machines_lost >= _MOST_LOSSES:
         said = say("machine.lost_again", name=lost.name, count=job.memo.machines_lost)
         return Finish("crashed", said, "machine_lost")
+    job.show(together(["🖥️", say("machine.lost_repeats", name=lost.name)], " "))
     return Pause(in_turn=False)
 
 
@@ -125,11 +130,20 @@ def _home(conn: Connection, conversation_id: str) -> str | None:
     """A session from before the pool is on the runtime's own host."""
     if known := conversations.get(conn, conversation_id).machine:
         return known
+    return LOCAL if _has_session(conn, conversation_id) else None
+
+
+def _has_session(conn: Connection, conversation_id: str) -> bool:
     session = sessions.live(conn, conversation_id)
-    return LOCAL if session and session.thread else None
+    return bool(session and session.thread)
 
 
 def _move(conn: Connection, job: Job, conversation: str, new: str, moved: Sentence | None) -> None:
     conversations.update(conn, conversation, machine=new)
-    if moved:
-        conversations.announce(conn, job.conversation, "machine", text=moved)
+    if moved is None:
+        return
+    told: Sentence | str = moved
+    if _has_session(conn, conversation):
+        notes.leave_once(conn, conversation, MOVED)
+        told = together([moved, say("machine.left_behind")], " ")
+    conversations.announce(conn, job.conversation, "machine", text=told)

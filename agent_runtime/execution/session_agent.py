@@ -26,6 +26,7 @@ from agent_runtime.execution.agents import Agent
 from agent_runtime.execution.briefing import recap, run_in_progress
 from agent_runtime.execution.job import Job
 from agent_runtime.execution.launches import session_spec
+from agent_runtime.execution.placing import MOVED
 from agent_runtime.execution.run_checkout import RunCheckout
 from agent_runtime.execution.turn_handler import JobTurnHandler
 from agent_runtime.machines.lease import OpenAgent
@@ -161,7 +162,8 @@ class SessionAgent(Agent):
         """Once the engine has the prompt: saves its thread, marks notes read, signs receipts."""
         conversation, session = self._conversation, self._session
         if session.thread not in (None, thread):
-            session = _replace_session(conn, self._job, conversation, self._opened.spec.choice)
+            choice = self._opened.spec.choice
+            session = _replace_session(conn, self._job, conversation, choice, _unresumed(read))
             notes.leave(conn, conversation.id, session.briefing or "")
         changes: dict[str, Any] = {"thread": thread, "cwd": self._opened.started.cwd}
         changes["model"] = self._opened.started.model
@@ -207,7 +209,8 @@ async def session_agent(
     opened = await workdir.lease.start_agent(spec_for(workdir), session.thread)
     try:
         if session.thread not in (None, opened.started.thread):
-            session = await job.db.transact(_replace_session, job, conversation, choice)
+            notice = _unresumed(unread)
+            session = await job.db.transact(_replace_session, job, conversation, choice, notice)
         agent = SessionAgent(job, conversation, workdir, opened, session, unread)
         try:
             yield agent
@@ -241,12 +244,17 @@ def _prepare_spare(job: Job, spec_for: Callable[[RunCheckout], AgentSpec]) -> No
         runtime.host.spares.refill(SpareKey(current.project, current.mode, current.worker), build)
 
 
+def _unresumed(news: Sequence[Note]) -> str | None:
+    """The notice for a session that its engine does not have. That of a move has said so."""
+    return None if any(note.text == MOVED for note in news) else "fresh_session"
+
+
 def _replace_session(
     conn: Connection,
     job: Job,
     conversation: Conversation,
     choice: AgentChoice,
-    notice: str | None = "fresh_session",
+    notice: str | None,
 ) -> Session:
     if notice:
         conversations.announce(conn, job.conversation, notice, engine=choice.engine)
