@@ -17,6 +17,7 @@ log = structlog.get_logger()
 router = APIRouter()
 
 _RECHECK_SECONDS = 2
+_REMEDY = "Make one with `simdeong token create NAME --machine`."
 
 
 @router.websocket(link.PATH)
@@ -35,9 +36,13 @@ async def machine_link(socket: WebSocket) -> None:
 
 
 async def _machine_name(runtime: Runtime, socket: WebSocket) -> str:
-    token = await runtime.db.read(tokens.authenticate, bearer(socket))
+    try:
+        token = await runtime.db.read(tokens.authenticate, bearer(socket))
+    except Unauthenticated as refusal:
+        # The usual remedy would make a token that a machine cannot use.
+        raise Unauthenticated(f"{str(refusal).partition('.')[0]}. {_REMEDY}") from None
     if not token.machine:
-        raise Unauthenticated("Make its token with `simdeong token create NAME --machine`.")
+        raise Unauthenticated(f"This token is not a machine's. {_REMEDY}")
     if socket.headers.get(link.VERSION_HEADER) != link.VERSION:
         raise Unauthenticated("It is of another release than the runtime. Upgrade both together.")
     return token.name

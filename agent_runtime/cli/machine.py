@@ -42,7 +42,10 @@ def machine(
     try:
         status = Status(slots=slots, labels=tuple(label or ()))
     except ValidationError:
-        raise Invalid("--label: up to 64 letters, digits, dots, dashes or underscores.") from None
+        raise Invalid(
+            "--label takes one name, of up to 64 letters, digits, dots, dashes or underscores. "
+            "Repeat it for more: --label docker --label gpu."
+        ) from None
     os.environ.pop("SIMDEONG_TOKEN", None)
     try:
         depot = Depot(data_dir.expanduser().resolve(), environment, env_path(here))

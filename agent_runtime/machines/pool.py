@@ -162,7 +162,10 @@ class Pool:
     def joined(self, name: str, reach: Reach, status: Status) -> Iterator[Dispatch]:
         """Counts the machine in, for as long as its connection lasts."""
         if name in self.members:
-            raise Conflict(f"A machine named {name} is already connected.")
+            raise Conflict(
+                f"A machine named {name} is already connected. This one waits until that is gone. "
+                "To use both, give each a token with a name of its own."
+            )
         member = self.members[name] = Member(name, reach, status)
         log.info("machine joined", machine=name, slots=status.slots, labels=status.labels)
         self.recount()

@@ -6,8 +6,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from agent_runtime.core.errors import ConfigError
 from agent_runtime.demo.model import Ask, Call, Hang, Hold, Run, Say, Write
-from agent_runtime.execution.placing import EDITS_LOST
+from agent_runtime.execution.placing import EDITS_LOST, MOVED
+from agent_runtime.machines.members import Status
+from agent_runtime.machines.remote.daemon import Daemon
 from tests.support.api import ask, listening, through
 from tests.support.runtime import Client, installed
 from tests.support.scripts import describes, edits, hanging, plays, question_of, reply, runs
@@ -66,11 +69,12 @@ def transcript(site, run):
 
 
 def moves(site, run):
-    """What the thread has been told of its machines."""
+    """What the thread has been told of its machines and its sessions."""
     with listening(site.admin, after=0) as stream:
         events = through(stream, ask(site.admin))
     own = (each["data"] for each in events if each["conversation_id"] == run["conversation_id"])
-    return [data["text"] for data in own if data.get("code") == "machine"]
+    told = (data for data in own if data.get("code") in ("machine", "fresh_session"))
+    return [data.get("text", data["code"]) for data in told]
 
 
 def checker_of(site, run, times=1):
@@ -161,7 +165,26 @@ def test_a_machine_that_comes_back_late_changes_nothing_and_the_thread_goes_on(s
     for listing in (after["result"]["summary"], again["result"]["summary"]):
         assert [name in listing for name in ("kept.py", "gone.py", "late.py")] == [1, 0, 0]
     assert EDITS_LOST in site.model.asked("what is left")[0].prompt
-    assert [lost.name in text for text in moves(site, first)] == [True]
+    assert MOVED in site.model.asked("what is left")[0].prompt
+    (told,) = moves(site, first)
+    assert told.startswith(f"The machine {lost.name} ")
+    assert "from a summary" in told
+
+
+def test_resuming_a_lost_reply_leaves_the_card_that_it_asked_about(site):
+    first = site.member.start(edits(site, "on a card", "card.py"))
+    card = site.lead.pending(first)
+    fields = {"conversation_id": first["conversation_id"], "kind": None, "worker": None}
+    asking = hanging(site, "why so", **fields)
+    lost = site.machines[now(site, first)["machine"]]
+    lost.kill()
+    assert site.member.result(asking)["code"] == "machine_lost"
+    lost.start()
+    plays(site, "why so", Say("Because."))
+    resumed = site.member.ok("POST", f"/v1/runs/{asking['id']}/resume")
+
+    assert site.member.result(resumed)["summary"] == "Because."
+    assert site.lead.pending(first)["id"] == card["id"]
 
 
 def test_a_stop_that_a_frozen_machine_misses_is_told_and_a_hand_off_moves(site):
@@ -192,6 +215,7 @@ def test_a_check_whose_machine_is_killed_runs_again_and_the_turn_does_not(site):
     killed.kill()
     killed.start()
     checker_of(site, run, times=2)
+    says(site, run, f"{killed.name} was lost, so this part starts again")
     site.gate.unlink()
 
     assert site.lead.pending(run)["details"]["verdict"] == "pass"
@@ -286,7 +310,15 @@ def test_a_machines_token_opens_only_the_link_and_only_until_it_is_revoked(site)
 
     extra.env["SIMDEONG_TOKEN"] = site.admin.token
     assert extra.launch().process.wait(60) == 2
-    assert ("revoked" in (log := extra.log.read_text()), "--machine" in log) == (True, True)
+    remedy = "Make one with `simdeong token create NAME --machine`."
+    assert f"revoked. {remedy}" in (log := extra.log.read_text())
+    assert f"not a machine's. {remedy}" in log
+
+
+@pytest.mark.parametrize("url", ["host:8770", "http://host:87o0", "http://[::1", "http://a..b"])
+def test_a_machine_refuses_an_address_that_it_could_never_dial(url):
+    with pytest.raises(ConfigError, match="SIMDEONG_URL must be"):
+        Daemon(None, url, "token", Status(slots=1))
 
 
 def test_work_outlives_temporal_and_new_work_waits_for_it(install, tmp_path):

@@ -9,6 +9,7 @@ from functools import partial
 import structlog
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
+from websockets.uri import parse_uri
 
 from agent_runtime.core.errors import ConfigError, SimdeongError
 from agent_runtime.core.storage import locked
@@ -30,7 +31,7 @@ _FIRST_ANSWER_SECONDS = 30
 class Daemon:
     def __init__(self, depot: Depot, url: str, token: str, status: Status) -> None:
         self._depot, self._token, self._status = depot, token, status
-        self._url = re.sub(r"(?i)^http", "ws", url.rstrip("/")) + link.PATH
+        self._url = _link_url(url)
         self._temporal = AsyncExitStack()
         self._access: Access | None = None
         self._poller: Poller | None = None
@@ -88,8 +89,6 @@ class Daemon:
                     close_timeout=1,
                 ) as socket:
                     await self._serve(socket)
-            except InvalidURI:
-                raise ConfigError("SIMDEONG_URL must start with http:// or https://.") from None
             except (OSError, WebSocketException, MachineLost, SimdeongError) as error:
                 if (cause := _cause(error)) != last or self._linked:
                     log.warning("no link to the runtime", url=self._url, cause=(last := cause))
@@ -129,13 +128,25 @@ class Daemon:
         await self._poller.serve(runtime)
 
 
+def _link_url(runtime: str) -> str:
+    url = re.sub(r"(?i)^http", "ws", runtime.rstrip("/")) + link.PATH
+    try:
+        parse_uri(url).host.encode("idna")
+    except (InvalidURI, ValueError):
+        raise ConfigError(
+            "SIMDEONG_URL must be the runtime's address, such as https://simdeong.example.com or "
+            "http://10.0.0.5:8770."
+        ) from None
+    return url
+
+
 def _cause(error: Exception) -> str:
     """Raises for a refusal that dialling again cannot mend."""
     if isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.code == link.REFUSED:
         raise ConfigError(f"The runtime refuses this machine. {error.rcvd.reason}")
     if isinstance(error, InvalidStatus):
         return (
-            f"HTTP {error.response.status_code}. Does the runtime's config have [machines], and "
-            "does each proxy on the way pass WebSockets?"
+            f"HTTP {error.response.status_code}. Is SIMDEONG_URL the runtime's address, without "
+            "/v1? Does its config have [machines]? Does each proxy on the way pass WebSockets?"
         )
     return str(error) or "It fell silent."
