@@ -100,8 +100,10 @@ def tell_of_lost_edits(conn: Connection, run: Run) -> None:
 
 
 def _lease(job: Job, worker: str | None, home: str | None) -> AbstractAsyncContextManager[Lease]:
-    found = job.project.workers.get(worker or "")
-    labels = frozenset(found.runs_on if found else ())
+    def labels() -> frozenset[str]:
+        found = job.project.workers.get(worker or "")
+        return frozenset(found.runs_on if found else ())
+
     held = job.lease.name if job.lease else None
     return job.runtime.machines.lease(labels, home, partial(_waiting, job), held)
 

@@ -42,6 +42,8 @@ log = structlog.get_logger()
 
 Waiting = Callable[[], AbstractContextManager[Callable[[Sentence], None]]]
 """Entered while a job waits for a slot. What it yields is told why, once the wait is long."""
+Labels = Callable[[], frozenset[str]]
+"""Those that a job needs. A reload can change them while it waits."""
 
 _LOOK_SECONDS = 0.5
 
@@ -97,7 +99,7 @@ class Pool:
 
     @asynccontextmanager
     async def lease(
-        self, labels: frozenset[str], home: str | None, waiting: Waiting, held: str | None = None
+        self, labels: Labels, home: str | None, waiting: Waiting, held: str | None = None
     ) -> AsyncIterator[Lease]:
         """Waits for a machine with these labels: `home`, for as long as that can take the work.
 
@@ -105,7 +107,7 @@ class Pool:
         """
 
         def wanted() -> str | None:
-            return self._if_available(home, labels) or self._if_last_resort(held, labels)
+            return self._if_available(home, labels()) or self._if_last_resort(held, labels())
 
         member = None
         if self.queues is None:
@@ -205,19 +207,23 @@ class Pool:
 
     @asynccontextmanager
     async def _slot(
-        self, labels: frozenset[str], wanted: Callable[[], str | None], waiting: Waiting
+        self, labels: Labels, wanted: Callable[[], str | None], waiting: Waiting
     ) -> AsyncIterator[Member]:
         async with AsyncExitStack() as tickets:
             with waiting() as explain:
                 while True:
-                    ticket = Ticket(labels, wanted())
+                    ticket = Ticket(labels(), wanted())
                     tickets.callback(ticket.done.set)
-                    if member := await self._offer(ticket, wanted, explain):
+                    if member := await self._offer(ticket, labels, wanted, explain):
                         break
             yield member
 
     async def _offer(
-        self, ticket: Ticket, wanted: Callable[[], str | None], explain: Callable[[Sentence], None]
+        self,
+        ticket: Ticket,
+        labels: Labels,
+        wanted: Callable[[], str | None],
+        explain: Callable[[Sentence], None],
     ) -> Member | None:
         """None if the ticket is no longer what the job wants, or Temporal has forgotten it."""
         queues = self.queues
@@ -226,7 +232,7 @@ class Pool:
         queue = queues.own(ticket.only) if ticket.only else queues.shared(ticket.labels)
         offer = asyncio.create_task(queues.offer(queue, ticket.id))
         try:
-            while not offer.done() and wanted() == ticket.only:
+            while not offer.done() and (labels(), wanted()) == (ticket.labels, ticket.only):
                 await asyncio.wait([ticket.taken], timeout=_LOOK_SECONDS)
                 if ticket.taken.done():
                     return ticket.taken.result()

@@ -140,6 +140,20 @@ def test_a_run_waits_for_its_labels_says_so_and_holds_no_other_up(site):
     assert (now(site, run)["machine"], vault.process.poll()) == ("vault", 0)
 
 
+def test_a_run_that_waits_for_a_mistyped_label_goes_on_once_that_is_corrected(site):
+    def runs_on(*labels):
+        site.configure({"projects": {"payments": {"workers": {"kms-api": {"runs_on": labels}}}}})
+        site.admin.ok("POST", "/v1/reload")
+
+    run = site.member.start(plays(site, "mistyped", Say("Placed.")), worker="kms-api")
+    says(site, run, "the labels hsm")
+    runs_on()
+    result = site.member.result(run)
+    runs_on("hsm")
+
+    assert result["summary"] == "Placed."
+
+
 def test_a_machine_that_comes_back_late_changes_nothing_and_the_thread_goes_on(site):
     first = site.member.start(edits(site, "kept edit", "kept.py", "KEPT = 1\n"))
     site.lead.pending(first)

@@ -71,7 +71,7 @@ async def test_a_job_does_not_wait_for_ever_for_its_machine_to_reach_temporal(mo
     temporal = SimpleNamespace(access=access, fault=None, up_since=0)
     pool.queues = SimpleNamespace(temporal=temporal, offer=offer, own=str, shared=str, local=False)
     with pool.joined("one", Closed(), Status(slots=1)) as dispatch:
-        async with pool.lease(frozenset(), "one", waiting) as lease:
+        async with pool.lease(frozenset, "one", waiting) as lease:
             async with lease.resting():
                 await taking[0]
             with pytest.raises(MachineLost):
