@@ -6,7 +6,7 @@ from contextlib import suppress
 import structlog
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from agent_runtime.core.errors import Unauthenticated, Unavailable
+from agent_runtime.core.errors import Conflict, Unauthenticated, Unavailable
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.http.access import bearer
 from agent_runtime.machines.remote import link
@@ -18,6 +18,7 @@ router = APIRouter()
 
 _RECHECK_SECONDS = 2
 _REMEDY = "Make one with `simdeong token create NAME --machine`."
+_TRY_AGAIN = 1013
 
 
 @router.websocket(link.PATH)
@@ -29,8 +30,10 @@ async def machine_link(socket: WebSocket) -> None:
         await _serve(runtime, socket, await _machine_name(runtime, socket))
     except Unauthenticated as refusal:
         code, reason = link.REFUSED, str(refusal)
+    except Conflict as mismatch:
+        code, reason = _TRY_AGAIN, str(mismatch)
     except Unavailable:
-        code, reason = 1013, "The runtime's database does not answer."
+        code, reason = _TRY_AGAIN, "The runtime's database does not answer."
     with suppress(WebSocketDisconnect, RuntimeError):  # It may have gone already.
         await socket.close(code, reason)
 
@@ -43,8 +46,8 @@ async def _machine_name(runtime: Runtime, socket: WebSocket) -> str:
         raise Unauthenticated(f"{str(refusal).partition('.')[0]}. {_REMEDY}") from None
     if not token.machine:
         raise Unauthenticated(f"This token is not a machine's. {_REMEDY}")
-    if socket.headers.get(link.VERSION_HEADER) != link.VERSION:
-        raise Unauthenticated("It is of another release than the runtime. Upgrade both together.")
+    if socket.headers.get(link.RELEASE_HEADER) != link.RELEASE:
+        raise Conflict("This machine is of another release than the runtime. Upgrade the older.")
     return token.name
 
 

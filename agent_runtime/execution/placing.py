@@ -16,7 +16,7 @@ from agent_runtime.machines.lease import Lease
 from agent_runtime.machines.protocol import MachineLost, Target
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.policy.untrusted import Restricted
-from agent_runtime.runs.run import Memo, Run
+from agent_runtime.runs.run import LAND, Memo, Run
 
 _MOST_LOSSES = 3
 """A check that brings its machine down must not get every machine in turn."""
@@ -77,6 +77,8 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
         return Finish("crashed", say("machine.lost_in_turn", name=lost.name), "machine_lost")
     if job.memo.machines_lost >= _MOST_LOSSES:
         said = say("machine.lost_again", name=lost.name, count=job.memo.machines_lost)
+        # Resume starts the count anew. A landing's approval stands, as after any passing fault.
+        job.memo.machines_lost, job.memo.keeps_approval = 0, job.run.step == LAND
         return Finish("crashed", said, "machine_lost")
     job.show(together(["🖥️", say("machine.lost_repeats", name=lost.name)], " "))
     return Pause(in_turn=False)

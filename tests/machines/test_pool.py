@@ -5,11 +5,14 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from agent_runtime.core.errors import ConfigError
 from agent_runtime.demo.model import Ask, Call, Hang, Hold, Run, Say, Write
 from agent_runtime.execution.placing import EDITS_LOST, MOVED
 from agent_runtime.machines.members import Status
+from agent_runtime.machines.remote import link
 from agent_runtime.machines.remote.daemon import Daemon
 from tests.support.api import ask, listening, through
 from tests.support.runtime import Client, installed
@@ -333,6 +336,37 @@ def test_a_machines_token_opens_only_the_link_and_only_until_it_is_revoked(site)
 def test_a_machine_refuses_an_address_that_it_could_never_dial(url):
     with pytest.raises(ConfigError, match="SIMDEONG_URL must be"):
         Daemon(None, url, "token", Status(slots=1))
+
+
+def test_a_machine_of_another_release_is_told_so_and_may_try_again(site):
+    token = site.machine("older").env["SIMDEONG_TOKEN"]
+    headers = {"Authorization": f"Bearer {token}", link.RELEASE_HEADER: "0" * 12}
+    address = site.url.replace("http", "ws") + link.PATH
+    with (
+        connect(address, additional_headers=headers, proxy=None) as socket,
+        pytest.raises(ConnectionClosed, match="another release") as closed,
+    ):
+        socket.recv()
+
+    assert closed.value.rcvd.code != link.REFUSED
+
+
+def test_a_landing_that_keeps_losing_its_machine_keeps_its_approval(site):
+    run = site.member.start(edits(site, "unlucky", "unlucky.py"))
+    card = site.lead.pending(run)
+    site.origin.commit({"moved.txt": "The base has moved, so the queue checks again.\n"})
+    site.gate.touch()
+    site.lead.decide(card).raise_for_status()
+    for times in (2, 3, 4):
+        killed = checker_of(site, run, times)
+        killed.kill()
+        killed.start()
+    assert site.member.result(run)["code"] == "machine_lost"
+    site.gate.unlink()
+
+    resumed = site.member.ok("POST", f"/v1/runs/{run['id']}/resume")
+
+    assert site.member.wait(resumed)["result"]["commit"] == site.origin.head()
 
 
 def test_work_outlives_temporal_and_new_work_waits_for_it(install, tmp_path):

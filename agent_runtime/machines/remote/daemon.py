@@ -76,7 +76,7 @@ class Daemon:
                 await asyncio.wait_for(self._stopped.wait(), 0.2)
 
     async def _dial(self) -> None:
-        headers = {"Authorization": f"Bearer {self._token}", link.VERSION_HEADER: link.VERSION}
+        headers = {"Authorization": f"Bearer {self._token}", link.RELEASE_HEADER: link.RELEASE}
         last = None
         while True:
             try:
@@ -144,6 +144,8 @@ def _cause(error: Exception) -> str:
     """Raises for a refusal that dialling again cannot mend."""
     if isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.code == link.REFUSED:
         raise ConfigError(f"The runtime refuses this machine. {error.rcvd.reason}")
+    if isinstance(error, ConnectionClosed) and error.rcvd and error.rcvd.reason:
+        return error.rcvd.reason
     if isinstance(error, InvalidStatus):
         return (
             f"HTTP {error.response.status_code}. Is SIMDEONG_URL the runtime's address, without "

@@ -1,10 +1,12 @@
 """What a runtime and a machine can ask of each other. The runtime sends; a machine cannot fetch.
 
-The link is private to one release: both ends must be of the same `VERSION`.
+The link is private to one release: both ends must have the same `RELEASE`.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from agent_runtime.core.config import EngineConfig, EngineName, Limits, McpServer
@@ -17,10 +19,18 @@ from agent_runtime.workspace.mirror import Branch
 from agent_runtime.workspace.transfer import Cargo, Sink, Supplier, Want
 
 PATH = "/v1/machine-link"
-VERSION_HEADER, VERSION = "X-Simdeong-Link", "1"
-"""Raise it with any change to what crosses the link."""
+RELEASE_HEADER = "X-Simdeong-Release"
 REFUSED = 1008
 """The code with which the runtime closes a link that it will never accept."""
+
+
+def _digest_of_the_source() -> str:
+    files = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+RELEASE = _digest_of_the_source()
+"""The package's version number would not tell two commits apart."""
 
 
 @dataclass(frozen=True)
