@@ -229,6 +229,7 @@ class Pool:
         queues = self.queues
         assert queues
         self.tickets[ticket.id] = ticket
+        self.recount()
         queue = queues.own(ticket.only) if ticket.only else queues.shared(ticket.labels)
         offer = asyncio.create_task(queues.offer(queue, ticket.id))
         try:
@@ -237,7 +238,6 @@ class Pool:
                 if ticket.taken.done():
                     return ticket.taken.result()
                 explain(self._why_waiting(ticket))
-                self.recount()
             if offer.done():
                 offer.result()
             return None
