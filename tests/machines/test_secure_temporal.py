@@ -1,35 +1,26 @@
 """A Temporal that wants TLS, a client certificate and an API key. nginx asks for them."""
 
-import subprocess
-
 import pytest
 
 from agent_runtime.core.config import Config
 from agent_runtime.demo.model import Say
 from agent_runtime.machines.temporal.client import Access, Temporal
 from tests.support.gitea import certificate
-from tests.support.nginx import NGINX
+from tests.support.nginx import NGINX, nginx
 from tests.support.runtime import free_port
 from tests.support.scripts import plays
-from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.scripted_engines, pytest.mark.skipif(not NGINX, reason="needs nginx")]
 
 _FRONT = """
-daemon off; master_process off; pid nginx.pid; events {}
-http {
-    client_body_temp_path body; proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
-    access_log off;
-    server {
-        listen FRONT ssl http2;
-        ssl_certificate server.pem; ssl_certificate_key server-key.pem;
-        ssl_client_certificate ca.pem; ssl_verify_client on;
-        location / {
-            if ($http_authorization != "Bearer the-key-to-temporal") { return 401; }
-            grpc_read_timeout 90s;
-            grpc_pass BACK;
-        }
+server {
+    listen FRONT ssl http2;
+    ssl_certificate server.pem; ssl_certificate_key server-key.pem;
+    ssl_client_certificate ca.pem; ssl_verify_client on;
+    location / {
+        if ($http_authorization != "Bearer the-key-to-temporal") { return 401; }
+        grpc_read_timeout 90s;
+        grpc_pass BACK;
     }
 }
 """
@@ -38,19 +29,16 @@ http {
 @pytest.fixture(scope="module")
 def secured(temporal, tmp_path_factory):
     """The `[machines]` that reach it."""
-    folder, address = tmp_path_factory.mktemp("front"), f"127.0.0.1:{free_port()}"
+    folder, address = tmp_path_factory.mktemp("front"), f"127.0.0.1:{(port := free_port())}"
     certificate(folder, "ca", "-addext", "keyUsage=keyCertSign")
     signed = ["-CA", "ca.pem", "-CAkey", "ca-key.pem", "-addext", "basicConstraints=CA:FALSE"]
     certificate(folder, "server", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
     certificate(folder, "client", *signed)
     config = _FRONT.replace("FRONT", address).replace("BACK", temporal.address)
-    (folder / "nginx.conf").write_text(config)
     files = {"tls_ca": "ca.pem", "tls_cert": "client.pem", "tls_key": "client-key.pem"}
     given = {key: str(folder / name) for key, name in files.items()}
-    with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as nginx:
-        eventually((folder / "nginx.pid").exists)
+    with nginx(folder, config, port):
         yield {"temporal": address, "api_key_env": "TEMPORAL_KEY", "local": False, **given}
-        nginx.terminate()
 
 
 def test_a_machine_gets_all_that_it_needs_from_the_runtime(secured, install):

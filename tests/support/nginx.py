@@ -40,9 +40,16 @@ def nginx_before(site, folder, prefix=""):
     }.items():
         assert theirs in config
         config = config.replace(theirs, ours)
+    subprocess.run(_CERTIFICATE.split(), cwd=folder, check=True, capture_output=True)
+    with nginx(folder, config, port):
+        yield f"https://127.0.0.1:{port}{prefix}"
+
+
+@contextmanager
+def nginx(folder, config, port):
+    """Serves this part of an `http` block, which listens on `port`."""
     (folder / "simdeong.conf").write_text(config)
     (folder / "nginx.conf").write_text(_MAIN)
-    subprocess.run(_CERTIFICATE.split(), cwd=folder, check=True, capture_output=True)
 
     def listens():
         assert process.poll() is None, (folder / "error.log").read_text()
@@ -52,6 +59,6 @@ def nginx_before(site, folder, prefix=""):
     with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as process:
         try:
             eventually(listens)
-            yield f"https://127.0.0.1:{port}{prefix}"
+            yield
         finally:
             process.terminate()
