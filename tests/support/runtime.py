@@ -215,8 +215,11 @@ class Installation:
 
     def machine(self, name, **settings):
         """A machine of this runtime's pool. It has not been started."""
-        self.machines[name] = Machine(self, name, self._issue(name, (), machine=True), **settings)
+        self.machines[name] = Machine(self, name, self.machine_token(name), **settings)
         return self.machines[name]
+
+    def machine_token(self, name):
+        return self._issue(name, (), machine=True)
 
     def stored(self):
         """The content of each file in the data directory, where git's files come and go."""
