@@ -34,9 +34,10 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Needs Temporal, as in `.ci/temporal make chaos`, or ARGS="--pool never".
 chaos: $(VENV)/.dev
-	$(BIN)/python -m tests.fuzz
 	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.fuzz
 
 # The bot's types, after a change to the API. A test fails while they are out of date.
 models: $(VENV)/.dev

@@ -2,22 +2,27 @@
 
 import argparse
 import multiprocessing
+import random
 import shutil
 import signal
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import ExitStack
 from pathlib import Path
 
-from tests.chaos import machine
+from tests.chaos import host
 from tests.chaos.faults import KINDS
+from tests.chaos.pool import Layout
 from tests.chaos.rig import rigged
 from tests.chaos.rounds import Round, Tally
 from tests.chaos.sabotage import SABOTAGE
 from tests.chaos.stories import STORIES
+from tests.support import temporal
 
 DATABASES = ("sqlite", "mariadb")
+POOLED = {"never": 0, "half": 0.5, "always": 1}
 TOO_FEW = 3
 
 
@@ -29,32 +34,46 @@ def options():
     add("--rounds", type=int, default=50, help="the most rounds")
     add("--minutes", type=float, default=60, help="no fault is injected after this")
     add("--jobs", type=int, default=2, help="rounds at once")
-    add("--seed", type=int, default=1)
+    add("--seed", type=int, default=1, help="that of the first round; the others count up from it")
+    add("--pool", choices=POOLED, default="half", help="which rounds have machines and Temporal")
     add("--database", nargs="+", choices=DATABASES, default=DATABASES)
     add("--fault", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND")
     add("--story", nargs="+", choices=STORIES, default=list(STORIES), metavar="STORY")
     add("--sabotage", nargs="+", choices=SABOTAGE, default=[], help="break a guarantee on purpose")
     add("--keep", type=Path, help="a folder for the logs and data of rounds with violations")
     chosen = parser.parse_args()
-    if "mariadb" in chosen.database and not machine.MariaDB.installed:
+    if "mariadb" in chosen.database and not host.MariaDB.installed:
         parser.error("MariaDB is not installed. Install it, or pass `--database sqlite`.")
+    if chosen.pool != "never" and not temporal.PROGRAM:
+        parser.error(
+            "Rounds with a pool need the program `temporal` on PATH. Run `.ci/temporal make chaos`"
+            ', which fetches it, or leave them out: `make chaos ARGS="--pool never"`.'
+        )
     return chosen
 
 
 def play(chosen, seed, count, own_disk, deadline):
     """One round, in a process of its own: all that descends from it is the round's."""
-    machine.adopt_orphans()
+    host.adopt_orphans()
     database = chosen.database[(seed - 1) % len(chosen.database)]
-    with tempfile.TemporaryDirectory(prefix="chaos-") as name:
-        folder = Path(name)
-        with rigged(folder, database, own_disk=own_disk, sabotage=chosen.sabotage) as rig:
-            tally = Round(rig, seed, chosen.story).play(chosen.fault, count, deadline)
-            if tally.violations and chosen.keep:
-                bulky = shutil.ignore_patterns("socket", "*.sqlite*", "ibtmp1")
-                shutil.copytree(folder, chosen.keep / f"seed-{seed}", symlinks=True, ignore=bulky)
-    summary = f"Seed {seed} on {database}: {tally.faults.total()} faults; {listed(tally.queue)}"
-    print(summary, *tally.violations, sep="\n  ! ", flush=True)
+    pooled = random.Random(f"{seed} pool").random() < POOLED[chosen.pool]
+    layout, tally = Layout.of(seed) if pooled else None, Tally()
+    with tempfile.TemporaryDirectory(prefix="chaos-") as name, ExitStack() as stack:
+        rigging = rigged(Path(name), database, layout, own_disk=own_disk, sabotage=chosen.sabotage)
+        with tally.timing("s to start"):
+            rig = stack.enter_context(rigging)
+        Round(rig, seed, chosen.story, tally).play(chosen.fault, count, deadline)
+        title = f"Seed {seed} on {database}, with {layout or 'no pool'}"
+        print(f"{title}: {tally.faults.total()} faults", *summary(tally), sep="\n  ", flush=True)
+        if tally.violations and chosen.keep:
+            bulky = shutil.ignore_patterns("socket", "notices", "*.sqlite*", "ibtmp1")
+            shutil.copytree(name, chosen.keep / f"seed-{seed}", symlinks=True, ignore=bulky)
     return tally
+
+
+def summary(tally):
+    yield from map(listed, filter(None, (tally.queue, tally.pool, tally.seconds)))
+    yield from (f"! {each}" for each in tally.violations)
 
 
 def campaign(chosen, own_disk):
@@ -71,6 +90,9 @@ def campaign(chosen, own_disk):
             elif playing:
                 del playing[done := next(as_completed(playing))]
                 total.add(done.result())
+                so_far = f"{total.faults.total()} faults, {len(total.violations)} violations"
+                unplayed = chosen.seed + chosen.rounds - len(seeds)
+                print(f"So far {so_far}. To go on later: --seed {unplayed}", flush=True)
             else:
                 return total
 
@@ -82,7 +104,7 @@ def listed(counts):
 def report(tally, seconds):
     for name in KINDS:
         print(f"{tally.faults[name]:6}  {name}")
-    for counts in (tally.work, tally.outcomes, tally.queue):
+    for counts in filter(None, (tally.work, tally.outcomes, tally.queue, tally.pool)):
         print(listed(counts))
     fired, violations = tally.faults.total(), len(tally.violations)
     print(f"{fired} faults fired in {seconds:.0f} s, {violations} violations")
@@ -90,9 +112,9 @@ def report(tally, seconds):
 
 def main():
     chosen = options()
-    own_disk = machine.enter_namespace([sys.executable, "-m", "tests.chaos", *sys.argv[1:]])
+    own_disk = host.enter_namespace([sys.executable, "-m", "tests.chaos", *sys.argv[1:]])
     if not own_disk:
-        print("No mount namespace may be made here, so the full disk is left out.")
+        print("No mount namespace may be made here, so no disk fills, and no folder is hidden.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     started = time.monotonic()
     tally = campaign(chosen, own_disk)

@@ -10,7 +10,9 @@ from functools import partial
 
 import psutil
 
-from tests.chaos import machine
+from tests.chaos import host, pool_faults
+from tests.chaos.cable import Cable
+from tests.chaos.snare import Catch
 from tests.support.waiting import eventually, within
 
 _AIM_SECONDS = 6
@@ -43,7 +45,7 @@ def stop_runtime(rig, rng):
     """A planned stop. It must let go of each run that it started, or the next start ends that."""
     if not within(_AIM_SECONDS, rig.ready):
         return False
-    with rig.runtime.terminated() as born:
+    with rig.runtime.ended(signal.SIGTERM) as born:
         left = rig.rows(
             "SELECT DISTINCT runs.id FROM runs JOIN events ON events.run_id = runs.id "
             f"WHERE held AND type = 'run.running' AND at > {int((born + 1) * 10**6)}"
@@ -92,7 +94,8 @@ def kill_database(rig, rng):
 def kill_engine(rig, rng):
     def engines():
         with suppress(psutil.Error):
-            family = machine.descendants(rig.runtime.launcher.pid)
+            programs = rig.runtime, *(machine.program for machine in rig.machines)
+            family = [each for one in programs for each in host.descendants(one.launcher.pid)]
             return [each for each in family if each.name().startswith(("codex", "claude"))]
 
     with suppress(psutil.Error):
@@ -111,9 +114,40 @@ def at_commit(moment, kill, rig, rng):
 
 
 def kill_runtime_at_sandbox(rig, rng):
-    before = len(rig.runtime.exits)
-    sprung = _sprung(rig.folder / "sandbox.trap", rng.choice([0, 0.001, 0.005]), _AIM_SECONDS)
-    return sprung and within(_AIM_SECONDS, lambda: rig.runtime.exits[before:])
+    return _kill_at_sandbox(rig.runtime, rig.folder, rng)
+
+
+def kill_machine_at_sandbox(rig, rng):
+    with (machine := rng.choice(rig.machines)).absent():
+        return _kill_at_sandbox(machine.program, machine.folder, rng)
+
+
+def _kill_at_sandbox(program, folder, rng):
+    before = len(program.exits)
+    sprung = _sprung(folder / "sandbox.trap", rng.choice([0, 0.001, 0.005]), _AIM_SECONDS)
+    return sprung and within(_AIM_SECONDS, lambda: program.exits[before:])
+
+
+def in_pool(moment, strike, rig, rng):
+    """At the next turn or check on a remote machine. Without a `moment`, at any machine, now."""
+    if not moment:
+        machine = rng.choice(rig.machines)
+        return strike(machine, Catch(machine.name), rig, rng)
+    with (rig.model if moment == "turn" else rig.witness).snare.set(3 * _AIM_SECONDS) as catch:
+        return catch and strike(rig.pool.machines[catch.machine], catch, rig, rng)
+
+
+def _in_pool(name, lane, strike, *arguments, at_random=False):
+    def kind(moment, story=None):
+        inject = partial(in_pool, moment, partial(strike, *arguments))
+        return Kind(inject, 2 if lane == "machine" else 1, lane, "pool", story)
+
+    aimed = {f"{name}-in-turn": kind("turn", "travel"), f"{name}-in-check": kind("check", "merge")}
+    return aimed | ({name: kind(None)} if at_random else {})
+
+
+def _off_temporal(name, who, how):
+    return _in_pool(name, "temporal", pool_faults.cut_off_temporal, who, how)
 
 
 def at_hook(hook, kill, rig, rng):
@@ -229,7 +263,7 @@ KINDS = {
     "runtime-before-push": Kind(partial(at_hook, "pre-receive", kill_runtime), 2, "runtime"),
     "runtime-after-push": Kind(partial(at_hook, "post-receive", kill_runtime), 2, "runtime"),
     "runtime-at-send": Kind(kill_runtime_at_send, 2, "runtime"),
-    "runtime-at-sandbox": Kind(kill_runtime_at_sandbox, 2, "runtime"),
+    "runtime-at-sandbox": Kind(kill_runtime_at_sandbox, 2, "runtime", "local"),
     "sigterm": Kind(stop_runtime, 6, "runtime"),
     "sigterm-at-batch-check": _on_a_batch(at_hook, "batch-check", stop_runtime),
     "sigterm-after-push": Kind(partial(at_hook, "post-receive", stop_runtime), 1, "runtime"),
@@ -276,4 +310,18 @@ KINDS = {
     "forge-502-at-write": _on_a_review(at_forge_write, 502, None),
     "forge-answer-lost": _on_a_review(at_forge_write, "lost", None),
     "runtime-after-forge-write": _on_a_review(at_forge_write, "lost", kill_runtime, lane="runtime"),
+    **_in_pool("machine", "machine", pool_faults.kill, at_random=True),
+    "machine-at-sandbox": Kind(kill_machine_at_sandbox, 2, "machine", "pool"),
+    **_in_pool("machine-gone", "machine", pool_faults.keep_down),
+    **_in_pool("machine-frozen", "machine", pool_faults.freeze),
+    **_in_pool("machine-drained", "machine", pool_faults.drain),
+    **_in_pool("admin-drain", "machine", pool_faults.drain_by_admin),
+    **_in_pool("link-hung", "machine", pool_faults.hang_link),
+    **_in_pool("link-reset", "machine", pool_faults.reset_link, at_random=True),
+    **_in_pool("temporal", "temporal", pool_faults.kill_temporal, False, at_random=True),
+    **_in_pool("temporal-wiped", "temporal", pool_faults.kill_temporal, True),
+    **_off_temporal("machine-temporal-hung", "machine", Cable.hanging),
+    **_off_temporal("machine-temporal-reset", "machine", Cable.resetting),
+    **_off_temporal("runtime-temporal-hung", "runtime", Cable.hanging),
+    **_off_temporal("runtime-temporal-reset", "runtime", Cable.resetting),
 }

@@ -13,8 +13,9 @@ import psutil
 
 from agent_runtime.cli.serve import EX_TEMPFAIL
 from agent_runtime.workspace.checkouts import COPY, SPARES
-from tests.chaos import machine, pulls
+from tests.chaos import host, pooled, pulls
 from tests.chaos.landed import heads, landings, revisions
+from tests.chaos.snare import request_in
 from tests.chaos.stories import RAN
 from tests.support.checkouts import checkout_keys
 from tests.support.discord_world import controls
@@ -22,6 +23,7 @@ from tests.support.waiting import within
 
 _SETTLED = "('approval.approved', 'approval.denied', 'approval.expired', 'approval.voided')"
 _STATES = {"approve": "approved", "deny": "denied"}
+_PAUSED = "Simdeong paused your last turn"
 _FOOTER = re.compile(r"(?:-# |· )([0-9a-f]{6})(?: · (\d+)/(\d+))?\Z")
 
 
@@ -58,6 +60,19 @@ def requests(rig, ledger):
             if (got.status_code, len(got.content)) != (200, artifact["size"]):
                 yield f"{run.id} cannot give its {artifact['path']}"
     yield from ledger.surprises
+
+
+def turns(rig, ledger):
+    """The model gets a request once for each run of it, and again only after a planned stop."""
+    prompts = rig.rows("SELECT prompt FROM runs")
+    runs, given = Counter(line for (p,) in prompts for line in ledger.lines(p)), defaultdict(set)
+    for asked in rig.model.requests:
+        if (word := request_in(asked)) in ledger.requests and _PAUSED not in asked.prompt:
+            # The requests of one turn, and an engine's own retries, agree in both.
+            given[word].add((asked.body.get("prompt_cache_key"), len(asked.prompts)))
+    for word, times in given.items():
+        if len(times) > runs[word]:
+            yield f"the model got {word} {len(times)} times, in {runs[word]} runs"
 
 
 def approvals(rig, ledger):
@@ -105,7 +120,8 @@ def deliveries(rig, ledger):
     owed = {f"result:{run.id}": run.id for run in runs if run.kind != "handoff" and run.result}
     owed |= {f"approval:{i}": run_id for i, run_id in rig.rows("SELECT id, run_id FROM approvals")}
     news = (slot.partition(":")[2] for slot in slots if slot.startswith("discord:pull_request:"))
-    for slot, run_id in (owed | dict.fromkeys(news)).items():
+    moves = (f"notice:{move.id}" for move in pooled.moves(rig) if move.place)
+    for slot, run_id in (owed | dict.fromkeys([*news, *moves])).items():
         delivery = slots.get(f"discord:{slot}")
         if not (message := delivery and shown.get(delivery.message_id)):
             yield f"{slot} never reached Discord: {delivery}"
@@ -170,32 +186,38 @@ def restarts(rig, ledger):
 
 def leftovers(rig, ledger):
     """No process, lock, checkout or queued change is left, and no program died. Ends the round."""
-    root = rig.site.data / "runtime"
     for (run_id,) in rig.rows("SELECT run_id FROM landing_queue"):
         yield f"{run_id} is still in the landing queue"
     # First, since every sandbox ends with the runtime.
-    if not within(3, lambda: all(_command(each) != "sleep 600" for each in machine.descendants())):
+    if not within(3, lambda: all(_command(each) != "sleep 600" for each in host.descendants())):
         yield "a command has outlived its run"
     if not within(20, lambda: not _copies(rig)):
         yield f"the checks' checkouts {_copies(rig)} were never released"
+    yield from pooled.shut_down(rig)
     rig.bot.stop()
     rig.runtime.stop()
-    expected = {"runtime": {0, -signal.SIGKILL, EX_TEMPFAIL}, "bot": {0, -signal.SIGKILL}}
-    for program in (rig.runtime, rig.bot):
-        if others := set(program.exits) - expected[program.name]:
+    for program in (rig.runtime, rig.bot, *(machine.program for machine in rig.machines)):
+        expected = {0, -signal.SIGKILL, *[EX_TEMPFAIL] * (program is rig.runtime)}
+        if others := set(program.exits) - expected:
             yield f"the {program.name} exited with {others}"
 
     def strays():
         database = rig.mariadb and rig.mariadb.process.pid
-        return [process for process in machine.descendants() if process.pid != database]
+        return [process for process in host.descendants() if process.pid != database]
 
     within(3, lambda: not strays())
     for process in strays():
         if (command := _command(process)) is not None:
             yield f"the process {command[:200]} is left"
-    locks = [*root.glob("repositories/**/*.lock"), *root.glob("checkouts/*/*.lock")]
-    for path in (*locks, *rig.site.origin.path.rglob("*.lock"), *root.glob("scratch/*")):
+    for path in rig.site.origin.path.rglob("*.lock"):
         yield f"{path.relative_to(rig.folder)} is left"
+    for name, data in rig.data_folders.items():
+        yield from (f"on {name}, {each}" for each in _left_on_disk(rig, data / "runtime"))
+
+
+def _left_on_disk(rig, root):
+    for pattern in ("repositories/**/*.lock", "checkouts/*/*.lock", "scratch/*"):
+        yield from (f"{path.relative_to(root)} is left" for path in root.glob(pattern))
 
     conversations = {i for (i,) in rig.rows("SELECT id FROM conversations")}
     owners, spares = Counter(), defaultdict(list)
@@ -213,7 +235,8 @@ def leftovers(rig, ledger):
 
 
 def _copies(rig):
-    return [key for key in checkout_keys(rig.site.data) if key and key.startswith(COPY)]
+    keys = ((name, key) for name, data in rig.data_folders.items() for key in checkout_keys(data))
+    return [f"{key} on {name}" for name, key in keys if key and key.startswith(COPY)]
 
 
 def _command(process):
@@ -224,6 +247,7 @@ def _command(process):
 
 CHECKS = (
     requests,
+    turns,
     approvals,
     landings,
     heads,
@@ -236,5 +260,10 @@ CHECKS = (
     deliveries,
     sessions,
     restarts,
+    pooled.losses,
+    pooled.late_machines,
+    pooled.told_of_moves,
+    pooled.snapshots,
+    pooled.history,
     leftovers,
 )

@@ -1,4 +1,4 @@
-"""Keeps the runtime or the bot running: `python -m tests.chaos.launcher runtime|bot SABOTAGE...`.
+"""Keeps a program running: `python -m tests.chaos.launcher runtime|bot|machine SABOTAGE...`.
 
 It imports the program once and forks each life of it, so that a restart takes a fraction of a
 second. SIGTERM ends the present life and the launcher.
@@ -17,15 +17,22 @@ from pathlib import Path
 
 from tests.chaos.sabotage import SABOTAGE
 
+_WITH_ENGINES = ("agent_runtime.cli.main", "agent_runtime.machines.remote.daemon")
 PROGRAMS = {
     "runtime": (
         "agent_runtime",
+        *_WITH_ENGINES,
         "agent_runtime.api.server",
         "agent_runtime.features.catalog",
         "agent_runtime.forges.github",
+        "agent_runtime.machines.temporal.queues",
+        "alembic.command",
     ),
     "bot": ("bot", "bot.app"),
+    "machine": ("agent_runtime", *_WITH_ENGINES),
 }
+TEMPORAL_ADDRESS = "SIMDEONG_CHAOS_TEMPORAL"
+_ARGUMENTS = {"runtime": ["runtime"], "bot": [], "machine": ["machine", "--slots", "3"]}
 
 
 def watch_commits(trap):
@@ -77,6 +84,14 @@ def watch_sandboxes(trap):
     subprocess.Popen.__init__ = started
 
 
+def reroute_temporal(address):
+    """The runtime gives all machines one address, but each needs a cable of its own."""
+    from temporalio.client import Client
+
+    connect = Client.connect
+    Client.connect = lambda _, **options: connect(address, **options)
+
+
 def supervise(name):
     """Returns in each child. Every ending goes into the file `NAME.exits`."""
     stopping = []
@@ -103,15 +118,18 @@ def main(name, *sabotage):
     for module in heavy:
         importlib.import_module(module)
     for each in sabotage:
-        program, sabotaged = SABOTAGE[each]
-        if program == name:
+        programs, sabotaged = SABOTAGE[each]
+        if name in programs.split():
             sabotaged()
     if name == "runtime":
         watch_commits(Path("commit.trap").absolute())
+    if name == "machine":
+        reroute_temporal(os.environ[TEMPORAL_ADDRESS])
+    if name != "bot":
         watch_sandboxes(Path("sandbox.trap").absolute())
     gc.freeze()
     supervise(name)
-    sys.argv[1:] = ["runtime"] if name == "runtime" else []
+    sys.argv[1:] = _ARGUMENTS[name]
     runpy.run_module(package, run_name="__main__")
 
 

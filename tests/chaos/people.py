@@ -42,6 +42,8 @@ class Ledger:
     """The ids of the comments whose fix has landed."""
     joint: list = field(default_factory=list)
     """For each joint change: the files that its parts were asked for."""
+    legs: dict = field(default_factory=dict)
+    """By its word: when an agent was told to list the files that it finds."""
     surprises: list = field(default_factory=list)
     progress: int = 0
     """How many steps of work got through."""

@@ -1,13 +1,15 @@
-"""One round's installation: runtime, bot, database, origin, model, Discord and GitHub."""
+"""One round's installation: runtime, bot, database, origin, model, Discord, GitHub and pool."""
 
 import socket
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from sqlalchemy.exc import OperationalError
 
-from agent_runtime.demo.model import ScriptedModel
-from tests.chaos import machine
+from tests.chaos import host
+from tests.chaos.pool import Pool
+from tests.chaos.snare import SnaringModel
 from tests.chaos.witness import witnessing
 from tests.support.databases import plain_engine
 from tests.support.discord_loopback import BotProcess, LoopbackDiscord
@@ -81,9 +83,11 @@ exit "$status"
 
 
 class Rig:
-    def __init__(self, folder, model, discord, hub, witness, mariadb, disk, sabotage):
+    def __init__(self, folder, model, discord, hub, witness, mariadb, disk, pool, sabotage):
         self.folder, self.model, self.discord, self.hub = folder, model, discord, hub
-        self.witness, self.mariadb, self.disk = witness, mariadb, disk
+        self.witness, self.mariadb, self.disk, self.pool = witness, mariadb, disk, pool
+        self.local = not pool or pool.layout.local
+        """Whether agents work on the runtime's own host."""
         self.lapses = []
         """What went wrong in a planned stop or a reload, as seen by the fault that caused it."""
         database = {"database_url": mariadb.url} if mariadb else {}
@@ -94,6 +98,7 @@ class Rig:
             "trunk": {"workers": {"wallet-api": checked}},
         }
         config, env = merged(_CONFIG | database, {"projects": projects}), {"GITHUB_TOKEN": "dummy"}
+        config |= {"machines": pool.settings} if pool else {}
         self.site = site = Installation(folder, model, config=config, files=_FILES, env=env)
         git(site.origin.path, "config", "core.logAllRefUpdates", "true")
         git(site.origin.path, "branch", "develop", "main")
@@ -111,14 +116,37 @@ class Rig:
         for name, channel in CHANNELS.items():
             discord.add_channel(name, channel)
 
-        self.runtime = machine.Program("runtime", folder, site.env, sabotage)
+        self.runtime = host.Program("runtime", folder, site.env, sabotage)
         environment = BotProcess(discord, site.url, site.data / "bot.token").environment
-        self.bot = machine.Program("bot", folder, environment, sabotage)
+        self.bot = host.Program("bot", folder, environment, sabotage)
         eventually(self.listening)
+        if pool:
+            pool.start_machines(site, sabotage)
+            pool.wait_for_machines()
+            model.machine_of = self._machine_of
         self.member, self.lead, self.admin = site.member, site.lead, site.admin
         self.owner = site.caller(OWNER)
         # What people say before the bot's very first start is not a request.
         eventually(lambda: all(p["cursor"] for p in site.bot.items("/v1/discord/places")))
+
+    @property
+    def machines(self):
+        return list(self.pool.machines.values()) if self.pool else []
+
+    @property
+    def data_folders(self):
+        """Of each host that has checkouts, by its name as a machine."""
+        return {"local": self.site.data} | {each.name: each.data for each in self.machines}
+
+    def _machine_of(self, prompt):
+        """The remote machine on which this request's turn is going on, if any."""
+        with suppress(OperationalError):
+            for (name,) in self.rows(
+                "SELECT machine FROM runs JOIN conversations ON conversations.id = conversation_id "
+                f"WHERE held AND prompt = '{prompt}'"
+            ):
+                return name if name in self.pool.machines else None
+        return None
 
     def listening(self):
         address = ("127.0.0.1", httpx.URL(self.site.url).port)
@@ -138,17 +166,20 @@ class Rig:
 
 
 @contextmanager
-def rigged(folder, backend, *, own_disk, sabotage):
+def rigged(top, backend, layout, *, own_disk, sabotage):
+    """`layout` is that of the pool, or None."""
+    (folder := top / "site").mkdir()
     with ExitStack() as stack:
-        disk = machine.Disk(folder / "data") if own_disk else None
+        disk = host.Disk(folder / "data") if own_disk else None
         if disk:
             stack.callback(disk.unmount)
-        model = stack.enter_context(ScriptedModel())
+        model = stack.enter_context(SnaringModel())
         discord = stack.enter_context(LoopbackDiscord())
         hub = stack.enter_context(github())
         witness = stack.enter_context(witnessing(folder))
-        stack.callback(machine.kill_descendants)
-        mariadb = machine.MariaDB(folder) if backend == "mariadb" else None
-        rig = Rig(folder, model, discord, hub, witness, mariadb, disk, sabotage)
+        stack.callback(host.kill_descendants)
+        mariadb = host.MariaDB(folder) if backend == "mariadb" else None
+        pool = layout and stack.enter_context(closing(Pool(top, layout, may_hide=own_disk)))
+        rig = Rig(folder, model, discord, hub, witness, mariadb, disk, pool, sabotage)
         stack.callback(rig.site.close)
         yield rig

@@ -7,10 +7,10 @@ import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from tests.chaos import stories
+from tests.chaos import pooled, stories
 from tests.chaos.faults import KINDS
 from tests.chaos.invariants import CHECKS
 from tests.chaos.landed import pushes
@@ -18,7 +18,8 @@ from tests.chaos.people import Ledger, Over, Person
 from tests.support.waiting import within
 
 _PEOPLE = 5
-_FAULTS_AT_ONCE = 6
+_FAULTS_AT_ONCE = 12
+"""Most wait for their lane. With fewer, one slow lane would leave the others idle."""
 _TRIES = 2
 _REST_SECONDS, _MOST_RESTS = 90, 4
 
@@ -29,6 +30,9 @@ class Tally:
     outcomes: Counter = field(default_factory=Counter)
     work: Counter = field(default_factory=Counter)
     queue: Counter = field(default_factory=Counter)
+    pool: Counter = field(default_factory=Counter)
+    seconds: Counter = field(default_factory=Counter)
+    """By phase of a round."""
     violations: list = field(default_factory=list)
 
     def add(self, other):
@@ -36,17 +40,27 @@ class Tally:
         self.outcomes += other.outcomes
         self.work += other.work
         self.queue.update(other.queue)
+        self.pool.update(other.pool)
+        self.seconds += other.seconds
         self.violations += other.violations
+
+    @contextmanager
+    def timing(self, phase):
+        started = time.monotonic()
+        yield
+        self.seconds[phase] += round(time.monotonic() - started)
 
 
 class Round:
-    def __init__(self, rig, seed, story_names):
-        self._rig, self._seed, self._tally = rig, seed, Tally()
+    def __init__(self, rig, seed, story_names, tally):
+        self._rig, self._seed, self._tally = rig, seed, tally
         self._names = random.Random(seed).sample(story_names, len(story_names))
         self._ledger, self._calm = Ledger(), threading.Event()
         self._lanes = defaultdict(threading.Lock)
         self._told = itertools.count()
-        self._people, self._working = ThreadPoolExecutor(_PEOPLE + 2), []
+        self._people, self._working = ThreadPoolExecutor(2 * _PEOPLE), []
+        self._beside = {}
+        """By story: its latest telling for a fault. Another story would give that no target."""
 
     def play(self, kinds, count, deadline):
         """Every story is told at least once, and they go on for as long as the faults do."""
@@ -57,23 +71,28 @@ class Round:
             try:
                 working += [people.submit(self._work) for _ in range(_PEOPLE)]
                 deck = enumerate(self._deck(kinds, count))
-                list(faults.map(lambda card: self._strike(*card, deadline), deck))
+                with self._tally.timing("s of faults"):
+                    list(faults.map(lambda card: self._strike(*card, deadline), deck))
                 self._calm.set()
-                self._wait_for_stories()
-                working.append(people.submit(self._tell, stories.afterwards, "last"))
-                self._wait_for_stories()
-                with suppress(Over):
-                    within(_REST_SECONDS / 2, self._at_rest)
+                with self._tally.timing("s to come to rest"):
+                    self._come_to_rest()
             finally:
                 self._calm.set()
                 ledger.over.set()
                 faults.shutdown(cancel_futures=True)
         for each in working:
             each.result()
-        self._count()
-        for check in CHECKS:
-            self._tally.violations += (f"{check.__name__}: {each}" for each in check(rig, ledger))
-        return self._tally
+        with self._tally.timing("s to check"):
+            self._count()
+            for check in CHECKS:
+                self._tally.violations += (f"{check.__name__}: {x}" for x in check(rig, ledger))
+
+    def _come_to_rest(self):
+        self._wait_for_stories()
+        self._working.append(self._people.submit(self._tell, stories.afterwards, "last"))
+        self._wait_for_stories()
+        with suppress(Over):
+            within(_REST_SECONDS / 2, self._at_rest)
 
     def _wait_for_stories(self):
         """For as long as runs keep ending: a long queue on a busy machine is not a stall."""
@@ -97,20 +116,21 @@ class Round:
         return deck[:count]
 
     def _strike(self, number, name, deadline):
-        kind, ledger = KINDS[name], self._ledger
+        kind, ledger, beside = KINDS[name], self._ledger, self._beside
         rng = random.Random(f"{self._seed} fault {number}")
         with self._lanes[kind.lane]:
             for attempt in range(_TRIES):
                 if time.monotonic() > deadline or ledger.over.is_set():
                     return
-                if kind.lane in ("runtime", "engine", "bot"):
+                if kind.lane in ("runtime", "engine", "bot", "machine", "temporal"):
                     # Faults wait for some work to get through, or no run would ever get far.
                     before = ledger.progress
                     within(5, lambda: ledger.progress > before)  # noqa: B023
                     time.sleep(rng.random() / 2)
-                if kind.story and all(each.done() for each in self._working[_PEOPLE:]):
+                if kind.story and (kind.story not in beside or beside[kind.story].done()):
                     story = stories.STORIES[kind.story], f"{number}.{attempt}"
-                    self._working.append(self._people.submit(self._tell, *story))
+                    beside[kind.story] = told = self._people.submit(self._tell, *story)
+                    self._working.append(told)
                 if kind.inject(self._rig, rng):
                     self._tally.faults[name] += 1
                     return
@@ -156,6 +176,11 @@ class Round:
         tally.queue["batches of more than one"] += sum(size > 1 for size in sizes)
         tally.queue["culprits"] += sum(result["code"] == "checks_failed" for result in results)
         tally.queue["conflicts"] += sum(result["code"] == "conflict" for result in results)
+        if rig.pool:
+            for moment in ("turn", "check"):
+                aimed = (n for name, n in tally.faults.items() if name.endswith(f"-in-{moment}"))
+                tally.pool[f"faults in mid-{moment}"] += sum(aimed)
+            tally.pool.update(pooled.counts(rig))
         tally.work["pull requests"] += len(rig.hub.pulls)
         tally.work["messages"] += sum(
             len(rig.discord.posted(channel)) for channel in list(rig.discord.world.messages)

@@ -1,5 +1,6 @@
 """What people do while things break. A story expects no outcome: the checks judge afterwards."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 from agent_runtime.demo import investigation as demo
@@ -9,6 +10,8 @@ from tests.support.scripts import describes
 
 RAN = "ran-42-"
 """Followed by the story's word, this is in no command, only in the output of one that ran."""
+LEG, LISTED = "leg-", "listed:"
+"""How the files of `travel` are named, and what starts its agent's list of them."""
 
 _AGREED = {"agreed": ["Use Decimal."], "disputed": [], "recommendation": "Move fees to Decimal."}
 _PASSED = {"verdict": "pass", "summary": "It does what was asked.", "findings": []}
@@ -167,6 +170,18 @@ def fork(person):
     person.follow(person.ask(_edit(person)))
 
 
+def travel(person):
+    """Each try at a turn lists what earlier ones left, and adds a file that no other try does."""
+    mark = f"{LEG}{person.word()}-"
+
+    def look_and_write(_):
+        person.ledger.legs[leg := person.word()] = time.time()
+        return Run(f"echo {LISTED}{leg} $(ls | grep {mark}); echo leg > {mark}{leg}.md")
+
+    for _ in range(3):
+        person.follow(person.ask(_talk(person, look_and_write)), "deny")
+
+
 def superseded(person):
     person.follow(person.ask(_edit(person)), None)
     person.follow(person.ask(_edit(person)))
@@ -258,6 +273,6 @@ STORIES = {
         *(revisions, review, joint),
         *(batch, clash, conflict, withdrawal, retitled, reply),
         *(denied, blocked, scope, proposal, question, fork, superseded, stopped, command),
-        *(write, consult, delegation, handoff, schedule, investigation, external),
+        *(write, consult, delegation, handoff, schedule, investigation, external, travel),
     )
 }

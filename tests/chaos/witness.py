@@ -1,14 +1,17 @@
 """Hears from every run of the merging project's check, and can keep it waiting."""
 
 import json
+import re
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.chaos.snare import Snare
 from tests.support.repos import git
 from tests.support.waiting import within
 
 _HOLD_SECONDS, _TRAP_SECONDS = 3, 30
+_MACHINE = re.compile(r"/(\w+)/machine-data/runtime/checkouts/")
 
 
 def files_of(origin, commit):
@@ -23,6 +26,7 @@ class Witness(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.passed = set()
         """The files of each tree that has passed."""
+        self.snare = Snare()
         self._folder, self._holds = folder, []
 
     @contextmanager
@@ -34,7 +38,9 @@ class Witness(ThreadingHTTPServer):
         finally:
             self._holds.pop()
 
-    def hear(self, files, passed):
+    def hear(self, files, passed, machine):
+        """A late machine's verdict is not kept, so main must not move on the strength of it."""
+        in_time = self.snare.passes(machine)
         within(_HOLD_SECONDS, lambda: not self._holds)
         trap = self._folder / "batch-check.trap"
         # A change to the merging project is one file.
@@ -42,7 +48,7 @@ class Witness(ThreadingHTTPServer):
             with suppress(FileNotFoundError):
                 sprung = trap.replace(trap.with_suffix(".sprung"))
                 within(_TRAP_SECONDS, lambda: not sprung.exists())
-        if passed:
+        if passed and in_time:
             self.passed.add(files)
 
 
@@ -51,7 +57,8 @@ class _Report(BaseHTTPRequestHandler):
         # A check can be killed at any moment.
         with suppress(ConnectionError, json.JSONDecodeError):
             report = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
-            self.server.hear(frozenset(report["files"].items()), report["passed"])
+            files, on = frozenset(report["files"].items()), _MACHINE.search(report["mounts"])
+            self.server.hear(files, report["passed"], on and on[1])
             self.send_response(204)
             self.end_headers()
 

@@ -1,4 +1,4 @@
-"""The parts of the machine that the harness breaks. All of them are its own."""
+"""The parts of this host that the harness breaks. All of them are its own."""
 
 import ctypes
 import getpass
@@ -20,6 +20,7 @@ from tests.support.waiting import eventually
 
 _SET_CHILD_SUBREAPER = 36
 _UNSHARE = ("unshare", "--user", "--map-root-user", "--mount")
+_HIDING = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o ro none "$0" && exec "$@"')
 _INSIDE = "SIMDEONG_CHAOS_NAMESPACE"
 _SBIN = f"{os.environ['PATH']}:/usr/sbin"
 
@@ -47,26 +48,34 @@ def descendants(pid=None):
     return found
 
 
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
 def kill_descendants():
     while left := descendants():
-        for process in left:
-            with suppress(psutil.Error):
-                process.kill()
+        _signal(left, signal.SIGKILL)
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
 
 
 class Program:
-    """The runtime or the bot, under the launcher."""
+    """The runtime, the bot or a machine, under the launcher."""
 
-    def __init__(self, name, folder, environment, sabotage):
+    def __init__(self, name, folder, environment, sabotage, hidden=()):
+        """It finds the `hidden` folders empty. That takes a mount namespace."""
+        command = [sys.executable, "-m", "tests.chaos.launcher", name, *sabotage]
+        for each in hidden:
+            command = [*_HIDING, each, *command]
         self.name, self.log, self._exits = name, folder / f"{name}.log", folder / f"{name}.exits"
         self._exits.touch()
         self._killing = threading.Lock()
         with self.log.open("ab") as log:
             self.launcher = subprocess.Popen(
-                [sys.executable, "-m", "tests.chaos.launcher", name, *sabotage],
+                command,
                 cwd=folder,
                 env={**environment, "PYTHONPATH": str(ROOT)},
                 stdout=log,
@@ -76,8 +85,12 @@ class Program:
     @property
     def life(self):
         """The present process, or None between two."""
-        assert self.launcher.poll() is None, self.log.read_text()
+        assert self.running, self.log.read_text()
         return next(iter(descendants(self.launcher.pid)), None)
+
+    @property
+    def running(self):
+        return self.launcher.poll() is None
 
     @property
     def exits(self):
@@ -99,19 +112,29 @@ class Program:
         return False
 
     @contextmanager
-    def terminated(self):
-        """Sends SIGTERM. The next life starts after the block, which gets this one's start time."""
+    def ended(self, how, then=lambda: None):
+        """The next life starts after the block, which gets this one's start time."""
         with self._killing:
-            life, before = self.life, len(self.exits)
+            life, before = eventually(lambda: self.life), len(self.exits)
             self.launcher.send_signal(signal.SIGSTOP)
             try:
                 born = life.create_time()
-                life.terminate()
+                life.send_signal(how)
+                then()
                 eventually(lambda: life.status() == psutil.STATUS_ZOMBIE)
                 yield born
             finally:
                 self.launcher.send_signal(signal.SIGCONT)
             eventually(lambda: self.exits[before:])
+
+    @contextmanager
+    def frozen(self):
+        """With all its sandboxes, which wake first."""
+        _signal(family := descendants(self.launcher.pid), signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal(family[::-1], signal.SIGCONT)
 
     def stop(self):
         self.launcher.terminate()
