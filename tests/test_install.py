@@ -30,7 +30,7 @@ def extras_installed_by(command, folder):
         ("run", set()),
         ("demo", set()),
         ("demo ARGS=--browser", {"preview"}),
-        ("extras", {"browser", "claude", "mcp", "notion"}),
+        ("extras", {"browser", "claude", "mcp", "notion", "temporal"}),
     ],
 )
 def test_only_the_browser_demo_installs_its_simulator(command, extras, tmp_path):

@@ -17,13 +17,19 @@ ENGLISH = {
     "someone at the command line": (
         *("cli/*", "demo/demo_site.py", "tokens/store.py", "workspace/external_checkout.py"),
         *("api/server.py", "core/drivers.py", "core/migrate.py", "core/mysql_url.py"),
-        "execution/service.py:locked",
+        "core/storage.py:locked",
+    ),
+    "whoever runs a machine, in its output": (
+        *("api/machine_link.py", "machines/remote/daemon.py", "machines/pool.py:joined"),
+        "machines/remote/connection.py:_joined",
     ),
     "whoever edits the config file": (
         *("core/config/load.py", "core/secrets.py:adopt", "execution/reloading.py:read_again"),
+        "machines/temporal/client.py:_read",
     ),
     "an admin, in the log or beside a stuck delivery": (
         *("features/notion/*", "features/webhooks/*", "workflows/warming.py"),
+        *("machines/local.py:_refuse_to_build", "machines/pool.py:visit"),
     ),
     "an agent that calls a tool": (
         *("workflows/evaluation/verify.py", "workflows/hosts.py", "workflows/lead.py"),
@@ -38,7 +44,7 @@ ENGLISH = {
         *("api/problems.py:invalid", "api/problems.py:plain"),
     ),
     "nobody, since it repeats the sentence of an earlier error": (
-        "workspace/downloads.py:_unless_just_failed",
+        *("workspace/downloads.py:_unless_just_failed", "machines/remote/faults.py:error"),
     ),
     "nobody, since the page words the error's code itself": ("web/*", "execution/links.py"),
 }

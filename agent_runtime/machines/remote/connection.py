@@ -11,6 +11,7 @@ import structlog
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import Conflict, Forbidden
 from agent_runtime.core.schema import new_id
+from agent_runtime.core.sentences import say
 from agent_runtime.engines.launch import codex_login
 from agent_runtime.machines.host import Host
 from agent_runtime.machines.members import Dispatch, Orders, Status
@@ -77,7 +78,7 @@ class Connection:
 
     async def renew_login(self, stale: dict[str, Any]) -> dict[str, Any]:
         if not (self._has_login and (login := codex_login(self.host.config))):
-            raise Forbidden("This machine was given no login.")
+            raise Forbidden(say("machine.no_login"))
         return await login.renewed(stale)
 
     async def begin(self) -> Machine:
