@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
 from pathlib import Path
@@ -62,7 +63,10 @@ def play(chosen, seed, count, own_disk, deadline):
         rigging = rigged(Path(name), database, layout, own_disk=own_disk, sabotage=chosen.sabotage)
         with tally.timing("s to start"):
             rig = stack.enter_context(rigging)
-        Round(rig, seed, chosen.story, tally).play(chosen.fault, count, deadline)
+        try:
+            Round(rig, seed, chosen.story, tally).play(chosen.fault, count, deadline)
+        except Exception:  # Such as a wait that ran out. Its logs are worth as much as any.
+            tally.violations.append(f"the round broke off: {traceback.format_exc()}")
         title = f"Seed {seed} on {database}, with {layout or 'no pool'}"
         print(f"{title}: {tally.faults.total()} faults", *summary(tally), sep="\n  ", flush=True)
         if tally.violations and chosen.keep:
