@@ -36,7 +36,8 @@ class History:
 async def if_quick(fetching: Awaitable[T]) -> T | None:
     """None if Discord refuses, fails or is slow."""
     try:
-        return await asyncio.wait_for(fetching, _SECONDS)
+        async with asyncio.timeout(_SECONDS):
+            return await fetching
     except (discord.NotFound, discord.InvalidData):
         return None
     except (discord.HTTPException, *TRANSIENT) as error:

@@ -68,7 +68,8 @@ async def take(bot: Client, message: discord.Message) -> None:
     if isinstance(message.channel, discord.Thread):
         # A quick run has no status message, so typing is the only sign that it was received.
         with contextlib.suppress(discord.HTTPException, *TRANSIENT):
-            await asyncio.wait_for(bot.http.send_typing(message.channel.id), 2)
+            async with asyncio.timeout(2):
+                await bot.http.send_typing(message.channel.id)
     else:
         opened = await open_thread(bot, where)
     if notes:

@@ -23,7 +23,8 @@ async def try_upload(
 ) -> UploadedFile | Refusal | UserError:
     """For a file that the request can do without. Returns the reason, if it is not passed on."""
     try:
-        return await asyncio.wait_for(_upload(runtime, file), seconds)
+        async with asyncio.timeout(seconds):
+            return await _upload(runtime, file)
     except (Refusal, UserError) as error:
         return error
     except (discord.HTTPException, aiohttp.ClientError, OSError):

@@ -32,16 +32,35 @@ class Mysql:
             pool_pre_ping=True,
             hide_parameters=True,
         )
+        self._working: set[asyncio.Task[Any]] = set()
 
     async def run(self, work: Callable[[Connection], T], *, writing: bool) -> T:
-        async with self._engine.connect() as conn:
-            return await conn.run_sync(work)
+        """The work has a task of its own, so that a caller who is cancelled always stops.
+
+        aiomysql and the pool use `asyncio.wait_for`, which on Python 3.11 can swallow that.
+        """
+
+        async def connected() -> T:
+            async with self._engine.connect() as conn:
+                return await conn.run_sync(work)
+
+        self._working.add(task := asyncio.create_task(connected()))
+        task.add_done_callback(self._forget)
+        return await asyncio.shield(task)
 
     def lock(self, conn: Connection) -> None:
         conn.execute(select(write_lock).with_for_update())
 
     async def close(self) -> None:
+        for task in self._working:
+            task.cancel()
+        await asyncio.gather(*self._working, return_exceptions=True)
         await self._engine.dispose()
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._working.discard(task)
+        if not task.cancelled():
+            task.exception()  # If its caller has left, nobody needs the error.
 
 
 class _NoTls(Exception):

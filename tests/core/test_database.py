@@ -67,3 +67,17 @@ async def test_a_cursor_skips_nothing_while_several_processes_write(db, database
         if finished:
             break
     assert len(seen) == len(set(seen)) == 120
+
+
+async def test_a_read_that_is_cancelled_at_any_moment_stops_its_caller(database_url):
+    """Or a stop or a reload would wait for ever. Each read here must connect first."""
+    for turns in range(40):
+        db = Database(database_url)
+        reading = asyncio.create_task(db.read(lambda conn: conn.exec_driver_sql("SELECT 1").all()))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        in_time = reading.cancel()
+        await asyncio.wait([reading])
+        await db.close()
+
+        assert reading.cancelled() == in_time, turns

@@ -73,7 +73,8 @@ class Daemon:
 
         while not (self._stopped.is_set() or drained()):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopped.wait(), 0.2)
+                async with asyncio.timeout(0.2):
+                    await self._stopped.wait()
 
     async def _dial(self) -> None:
         headers = {"Authorization": f"Bearer {self._token}", link.RELEASE_HEADER: link.RELEASE}

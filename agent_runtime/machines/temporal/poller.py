@@ -68,7 +68,8 @@ class Poller:
                     self._polling[queue] = asyncio.create_task(self._poll(queue))
                 self._wake()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), temporal.access.beat_seconds)
+                    async with asyncio.timeout(temporal.access.beat_seconds):
+                        await self._news.wait()
         finally:
             self._dispatch = None
 
