@@ -77,8 +77,9 @@ def after_loss(job: Job, lost: MachineLost) -> Ending:
         return Finish("crashed", say("machine.lost_in_turn", name=lost.name), "machine_lost")
     if job.memo.machines_lost >= _MOST_LOSSES:
         said = say("machine.lost_again", name=lost.name, count=job.memo.machines_lost)
-        # Resume starts the count anew. A landing's approval stands, as after any passing fault.
-        job.memo.machines_lost, job.memo.keeps_approval = 0, job.run.step == LAND
+        job.memo.machines_lost = 0  # Resume starts the count anew.
+        if job.run.step == LAND:
+            job.memo.keep_approval(job.run.id)
         return Finish("crashed", said, "machine_lost")
     job.show(together(["🖥️", say("machine.lost_repeats", name=lost.name)], " "))
     return Pause(in_turn=False)

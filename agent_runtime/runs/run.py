@@ -234,6 +234,10 @@ class Memo(BaseModel):
         self.edited |= self.proposal is not None
         self.proposal = None
 
+    def keep_approval(self, run_id: str) -> None:
+        """Resume lands under this run's trailer, and so finds a push that arrived unseen."""
+        self.keeps_approval, self.pushed_as = True, self.pushed_as or run_id
+
     @model_serializer(mode="wrap")
     def _without_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {name: value for name, value in dump(self).items() if value}

@@ -15,6 +15,7 @@ from agent_runtime.machines.members import Status
 from agent_runtime.machines.remote import link
 from agent_runtime.machines.remote.daemon import Daemon
 from tests.support.api import ask, listening, through
+from tests.support.repos import git
 from tests.support.runtime import Client, installed
 from tests.support.scripts import describes, edits, hanging, plays, question_of, reply, runs
 from tests.support.temporal import MISSING, PROGRAM, Temporal
@@ -268,6 +269,25 @@ def test_a_check_that_keeps_losing_its_machine_ends_its_run_and_keeps_the_edits(
 
     assert (result["code"], result["resumable"]) == ("machine_lost", True)
     assert result["changed_files"] == ["wallet-api/poison.py"]
+
+
+def test_a_landing_that_keeps_losing_its_machine_keeps_its_approval_and_its_trailer(site):
+    run = site.member.start(edits(site, "unlucky", "unlucky.py"))
+    card = site.lead.pending(run)
+    site.origin.commit({"README.md": run["id"]})
+    site.gate.touch()
+    site.lead.decide(card).raise_for_status()
+    for times in (2, 3, 4):
+        killed = checker_of(site, run, times)
+        killed.kill()
+        killed.start()
+    assert site.member.result(run)["code"] == "machine_lost"
+    site.gate.unlink()
+
+    resumed = site.member.ok("POST", f"/v1/runs/{run['id']}/resume")
+
+    assert site.member.result(resumed)["commit"] == site.origin.head()
+    assert git(site.origin.path, "log", "-1", "--format=%B").endswith(f"Run: {run['id']}")
 
 
 def test_a_machine_that_is_told_to_stop_finishes_its_turn_and_takes_no_other(site):

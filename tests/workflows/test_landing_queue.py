@@ -114,6 +114,20 @@ def test_changes_are_checked_together_keep_their_commits_and_survive_a_crash(
     assert places(site) == []
 
 
+def test_a_landing_whose_check_cannot_run_keeps_its_approval_and_its_trailer(install):
+    wallet = {**WORKERS["wallet-api"], "checks": ["test ! -e no-tool || exit 127"]}
+    site = install(project={"land": "merge", "workers": {"wallet-api": wallet}})
+    [run] = waiting(site, a="")
+    site.origin.commit({"wallet-api/no-tool": ""})
+    assert (site.lead.land(run)["code"], subjects(site)) == ("not_checked", [])
+    site.origin.commit({"wallet-api/no-tool": None})
+
+    resumed = site.member.ok("POST", f"/v1/runs/{run['id']}/resume")
+
+    assert site.member.result(resumed)["commit"] == site.origin.head()
+    assert git(site.origin.path, "log", "-1", "--format=%B").endswith(f"Run: {run['id']}")
+
+
 def test_the_culprit_goes_back_to_its_worker_and_the_others_land(queued, gate):
     site = queued()
     rename = site.member.run(plays(site, "rename", Run("sed -i s/fee/cost/ lib.py")))

@@ -40,8 +40,7 @@ async def land(job: Job) -> Ending:
         # A wrong setting, such as a signing key, is no fault of the change either.
         unpushed_setting = isinstance(error, ConfigError) and not job.report.commit
         if passing := isinstance(error, _PASSING) or unpushed_setting:
-            # A push may have arrived unseen, and the resumed run must look for it.
-            job.memo.keeps_approval, job.memo.pushed_as = True, job.memo.pushed_as or job.run.id
+            job.memo.keep_approval(job.run.id)
         if job.report.commit and job.project.land == "pull_request":
             pushed = say("landing.no_pull_request", branch=job.report.branch or "")
             return Finish("failed", joined(pushed, _words_of(error), by="\n"), "no_pull_request")

@@ -62,7 +62,7 @@ async def after_failed_checks(job: Job, checks: Sequence[Check]) -> Finish:
 
         concerned = feedback.concerned(job.project, job.memo.parts, found)
         return await _hand_back(job, "checks_failed", cause, concerned, for_agent)
-    job.memo.keeps_approval = True
+    job.memo.keep_approval(job.run.id)
     missing = [check.command for check in checks if check.status == "not_run"]
     return Finish(
         "failed", say("landing.not_checked", branch=branch, checks=missing), "not_checked"
