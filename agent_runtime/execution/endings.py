@@ -38,7 +38,7 @@ class Pause:
     """Stops the step where it is. The same run executes it again, with its memo and its files."""
 
     in_turn: bool
-    """Whether a turn of the conversation's agent was cut short."""
+    """Whether a turn of the conversation's agent was cut short, or its answer not yet kept."""
 
 
 Ending = Finish | AwaitApproval | Pause

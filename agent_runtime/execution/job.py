@@ -71,6 +71,8 @@ class Job:
         """The conversation's machine, while the step has it."""
         self.unsaved_turn = False
         """Whether the conversation's agent has begun a turn of which only its machine knows."""
+        self.would_resend = False
+        """Whether its agent has a prompt that the step would send again after a pause."""
         self.engine: OpenAgent | None = None
         """The conversation's engine while it is in a turn, so that people can steer it."""
         self.context_usage: tuple[str, float, int] | None = None
@@ -162,7 +164,7 @@ class Job:
             self.aborted = ending
 
     def pause(self) -> None:
-        self.abort(Pause(in_turn=self.engine is not None))
+        self.abort(Pause(in_turn=self.would_resend))
 
     async def steer(self, person: Person, text: str) -> bool:
         """Adds a person's message to the turn in progress. Returns False if there is no turn."""

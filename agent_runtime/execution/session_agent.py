@@ -123,7 +123,7 @@ class SessionAgent(Agent):
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
         await self._opened.lease.hold()
         job.engine, unsaved = self._opened, job.unsaved_turn
-        job.unsaved_turn = True
+        job.unsaved_turn = job.would_resend = True
         job.memo.unsent_edits = (
             self._opened.spec.sight.writable and self._opened.lease.name != LOCAL
         )

@@ -107,7 +107,7 @@ class AtWork:
     def _record(self, reply: str) -> None:
         job, reply = self.job, reply.strip()
         job.memo.note_proposal_applied()
-        job.memo.begun, job.memo.prompt = True, None
+        job.memo.begun, job.memo.prompt, job.would_resend = True, None, False
         if job.memo.parts and reply:
             reply = "" if reply.rstrip(".") == prompts.PASS else f"{job.run.worker}: {reply}"
         job.update_report(summary=together([job.report.words, reply], "\n\n"))

@@ -169,6 +169,7 @@ async def _edits_while_describing(work: AtWork) -> bool:
     if job.memo.message or job.memo.title:
         return False
     await work.agent.turn(describing.PROMPT)
+    job.would_resend = False
     if job.memo.update != "asked" and await workdir.is_unchanged():
         return job.memo.wanted is not None
     await work.end_turn()

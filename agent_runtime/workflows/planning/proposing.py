@@ -65,7 +65,7 @@ async def _read_only_turn(job: Job, start: Start) -> None:
         try:
             async with session_agent(job, workdir, job.worker, text) as agent:
                 job.update_report(summary=await agent.take_request())
-                job.memo.begun = True
+                job.memo.begun, job.would_resend = True, False
         finally:
             # Nothing mounted it read-only. The next run drops whatever this finds to be changed.
             if job.config.sandbox == "off":
