@@ -151,6 +151,7 @@ class MariaDB:
         self.url = f"{self.server}simdeong"
         self._settings = ["--no-defaults", f"--user={getpass.getuser()}"]
         self._settings += [f"--datadir={folder / 'mariadb'}", "--innodb-log-file-size=8M"]
+        self._settings += [f"--tmpdir={folder}"]  # Or one that starts deletes another's tables.
         options = ("--auth-root-authentication-method=normal", "--skip-test-db")
         done = _run("mariadb-install-db", *self._settings, *options)
         assert done.returncode == 0, done.stdout + done.stderr
