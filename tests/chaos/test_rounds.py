@@ -79,9 +79,15 @@ def test_a_short_round_breaks_no_guarantee(database, pool):
         # Apart, since the runs that it cuts off could be those that show another sabotage.
         ("--story command --fault sigterm --faults 3", ["drain"]),
         pytest.param(
-            "--pool always --story travel --faults 3 "
-            "--fault machine-frozen-in-turn machine-gone-in-turn machine-drained-in-turn",
-            IN_A_POOL,
+            "--pool always --story travel --faults 2 "
+            "--fault machine-frozen-in-turn machine-gone-in-turn",
+            [name for name in IN_A_POOL if name != "losses"],
+            marks=NO_TEMPORAL,
+        ),
+        # Apart, since a machine that has just been frozen or killed may well be lost.
+        pytest.param(
+            "--pool always --story travel --faults 2 --fault machine-drained-in-turn",
+            ["losses"],
             marks=NO_TEMPORAL,
         ),
     ],

@@ -271,25 +271,6 @@ def test_a_check_that_keeps_losing_its_machine_ends_its_run_and_keeps_the_edits(
     assert result["changed_files"] == ["wallet-api/poison.py"]
 
 
-def test_a_landing_that_keeps_losing_its_machine_keeps_its_approval_and_its_trailer(site):
-    run = site.member.start(edits(site, "unlucky", "unlucky.py"))
-    card = site.lead.pending(run)
-    site.origin.commit({"README.md": run["id"]})
-    site.gate.touch()
-    site.lead.decide(card).raise_for_status()
-    for times in (2, 3, 4):
-        killed = checker_of(site, run, times)
-        killed.kill()
-        killed.start()
-    assert site.member.result(run)["code"] == "machine_lost"
-    site.gate.unlink()
-
-    resumed = site.member.ok("POST", f"/v1/runs/{run['id']}/resume")
-
-    assert site.member.result(resumed)["commit"] == site.origin.head()
-    assert git(site.origin.path, "log", "-1", "--format=%B").endswith(f"Run: {run['id']}")
-
-
 def test_a_machine_that_is_told_to_stop_finishes_its_turn_and_takes_no_other(site):
     held = threading.Event()
     run = site.member.start(plays(site, "draining", Hold(held), Say("Whole.")), kind="chat")
@@ -371,7 +352,7 @@ def test_a_machine_of_another_release_is_told_so_and_may_try_again(site):
     assert closed.value.rcvd.code != link.REFUSED
 
 
-def test_a_landing_that_keeps_losing_its_machine_keeps_its_approval(site):
+def test_a_landing_that_keeps_losing_its_machine_keeps_its_approval_and_its_trailer(site):
     run = site.member.start(edits(site, "unlucky", "unlucky.py"))
     card = site.lead.pending(run)
     site.origin.commit({"moved.txt": "The base has moved, so the queue checks again.\n"})
@@ -387,6 +368,7 @@ def test_a_landing_that_keeps_losing_its_machine_keeps_its_approval(site):
     resumed = site.member.ok("POST", f"/v1/runs/{run['id']}/resume")
 
     assert site.member.wait(resumed)["result"]["commit"] == site.origin.head()
+    assert git(site.origin.path, "log", "-1", "--format=%B").endswith(f"Run: {run['id']}")
 
 
 def test_work_outlives_temporal_and_new_work_waits_for_it(install, tmp_path):
