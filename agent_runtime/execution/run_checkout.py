@@ -1,13 +1,13 @@
 """A conversation's checkout while a run has it: brought up to date, mounted and snapshotted."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import structlog
 from sqlalchemy import Connection
 
-from agent_runtime.changes import branches, suspects
+from agent_runtime.changes import branches
 from agent_runtime.conversations import notes, snapshots
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.snapshots import Cause
@@ -19,8 +19,10 @@ from agent_runtime.core.schema import new_id
 from agent_runtime.core.sentences import joined, say, together
 from agent_runtime.environments.setup import SetupFailed
 from agent_runtime.execution import ownership, placing, starting, untrusted
+from agent_runtime.execution.carrying import files_at, with_proposal
 from agent_runtime.execution.environment import JobListener
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.judging import judge, without_markers
 from agent_runtime.execution.named_branches import ReadOnlyBranch
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.starting import Start
@@ -29,10 +31,9 @@ from agent_runtime.machines.protocol import MachineLost, Opened
 from agent_runtime.policy.scopes import Scope
 from agent_runtime.runs import lifecycle, parts
 from agent_runtime.runs import store as runs
-from agent_runtime.runs.run import Diff, Part, Run
-from agent_runtime.workspace import guard, updates
+from agent_runtime.runs.run import Diff, Run
 from agent_runtime.workspace.guard import Judgement, Violation
-from agent_runtime.workspace.repository import MergeConflict, Repository
+from agent_runtime.workspace.repository import Repository
 
 log = structlog.get_logger()
 
@@ -40,7 +41,6 @@ _OTHERS_FILE = "part"
 """The rule against altering a file that belongs to another part of a joint change."""
 
 _RECENT_RUNS = 20
-_MERGE_DROPPED = "The merge that was in your checkout did not land, and is gone from it."
 
 
 class RunCheckout:
@@ -114,7 +114,7 @@ class RunCheckout:
             for path, owner in self.undone.items()
         ]
         judgement = judgement.model_copy(update={"violations": [*undone, *judgement.violations]})
-        return await _without_markers(job, judgement, files.tree, files.conflicts)
+        return await without_markers(job, judgement, files.tree, files.conflicts)
 
     def violations_of(self, worker: str, judgement: Judgement) -> list[Violation]:
         """Those that this worker must put right."""
@@ -159,7 +159,7 @@ async def run_checkout(
     """
     files = files or await _starting_files(job, start or await starting.find(job), writable)
     if proposal:
-        files = await _with_proposal(job, scope, files, proposal)
+        files = await with_proposal(job, scope, files, proposal)
     await _admit(job, scope, files)
     async with placing.on_own_machine(job, scope.worker) as lease:
         workdir = RunCheckout(job, lease, job.run.agent_conversation_id, scope, files, writable)
@@ -265,50 +265,6 @@ def _setup_failed_before(conn: Connection, conversation_id: str) -> bool:
     return any(run.result and run.result.code == SetupFailed.code for run in ended)
 
 
-async def judge(
-    job: Job, scope: Scope, base: str, tree: str, joint: Sequence[Part] = ()
-) -> Judgement:
-    """Each file of a `joint` change is judged against the scope of its own part."""
-    limits, secrets = job.config.limits, job.runtime.secrets
-    changed = tree != await job.repository.tree_of(base)
-    waived = await job.db.read(suspects.waivers, job.run.project) if changed else {}
-    by_path = parts.scopes_by_path(joint)
-    judgement = await guard.judge(
-        job.repository, base, tree, scope, limits, secrets, waived, by_path
-    )
-    merge = await updates.pending(job.repository, base)
-    conflicts = merge.conflicts if merge else ()
-    # In what would land: a resolution that is only proposed leaves the markers there.
-    judgement = await _without_markers(job, judgement, judgement.tree, conflicts)
-    return _within_scope(judgement, [scope, *(each.scope for each in joint)], conflicts)
-
-
-def _within_scope(
-    judgement: Judgement, scopes: Sequence[Scope], conflicts: Sequence[str]
-) -> Judgement:
-    """A conflict without markers needs no edit, but to leave it is to choose one side."""
-    refused = {each.path for each in judgement.violations}
-    beyond = [
-        Violation(path=path, sentence=say("guard.conflict_beyond_scope"), rule="conflict")
-        for path in conflicts
-        if path not in refused and not parts.may_write(scopes, path)
-    ]
-    return judgement.model_copy(update={"violations": [*judgement.violations, *beyond]})
-
-
-async def _without_markers(
-    job: Job, judgement: Judgement, tree: str, conflicts: Sequence[str]
-) -> Judgement:
-    """An edit that is refused anyway has its own reason, and may well have resolved them."""
-    refused = {each.path for each in judgement.violations}
-    unresolved = [
-        Violation(path=path, sentence=say("guard.markers"), rule="conflict")
-        for path in await updates.with_markers(job.repository, tree, conflicts)
-        if path not in refused
-    ]
-    return judgement.model_copy(update={"violations": [*judgement.violations, *unresolved]})
-
-
 async def changed_paths(runtime: Runtime, repository: Repository, diff: Diff) -> tuple[str, ...]:
     changes = await repository.changes(diff.base, diff.tree)
     return tuple(change.path for change in changes[: runtime.config.limits.change_files])
@@ -348,55 +304,3 @@ def _saving_snapshot(run: Run, cause: Cause, files: Files) -> Callable[[Connecti
         conversations.update(conn, run.conversation_id, files=files)
 
     return save
-
-
-async def files_at(job: Job, start: Start, *, merging: bool) -> Files:
-    """The conversation's files, moved to `start`. Unlanded edits move if `merging`."""
-    repository, files = job.repository, job.conversation.files
-    if files and files.untrusted:
-        return files
-    if start.branch and start.branch.from_fork:
-        return start.holding(await untrusted.files_of(repository, start.commit))
-    if files and files.base == start.commit and not start.read_only:
-        return start.holding(files)
-    clean = start.holding(Files(base=start.commit, tree=await repository.tree_of(start.commit)))
-    if files is None or start.read_only:
-        return clean
-    work = Diff(base=files.base, tree=files.tree)
-    merge = await updates.pending(repository, files.base) if files.fork else None
-    if merge and not await updates.pending(repository, start.commit):
-        tree = await updates.without_resolutions(repository, merge, files.tree)
-        work = Diff(base=files.base, tree=tree)
-        if merging:
-            await job.db.transact(notes.leave_once, job.conversation.id, _MERGE_DROPPED)
-    if work.tree == await repository.tree_of(files.base):
-        return clean
-    if not merging:
-        return clean if start.branch and files.branch != start.follows else files
-    kept = start.holding(files).model_copy(update={"base": clean.base, "tree": clean.tree})
-    moved = await _merged(job, kept, work, onto=clean.base, what="Your earlier, unlanded edits")
-    return moved.model_copy(update={"denied": files.denied})
-
-
-async def _with_proposal(job: Job, scope: Scope, files: Files, proposal: Diff) -> Files:
-    merged = await _merged(job, files, proposal, onto=files.tree, what="The proposed edits")
-    before = merged.model_copy(update={"tree": files.tree})
-    claimed = await ownership.claim(job.repository, before, merged.tree, scope, job.part)
-    job.note_owners(claimed.files)
-    return claimed.files
-
-
-async def _merged(job: Job, files: Files, edits: Diff, *, onto: str, what: str) -> Files:
-    conflicts = files.conflicts
-    try:
-        tree = await job.repository.reapply(edits.base, edits.tree, onto)
-    except MergeConflict as conflict:
-        tree, conflicts = conflict.tree, tuple(dict.fromkeys((*conflicts, *conflict.paths)))
-        note = (
-            f"{what} conflict with newer changes in: {', '.join(conflict.paths)}. "
-            "Those files now hold conflict markers, or else the newer side. Resolve them first."
-        )
-        theirs = [each.conversation_id for each in parts.having(job.memo.parts, conflict.paths)]
-        for each in theirs or [job.run.agent_conversation_id]:
-            await job.db.transact(notes.leave, each, note)
-    return files.model_copy(update={"tree": tree, "conflicts": conflicts, "denied": False})

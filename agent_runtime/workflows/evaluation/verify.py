@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from agent_runtime.core.errors import Conflict, Forbidden, NotFound, TooMany
 from agent_runtime.execution.job import Job, Tool
-from agent_runtime.execution.run_checkout import judge
+from agent_runtime.execution.judging import judge
 from agent_runtime.policy import roles
 from agent_runtime.runs import store as runs
 from agent_runtime.workflows.evaluation import feedback

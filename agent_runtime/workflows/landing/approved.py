@@ -13,7 +13,7 @@ from agent_runtime.core.errors import SimdeongError
 from agent_runtime.core.sentences import joined, say
 from agent_runtime.execution.endings import Finish
 from agent_runtime.execution.job import Job
-from agent_runtime.execution.run_checkout import judge
+from agent_runtime.execution.judging import judge
 from agent_runtime.runs import approvals, parts
 from agent_runtime.runs import store as runs
 from agent_runtime.runs.run import Diff, Run

@@ -9,8 +9,8 @@ from agent_runtime.core.errors import Conflict
 from agent_runtime.core.sentences import say
 from agent_runtime.execution.endings import Ending
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.judging import judge
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.run_checkout import judge
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.policy import roles
 from agent_runtime.policy.roles import Actor

@@ -18,9 +18,10 @@ from agent_runtime.execution import starting
 from agent_runtime.execution.admission import enqueue
 from agent_runtime.execution.endings import Ending, Finish
 from agent_runtime.execution.job import Job
+from agent_runtime.execution.judging import judge
 from agent_runtime.execution.named_branches import ReadOnlyBranch
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.run_checkout import judge, run_checkout
+from agent_runtime.execution.run_checkout import run_checkout
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.starting import Start
 from agent_runtime.policy import roles

@@ -14,10 +14,10 @@ from agent_runtime.core.errors import Conflict, Forbidden, Invalid
 from agent_runtime.core.sentences import first_few, language_of, say, together
 from agent_runtime.execution import named_branches, starting
 from agent_runtime.execution.admission import enqueue
+from agent_runtime.execution.carrying import files_at
 from agent_runtime.execution.job import Job, Tool
 from agent_runtime.execution.named_branches import ReadOnlyBranch
 from agent_runtime.execution.requests import Plan
-from agent_runtime.execution.run_checkout import files_at
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.starting import Start
 from agent_runtime.policy import roles
