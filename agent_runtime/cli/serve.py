@@ -61,6 +61,8 @@ def up(config: ConfigPath = None) -> None:
 def runtime(config: ConfigPath = None) -> None:
     """Run the runtime and its HTTP API."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # A reload this early must not end the process.
+    # structlog and httpx load rich if they can, which costs 5 MB. The runtime draws nothing.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     from agent_runtime.api.server import serve
     from agent_runtime.core import logs
     from agent_runtime.core.config import load_config

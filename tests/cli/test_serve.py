@@ -165,3 +165,14 @@ def test_a_closed_terminal_stops_the_supervisor():
         process.stdout.readline()
         os.close(ours)
         assert process.wait(60) == 0
+
+
+def test_the_runtime_does_without_the_terminals_libraries(tmp_path):
+    (tmp_path / "simdeong.toml").write_text("not a config")
+    command = [sys.executable, "-X", "importtime", "-m", "agent_runtime", "runtime"]
+    ended = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True)
+    loaded = {line.split("|")[-1].strip() for line in ended.stderr.splitlines()}
+
+    assert ended.returncode == 2
+    assert "agent_runtime.features.catalog" in loaded
+    assert not {"rich.text", "pygments.styles"} & loaded
