@@ -6,6 +6,7 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import structlog
 import uvicorn
@@ -13,6 +14,7 @@ import uvicorn
 from agent_runtime.api.app import create_app
 from agent_runtime.core.config import Config
 from agent_runtime.core.errors import ConfigError, Invalid
+from agent_runtime.core.interrupts import on_signal
 from agent_runtime.execution.runtime import Runtime
 from agent_runtime.execution.service import Service, running
 from agent_runtime.features.catalog import FEATURES
@@ -52,7 +54,7 @@ async def serve(runtime: Runtime) -> None:
     server = _Server(settings)
     received: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
+        on_signal(number, partial(received.put_nowait, number))
     async with running(runtime, FEATURES) as app.state.service:
         with _listening(runtime.config) as listener:
             runtime.storage.address.write_text(runtime.config.local_url)

@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, W
 from websockets.uri import parse_uri
 
 from agent_runtime.core.errors import ConfigError, SimdeongError
+from agent_runtime.core.interrupts import on_signal
 from agent_runtime.core.storage import locked
 from agent_runtime.machines.members import Status
 from agent_runtime.machines.protocol import MachineLost
@@ -48,7 +49,7 @@ class Daemon:
             stack.push_async_callback(host.close)
             await stack.enter_async_context(self._temporal)
             for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+                on_signal(number, self._on_signal)
             work = (self._dial(), self._until_drained(), tidying.keep_tidy(self._depot))
             tasks = list(map(asyncio.create_task, work))
             done, left = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
