@@ -160,7 +160,7 @@ class Database:
         if len(batch) == 1 and batch[0].error:
             topics.clear()
             return
-        for hook, write in hooks:
-            if hook.topic in topics:
-                write.attempt(conn, shared=True)
+        left = dict(hooks)  # A hook may notify the topic of one that stands before it.
+        while due := next((hook for hook in left if hook.topic in topics), None):
+            left.pop(due).attempt(conn, shared=True)
         conn.commit()

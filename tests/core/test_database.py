@@ -4,6 +4,7 @@ import pytest
 
 from agent_runtime.core import events
 from agent_runtime.core.database import Database
+from agent_runtime.core.signals import notify
 
 
 class Noted(events.DomainEvent):
@@ -81,3 +82,14 @@ async def test_a_read_that_is_cancelled_at_any_moment_stops_its_caller(database_
         await db.close()
 
         assert reading.cancelled() == in_time, turns
+
+
+async def test_a_hook_runs_if_a_later_hook_notifies_its_topic(db):
+    with (
+        db.before_commit("deliveries", lambda conn: "leased") as earlier,
+        db.before_commit("queue", lambda conn: notify(conn, "deliveries", "queue")) as later,
+    ):
+        await db.transact(notify, "queue")
+
+    assert await earlier.next() == "leased"
+    assert later.outcomes.qsize() == 1
