@@ -23,6 +23,9 @@ from tests.support.waiting import within
 
 _SETTLED = "('approval.approved', 'approval.denied', 'approval.expired', 'approval.voided')"
 _STATES = {"approve": "approved", "deny": "denied"}
+_MISTAKE = re.compile(
+    r"\\n[ |]*((?:Type|Attribute|Name|UnboundLocal|Assertion|Index|Key)Error\b[^\"]{0,200})"
+)
 _PAUSED = "Simdeong paused your last turn"
 _FOOTER = re.compile(r"(?:-# |· )([0-9a-f]{6})(?: · (\d+)/(\d+))?\Z")
 
@@ -184,6 +187,15 @@ def restarts(rig, ledger):
         yield "an agent was told to go on without its answer"
 
 
+def mistakes(rig, ledger):
+    """No fault brings out a mistake in the code, not even one that a retry then hides."""
+    for program in (rig.runtime, *(machine.program for machine in rig.machines)):
+        for line in program.log.read_text(errors="replace").splitlines():
+            last = line.rpartition("Traceback (most recent call last)")[2]
+            if '"exception"' in line and (found := _MISTAKE.search(last)):
+                yield f"the {program.name} logged {found[1]}"
+
+
 def leftovers(rig, ledger):
     """No process, lock, checkout or queued change is left, and no program died. Ends the round."""
     for (run_id,) in rig.rows("SELECT run_id FROM landing_queue"):
@@ -260,6 +272,7 @@ CHECKS = (
     deliveries,
     sessions,
     restarts,
+    mistakes,
     pooled.losses,
     pooled.late_machines,
     pooled.told_of_moves,

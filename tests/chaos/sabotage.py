@@ -85,6 +85,13 @@ def keep_queue_rows():
     queue.leave = set_aside
 
 
+def stumble_once():
+    from agent_runtime.execution import service
+
+    keep_deadlines, tries = service.keep_deadlines, itertools.count()
+    service.keep_deadlines = lambda runtime: keep_deadlines(runtime if next(tries) else None)
+
+
 def forget_sends():
     from bot.posting import Posting
 
@@ -302,6 +309,7 @@ SABOTAGE = {
     "receipts": ("runtime", flatter_receipts),
     "drain": ("runtime", stop_without_pausing),
     "processes": ("runtime machine", leak_a_process),
+    "mistakes": ("runtime", stumble_once),
     "branch": ("runtime", forget_the_branch),
     "force": ("runtime", force_pushes),
     "twice": ("runtime", commit_twice),

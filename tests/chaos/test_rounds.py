@@ -28,6 +28,7 @@ CAUGHT = {
     "receipts": r"sessions: the receipt of \w+ says received, but it was handed_off",
     "drain": r"restarts: \w+ was cut off by a planned stop",
     "processes": r"leftovers: a command has outlived its run\n.*the process sleep 600 is left",
+    "mistakes": r"mistakes: the runtime logged AttributeError: 'NoneType'",
     "branch": r"pull_requests: \w+ has the branches .* and the pull requests \[\d+, \d+",
     "force": r"colleagues: \S+ has lost the commit .*\n.* has lost the file",
     "twice": r"landings: \w+ landed 2 times",
