@@ -46,12 +46,29 @@ def stop_runtime(rig, rng):
     if not within(_AIM_SECONDS, rig.ready):
         return False
     with rig.runtime.ended(signal.SIGTERM) as born:
-        left = rig.rows(
-            "SELECT DISTINCT runs.id FROM runs JOIN events ON events.run_id = runs.id "
-            f"WHERE held AND type = 'run.running' AND at > {int((born + 1) * 10**6)}"
+        history = rig.rows(
+            "SELECT runs.id, type, at FROM runs JOIN events ON events.run_id = runs.id "
+            "WHERE held ORDER BY events.id"
         )
-    rig.lapses += (f"{run_id} was cut off by a planned stop" for (run_id,) in left)
+    left = started_after((born + 1) * 10**6, history)
+    rig.lapses += (f"{run_id} was cut off by a planned stop" for run_id in left)
     return True
+
+
+def started_after(moment, history):
+    """The runs taken from the queue since then.
+
+    An answer also sets a run running, even one that a crash left and that awaits its recovery.
+    """
+    queued, started = set(), set()
+    for run_id, event, at in history:
+        if event in ("run.created", "run.queued"):
+            queued.add(run_id)
+        elif event == "run.running" and run_id in queued:
+            queued.remove(run_id)
+            if at > moment:
+                started.add(run_id)
+    return sorted(started)
 
 
 def reload(faulty, rig, rng):
