@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Answer, Ask, Call, Hang, Hold, Run, Say, Write
-from tests.releases import desk_stories, later_stories, team_stories
+from tests.releases import desk_stories, later_stories, pool_stories, team_stories
 from tests.support.api import ask, listening, park, through
 from tests.support.repos import fake_secret, git
 from tests.support.runtime import CHANNEL, LEAD_ROLE, MEMBER_ROLE, WORKERS
@@ -181,6 +181,7 @@ def play(site):
     named |= _changes(site)
     to_merge = {name: site.member.run(f"Make {name}.py", project="merging") for name in _MERGING}
     site.stop()
+    named |= pool_stories.at_rest(site)
     site.configure({"limits": {"concurrent_runs": 4 + _asks_for_hosts(site)}})
     site.start()
     named |= _executing(site, named)

@@ -13,8 +13,9 @@ import sqlalchemy
 
 from agent_runtime.demo import investigation as demo
 from agent_runtime.demo.model import Ask, Hang, Run, Say
+from agent_runtime.execution.placing import MOVED
 from tests.conftest import NEEDS_MARIADB, database_on
-from tests.releases import desk_stories, later_stories, stories, team_stories
+from tests.releases import desk_stories, later_stories, pool_stories, stories, team_stories
 from tests.releases.comparing import missing
 from tests.releases.pinned import HERE, MADE_IN, ON_FORGE, RELEASES, answer
 from tests.support.api import ask
@@ -22,7 +23,7 @@ from tests.support.databases import plain_engine
 from tests.support.following import Followed
 from tests.support.github import github
 from tests.support.repos import git
-from tests.support.runtime import Client, installed
+from tests.support.runtime import Client, free_port, installed
 from tests.support.scripts import plays, reply
 from tests.support.waiting import eventually
 from tests.support.webhooks import SECRET, Receiver
@@ -30,7 +31,7 @@ from tests.support.webhooks import SECRET, Receiver
 # Codex itself still resumes each thread that it has stored.
 pytestmark = pytest.mark.scripted_engines
 
-FIRST, PREVIOUS, NEWEST = "5245b60", "b0ae4b7f", "58a82adf"
+FIRST, PREVIOUS, NEWEST = "5245b60", "58a82adf", "ef49b48"
 # These stored no revisions, waivers or landing queue.
 BEFORE_CHANGES = (FIRST, "a7b604d")
 # Nor did these store what `later_stories.py` makes.
@@ -39,6 +40,8 @@ BEFORE_PLANS = (*BEFORE_CHANGES, "cb89b124")
 BEFORE_TEAMS = (*BEFORE_PLANS, "b5ca2667")
 # Nor these what `desk_stories.py` makes.
 BEFORE_DESKS = (*BEFORE_TEAMS, "b0ae4b7f")
+# Nor these what `pool_stories.py` makes.
+BEFORE_POOLS = (*BEFORE_DESKS, "58a82adf")
 ANSWER = "Round half up."
 
 # The file that each run's commit changes.
@@ -88,6 +91,10 @@ TEAM_LANDS = {
     "due joint run": "kms-api/due_half.py\nwallet-api/due_half.py",
 }
 DESK_LANDS = {"land after line comments": "wallet-api/lined.py\nwallet-api/unit.py"}
+POOL_LANDS = {
+    "land from a machine": "wallet-api/abroad.py",
+    "reply after the pool": "wallet-api/away.py\nwallet-api/home.py",
+}
 
 # The way from SQLite to MariaDB is a backup, and the runs in one are those in its data directory.
 # So each release's runs are finished once, and only those of the longest migration on both.
@@ -208,6 +215,10 @@ def upgrade(request, tmp_path_factory):
             sequel = reply(site, upgrade.run("unmerged branch"), "Make sequel.py")
             ids["reply on an unmerged branch"] = sequel["id"]
         upgrade.has_desks = release not in BEFORE_DESKS
+        upgrade.has_pools = release not in BEFORE_POOLS
+        if upgrade.has_pools:
+            at_home = reply(site, upgrade.run("thread on a machine"), "Make home.py")
+            ids["reply after the pool"] = at_home["id"]
         upgrade.has_teams = release not in BEFORE_TEAMS
         if upgrade.has_teams:
             _take_up_teamwork(upgrade)
@@ -322,13 +333,24 @@ def test_all_that_was_stored_is_still_there(upgrade):
 def test_the_other_copies_open_whole(case, tmp_path):
     with upgraded(tmp_path, *case, working=False) as upgrade:
         opens_whole(upgrade)
+        if case[0] not in BEFORE_POOLS:
+            _a_pool_knows_its_machines_again(upgrade.site)
+
+
+def _a_pool_knows_its_machines_again(site):
+    site.stop()
+    site.configure({"machines": {"temporal": f"127.0.0.1:{free_port()}", "local": False}})
+    site.start()
+
+    known = {m["name"]: m["drained"] for m in site.admin.ok("GET", "/v1/machines")["machines"]}
+    assert known == {pool_stories.WORKED: True, pool_stories.UNUSED: False}
 
 
 def test_each_waiting_change_lands_as_one_commit(upgrade):
     origin = upgrade.site.origin
     lands = LANDS | (LANDS_OF_CHANGES if upgrade.has_changes else {})
     lands |= (LATER_LANDS if upgrade.has_plans else {}) | (TEAM_LANDS if upgrade.has_teams else {})
-    lands |= DESK_LANDS if upgrade.has_desks else {}
+    lands |= (DESK_LANDS if upgrade.has_desks else {}) | (POOL_LANDS if upgrade.has_pools else {})
     for name, path in lands.items():
         result = upgrade.run(name)["result"]
         assert result["outcome"] == "succeeded", (name, result["summary"])
@@ -473,6 +495,15 @@ def test_runs_that_change_no_code_finish(upgrade):
         _a_review_is_posted_once_and_its_session_stays_untrusted(upgrade)
     if upgrade.has_desks:
         _a_request_keeps_its_choice_and_selection(upgrade)
+    if upgrade.has_pools:
+        _a_thread_comes_home_from_its_machine(upgrade)
+
+
+def _a_thread_comes_home_from_its_machine(upgrade):
+    runs = map(upgrade.run, ("thread on a machine", "reply after the pool"))
+
+    assert [run["machine"] for run in runs] == [pool_stories.WORKED, "local"]
+    assert MOVED in upgrade.site.model.asked("Make home.py")[0].prompt
 
 
 def _a_request_keeps_its_choice_and_selection(upgrade):
