@@ -47,10 +47,20 @@ CONFIG = """\
 """
 # Outranks every .gitattributes: a file is its bytes, and no driver decides what a diff shows.
 PLAIN_ATTRIBUTES = "* -text -crlf -ident -filter !eol !working-tree-encoding !diff !merge\n"
+# Git names no cause when it cannot fill a ref's lock or a checkout's file that it has just made.
+_NO_SPACE = re.compile(
+    r"^(fatal|error): (.*(: No space left on device|: Disk quota exceeded|\. Out of diskspace)"
+    r"|.*: couldn't write '.*\.lock'|unable to write file [^:]*)$",
+    re.MULTILINE,
+)
 
 
 class GitError(SimdeongError):
     code = "git"
+
+
+class DiskFull(GitError):
+    status, code = 503, "disk"
 
 
 @dataclass(frozen=True)
@@ -100,6 +110,15 @@ class Git:
 
     async def attempt(
         self, *arguments: str, stdin: bytes | IO[bytes] = b"", limit: int | None = None
+    ) -> Output:
+        """Returns a failure too, but raises `DiskFull`, lest a caller take that for git's "no"."""
+        output = await self._output(arguments, stdin, limit)
+        if output.status and (found := _NO_SPACE.search(output.stderr)):
+            raise DiskFull(say("git_error.disk_full", command=arguments[0], output=found[0]))
+        return output
+
+    async def _output(
+        self, arguments: tuple[str, ...], stdin: bytes | IO[bytes], limit: int | None
     ) -> Output:
         process = await self._start(arguments, stdin)
         try:

@@ -158,9 +158,9 @@ class Remote:
         command = ("push", "--porcelain", *options, "--", self.source, f"{commit}:{ref}")
         try:
             output = await self._attempt(git, *command)
-        except GitError as timeout:
-            later = say("git_error.push.later", branch=branch, cause=timeout.message)
-            raise Unavailable(later) from timeout
+        except GitError as unanswered:
+            later = say("git_error.push.later", branch=branch, cause=unanswered.message)
+            raise Unavailable(later) from unanswered
         if output.status:
             raise _push_error(branch, output, is_main=branch == self.branch)
 
