@@ -81,7 +81,7 @@ def store_as_an_earlier_release_did(site, run):
         for table, column in columns.items():
             unmask = f"UPDATE {table} SET {column} = replace({column}, '[masked]', :key)"
             conn.execute(text(unmask), {"key": KEYS["old"]})
-    (path,) = site.data.rglob(f"{run['id']}.*json*")
+    (path,) = site.find(f"{run['id']}.*json*")
     with path.open("a") as file:
         entry = json.loads(path.read_text().splitlines()[0])
         file.write(json.dumps(entry | {"type": "output", "text": f"a\n{KEYS['old']}"}) + "\n")

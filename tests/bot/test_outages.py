@@ -138,7 +138,7 @@ def test_a_session_that_cannot_be_resumed_is_replaced_and_announced_once(team):
     thread = team.ask("remember the walrus", Say("Noted."))
     team.wait_for(thread, "Noted.")
     team.site.stop()
-    rollouts = list(team.site.data.rglob("sessions"))
+    rollouts = team.site.find("sessions")
     assert rollouts
     for folder in rollouts:
         shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """A real runtime process on a real repository, with a scripted model."""
 
+import fnmatch
 import json
 import os
 import signal
@@ -221,10 +222,18 @@ class Installation:
     def machine_token(self, name):
         return self._issue(name, (), machine=True)
 
+    def find(self, pattern):
+        """Paths in the data directory by name. `rglob` fails if a folder vanishes meanwhile."""
+        return [
+            Path(parent, name)
+            for parent, folders, files in os.walk(self.data)
+            for name in fnmatch.filter(folders + files, pattern)
+        ]
+
     def stored(self):
         """The content of each file in the data directory, where git's files come and go."""
         found = {}
-        for path in self.data.rglob("*"):
+        for path in self.find("*"):
             with suppress(FileNotFoundError):
                 if path.is_file():
                     found[path] = path.read_bytes()

@@ -168,7 +168,7 @@ def test_a_download_that_fails_is_a_page_for_people_and_a_problem_for_programs(s
     prompt = plays(site, "one file", Write("gone.md", "# Gone\n"), Say("Done."))
     run = site.member.run(prompt, kind="write", topic="gone", paths=["gone.md"])
     url = site.member.get(f"/v1/runs/{run['id']}/artifact-link?path=gone.md").json()["url"]
-    next(site.data.rglob(f"*{run['result']['artifacts'][0]['sha256'][2:]}")).unlink()
+    site.find(f"*{run['result']['artifacts'][0]['sha256'][2:]}")[0].unlink()
 
     for address, status, code, heading in (
         (url[:-4], 403, "bad_link", "올바르지 않은 링크"),

@@ -160,7 +160,7 @@ def test_a_lost_session_is_left_for_the_run_to_announce(install):
     site = install()
     first = site.member.run("first")
     stop_engines(site)
-    (record,) = site.data.rglob("rollout-*.jsonl")
+    (record,) = site.find("rollout-*.jsonl")
     record.unlink()
 
     assert state_after_asking(site.member, first) == "warming"
