@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.repos import MONOREPO, git, write
 from tests.support.runtime import free_port
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, within
 
 VARIABLE = "SIMDEONG_TEST_GITEA"
 PROGRAM = os.environ.get(VARIABLE)
@@ -80,8 +80,13 @@ class Server:
 
     def call(self, method, path, body=None):
         response = self.ask(method, path, body)
-        assert response.is_success, f"{response.status_code} {response.text}"
+        assert response.is_success, self.explained(response)
         return response.json() if response.content else None
+
+    def explained(self, response):
+        """A refusal with the end of the log, since a 500 tells its cause only to an admin."""
+        log = (self.folder / "log.txt").read_text(errors="replace")
+        return f"{response.status_code} {response.text}\n{log[-2000:]}"
 
     def token(self, user, *scopes):
         asked = {"name": f"test-{next(self._numbers)}", "scopes": scopes}
@@ -160,14 +165,15 @@ class Repository:
 
     def merge(self, number, delete_branch=False):
         how = {"Do": "merge", "delete_branch_after_merge": delete_branch}
+        answers = []
 
         def merged():
-            # It refuses for as long as it is still working out whether it can merge.
-            answer = self.server.ask("POST", f"/repos/{self.name}/pulls/{number}/merge", how)
-            assert answer.is_success or "try again later" in answer.text, answer.text
-            return answer.is_success
+            # It refuses while it works out whether it can merge, and now and then fails without a
+            # reason. So the pull request says whether it is merged, not the answer.
+            answers.append(self.server.ask("POST", f"/repos/{self.name}/pulls/{number}/merge", how))
+            return self.pull(number)["merged"]
 
-        eventually(merged)
+        assert within(60, merged), self.server.explained(answers[-1])
 
     def comment(self, number, body):
         self.call("POST", f"/issues/{number}/comments", {"body": body})
