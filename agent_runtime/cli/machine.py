@@ -57,7 +57,9 @@ def machine(
 
 def _required(environment: dict[str, str], name: str) -> str:
     value = environment.pop(name, "").strip()
-    if not (value and value.isascii() and value.isprintable()):
+    if odd := [letter for letter in value if not (letter.isascii() and letter.isprintable())]:
+        raise ConfigError(f"{name} cannot have the character {odd[0]!r}. Paste it again without.")
+    if not value:
         raise ConfigError(
             f"Set {name}, in the environment or in .env here. A machine needs the runtime's "
             "address, and a token from `simdeong token create NAME --machine`."

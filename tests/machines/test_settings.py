@@ -8,6 +8,7 @@ from agent_runtime.core.config import Config
 from agent_runtime.core.config.load import parse_config
 from agent_runtime.core.errors import ConfigError, Invalid
 from agent_runtime.tokens import store as tokens
+from tests.support.commands import simdeong
 
 POOL = '[machines]\ntemporal = "127.0.0.1:7233"\n'
 WORKER = '[projects.p]\nrepo = "r"\n[projects.p.workers.w]\nwriteAllowlist = []\n'
@@ -27,6 +28,12 @@ WORKER = '[projects.p]\nrepo = "r"\n[projects.p.workers.w]\nwriteAllowlist = []\
 def test_a_mistake_in_the_config_is_named(text, named):
     with pytest.raises(ConfigError, match=named):
         parse_config(text, Path("simdeong.toml"))
+
+
+def test_a_token_that_was_pasted_with_curly_quotes_is_not_called_missing(tmp_path):
+    env = {"SIMDEONG_URL": "http://127.0.0.1:8770", "SIMDEONG_TOKEN": "“sd_dummy”"}
+    status, said = simdeong(tmp_path, env, "machine")
+    assert (status, "SIMDEONG_TOKEN cannot have the character '“'" in said) == (2, True)
 
 
 async def test_a_machines_token_is_nobodys_and_has_a_name_fit_for_a_queue(db):

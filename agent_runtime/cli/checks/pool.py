@@ -130,7 +130,7 @@ def _of_stopped(config: Config, settings: Machines, remote: list[str] | None) ->
 
 def of_running(config: Config, pool: PoolView) -> Iterator[Finding]:
     if problem := pool.temporal.problem:
-        remedy = "If [machines] has changed since it started, restart it."
+        remedy = "It keeps trying. Restart it only if [machines] has changed since it started."
         yield failed("machines", f"The running runtime cannot use Temporal: {problem}", remedy)
     if ready := [each for each in pool.machines if each.state == "ready"]:
         yield ok("machines", f"Ready, with {pool.slots} slots in all: {_names(ready)}.")
