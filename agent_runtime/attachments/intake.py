@@ -122,6 +122,12 @@ def copy_to_inbox(
     return "\n".join(lines), tuple(images)
 
 
+def in_inbox(inbox: Path) -> list[str]:
+    """The paths of the files that have been copied there, oldest first."""
+    found = sorted(inbox.glob("*/*"), key=lambda path: path.stat().st_mtime)
+    return [str(path.relative_to(inbox)) for path in found]
+
+
 def _for_the_prompt(files: Sequence[Attachment]) -> set[str]:
     """The last files go first: a request's own come after those of its context."""
     chosen, room = set(), _ALL_INLINE_BYTES

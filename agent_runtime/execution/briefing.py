@@ -1,16 +1,14 @@
 """Builds the briefing: the text that a new session gets when it replaces another."""
 
 import asyncio
-import contextlib
-import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from sqlalchemy import Connection
 
 from agent_runtime.conversations import store as conversations
 from agent_runtime.conversations.store import Conversation
 from agent_runtime.core.config import Config
+from agent_runtime.core.storage import Storage
 from agent_runtime.execution import request_text, transcript
 from agent_runtime.execution.job import Job
 from agent_runtime.policy.scopes import scope_for
@@ -22,6 +20,8 @@ from agent_runtime.runs.run import Run
 DECISIONS = "## Recent decisions"
 
 _RECENT = 12
+_WHOLE, _START, _ROOM = 4000, 600, 24_000
+"""People's words stay whole up to a Discord message's length, until a recap has used its room."""
 _WITHHELD = "(The reply is left out, since it came from reading untrusted code.)"
 
 
@@ -43,13 +43,13 @@ def compose(
     return "\n\n".join(("# You are taking over this conversation", *written))
 
 
-def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
+def recap(conn: Connection, config: Config, storage: Storage, conversation: Conversation) -> str:
     """A briefing built from stored runs alone, for when the old session cannot write a summary."""
-    entries = [
-        f"- Asked: {_short(run.prompt, 600)}\n{request_text.in_brief(run)}  {_status(run)}: "
-        f"{_WITHHELD if run.memo.untrusted else _short((run.result or run.report).summary, 1200)}"
-        for run in _history(conn, conversation)
-    ]
+    entries: list[str] = []
+    for run in _history(conn, conversation):
+        overflowed = run.result and run.result.code == "context_overflow"
+        width = _START if overflowed or sum(map(len, entries)) > _ROOM else _WHOLE
+        entries.append(_entry(conn, storage, run, width))
     latest = runs.latest(conn, [conversation.part_of or conversation.id], _RECENT, kind="handoff")
     own = (run for run in latest if run.agent_conversation_id == conversation.id)
     handoffs = (run for run in own if not run.memo.untrusted)
@@ -60,6 +60,21 @@ def recap(conn: Connection, config: Config, conversation: Conversation) -> str:
     ]
     return compose(
         conn, config, conversation, "\n".join(entries[:1]), "\n".join(entries[1:] + older)
+    )
+
+
+def _entry(conn: Connection, storage: Storage, run: Run, width: int) -> str:
+    # A question and its options are the agent's words, as its reply is.
+    asked = [] if run.memo.untrusted else questions.of_run(conn, run.id)
+    added = list(_exchanges([each for each in asked if each.answered_by]))
+    added += _steered(storage, run) if run.memo.steered_by else []
+    lines = "".join(f"  {_short(each, width // len(added))}\n" for each in added)
+    # A superseded run's result says only that. Its agent's reply is in the report.
+    superseded = _status(run) == "superseded" and run.report.summary
+    reply = (run.report if superseded else run.result or run.report).summary
+    return (
+        f"- Asked: {_short(run.prompt, width)}\n{request_text.in_brief(run)}{lines}"
+        f"  {_status(run)}: {_WITHHELD if run.memo.untrusted else _short(reply, 1200)}"
     )
 
 
@@ -78,7 +93,7 @@ async def run_in_progress(job: Job, told: str) -> str:
 async def said_by_people(job: Job) -> str:
     """The run's questions with their answers, and all that was steered into its turns."""
     asked = await job.db.read(questions.of_run, job.run.id)
-    steered = await asyncio.to_thread(_steered, job.runtime.storage.transcript(job.run.id))
+    steered = await asyncio.to_thread(_steered, job.runtime.storage, job.run)
     return "\n\n".join((*_exchanges(asked), *steered))
 
 
@@ -88,14 +103,11 @@ def _exchanges(asked: Sequence[Question]) -> Iterator[str]:
             yield f"You asked: {item.text}\n{answer}"
 
 
-def _steered(path: Path) -> list[str]:
-    said = []
-    for line in transcript.read(path).splitlines():
-        with contextlib.suppress(ValueError):  # A crash can leave a broken line.
-            match json.loads(line):
-                case {"type": "steer", "by": name, "text": text}:
-                    said.append(f"{name} added to the request, while you worked: {text}")
-    return said
+def _steered(storage: Storage, run: Run) -> list[str]:
+    return [
+        f"{entry['by']} added to the request, while you worked: {entry['text']}"
+        for entry in transcript.entries_of(storage.transcript(run.id), "steer")
+    ]
 
 
 def invariants(conn: Connection, config: Config, conversation: Conversation) -> list[str]:
@@ -113,7 +125,8 @@ def _history(conn: Connection, conversation: Conversation) -> list[Run]:
     with_runs = conversation.part_of or conversation.id
     parked = [run for run in runs.unfinished(conn, with_runs) if run.parked]
     finished = runs.latest(conn, [with_runs], _RECENT, state="finished")
-    return [run for run in (*parked, *finished) if run.kind != "handoff"]
+    found = (run for run in (*parked, *finished) if run.kind != "handoff")
+    return sorted(found, key=lambda run: run.created_at, reverse=True)
 
 
 def _status(run: Run) -> str:

@@ -54,7 +54,7 @@ def for_agent(run: Run) -> str:
     if (context := run.memo.context) is None:
         return _asked(run)
     mark, asked = _mark(run, context), _asked(run)
-    request = _tag(f"request-{mark}", {"from": run.requester.name}, asked)
+    request = _tag(f"request-{mark}", {"from": run.written_by}, asked)
     preface = (_WITH_CONTEXT if context.quotes else _ONLY_A_REQUEST).format(mark=mark)
     relations = {each.relation for each in context.quotes}
     advice = [text for relation, text in _ADVICE.items() if relation in relations]
@@ -111,7 +111,7 @@ def in_brief(run: Run) -> str:
     """Lines for a recap: who asked, and the start of what was said around it."""
     if (context := run.memo.context) is None:
         return ""
-    lines = [f"By {_value(run.requester.name)}"]
+    lines = [f"By {_value(run.written_by)}"]
     lines += [f"In the thread {_value(context.title)}"] if context.title else []
     quotes = context.quotes
     lines += [

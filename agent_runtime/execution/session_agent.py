@@ -36,6 +36,7 @@ from agent_runtime.policy.scopes import scope_for
 from agent_runtime.runs import lifecycle
 
 _OTHER_ENGINE: dict[EngineName, EngineName] = {"codex": "claude", "claude": "codex"}
+_FILES = 30
 _OVERFLOWED = (
     "The last session ran out of context during the request below. The files are as it left "
     "them, so look at what is done first. Read large files and outputs in small parts."
@@ -114,12 +115,19 @@ class SessionAgent(Agent):
             return other
         return None
 
+    async def _attached_earlier(self, told: str) -> str:
+        inbox = self._job.runtime.storage.folder(self._conversation.id, "inbox")
+        names = await asyncio.to_thread(intake.in_inbox, inbox)
+        untold = [name for name in names if name not in told][-_FILES:]
+        return "\n".join(f"Attached earlier: {self._shown_inbox}/{name}" for name in untold)
+
     async def _send_once(self, prompt: Message, warning: str | None = None) -> str:
         job = self._job
         briefing = self._session.briefing if self._session.thread is None else None
         news = [note.text for note in self._unread]
         missed = await run_in_progress(job, "\n".join((*news, prompt.text))) if briefing else None
-        parts = [briefing, *news, warning, missed, prompt.text]
+        attached = await self._attached_earlier(prompt.text) if briefing else None
+        parts = [briefing, attached, *news, warning, missed, prompt.text]
         prompt = replace(prompt, text="\n\n---\n\n".join(filter(None, parts)))
         await self._opened.lease.hold()
         job.engine, unsaved = self._opened, job.unsaved_turn
@@ -258,7 +266,7 @@ def _replace_session(
 ) -> Session:
     if notice:
         conversations.announce(conn, job.conversation, notice, engine=choice.engine)
-    briefing = recap(conn, job.config, conversation)
+    briefing = recap(conn, job.config, job.runtime.storage, conversation)
     return sessions.start(
         conn, conversation, choice.engine, briefing=briefing, untrusted=job.untrusted
     )

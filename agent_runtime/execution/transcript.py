@@ -42,6 +42,13 @@ def parsed(lines: bytes) -> list[dict[str, Any]]:
     return entries
 
 
+def entries_of(path: Path, *types: str) -> list[dict[str, Any]]:
+    """Those of rare types. Only the lines that name one are parsed."""
+    words = [each.encode() for each in types]
+    likely = (line for line in read(path).splitlines() if any(word in line for word in words))
+    return [entry for entry in parsed(b"\n".join(likely)) if entry["type"] in types]
+
+
 def dumped(entries: Iterable[dict[str, Any]]) -> bytes:
     lines = (json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries)
     return "".join(lines).encode(errors="replace")

@@ -153,6 +153,8 @@ class Memo(BaseModel):
     """The run was paused in the middle of its step, and has not been taken up yet."""
     earlier_try: str | None = None
     """Why the run that this one resumes ended, until the agent has a note of it."""
+    written_by: str | None = None
+    """The name of whoever wrote the request, if another person has sent it again."""
     failed_tree: str | None = None
     """The tree that failed its evaluation, after which the agent gets one more try."""
     rounds: tuple[tuple[str, ...], ...] = ()
@@ -367,6 +369,11 @@ class Run(Record):
     @property
     def actor(self) -> Actor:
         return Actor(id=self.requester.id, name=self.requester.name, roles=self.roles)
+
+    @property
+    def written_by(self) -> str:
+        """Whose words the prompt is."""
+        return self.memo.written_by or self.requester.name
 
     @property
     def raw_prompt(self) -> str:

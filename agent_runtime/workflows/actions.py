@@ -173,7 +173,7 @@ def fork(
         if session := sessions.live(conn, each):
             old = conversations.get(conn, each)
             new = parts.conversation_of(conn, made, old.worker) if old.worker else made
-            recap = briefing.recap(conn, runtime.config, old)
+            recap = briefing.recap(conn, runtime.config, runtime.storage, old)
             sessions.start(conn, new, session.engine, briefing=recap)
     authors.hand_on(conn, source, made)
     conversations.announce(conn, made, "forked")

@@ -66,7 +66,7 @@ async def hand_off(job: Job) -> Ending:
         if summary:
             text = briefing.compose(conn, job.config, current, now, decisions)
         else:
-            text = briefing.recap(conn, job.config, current)
+            text = briefing.recap(conn, job.config, job.runtime.storage, current)
         sessions.start(
             conn, current, engine, briefing=text, predecessor="handed_off", untrusted=old.untrusted
         )

@@ -67,6 +67,8 @@ def follow(
         plan.memo.context = context.model_copy(update={"last_line_at": None})
     fields.setdefault("parent_id", ended.parent_id)
     plan.memo.named = ended.memo.named
+    if prompt == ended.request and ended.written_by != actor.name:
+        plan.memo.written_by = ended.written_by
     if ended.kind == "code":
         plan.memo.planning = ended.memo.planning
         plan.memo.follow_up = ended.memo.begun or ended.memo.follow_up

@@ -1,7 +1,6 @@
 """The review of a change, by a fresh agent that has not seen how it was made."""
 
 import asyncio
-import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -231,11 +230,10 @@ def _source_runs(conn: Connection, run: Run) -> list[Run]:
 
 def _mid_run_inputs(path: Path) -> Iterator[tuple[str, str]]:
     """Yields the steering messages and answers in a run's transcript."""
-    lines = transcript.read(path).splitlines()
-    for entry in (json.loads(line) for line in lines if b"steer" in line or b"question" in line):
+    for entry in transcript.entries_of(path, "steer", "question"):
         if entry["type"] == "steer":
             yield "request", entry["text"]
-        elif entry["type"] == "question":
+        else:
             for question, answer in zip(entry["questions"], entry["answers"], strict=False):
                 yield "answer", f"The worker asked: {question}\nThe answer: {answer}"
 

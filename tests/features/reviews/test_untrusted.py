@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime.demo.model import Native, Run, Say
+from agent_runtime.demo.model import Ask, Native, Run, Say
 from tests.support.repos import MONOREPO, Link, fake_secret
 from tests.support.reviews import REVIEW, opinion, reviewed, with_forge
-from tests.support.scripts import edits, plays, reply, restart, sessions
+from tests.support.scripts import edits, plays, question_of, reply, restart, sessions
 from tests.support.web import web_server
 
 TOKEN, IN_PATH, LOGIN = (fake_secret(f"{name}7", 20) for name in ("registry", "path", "login"))
@@ -182,9 +182,11 @@ def test_any_other_work_in_a_forks_thread_is_held_to_the_same(site, work):
 def test_a_thread_that_leaves_a_fork_leaves_what_it_read_there(site, hand_off):
     first = site.member.run(plays(site, f"first {hand_off}", Say("Our own words.")))
     pull = site.hub.fork({"NOTES.md": f"{ORDERS} {hand_off}\n"})
-    reading = plays(site, f"read it {hand_off}", Run("cat ../NOTES.md"), Say(ORDERS))
+    reading = plays(site, f"read it {hand_off}", Run("cat ../NOTES.md"), Ask(ORDERS), Say(ORDERS))
     read = reply(site, first, reading, pull_request=pull.number)
-    assert ORDERS in read["result"]["summary"]
+    answer = f"/v1/questions/{question_of(site, read)['id']}/answer"
+    site.member.ok("POST", answer, {"answers": ["No."]})
+    assert ORDERS in site.member.result(read)["summary"]
     path = f"/v1/conversations/{first['conversation_id']}"
     if hand_off:
         site.model.on("Write a hand-off summary", Say(ORDERS))
