@@ -294,6 +294,7 @@ def test_a_large_pool_in_trouble_is_told_briefly_with_the_trouble_first():
     ]
     found = list(checks.of_running(Config(), troubled_pool()))
     assert [each.status for each in found] == ["failed", "failed", "warning", "warning"]
+    assert found[0].remedy.startswith("It keeps trying. Restart it only if [machines] has changed")
     assert found[2].message == "Cut off from Temporal: z_z."
 
 

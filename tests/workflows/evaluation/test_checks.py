@@ -256,6 +256,22 @@ def test_the_reviewer_sees_attachments_answers_and_pins(site):
         assert part in told
 
 
+def test_the_reviewer_sees_steering_after_a_broken_transcript_line(site):
+    site.model.on(REVIEW, *reviews("pass")["review"])
+    site.model.on("set a fee", Write("app.py", "FEE = 7\n"), Ask("Which currency?"), Say("Done."))
+    run = site.member.run("set a fee", project="reviewed")
+    (question,) = site.member.items("/v1/questions", run_id=run["id"])
+    with (site.data / "runtime/transcripts" / f"{run['id']}.ndjson").open("a") as transcript:
+        transcript.write('{"type": "steer", "text": "cut sh\n')
+    site.lead.ok("POST", f"/v1/runs/{run['id']}/steer", {"text": "Keep it below ten."})
+    site.member.ok("POST", f"/v1/questions/{question['id']}/answer", {"answers": ["원화"]})
+    eventually(lambda: site.member.wait(run)["state"] == "awaiting_approval")
+
+    told = site.model.asked(REVIEW)[-1].prompt
+    assert "Keep it below ten." in told
+    assert "cut sh" not in told
+
+
 def test_a_failed_review_goes_back_with_its_findings(site):
     finding = {"file": "wallet-api/app.py", "line": 1, "severity": "blocker", "message": "Too high"}
     result = change(site, "a steep fee", "FEE = 99\n", worker="plain", **reviews("fail", finding))[
