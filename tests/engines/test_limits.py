@@ -85,6 +85,7 @@ async def test_no_folder_in_memory_is_both_writable_and_large(rig):
     lines = map(str.split, (rig.workspace / "sizes").read_text().splitlines())
     sizes = {folder: int(size) for size, folder in lines}
     assert {"/tmp", "/dev/shm", "/home/agent", "/srv/home", "/srv/ws/private"} <= set(sizes)
+    sizes.pop("/srv/ws", None)  # The host's own folder, listed where its /tmp is in memory.
     assert max(sizes.values()) == 8 * 1024
 
 
